@@ -1,0 +1,2 @@
+# As auto, but without a GPU it is an error.
+device: cuda

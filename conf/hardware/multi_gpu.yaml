@@ -1,0 +1,3 @@
+device: cuda
+# null: all visible GPUs, divided by data_parallel.
+tensor_parallel: null

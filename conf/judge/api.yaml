@@ -1,0 +1,3 @@
+# judge=api takes the keys of model=api, under judge.model.
+defaults:
+  - /model@model: api

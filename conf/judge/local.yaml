@@ -1,0 +1,3 @@
+# judge=local takes the keys of model=local, under judge.model.
+defaults:
+  - /model@model: local

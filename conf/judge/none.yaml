@@ -1,0 +1,3 @@
+# Save the answers without scoring them. task.predictions judges them later.
+model:
+  name: null

@@ -1,0 +1,4 @@
+name: claude-sonnet-5-6
+provider: anthropic
+reasoning_room: 4096
+rejects: [temperature, logprobs]

@@ -1,0 +1,4 @@
+name: meta-llama/Llama-4-Scout-17B-16E
+# A base model writes on after its answer.
+stop: ["\n\n"]
+max_model_len: 8192

@@ -1,0 +1,2 @@
+name: aisingapore/Llama-SEA-LION-v3-8B-IT
+max_model_len: 8192

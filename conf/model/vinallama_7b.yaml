@@ -1,0 +1,1 @@
+name: vilm/vinallama-7b-chat

@@ -1,0 +1,1 @@
+name: Viet-Mistral/Vistral-7B-Chat

@@ -1,0 +1,2 @@
+strategy: few_shot
+shots: 3

@@ -1,0 +1,19 @@
+"""Language benchmarks that need a judge. The names here are the Python API; the modules are internal."""
+
+from typing import TYPE_CHECKING, Any
+
+from vivid_exp.errors import ConfigError
+from vivid_exp.version import __version__
+
+if TYPE_CHECKING:
+    from vivid_exp.api import Result, run
+
+__all__ = ["ConfigError", "Result", "__version__", "run"]
+
+
+def __getattr__(name: str) -> Any:
+    if name not in __all__:
+        raise AttributeError(f"module 'vivid_exp' has no attribute {name!r}")
+    from vivid_exp import api  # on first use, to keep `--help` quick
+
+    return getattr(api, name)

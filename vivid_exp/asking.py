@@ -1,0 +1,118 @@
+"""Asking a backend through the store, so that nothing is paid for twice."""
+
+import asyncio
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from vivid_exp.errors import ConfigError, RunStopped
+from vivid_exp.settings import ModelSettings
+from vivid_exp.store import Store, request_key
+from vivid_exp.types import Backend, Message, Reply, Request
+
+_GRACE_S = 2.0  # after a stop, how long replies that are already paid for may take to arrive
+
+
+@dataclass
+class Usage:
+    requests: int = 0
+    input_tokens: int = 0
+    output_tokens: int = 0
+    requests_without_token_counts: int = 0
+
+    def add(self, reply: Reply) -> None:
+        self.requests += 1
+        self.input_tokens += reply.input_tokens or 0
+        self.output_tokens += reply.output_tokens or 0
+        self.requests_without_token_counts += reply.output_tokens is None
+
+
+def sampling_for(model: ModelSettings, temperature: float, max_tokens: int, seed: int) -> Request:
+    """A protocol's sampling settings, as the model's own settings amend them."""
+    chosen = temperature if model.temperature is None else model.temperature
+    return Request(
+        temperature=None if "temperature" in model.rejects else float(chosen),
+        max_tokens=model.max_tokens or max_tokens + model.reasoning_room,
+        seed=seed,
+    )
+
+
+class Asker:
+    """A backend in one role, model or judge. It is first touched when the store lacks a reply."""
+
+    def __init__(
+        self, backend: Backend, sampling: Request, store_dir: Path, check_first: "Asker | None" = None
+    ) -> None:
+        self.backend = backend
+        self.sampling = sampling
+        self.spent_now, self.spent_in_total = Usage(), Usage()
+        self._store = Store(store_dir, backend.identity)
+        self._check_first = check_first
+        self._slots = asyncio.Semaphore(backend.concurrency)
+        self._checking: asyncio.Task[None] | None = None
+        self._fetches: dict[str, asyncio.Task[Reply]] = {}
+        self._in_flight: set[str] = set()
+        self._reused: set[str] = set()
+        self._stopped: RunStopped | None = None
+
+    def request(self, prompt: str, sample: tuple[int, ...], **changes: Any) -> Request:
+        # One user turn: some models have no system role, and all should see the same prompt.
+        return replace(self.sampling, messages=(Message("user", prompt),), sample=sample, **changes)
+
+    async def ask(self, request: Request) -> Reply:
+        key = request_key(request)
+        if key not in self._fetches:
+            if stored := self._store.get(key):
+                if key not in self._reused:
+                    self._reused.add(key)
+                    self.spent_in_total.add(stored)
+                return stored
+            self._fetches[key] = asyncio.create_task(self._fetch(key, request))
+        # Shielded: equal requests share one fetch, and a cancelled caller must not lose a paid reply.
+        return await asyncio.shield(self._fetches[key])
+
+    def asked_now(self, request: Request) -> bool:
+        """Whether this run sent the request, rather than finding its reply in the store."""
+        return request_key(request) in self._fetches
+
+    async def _fetch(self, key: str, request: Request) -> Reply:
+        if lacking := request.needs() - self.backend.capabilities:
+            raise ConfigError(f"{self.backend.name} does not support {', '.join(sorted(lacking))}.")
+        async with self._slots:
+            await self._checked()
+            if self._stopped:
+                raise self._stopped
+            self._in_flight.add(key)
+            try:
+                reply = await self.backend.generate(request)
+                self._store.put(key, reply)
+            except RunStopped as stop:
+                self._stopped = stop
+                raise
+            finally:
+                self._in_flight.discard(key)
+        self.spent_now.add(reply)
+        self.spent_in_total.add(reply)
+        return reply
+
+    async def _checked(self) -> None:
+        self._checking = self._checking or asyncio.create_task(self._check())
+        await self._checking
+
+    async def _check(self) -> None:
+        if self._check_first:
+            await self._check_first._checked()
+        await self.backend.check()
+        self._store.check_writable()
+
+    async def finish(self) -> None:
+        """Send nothing more, and save what is about to arrive."""
+        for key, fetch in self._fetches.items():
+            if key not in self._in_flight:
+                fetch.cancel()
+        if self._in_flight:
+            await asyncio.wait([self._fetches[key] for key in self._in_flight], timeout=_GRACE_S)
+        for fetch in self._fetches.values():
+            fetch.cancel()
+        await asyncio.gather(*self._fetches.values(), return_exceptions=True)
+        self._store.close()

@@ -1,0 +1,26 @@
+"""The three backends, and the choice between them. Each is imported only when chosen."""
+
+from pathlib import Path
+
+from vivid_exp.settings import HardwareSettings, ModelSettings
+from vivid_exp.types import Backend
+
+
+def make_backend(model: ModelSettings, key: str, hardware: HardwareSettings, cache: Path, log_folder: Path) -> Backend:
+    """`key` is where the model's settings live, `model` or `judge.model`, for messages."""
+    if model.hosted:
+        from vivid_exp.backends.hosted import HostedBackend
+
+        return HostedBackend(model, key)
+
+    from vivid_exp.backends.local_model import LocalModel
+
+    local = LocalModel.resolve(model, key, hardware, cache)
+    if local.engine == "vllm":
+        from vivid_exp.backends.vllm import VllmBackend
+
+        return VllmBackend(local, log_folder)
+
+    from vivid_exp.backends.embedded import EmbeddedBackend
+
+    return EmbeddedBackend(local)

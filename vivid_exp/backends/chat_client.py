@@ -1,0 +1,93 @@
+"""Chat completions from one endpoint, hosted or our own vLLM, with retries and remedies."""
+
+from collections.abc import Callable
+from typing import Any
+
+from vivid_exp.backends.chat_api import to_body, to_reply
+from vivid_exp.backends.endpoints import Endpoint
+from vivid_exp.backends.faults import Fault, Kind
+from vivid_exp.backends.retries import Retries
+from vivid_exp.backends.transport import Transport
+from vivid_exp.errors import Filtered, RequestFailed, RunStopped
+from vivid_exp.settings import ModelSettings
+from vivid_exp.types import Reply, Request
+
+
+class ChatClient:
+    def __init__(
+        self,
+        endpoint: Endpoint,
+        model: ModelSettings,
+        key: str,
+        default_timeout_s: float,
+        on_fault: Callable[[], None] = lambda: None,
+    ) -> None:
+        self._endpoint, self._model, self._key, self._on_fault = endpoint, model, key, on_fault
+        self.who = f"{model.name} at {endpoint.url}"
+        self.transport = Transport(endpoint, model.headers, model.timeout_s or default_timeout_s)
+        self.retries = Retries(self.who, model.max_attempts)
+        # OpenAI has replaced max_tokens; several other servers ignore its successor.
+        self._length_field = "max_completion_tokens" if endpoint.provider == "openai" else "max_tokens"
+
+    async def complete(self, request: Request, **fields: Any) -> Reply:
+        """`fields` go into the body beside the request's own."""
+        try:
+            return await self.retries.run(lambda: self._attempt(request, fields))
+        except Fault as fault:
+            raise self._explain(fault) from None
+
+    async def _attempt(self, request: Request, fields: dict[str, Any]) -> Reply:
+        body = {"model": self._model.name, **to_body(request, self._length_field), **fields}
+        if self._model.chat_template_kwargs:
+            body["chat_template_kwargs"] = self._model.chat_template_kwargs
+        try:
+            received = await self.transport.send("/chat/completions", body | self._model.extra_body)
+        except Fault as fault:
+            self._on_fault()
+            if fault.parameter == "max_tokens" and "max_completion_tokens" in fault.message:
+                self._length_field = "max_completion_tokens"
+                return await self._attempt(request, fields)
+            raise
+        try:
+            finish = received["choices"][0].get("finish_reason") or ""
+            if finish.startswith("content_filter"):
+                raise Fault(Kind.FILTERED, "The service's content filter blocked the reply.")
+            if finish in ("error", "abort"):
+                raise Fault(Kind.PASSING, f"The service ended the reply with `{finish}`.")
+            reply = to_reply(received)
+        except (LookupError, TypeError, AttributeError, ValueError):
+            raise Fault(Kind.PASSING, "The reply is not a chat completion.") from None
+        if request.top_logprobs and reply.text and not any(token.top for token in reply.tokens):
+            raise self.retries.lose("The reply has no token probabilities. Use judge.aggregation=direct.")
+        return reply
+
+    def _explain(self, fault: Fault) -> Exception:
+        key, variable = self._key, self._endpoint.key_variable
+        match fault.kind:
+            case Kind.FILTERED:
+                return Filtered(fault.message)
+            case Kind.THIS_REQUEST:
+                return RequestFailed(fault.message)
+            case Kind.QUOTA:
+                cause, remedy = "is out of quota", "Add credit, or wait for the limit to reset."
+            case Kind.KEY if variable:
+                cause, remedy = "refused the key", f"Check {variable}."
+            case Kind.KEY:
+                cause, remedy = "wants a key", f"Name the variable that holds it: {key}.api_key_env=NAME."
+            case Kind.UNKNOWN_MODEL:
+                cause, remedy = "was not found", f"Check {key}.name and {key}.base_url."
+                if self._model.successor:
+                    remedy += f" If it is retired, use {key.split('.')[0]}={self._model.successor}."
+            case _:
+                cause, remedy = f"rejects {fault.parameter}", self._how_to_drop(str(fault.parameter))
+        return RunStopped(f"{self.who} {cause}. {fault.message}\n{remedy}")
+
+    def _how_to_drop(self, parameter: str) -> str:
+        if parameter == "temperature":
+            return f"To depart from the protocol and use the service's own, add '{self._key}.rejects=[temperature]'."
+        if parameter in ("logprobs", "top_logprobs"):
+            return "Use judge.aggregation=direct or judge.aggregation=sampling."
+        if parameter in self._model.extra_body:
+            return f"Drop it with '~{self._key}.extra_body.{parameter}'."
+        setting = "max_tokens" if parameter == self._length_field else parameter
+        return f"Change {self._key}.{setting}." if hasattr(self._model, setting) else "Check the server's version."

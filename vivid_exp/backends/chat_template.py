@@ -1,0 +1,26 @@
+"""The chat template that both local engines use, so that they send a model the same prompt."""
+
+import re
+from dataclasses import dataclass
+from typing import Literal
+
+_BOS = "{{- bos_token or '' -}}"
+_PLAIN = _BOS + "{{- messages | map(attribute='content') | join('\\n\\n') -}}"
+
+
+@dataclass(frozen=True)
+class ChatTemplate:
+    replacement: str | None  # None: the model's own template will do
+    format: Literal["chat", "plain"]
+
+
+def choose_template(own: str | None, bos_token: str | None) -> ChatTemplate:
+    """Prompts are tokenised with no special tokens added, so the template must write the one BOS."""
+    if not own:
+        return ChatTemplate(_PLAIN, "plain")
+    lacks_bos = bos_token and "bos_token" not in own and bos_token not in own
+    return ChatTemplate("{{- bos_token }}" + own if lacks_bos else None, "chat")
+
+
+def opens_reasoning(prompt: str) -> bool:
+    return bool(re.search(r"<think>\s*$", prompt))

@@ -1,0 +1,84 @@
+"""Choosing each next token, row by row, inside transformers' own generation loop.
+
+Every row has its own temperature, constraint and random stream, so a reply does not depend on which
+other requests share its batch (beyond floating-point rounding).
+"""
+
+import random
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import torch
+
+from vivid_exp.errors import RunStopped
+from vivid_exp.store import request_seed
+from vivid_exp.types import Request
+
+
+@dataclass
+class Row:
+    place: int
+    request: Request
+    prompt: list[int]
+    limit: int
+    matcher: Any  # llguidance's, where the reply is constrained
+    tokens: list[int] = field(default_factory=list)
+    logprobs: list[tuple[float, list[tuple[int, float]]]] = field(default_factory=list)
+    done: bool = False
+
+
+class Decoder:
+    """A logits processor that leaves one possible token for each row."""
+
+    def __init__(
+        self,
+        rows: Sequence[Row],
+        ends: Sequence[int],
+        on_done: Callable[[Row], None],
+        before_step: Callable[[], None],
+    ) -> None:
+        self._rows, self._ends, self._on_done, self._before_step = rows, ends, on_done, before_step
+        self._streams = [random.Random(request_seed(row.request)) for row in rows]
+
+    def __call__(self, _tokens: torch.Tensor, logits: torch.Tensor) -> torch.Tensor:
+        self._before_step()
+        broken = (~logits.amax(dim=-1).isfinite()).tolist()
+        chosen = []
+        for row, stream, row_logits, is_broken in zip(self._rows, self._streams, logits, broken, strict=True):
+            if not row.done and is_broken:
+                raise RunStopped("The model's output is not a number. Try hardware.dtype=bfloat16 or float32.")
+            chosen.append(self._ends[0] if row.done else self._advance(row, stream, row_logits))
+        places = torch.tensor(chosen, device=logits.device)[:, None]
+        return torch.full_like(logits, -torch.inf).scatter_(1, places, 0.0)
+
+    def _advance(self, row: Row, stream: random.Random, logits: torch.Tensor) -> int:
+        allowed = _constrained(logits, row.matcher) if row.matcher else logits
+        token = _sample(allowed, row.request.temperature, stream)
+        if row.matcher and token not in self._ends and not row.matcher.consume_token(token):
+            raise RunStopped(f"The reply cannot be constrained: {row.matcher.get_error()}\nUse judge.constrain=false.")
+        if row.request.top_logprobs:  # before temperature and constraint, as vLLM reports them
+            logprobs = logits.log_softmax(dim=-1)
+            values, tokens = logprobs.topk(row.request.top_logprobs)
+            top = list(zip(tokens.tolist(), values.clamp(min=-9999).tolist(), strict=True))
+            row.logprobs.append((max(logprobs[token].item(), -9999.0), top))
+        row.tokens.append(token)
+        if token in self._ends or len(row.tokens) >= row.limit:
+            row.done = True
+            self._on_done(row)
+        return token
+
+
+def _constrained(logits: torch.Tensor, matcher: Any) -> torch.Tensor:
+    permitted = torch.frombuffer(bytearray(matcher.compute_logit_bias()), dtype=torch.uint8)[: len(logits)]
+    banned = torch.ones(len(logits), dtype=torch.bool)  # a model may have more outputs than tokens
+    banned[: len(permitted)] = permitted == 0
+    return logits.masked_fill(banned.to(logits.device), -torch.inf)
+
+
+def _sample(logits: torch.Tensor, temperature: float | None, stream: random.Random) -> int:
+    if temperature == 0:
+        return int(logits.argmax())
+    # In float64 on the CPU: a float32 running sum loses the tail, and a GPU's is not repeatable.
+    cumulative = (logits.cpu().double() / (temperature or 1.0)).softmax(dim=-1).cumsum(dim=-1)
+    return int(torch.searchsorted(cumulative, stream.random() * cumulative[-1], right=True))

@@ -1,0 +1,132 @@
+"""A local model inside this process. A worker thread gathers waiting requests into batches."""
+
+import asyncio
+import gc
+import queue
+import threading
+import time
+import traceback
+from concurrent.futures import Future, InvalidStateError
+from contextlib import suppress
+from typing import TYPE_CHECKING
+
+from vivid_exp.backends.local_model import LocalModel
+from vivid_exp.errors import RunStopped
+from vivid_exp.types import Capability, Reply, Request
+
+if TYPE_CHECKING:
+    from vivid_exp.backends.transformers_engine import TransformersEngine
+
+_Job = tuple[Request, Future[Reply]]
+_GATHER_S = 0.05
+_STOP_WAIT_S = 1.0
+
+
+class _Closed(Exception):
+    pass
+
+
+class EmbeddedBackend:
+    local = True
+    capabilities = frozenset[Capability](["logprobs", "constraints"])
+
+    def __init__(self, model: LocalModel) -> None:
+        self.name, self.identity = str(model.settings.name), model.identity
+        # Many more than a batch, so that prompts of like length can be put together.
+        self.concurrency = model.settings.concurrency or 32 * model.hardware.batch_size
+        self._model = model
+        self._worker: _Worker | None = None
+
+    async def check(self) -> None:
+        self._model.check_fits()
+
+    async def generate(self, request: Request) -> Reply:
+        if self._worker is None:
+            self._worker = _Worker(self._model)
+            self._worker.start()
+        future: Future[Reply] = Future()
+        self._worker.inbox.put((request, future))
+        return await asyncio.wrap_future(future)
+
+    async def close(self) -> None:
+        if worker := self._worker:
+            self._worker = None
+            worker.closing.set()
+            # An idle worker is freeing memory for the next model. A busy one may be deep in a download.
+            deadline = time.monotonic() + _STOP_WAIT_S
+            while worker.is_alive() and (not worker.busy or time.monotonic() < deadline):
+                await asyncio.sleep(0.01)
+
+
+class _Worker(threading.Thread):
+    def __init__(self, model: LocalModel) -> None:
+        super().__init__(name="transformers engine", daemon=True)
+        self.inbox: queue.SimpleQueue[_Job] = queue.SimpleQueue()
+        self.closing = threading.Event()
+        self.busy = True
+        self._model = model
+        self._batch_size = model.hardware.batch_size
+        self._waiting: list[_Job] = []
+
+    def run(self) -> None:
+        try:
+            from vivid_exp.backends.transformers_engine import TransformersEngine, release_memory
+
+            with suppress(_Closed):
+                self._serve(TransformersEngine(self._model))
+            gc.collect()
+            release_memory()
+        except Exception as error:
+            cause = traceback.format_exception_only(error)[-1].strip()[:600]
+            stop = RunStopped(f"The transformers engine failed on {self._model.settings.name}. {cause}")
+            stop.__cause__ = error
+            with suppress(_Closed):
+                while True:  # until closed, so that no later request waits for ever
+                    self._gather()
+                    while self._waiting:
+                        _settle(self._waiting.pop()[1], error if isinstance(error, RunStopped) else stop)
+
+    def _serve(self, engine: "TransformersEngine") -> None:
+        while True:
+            self._gather()
+            self._waiting.sort(key=lambda job: (job[0].max_tokens or 0, sum(len(m.text) for m in job[0].messages)))
+            self._generate(engine, self._waiting[: self._batch_size])
+
+    def _generate(self, engine: "TransformersEngine", batch: list[_Job]) -> None:
+        try:
+            engine.generate(
+                [request for request, _ in batch],
+                deliver=lambda row, outcome: _settle(batch[row][1], outcome),
+                before_step=self._raise_if_closing,
+            )
+        except MemoryError:
+            if len(batch) == 1:
+                raise RunStopped(
+                    f"{self._model.settings.name} ran out of memory on a single request. "
+                    "Use a smaller model or more GPUs."
+                ) from None
+            self._batch_size = len(batch) // 2  # the unfinished rows are still waiting
+
+    def _gather(self) -> None:
+        """Wait until there is work and no more is arriving."""
+        self._waiting = [job for job in self._waiting if not job[1].done()]
+        while True:
+            self.busy = bool(self._waiting)
+            self._raise_if_closing()
+            try:
+                self._waiting.append(self.inbox.get(timeout=_GATHER_S))
+            except queue.Empty:
+                if self._waiting:
+                    return
+
+    def _raise_if_closing(self) -> None:
+        if self.closing.is_set():
+            raise _Closed
+
+
+def _settle(future: Future[Reply], outcome: Reply | Exception) -> None:
+    with suppress(InvalidStateError):  # the caller has been cancelled
+        if isinstance(outcome, Reply):
+            future.set_result(outcome)
+        else:
+            future.set_exception(outcome)

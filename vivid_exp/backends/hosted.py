@@ -1,0 +1,83 @@
+"""A model behind any OpenAI-compatible endpoint."""
+
+import logging
+from contextlib import suppress
+from dataclasses import replace
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+from vivid_exp.backends.endpoints import find_endpoint
+from vivid_exp.backends.faults import Fault, Kind
+from vivid_exp.errors import ConfigError, RequestFailed, RunStopped
+from vivid_exp.settings import ModelSettings
+from vivid_exp.types import Capability, Message, Reply, Request
+
+if TYPE_CHECKING:
+    from vivid_exp.backends.chat_client import ChatClient
+
+log = logging.getLogger(__name__)
+_PROBE = Request((Message("user", "Hi"),), max_tokens=16)
+
+
+class HostedBackend:
+    local = False
+
+    def __init__(self, model: ModelSettings, key: str) -> None:
+        self._model, self._key = model, key
+        self._endpoint = find_endpoint(model, key)
+        self.name = str(model.name)
+        self.concurrency = model.concurrency or 32
+        self.capabilities = frozenset[Capability](() if "logprobs" in model.rejects else ["logprobs"])
+        self.identity: dict[str, Any] = {
+            "engine": "api",
+            "name": model.name,
+            "base_url": self._endpoint.url,
+            "chat_template_kwargs": model.chat_template_kwargs,
+            "extra_body": model.extra_body,
+            "starts_in_reasoning": model.starts_in_reasoning,
+        }
+
+    @cached_property
+    def _client(self) -> "ChatClient":
+        from vivid_exp.backends.chat_client import ChatClient
+
+        return ChatClient(self._endpoint, self._model, self._key, default_timeout_s=300)
+
+    async def check(self) -> None:
+        try:
+            listed = await self._client.retries.run(self._list_models)
+            if listed is None:
+                return
+            if self.name not in listed:
+                # Lists omit aliases and deployments, and a key may be barred from the list alone.
+                # A tiny request settles it, and is free if it fails.
+                with suppress(RequestFailed):
+                    await self._client.complete(_PROBE)
+            elif date := listed[self.name].get("shutdown_date"):
+                log.warning("%s shuts down on %s.", self.name, date)
+        except RunStopped as stop:
+            raise ConfigError(str(stop)) from None
+        except RequestFailed as failure:
+            raise ConfigError(
+                f"Cannot reach {self._client.who}. {failure}\nCheck {self._key}.base_url and the network."
+            ) from None
+
+    async def _list_models(self) -> dict[str, Any] | None:
+        """None where the endpoint answers but keeps no list."""
+        try:
+            listing = await self._client.transport.send("/models")
+            return {str(entry["id"]).removeprefix("models/"): entry for entry in listing["data"]}
+        except (LookupError, TypeError):
+            return None
+        except Fault as fault:
+            if fault.kind is Kind.UNREACHABLE:
+                raise
+            return {} if fault.kind in (Kind.KEY, Kind.QUOTA) else None
+
+    async def generate(self, request: Request) -> Reply:
+        reply = await self._client.complete(request)
+        return replace(reply, starts_in_reasoning=self._model.starts_in_reasoning)
+
+    async def close(self) -> None:
+        if client := vars(self).pop("_client", None):
+            await client.transport.close()

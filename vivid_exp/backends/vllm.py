@@ -1,0 +1,141 @@
+"""A local model on a vLLM server that we start and stop."""
+
+import asyncio
+import json
+import logging
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from huggingface_hub import snapshot_download
+
+from vivid_exp.backends import devices
+from vivid_exp.backends.chat_template import ChatTemplate, choose_template, opens_reasoning
+from vivid_exp.backends.faults import Fault
+from vivid_exp.backends.local_model import LocalModel
+from vivid_exp.errors import ConfigError
+from vivid_exp.store import request_seed
+from vivid_exp.types import Capability, Reply, Request
+
+if TYPE_CHECKING:
+    from vivid_exp.backends.chat_client import ChatClient
+    from vivid_exp.backends.vllm_process import VllmProcess
+
+log = logging.getLogger(__name__)
+_ADAPTER = "adapter"
+_LORA_RANKS = (8, 16, 32, 64, 128, 256, 320, 512)  # what --max-lora-rank accepts
+_OUR_FLAGS = ("--host", "--port", "--api-key", "--hf-token", "--served-model-name", "--model")
+
+
+class VllmBackend:
+    local = True
+    capabilities = frozenset[Capability](["logprobs", "constraints"])
+
+    def __init__(self, model: LocalModel, log_folder: Path) -> None:
+        if ours := [arg for arg in model.vllm_args if arg.split("=")[0].replace("_", "-") in _OUR_FLAGS]:
+            raise ConfigError(f"vllm_args cannot hold {ours[0].split('=')[0]}: the runner sets that itself.")
+        self.name, self.identity = str(model.settings.name), model.identity
+        self.concurrency = model.settings.concurrency or 256 * model.hardware.data_parallel
+        self._model, self._log_folder = model, log_folder
+        self._served_name = _ADAPTER if model.adapter else self.name  # or the base model would answer
+        self._process: VllmProcess | None = None
+        self._client: ChatClient | None = None
+        self._starting: asyncio.Task[ChatClient] | None = None
+        self._template = ChatTemplate(None, "chat")
+        self._opens_reasoning = False
+
+    async def check(self) -> None:
+        self._model.check_fits()
+        self._template = self._choose_template()
+
+    async def generate(self, request: Request) -> Reply:
+        self._starting = self._starting or asyncio.create_task(self._start())
+        client = await self._starting
+        fields: dict[str, Any] = {"model": self._served_name, "seed": request_seed(request)}
+        if request.pattern:
+            fields["structured_outputs"] = {"regex": request.pattern}
+        return replace(
+            await client.complete(request, **fields),
+            model=self.name,
+            prompt_format=self._template.format,
+            starts_in_reasoning=self._opens_reasoning and not request.pattern,
+        )
+
+    async def _start(self) -> "ChatClient":
+        from vivid_exp.backends.chat_client import ChatClient
+        from vivid_exp.backends.vllm_process import VllmProcess
+
+        model, role = self._model, self._model.key.split(".")[0]
+        self._process = process = VllmProcess(self._command(role), self._log_folder / f"vllm_{role}.log")
+        await process.wait_until_ready(model.hardware.startup_timeout_s)
+        self._client = ChatClient(process.endpoint, model.settings, model.key, 3600, process.raise_if_ended)
+        self._opens_reasoning = await self._prompt_opens_reasoning(self._client, process.endpoint.url)
+        return self._client
+
+    def _command(self, role: str) -> list[str]:
+        model, hardware = self._model, self._model.hardware
+        command = devices.find_vllm(hardware.vllm_command) or []
+        command += [model.checkpoint.source] if "serve" in command else ["--model", model.checkpoint.source]
+        options = {
+            "--served-model-name": self.name,
+            "--revision": model.checkpoint.commit,
+            "--tokenizer-revision": model.checkpoint.commit,
+            "--generation-config": "vllm",  # or the model's own file would silently set the sampling
+            "--dtype": model.dtype,
+            "--tensor-parallel-size": model.tensor_parallel,
+            "--data-parallel-size": hardware.data_parallel,
+            "--gpu-memory-utilization": hardware.gpu_memory,
+            "--max-model-len": model.max_model_len,
+        }
+        if self._template.replacement:
+            path = self._log_folder / f"vllm_{role}_template.jinja"
+            path.write_text(self._template.replacement, encoding="utf-8")
+            options["--chat-template"] = str(path)
+        if self._template.format == "plain":
+            options["--chat-template-content-format"] = "string"
+        if adapter := model.adapter:
+            if adapter.commit:
+                snapshot_download(adapter.source, revision=adapter.commit, allow_patterns="adapter_*")
+            rank = max([adapter.config.get("r", 16), *(adapter.config.get("rank_pattern") or {}).values()])
+            options["--lora-modules"] = f"{_ADAPTER}={adapter.folder}"
+            options["--max-lora-rank"] = next((size for size in _LORA_RANKS if size >= rank), rank)
+            command.append("--enable-lora")
+        if model.settings.trust_remote_code:
+            command.append("--trust-remote-code")
+        command += [str(part) for option in options.items() if option[1] is not None for part in option]
+        return command + model.vllm_args
+
+    def _choose_template(self) -> ChatTemplate:
+        if any(arg.split("=")[0] == "--chat-template" for arg in self._model.vllm_args):
+            return ChatTemplate(None, "chat")
+        read = self._model.checkpoint.read
+        config = json.loads(read("special_tokens_map.json") or "{}")
+        if (tokenizer_config := read("tokenizer_config.json")) is None:
+            return ChatTemplate(None, "chat")  # not a Hugging Face tokenizer: vLLM knows its format
+        config |= json.loads(tokenizer_config)
+        own = read("chat_template.jinja") or config.get("chat_template")
+        own = own or json.loads(read("chat_template.json") or "{}").get("chat_template")
+        if isinstance(own, list):
+            own = {entry["name"]: entry["template"] for entry in own}.get("default")
+        bos = config.get("bos_token")
+        return choose_template(own, bos["content"] if isinstance(bos, dict) else bos)
+
+    async def _prompt_opens_reasoning(self, client: "ChatClient", url: str) -> bool:
+        root, send = url.removesuffix("/v1"), client.transport.send
+        chat = {
+            "messages": [{"role": "user", "content": "Hi"}],
+            "chat_template_kwargs": self._model.settings.chat_template_kwargs,
+        }
+        try:
+            tokens = (await send(f"{root}/tokenize", chat))["tokens"]
+            return opens_reasoning((await send(f"{root}/detokenize", {"tokens": tokens}))["prompt"])
+        except (Fault, LookupError):
+            log.warning("vLLM did not show its prompt: cut-off reasoning is only recognised by its own tags.")
+            return False
+
+    async def close(self) -> None:
+        if self._client:
+            await self._client.transport.close()
+        if self._process:
+            await self._process.stop()
+        self._process = self._client = self._starting = None

@@ -1,0 +1,154 @@
+"""From presets and overrides to checked settings, through Hydra."""
+
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import asdict
+from difflib import SequenceMatcher
+from pathlib import Path
+from typing import Any, cast
+
+import hydra
+import yaml
+from hydra.core.config_search_path import SearchPathQuery
+from hydra.core.config_store import ConfigStore
+from hydra.core.global_hydra import GlobalHydra
+from hydra.core.override_parser.overrides_parser import OverridesParser
+from hydra.errors import HydraException, MissingConfigException, OverrideParseException
+from hydra.types import RunMode
+from omegaconf import DictConfig, OmegaConf
+from omegaconf.errors import ConfigAttributeError, ConfigKeyError, OmegaConfBaseException
+
+from vivid_exp.errors import ConfigError, missing_extra, suggest
+from vivid_exp.files import CONF_DIR
+from vivid_exp.settings import Settings, validate
+
+GROUPS = ("model", "prompt", "judge", "task", "hardware", "experiment")
+
+
+def presets(group: str, config_dir: Path | None = None) -> list[str]:
+    folders = [CONF_DIR, *([config_dir] if config_dir else [])]
+    return sorted({path.stem for folder in folders for path in (folder / group).glob("*.yaml")})
+
+
+def register_schemas(config_dir: Path | None) -> None:
+    store = ConfigStore.instance()
+    store.store(name="schema", node=Settings)
+    store.repo.pop("judge", None)  # those of an earlier call, which may have had another folder
+    for name in set(presets("model", config_dir)) - set(presets("judge", config_dir)):  # any model can judge
+        store.store(group="judge", name=name, node={"defaults": [{"/model@model": name}]})
+
+
+class Composer:
+    """Hydra, set up with our presets and the user's."""
+
+    def __init__(self, app: Any, config_dir: Path | None) -> None:
+        self.app, self._config_dir = app, config_dir
+
+    def jobs(self, overrides: Sequence[str]) -> list[list[str]]:
+        """The overrides of each job in a sweep."""
+        from hydra._internal.core_plugins.basic_sweeper import BasicSweeper
+
+        with self._explained(overrides):
+            swept = self.app.compose_config("config", list(overrides), RunMode.MULTIRUN).hydra.sweeper.get("params")
+            given = [*(f"{key}={values}" for key, values in (swept or {}).items()), *overrides]
+            parsed = OverridesParser.create(self.app.config_loader).parse_overrides(given)
+            return [list(job) for job in BasicSweeper.split_arguments(parsed, None)[0]]
+
+    def compose(self, overrides: Sequence[str]) -> tuple[Settings, DictConfig]:
+        """Writes nothing, so a key passed by mistake is refused before Hydra could save it."""
+        with self._explained(overrides):
+            config = self.app.compose_config("config", list(overrides), RunMode.RUN)
+            return to_settings(config), config
+
+    @contextmanager
+    def _explained(self, overrides: Sequence[str]) -> Iterator[None]:
+        try:
+            yield
+        except (HydraException, OmegaConfBaseException, yaml.YAMLError, ValueError) as error:
+            raise self._explain(error, overrides) from error
+
+    def _explain(self, error: Exception, overrides: Sequence[str]) -> ConfigError:
+        if isinstance(error, OverrideParseException):
+            key, equals, _ = error.override.partition("=")
+            if not equals:
+                return ConfigError(f"{key} is not of the form key=value. See --help.")
+            return ConfigError(f"Cannot read the value of {key}. Put it in two pairs of quotes: \"{key}='VALUE'\"")
+        if isinstance(error, MissingConfigException) and error.missing_cfg_file:
+            group, _, name = error.missing_cfg_file.rpartition("/")
+            if group == "hydra/launcher" and name.startswith(("submitit", "ray")):
+                return missing_extra(f"The launcher {name}", "ray" if name.startswith("ray") else "slurm")
+            hint = suggest(name, error.options or presets(group, self._config_dir))
+            if "/" in group:
+                given = next((text for text in overrides if text.endswith(f"/{name}")), "model")
+                group, name = given.partition("=")[0], given.partition("=")[2]
+                key = "judge.model" if group == "judge" else group
+                hint = f"For a Hugging Face id or a folder, use {group}=local {key}.name={name}"
+            return ConfigError(f"There is no {group} preset {name}. {hint}")
+        cause: BaseException = error
+        while not isinstance(cause, OmegaConfBaseException) and cause.__cause__:
+            cause = cause.__cause__
+        first_line = str(cause).partition("\n")[0]
+        key = str(getattr(cause, "full_key", None) or "")
+        if typed := re.search(r"Could not override '([^']+)'", str(error)):
+            return _unknown_key(typed[1])
+        if isinstance(cause, ConfigKeyError | ConfigAttributeError):
+            return _unknown_key(key)
+        if "Ambiguous value" in first_line or "only supported in multirun" in str(error):
+            return ConfigError(f"{first_line}. Add -m to sweep over several values, or quote the value.")
+        return ConfigError(f"{key}: {first_line}" if key else str(error).strip())
+
+
+@contextmanager
+def composer(config_dir: Path | None = None) -> Iterator[Composer]:
+    if config_dir and not config_dir.is_dir():
+        raise ConfigError(f"There is no config folder {config_dir}.")
+    register_schemas(config_dir)
+    with hydra.initialize_config_dir(str(CONF_DIR), job_name="run", version_base="1.3"):
+        app: Any = GlobalHydra.instance().hydra
+        if config_dir:
+            search_path = app.config_loader.get_search_path()
+            search_path.prepend("user", f"file://{config_dir.resolve()}", SearchPathQuery(provider="main"))
+            app.config_loader.repository.initialize_sources(search_path)
+        yield Composer(app, config_dir)
+
+
+def to_settings(config: DictConfig) -> Settings:
+    # Into a fresh schema: `+model.temprature=1` passes the one that Hydra composed with.
+    own = OmegaConf.masked_copy(config, [str(key) for key in config if key != "hydra"])
+    merged = OmegaConf.merge(OmegaConf.structured(Settings), OmegaConf.to_container(own))
+    settings = cast(Settings, OmegaConf.to_object(merged))
+    validate(settings)
+    return settings
+
+
+def _unknown_key(key: str) -> ConfigError:
+    keys = dict(_walk(asdict(Settings()), "")) | {"experiment": None}
+    parent, _, leaf = key.rpartition(".")
+    if leaf in ("api_key", "key", "token"):
+        return ConfigError(
+            f"{key} is not a setting, because settings are saved with the run. Put the key in an environment "
+            f"variable, and pass that variable's name as {parent or 'model'}.api_key_env."
+        )
+    if parent == "task.columns":
+        task_files = (yaml.safe_load(path.read_bytes()) for path in (CONF_DIR / "task").glob("*.yaml"))
+        keys = {f"{parent}.{role}": None for task in task_files for role in task["task"]["columns"]}
+    elif any(key.startswith(f"{known}.") and value == {} for known, value in keys.items()):
+        return ConfigError(f"{key} is a new entry, which takes a plus sign: +{key}=VALUE")
+
+    def likeness(known: str) -> float:
+        """The last word weighs most, so that a right name in the wrong section is found too."""
+        return 2 * _ratio(leaf, known.rpartition(".")[2]) + _ratio(key, known)
+
+    return ConfigError(f"There is no setting {key}. Did you mean {max(keys, key=likeness)}?")
+
+
+def _ratio(one: str, other: str) -> float:
+    return SequenceMatcher(None, one, other).ratio()
+
+
+def _walk(section: dict[str, Any], prefix: str) -> Iterator[tuple[str, Any]]:
+    for name, value in section.items():
+        yield prefix + name, value
+        if isinstance(value, dict):
+            yield from _walk(value, f"{prefix}{name}.")

@@ -1,0 +1,91 @@
+"""Finding the column that plays each role, and reading labels and ids from it."""
+
+import re
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+
+from vivid_exp.data.tables import Row, Table
+from vivid_exp.errors import ConfigError, suggest
+from vivid_exp.text import compose, digest, fold
+
+
+def find_column(table: Table, *names: str) -> str | None:
+    """The first of `names` that the table has, whatever its case and spacing."""
+    for name in names:
+        matches = [column for column in table.columns if fold(column) == fold(name)]
+        if len(matches) > 1 and name not in matches:
+            raise ConfigError(f"{table.path}: both {matches[0]} and {matches[1]} could be {name}. Rename one.")
+        if matches:
+            return name if name in matches else matches[0]
+    return None
+
+
+class Columns:
+    """A table's columns by role: the one named in `task.columns`, else one of the usual names."""
+
+    def __init__(self, table: Table, usual: Mapping[str, Sequence[str]], chosen: Mapping[str, str | None]) -> None:
+        self.table, self._usual, self._chosen = table, usual, chosen
+        self._found = {
+            role: find_column(table, *([name] if (name := chosen.get(role)) else names))
+            for role, names in usual.items()
+        }
+
+    def __contains__(self, role: str) -> bool:
+        return self._found.get(role) is not None
+
+    def is_named(self, role: str) -> bool:
+        return bool(self._chosen.get(role))
+
+    def require(self, *roles: str) -> None:
+        for role in roles:
+            if role not in self:
+                wanted = self._chosen.get(role) or " or ".join(self._usual[role])
+                raise ConfigError(
+                    f"{self.table.path} has no column {wanted}. Name the right one with "
+                    f"task.columns.{role}=NAME. Its columns are: {', '.join(self.table.columns)}."
+                )
+
+    def cell(self, row: Row, role: str) -> str:
+        return row.cells.get(self._found.get(role) or "", "")
+
+    def text(self, row: Row, role: str) -> str:
+        if text := compose(self.cell(row, role)):
+            return text
+        raise self.table.error(row, f"the {role} ({self._found[role]}) is empty. Fill it, or remove the row.")
+
+    def labels(self, row: Row, role: str, names: Sequence[str]) -> tuple[str, ...]:
+        """Labels given by name or by number from 1, with `;` between several."""
+        known = {fold(name): name for name in names} | {str(n): name for n, name in enumerate(names, 1)}
+        found = set()
+        for label in filter(None, map(str.strip, self.cell(row, role).split(";"))):
+            number = whole_number(label)
+            key = fold(label) if number is None else str(number)
+            if key not in known:
+                raise self.table.error(
+                    row, f"{label!r} is not a {role}: 1 to {len(names)}, or a name. {suggest(label, names)}"
+                )
+            found.add(known[key])
+        return tuple(name for name in names if name in found)
+
+    def ids(self, rows: Sequence[Row], input_role: str, tiebreak_role: str) -> list[str]:
+        """The id column, else a hash of the input. Neither depends on the order of the rows."""
+        if "id" in self:
+            lines: dict[str, int] = {}
+            for row in rows:
+                if (earlier := lines.setdefault(self.text(row, "id"), row.line)) != row.line:
+                    problem = f"the id {self.text(row, 'id')} is on line {earlier} too. Give each its own."
+                    raise self.table.error(row, problem)
+            return list(lines)
+        seen: dict[str, int] = defaultdict(int)
+        by_line = {}
+        for row in sorted(rows, key=lambda row: compose(self.cell(row, tiebreak_role))):
+            base = digest(fold(self.text(row, input_role)))[:12]
+            seen[base] += 1
+            by_line[row.line] = base if seen[base] == 1 else f"{base}-{seen[base]}"
+        return [by_line[row.line] for row in rows]
+
+
+def whole_number(cell: str) -> int | None:
+    """3 from `3`, `3.0` or `3,0`, as spreadsheets write it."""
+    match = re.fullmatch(r"\s*([-+]?\d{1,9})(?:[.,]0*)?\s*", cell)
+    return int(match[1]) if match else None

@@ -1,0 +1,68 @@
+"""Downloading a benchmark's data once, into the cache."""
+
+import hashlib
+import http.client
+import logging
+import urllib.error
+import urllib.request
+from pathlib import Path
+
+from vivid_exp.data.tables import read_table
+from vivid_exp.errors import ConfigError
+from vivid_exp.files import write_atomically
+from vivid_exp.settings import DownloadSettings
+from vivid_exp.text import digest
+
+log = logging.getLogger(__name__)
+
+
+def download(source: DownloadSettings, cache: Path) -> Path:
+    pinned = _cached_path(source.url, cache)
+    if pinned.is_file() and _is_intact(pinned.read_bytes(), source):
+        return pinned
+    try:
+        if source.fallback_url and _cached_path(source.fallback_url, cache).is_file():
+            return _fall_back(source.fallback_url, cache)
+        try:
+            content = _fetch(source.url)
+        except urllib.error.HTTPError as error:
+            if error.code not in (404, 410) or not source.fallback_url:
+                raise
+            return _fall_back(source.fallback_url, cache)
+        if not _is_intact(content, source):
+            raise ConfigError("the file does not match its pinned hash")
+        write_atomically(pinned, content)
+        return pinned
+    except (OSError, ValueError, http.client.HTTPException, ConfigError) as error:
+        raise ConfigError(
+            f"Cannot download the data: {error}\nGet it by hand from {source.url}\n"
+            "and pass task.data=PATH, or try the bundled sample with task.data=sample."
+        ) from error
+
+
+def _fall_back(url: str, cache: Path) -> Path:
+    path = _cached_path(url, cache)
+    if not path.is_file():
+        write_atomically(path, _fetch(url))
+        try:
+            read_table(path)  # no hash is known, and an error page must not stay in the cache
+        except ConfigError:
+            path.unlink()
+            raise
+    log.warning("The pinned data is gone. Using an unverified copy of %s, kept in %s.", url, path)
+    return path
+
+
+def _cached_path(url: str, cache: Path) -> Path:
+    return cache / "downloads" / digest(url)[:16] / url.rsplit("/", 1)[-1]
+
+
+def _fetch(url: str) -> bytes:
+    log.info("Downloading %s", url)
+    with urllib.request.urlopen(url, timeout=30) as response:
+        return bytes(response.read())
+
+
+def _is_intact(content: bytes, source: DownloadSettings) -> bool:
+    blob = hashlib.sha1(b"blob %d\0" % len(content) + content, usedforsecurity=False)
+    return source.git_blob in (None, blob.hexdigest())

@@ -1,0 +1,94 @@
+"""Saved answers: an earlier run's items, or any table with a column of answers."""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from vivid_exp.data.columns import Columns, whole_number
+from vivid_exp.data.tables import Row, read_table
+from vivid_exp.errors import ConfigError
+from vivid_exp.text import CUT_MARK, fold, from_cell
+from vivid_exp.types import ANSWERED, NO_ANSWER, Item, Reply, Status
+
+_RUN_COLUMNS = {"id", "repeat", "status", "prediction", "answer_status"}
+
+
+@dataclass(frozen=True)
+class SavedAnswer:
+    reply: Reply
+    status: Status | None = None  # known where one of our runs has already read the reply
+
+
+class Predictions:
+    def __init__(self, path: Path, usual: Mapping[str, Sequence[str]], chosen: Mapping[str, str | None]) -> None:
+        table = read_table(path / "items.jsonl" if path.is_dir() else path)
+        self._from_a_run = _RUN_COLUMNS.issubset(table.columns)
+        if self._from_a_run:
+            chosen = {}  # a run's columns are named after their roles
+            if table.path.suffix == ".csv":
+                rows = [Row(r.line, {k: from_cell(v) for k, v in r.cells.items()}) for r in table.rows]
+                table = replace(table, rows=rows)
+        # VIVID's reference tool names the answers' column after the model.
+        named = [name for name in table.columns if name.endswith("_shot_explanation")]
+        self.columns = Columns(table, {**usual, "prediction": ["prediction", *named]}, chosen)
+        self.columns.require("prediction")
+        if len(named) > 1 and not chosen.get("prediction"):
+            raise ConfigError(
+                f"{path} holds several sets of answers: {', '.join(named)}. "
+                "Choose one with task.columns.prediction=NAME."
+            )
+        self._by_repeat: dict[int, list[Row]] = defaultdict(list)
+        for row in table.rows:
+            repeat = whole_number(row.cells.get("repeat", "")) if self._from_a_run else 0
+            if repeat is None or repeat < 0:
+                raise table.error(row, "repeat must be a whole number from 0.")
+            self._by_repeat[repeat].append(row)
+        self.repeats = max(self._by_repeat) + 1
+
+    def item_rows(self) -> list[Row]:
+        """One row for each item, to read the items from when no other data is given."""
+        if not self._from_a_run:
+            return self.columns.table.rows
+        return list({row.cells.get("id"): row for row in self.columns.table.rows}.values())
+
+    def match(self, items: Sequence[Item], input_role: str) -> dict[tuple[str, int], SavedAnswer]:
+        """The answers by item id and repeat. Every row must belong to an item."""
+        self.columns.require("id" if "id" in self.columns else input_role)
+        by_id = {item.id: item for item in items}
+        by_input: dict[str, list[Item]] = defaultdict(list)
+        for item in items:
+            by_input[fold(item.fields[input_role])].append(item)
+        answers, taken = {}, set()
+        for repeat, rows in self._by_repeat.items():
+            for row, row_id in zip(rows, self.columns.ids(rows, input_role, "reference"), strict=True):
+                text = fold(self.columns.cell(row, input_role))
+                candidates = by_input.get(text, []) if text else [by_id[row_id]] if row_id in by_id else []
+                if len(candidates) > 1 and by_id.get(row_id) in candidates:
+                    candidates = [by_id[row_id]]
+                if len(candidates) != 1:
+                    problem = "several items of the data; add their ids" if candidates else "no item of the data"
+                    raise self.columns.table.error(row, f"this answer belongs to {problem}.")
+                key = (candidates[0].id, repeat)
+                if key in taken:
+                    raise self.columns.table.error(row, "this item has an answer already. Remove one.")
+                taken.add(key)
+                if answer := self._answer(row):
+                    answers[key] = answer
+        return answers
+
+    def _answer(self, row: Row) -> SavedAnswer | None:
+        text = self.columns.cell(row, "prediction")
+        if not self._from_a_run:
+            return SavedAnswer(Reply(text))
+        if text.endswith(CUT_MARK):
+            raise self.columns.table.error(row, "this answer was cut to fit a cell. Pass items.jsonl instead.")
+        was = row.cells.get("answer_status", "")
+        if not text.strip():
+            if was not in ANSWERED | NO_ANSWER:
+                return None  # a failed request is no fault of the model's, so it must not become a 0
+            status = Status(was) if was in NO_ANSWER else Status.EMPTY
+        else:
+            status = Status.TRUNCATED if was == Status.TRUNCATED else Status.OK
+        reply = Reply(text, row.cells.get("reasoning", ""), model=row.cells.get("model") or None)
+        return SavedAnswer(reply, status)

@@ -1,0 +1,38 @@
+"""Seeded choices of items. They rest on ids alone, so row order and the model never change them."""
+
+from collections.abc import Sequence
+
+from vivid_exp.errors import ConfigError
+from vivid_exp.text import digest, fold
+from vivid_exp.types import Item
+
+
+def _shuffled(items: Sequence[Item], seed: int, purpose: str) -> list[Item]:
+    return sorted(items, key=lambda item: digest([purpose, seed, item.id]))
+
+
+def draw_sample(items: Sequence[Item], limit: int | None, seed: int) -> list[Item]:
+    """`limit` items in the data's order. A larger sample contains a smaller one."""
+    drawn = {item.id for item in _shuffled(items, seed, "limit")[:limit]}
+    return [item for item in items if item.id in drawn]
+
+
+class Examples:
+    """One set of few-shot examples for all items, and a spare for the items that are in it."""
+
+    def __init__(self, items: Sequence[Item], shots: int, seed: int, input_field: str) -> None:
+        self._field = input_field
+        distinct: dict[str, Item] = {}
+        for item in _shuffled(items, seed, "examples") if shots else ():
+            distinct.setdefault(fold(item.fields[input_field]), item)
+            if len(distinct) > shots:
+                break
+        if shots and len(distinct) <= shots:
+            raise ConfigError(
+                f"prompt.shots={shots} needs {shots + 1} different items, but the data has {len(distinct)}."
+            )
+        self._inputs, self.chosen = list(distinct)[:shots], list(distinct.values())
+
+    def for_item(self, item: Item) -> list[Item]:
+        own = fold(item.fields[self._field])
+        return [self.chosen[-1 if text == own else place] for place, text in enumerate(self._inputs)]

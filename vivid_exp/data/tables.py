@@ -1,0 +1,108 @@
+"""Reading a table as text. No cell is converted, and no row that holds anything is dropped."""
+
+import codecs
+import csv
+import hashlib
+import io
+import json
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from vivid_exp.errors import ConfigError
+
+_DELIMITERS = ",;\t"
+_MAX_CELL_CHARACTERS = 100_000_000
+
+
+@dataclass(frozen=True)
+class Row:
+    line: int
+    cells: dict[str, str]
+
+
+@dataclass(frozen=True)
+class Table:
+    path: Path
+    sha256: str
+    columns: list[str]
+    rows: list[Row]
+
+    def error(self, row: Row, problem: str) -> ConfigError:
+        return ConfigError(f"{self.path}, line {row.line}: {problem}")
+
+
+def read_table(path: Path) -> Table:
+    try:
+        content = path.read_bytes()
+    except OSError as error:
+        raise ConfigError(f"Cannot read {path}: {error.strerror}.") from error
+    text = _decode(path, content)
+    is_json = path.suffix.lower() in (".jsonl", ".ndjson")
+    rows = list(_json_rows(path, text) if is_json else _delimited_rows(path, text))
+    if not rows:
+        raise ConfigError(f"{path} has no rows of data.")
+    columns = list(dict.fromkeys(name for row in rows for name in row.cells))
+    return Table(path, hashlib.sha256(content).hexdigest(), columns, rows)
+
+
+def _decode(path: Path, content: bytes) -> str:
+    if path.suffix.lower() in (".xlsx", ".xls", ".parquet", ".json", ".zip"):
+        raise ConfigError(f"{path} is not CSV, TSV or JSON Lines (.jsonl). Save it as one of those.")
+    utf16 = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    try:
+        text = content.decode("utf-16" if utf16 else "utf-8-sig")
+    except UnicodeDecodeError as error:
+        line = content.count(b"\n", 0, error.start) + 1
+        raise ConfigError(f"{path}, line {line}: the text is not UTF-8. Save it as UTF-8.") from error
+    if re.match(r"\s*(<!doctype html|<html|version https://git-lfs)", text, re.IGNORECASE):
+        raise ConfigError(f"{path} is a web page or a Git LFS pointer, not the data. Download the raw file.")
+    return text
+
+
+def _json_rows(path: Path, text: str) -> Iterator[Row]:
+    for number, line in enumerate(io.StringIO(text, newline=None), start=1):
+        if not line.strip():
+            continue
+        try:
+            values = json.loads(line, parse_int=str, parse_float=str, parse_constant=lambda _: None)
+        except ValueError as error:
+            raise ConfigError(f"{path}, line {number}: this is not JSON ({error}).") from error
+        if not isinstance(values, dict):
+            raise ConfigError(f"{path}, line {number}: each line must be one JSON object.")
+        yield Row(number, {name: _as_text(value) for name, value in values.items()})
+
+
+def _as_text(value: object) -> str:
+    if isinstance(value, list):
+        return "; ".join(map(_as_text, value))
+    return "" if value is None else value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+
+
+def _delimited_rows(path: Path, text: str) -> Iterator[Row]:
+    first_line = re.split(r"[\r\n]", text.lstrip(), maxsplit=1)[0]
+    declared = re.fullmatch(r"sep=(.)", first_line)
+    delimiter = declared[1] if declared else max(_DELIMITERS, key=first_line.count)
+    csv.field_size_limit(max(csv.field_size_limit(), _MAX_CELL_CHARACTERS))
+    reader = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, strict=True)
+    header: list[str] = []
+    line = 0
+    try:
+        for cells in reader:
+            start, line = line + 1, reader.line_num
+            if not any(cell.strip() for cell in cells) or (declared and start == 1):
+                continue
+            if not header:
+                header = [cell.strip() for cell in cells]
+                if twice := [name for name in header if name and header.count(name) > 1]:
+                    raise ConfigError(f"{path} has two columns named {twice[0]}. Rename or remove one.")
+            elif len(cells) != len(header):
+                raise ConfigError(
+                    f"{path}, line {start}: {len(cells)} cells under a header of {len(header)}. The header "
+                    f"must be the first line, and a cell that holds {delimiter!r} must be in double quotes."
+                )
+            else:
+                yield Row(start, {name: cell for name, cell in zip(header, cells, strict=True) if name})
+    except csv.Error as error:
+        raise ConfigError(f"{path}, line {line + 1}: {error}. Check the double quotes there.") from error

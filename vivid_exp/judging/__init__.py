@@ -1,0 +1,1 @@
+"""Rubrics, verdict reading and aggregation."""

@@ -1,0 +1,76 @@
+"""Taking every record through its two stages, answer and verdict, until done or stopped."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass
+
+from vivid_exp.asking import Asker
+from vivid_exp.errors import ConfigError, Filtered, RequestFailed, RunStopped
+from vivid_exp.judging.judge import Judge
+from vivid_exp.report.progress import Stage, show_progress
+from vivid_exp.tasks.judged import JudgedTask
+from vivid_exp.types import Record, Status
+
+INTERRUPTED = "Interrupted."
+
+
+@dataclass(frozen=True)
+class _Step:
+    work: Callable[[Record], Awaitable[None]]
+    asker: Asker | None
+    on_failure: Status
+    stage: Stage | None
+
+    async def __call__(self, record: Record) -> None:
+        if self.stage:
+            self.stage.start()
+        received_before = self.asker and self.asker.spent_now.requests
+        try:
+            await self.work(record)
+        except RequestFailed as failure:
+            record.status = Status.FILTERED if isinstance(failure, Filtered) else self.on_failure
+            record.error = str(failure)
+        if self.stage and self.asker:
+            waited = self.asker.spent_now.requests != received_before
+            self.stage.advance(from_store=not waited and not record.error and bool(record.answer))
+
+
+async def evaluate(task: JudgedTask, records: Sequence[Record], model: Asker | None, judge: Judge | None) -> str | None:
+    """Fill in `records`. Returns why the run stopped early, if it did."""
+    judging = judge.asker if judge else None
+    askers = {name: asker for name, asker in (("Answers", model), ("Verdicts", judging)) if asker}
+    with show_progress(list(askers), len(records)) as stages:
+        answer = _Step(lambda r: task.answer(r, model), model, Status.MODEL_FAILED, stages.get("Answers"))
+        grade = _Step(lambda r: task.grade(r, judge), judging, Status.JUDGE_FAILED, stages.get("Verdicts"))
+        try:
+            if model and judging and model.backend.local and judging.backend.local:
+                await _run_all(records, answer)
+                if model.backend is not judging.backend:
+                    await model.backend.close()  # the judge needs its memory
+                await _run_all(records, grade)
+            else:
+                await _run_all(records, answer, grade)
+        except asyncio.CancelledError:  # which is how asyncio.run passes on Ctrl-C
+            return INTERRUPTED
+        except (RunStopped, ConfigError) as stop:
+            if isinstance(stop, ConfigError) and not any(a.spent_now.requests for a in askers.values()):
+                raise
+            return str(stop)
+        finally:
+            await asyncio.gather(*(asker.finish() for asker in askers.values()))
+            for asker in askers.values():
+                await asker.backend.close()
+    return None
+
+
+async def _run_all(records: Sequence[Record], *steps: _Step) -> None:
+    async def run_one(record: Record) -> None:
+        for step in steps:
+            await step(record)
+
+    try:
+        async with asyncio.TaskGroup() as group:
+            for record in records:
+                group.create_task(run_one(record))
+    except ExceptionGroup as failures:
+        raise failures.exceptions[0] from failures.exceptions[0].__cause__

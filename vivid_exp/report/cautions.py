@@ -1,0 +1,49 @@
+"""What a reader should know before trusting a run's numbers."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Sequence
+
+from vivid_exp.asking import Asker
+from vivid_exp.types import NO_ANSWER, Record, Reply, Status
+
+_MANY = 0.1
+_SNAPSHOT = r"(?:[-@](?:\d{4}-\d\d-\d\d|\d{8}|\d{3,4}))?"
+_HINTS = {
+    Status.EMPTY: "were empty. Check the prompt and the model's chat template.",
+    Status.REFUSED: "were refusals.",
+    Status.CUT_IN_REASONING: (
+        "ran out of tokens while reasoning. Raise model.reasoning_room, or turn the model's thinking off."
+    ),
+    Status.TRUNCATED: "were cut by the token limit, and are judged as they stand. model.max_tokens sets it.",
+}
+
+
+def cautions(records: Sequence[Record], model: Asker | None, judge: Asker | None) -> list[str]:
+    answers = Counter(record.answer.status for record in records if record.answer)
+    many_missing = sum(answers[status] for status in NO_ANSWER) >= _MANY * answers.total()
+    found = []
+    for status, hint in _HINTS.items():
+        count = answers[status]
+        if count and (many_missing if status in NO_ANSWER else count >= _MANY * answers.total()):
+            lowest = " These get the lowest score." if status in NO_ANSWER else ""
+            found.append(f"{count} of {answers.total()} answers {hint}{lowest}")
+    if model:
+        found += _about_backend("model", model, (record.reply for record in records if record.reply))
+    if judge:
+        found += _about_backend("judge", judge, (v.reply for record in records for v in record.verdicts))
+    return found
+
+
+def _about_backend(role: str, asker: Asker, replies: Iterable[Reply]) -> list[str]:
+    name, seen = asker.backend.name, {(reply.model, reply.prompt_format) for reply in replies}
+    expected = re.compile(rf"(?:models/)?{re.escape(name)}{_SNAPSHOT}", re.IGNORECASE)
+    others = sorted({model for model, _ in seen if model and not expected.fullmatch(model)})
+    found = []
+    if others and not asker.backend.local:
+        found.append(f"The {role} asked for was {name}, but replies came from {', '.join(others)}.")
+    if asker.sampling.temperature is None:
+        found.append(f"The {role} {name} takes no temperature, so it ran at its own, not the protocol's.")
+    if any(prompt_format == "plain" for _, prompt_format in seen):
+        found.append(f"The {role} {name} has no chat template, so it was sent plain prompts.")
+    return found

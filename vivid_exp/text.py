@@ -1,0 +1,44 @@
+"""Normalising, hashing and escaping text."""
+
+import hashlib
+import json
+import re
+import unicodedata
+
+_CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
+_FORMULA = re.compile(r"'*\s*[=+\-@＝＋－＠]")
+_CELL_LIMIT = 32_000  # Excel holds 32,767 UTF-16 units
+CUT_MARK = " [cut: the whole text is in items.jsonl]"
+
+
+def compose(text: str) -> str:
+    return unicodedata.normalize("NFC", text).strip()
+
+
+def fold(text: str) -> str:
+    """Equal for texts that differ only in case, spacing, punctuation or Unicode form; accents count."""
+    words = re.findall(r"[^\W_]+", compose(text).casefold())
+    return " ".join(words) or compose(text)
+
+
+def digest(value: object) -> str:
+    canonical = json.dumps(value, sort_keys=True, separators=(",", ":"))
+    return hashlib.sha256(canonical.encode()).hexdigest()
+
+
+def printable(text: str) -> str:
+    """Control characters written out, so that text cannot drive a terminal or break a spreadsheet."""
+    return _CONTROL.sub(lambda match: ascii(match[0])[1:-1], text.replace("\r\n", "\n"))
+
+
+def to_cell(text: str) -> str:
+    """Text that a spreadsheet shows and never evaluates."""
+    text = printable(text)
+    units = text.encode("utf-16-le")
+    if len(units) > 2 * _CELL_LIMIT:
+        text = units[: 2 * _CELL_LIMIT].decode("utf-16-le", errors="ignore") + CUT_MARK
+    return f"'{text}" if _FORMULA.match(text) else text
+
+
+def from_cell(cell: str) -> str:
+    return cell[1:] if cell.startswith("'") and _FORMULA.match(cell) else cell
