@@ -86,8 +86,8 @@ class Composer:
                 hint = f"For a Hugging Face id or a folder, use {group}=local {key}.name={name}"
             return ConfigError(f"There is no {group} preset {name}. {hint}")
         cause: BaseException = error
-        while not isinstance(cause, OmegaConfBaseException) and cause.__cause__:
-            cause = cause.__cause__
+        while not isinstance(cause, OmegaConfBaseException) and (earlier := cause.__cause__ or cause.__context__):
+            cause = earlier
         first_line = str(cause).partition("\n")[0]
         key = str(getattr(cause, "full_key", None) or "")
         if typed := re.search(r"Could not override '([^']+)'", str(error)):
@@ -140,7 +140,9 @@ def _unknown_key(key: str) -> ConfigError:
         """The last word weighs most, so that a right name in the wrong section is found too."""
         return 2 * _ratio(leaf, known.rpartition(".")[2]) + _ratio(key, known)
 
-    return ConfigError(f"There is no setting {key}. Did you mean {max(keys, key=likeness)}?")
+    nearest = max(keys, key=likeness)
+    hint = f"Did you mean {nearest}?" if likeness(nearest) > 1.5 else "`--cfg job` lists them all."
+    return ConfigError(f"There is no setting {key}. {hint}")
 
 
 def _ratio(one: str, other: str) -> float:

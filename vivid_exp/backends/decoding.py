@@ -57,8 +57,8 @@ class Decoder:
         token = _sample(allowed, row.request.temperature, stream)
         if row.matcher and token not in self._ends and not row.matcher.consume_token(token):
             raise RunStopped(f"The reply cannot be constrained: {row.matcher.get_error()}\nUse judge.constrain=false.")
-        if row.request.top_logprobs:  # before temperature and constraint, as vLLM reports them
-            logprobs = logits.log_softmax(dim=-1)
+        if row.request.top_logprobs:  # after the constraint and before the temperature, as in vLLM
+            logprobs = allowed.log_softmax(dim=-1)
             values, tokens = logprobs.topk(row.request.top_logprobs)
             top = list(zip(tokens.tolist(), values.clamp(min=-9999).tolist(), strict=True))
             row.logprobs.append((max(logprobs[token].item(), -9999.0), top))

@@ -43,7 +43,7 @@ def weighted_score(tokens: Sequence[Token], text: str, span: tuple[int, int], sc
     weights[float(written.replace(",", "."))] += reach
     if not (mass := sum(weights.values())):
         raise Unreadable("no score is among the likeliest tokens")
-    return sum(score * weight for score, weight in weights.items()) / mass, mass
+    return sum(score * weight for score, weight in weights.items()) / mass, min(mass, 1.0)
 
 
 def _first_token(tokens: Sequence[Token], digits_from_score_on: list[str], written: str) -> int:

@@ -24,7 +24,7 @@ _VIETNAMESE = ("không", "một", "hai", "ba", "bốn", "năm", "sáu", "bảy",
 _WORDS = {word: n for words in (_ENGLISH, _VIETNAMESE, "零一二三四五六七八九十") for n, word in enumerate(words)}
 del _WORDS["không"]  # also "no" and "not"
 _DIGITS = r"\d+(?:[.,]\d+)?"
-_NUMBER = rf"(?<![\d.])(?<!\d,)(?P<number>[-−]?{_DIGITS})(?![\da-z%]|[.,]\d)"
+_NUMBER = rf"(?<![\d.])(?<!\d,)(?P<number>[-−]?{_DIGITS})(?![\da-z%]|[.,]\d| ?점 ?만점)"
 _WORD = rf"(?<![^\W\u4e00-\u9fff])(?P<number>{'|'.join(_WORDS)})"
 _UNIT = r"(?:(?:điểm|sao|points?|stars?)\b|점|分(?![钟析]))"
 _OUT_OF = r"(?:/|out of|trên(?: thang(?: điểm)?)?)"
@@ -33,7 +33,7 @@ _LATIN = "a-zà-ỹ"  # Korean and Chinese put no space around a label, so \b wi
 # Between a label and its number, as in `** (0-5):** `
 _LINK = (
     r"[ \t*_`\"']*(?:\([^()\n]{0,30}\))?[ \t*_`]*(?:[:=|>]|[-–—] |is\b|of\b|là\b|[은는为是])?"
-    rf"{_DECOR}(?:\n\s*(?!\d+[.)] +\S){_DECOR})?"
+    rf"{_DECOR}(?:\n\s*(?!\d+[.)] +\S){_DECOR})?(?:{_DIGITS} ?점 ?만점에{_DECOR})?"
 )
 _SCORE = r"(?:score|rating|grade|verdict|điểm số|số điểm|điểm|점수|평점|分数|得分|评分)"
 _OVERALL = (

@@ -1,0 +1,129 @@
+import json
+import os
+import shutil
+from pathlib import Path
+
+import pytest
+from endpoint import Endpoint
+from helpers import SMALL_MODEL, idioms, write_csv
+from hypothesis import settings
+
+import vivid_exp
+from vivid_exp.backends import retries
+
+settings.register_profile("seeded", derandomize=True, database=None, deadline=None, max_examples=200)
+settings.load_profile("seeded")
+os.environ["HF_HUB_DISABLE_TELEMETRY"] = os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"
+
+
+@pytest.fixture(autouse=True)
+def isolated(tmp_path, monkeypatch):
+    """Every test has an empty working folder, and none of the developer's keys."""
+    monkeypatch.chdir(tmp_path)
+    for name in list(os.environ):
+        if name.startswith(("OPENAI_", "GEMINI_", "ANTHROPIC_")):
+            monkeypatch.delenv(name)
+
+
+@pytest.fixture
+def quick_retries(monkeypatch):
+    monkeypatch.setattr(retries, "FIRST_WAIT_S", 0.002)
+
+
+@pytest.fixture
+def serve():
+    started = []
+
+    def make(*args, **options):
+        started.append(Endpoint(*args, **options))
+        return started[-1]
+
+    yield make
+    for endpoint in started:
+        endpoint.close()
+
+
+class Lab:
+    """A model and a judge on endpoints of their own, and three items in data.csv."""
+
+    def __init__(self, serve):
+        self.model = serve(lambda call: f"Lời giải cho {call.phrase}")
+        self.judge = serve(lambda call: "Điểm: 4")
+        self.use_items(3)
+
+    def use_items(self, count):
+        write_csv("data.csv", idioms(count))
+
+    def args(self, *overrides):
+        chosen = {
+            "model": "api",
+            "model.name": "m",
+            "model.base_url": self.model.url,
+            "judge": "api",
+            "judge.model.name": "j",
+            "judge.model.base_url": self.judge.url,
+            "task.data": "data.csv",
+            "tracking.uri": "null",
+        }
+        given = dict(override.split("=", 1) for override in overrides if "=" in override)
+        for group in {"model", "judge"} & given.keys():  # another preset brings its own name and address
+            chosen = {key: value for key, value in chosen.items() if key.split(".")[0] != group}
+        return [*(f"{key}={value}" for key, value in chosen.items() if key not in given), *overrides]
+
+    def run(self, *overrides):
+        return vivid_exp.run(*self.args(*overrides))
+
+    def requests(self):
+        """How many the model and the judge got since the last time."""
+        return len(self.model.take()), len(self.judge.take())
+
+
+@pytest.fixture
+def lab(serve):
+    return Lab(serve)
+
+
+@pytest.fixture
+def real_data():
+    if "VIVID_TEST_DATA" not in os.environ:
+        pytest.skip("VIVID_TEST_DATA does not name a folder with the real benchmark files")
+    return Path(os.environ["VIVID_TEST_DATA"])
+
+
+@pytest.fixture(scope="session")
+def small_model_folder():
+    from huggingface_hub import snapshot_download
+
+    return Path(snapshot_download(SMALL_MODEL, allow_patterns=["*.json", "*.txt", "model.safetensors"]))
+
+
+@pytest.fixture
+def variant(small_model_folder, tmp_path):
+    """The real small model in a folder of its own, with other tokenizer settings."""
+
+    def make(name="variant", **tokenizer_settings):
+        folder = tmp_path / name
+        folder.mkdir()
+        for path in filter(Path.is_file, small_model_folder.iterdir()):
+            (shutil.copyfile if path.suffix == ".json" else os.symlink)(path.resolve(), folder / path.name)
+        (folder / "special_tokens_map.json").unlink()
+        config = folder / "tokenizer_config.json"
+        config.write_text(json.dumps(json.loads(config.read_bytes()) | tokenizer_settings))
+        return folder
+
+    return make
+
+
+@pytest.fixture(scope="session")
+def adapter(tmp_path_factory):
+    """A LoRA adapter for the small model, with seeded random weights and a rank above vLLM's default."""
+    import peft
+    import torch
+    import transformers
+
+    torch.manual_seed(0)
+    model = transformers.AutoModelForCausalLM.from_pretrained(SMALL_MODEL, dtype="float32")
+    config = peft.LoraConfig(r=24, lora_alpha=96, target_modules=["q_proj", "v_proj"], init_lora_weights=False)
+    folder = tmp_path_factory.mktemp("adapter")
+    peft.get_peft_model(model, config).save_pretrained(folder)
+    return folder

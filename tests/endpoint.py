@@ -1,0 +1,120 @@
+"""A scripted OpenAI-compatible endpoint on loopback, for exact values and faults."""
+
+import json
+import re
+import threading
+from contextlib import suppress
+from dataclasses import dataclass, field
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+DROP = object()  # close the connection without a reply
+
+
+@dataclass
+class Call:
+    body: dict
+    headers: dict
+    number: int  # among all calls, from 0
+    attempt: int  # among the calls about this phrase, from 0
+
+    @property
+    def prompt(self):
+        return self.body["messages"][-1]["content"]
+
+    @property
+    def phrase(self):
+        return phrase_in(self.prompt)
+
+
+@dataclass
+class Http:
+    status: int
+    body: object = ""
+    headers: dict = field(default_factory=dict)
+
+
+def phrase_in(prompt):
+    return [None, *re.findall(r"^Câu(?: cần giải thích)?: (.*)$", prompt, re.MULTILINE)][-1]
+
+
+def completion(content, finish="stop", model=None, logprobs=None, **message):
+    choice = {"message": {"role": "assistant", "content": content, **message}, "finish_reason": finish}
+    if logprobs is not None:
+        choice["logprobs"] = {"content": logprobs}
+    return {"model": model, "choices": [choice], "usage": {"prompt_tokens": 10, "completion_tokens": 3}}
+
+
+def error(status, message="", headers=None, **fields):
+    return Http(status, {"error": {"message": message, **fields}}, headers or {})
+
+
+class _Server(ThreadingHTTPServer):
+    request_queue_size = 256
+    block_on_close = False
+
+
+class Endpoint:
+    """`script` takes a Call, and returns text, a completion, an Http or DROP."""
+
+    def __init__(self, script, models=("m", "j"), port=0):
+        self.script = script
+        self.listing = Http(200, {"data": [{"id": name} for name in models]})
+        self.calls, self.listings = [], []
+        self.peak = self._active = 0
+        self._lock = threading.Lock()
+        endpoint = self
+
+        class Handler(BaseHTTPRequestHandler):
+            def do_GET(self):
+                endpoint.listings.append(dict(self.headers))
+                self.send(endpoint.listing)
+
+            def do_POST(self):
+                body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+                if not self.path.endswith("/chat/completions"):
+                    return self.send(Http(404))
+                self.send(endpoint._answer(body, {name.lower(): value for name, value in self.headers.items()}))
+
+            def send(self, reply):
+                if reply is DROP:
+                    return
+                content = (reply.body if isinstance(reply.body, str) else json.dumps(reply.body)).encode()
+                with suppress(ConnectionError):
+                    self.send_response(reply.status)
+                    for name, value in {"Content-Length": len(content), **reply.headers}.items():
+                        self.send_header(name, str(value))
+                    self.end_headers()
+                    self.wfile.write(content)
+
+            def log_message(self, *_):
+                pass
+
+        self._server = _Server(("127.0.0.1", port), Handler)
+        self.port = self._server.server_address[1]
+        self.url = f"http://127.0.0.1:{self.port}/v1"
+        threading.Thread(target=self._server.serve_forever, args=(0.01,), daemon=True).start()
+
+    def _answer(self, body, headers):
+        with self._lock:
+            phrase = phrase_in(body["messages"][-1]["content"])
+            call = Call(body, headers, len(self.calls), sum(earlier.phrase == phrase for earlier in self.calls))
+            self.calls.append(call)
+            self._active += 1
+            self.peak = max(self.peak, self._active)
+        try:
+            reply = self.script(call)
+        finally:
+            with self._lock:
+                self._active -= 1
+        if isinstance(reply, str):
+            reply = completion(reply)
+        return Http(200, {**reply, "model": reply.get("model") or body["model"]}) if isinstance(reply, dict) else reply
+
+    def take(self):
+        """The calls since the last time."""
+        calls, self.calls = self.calls, []
+        return calls
+
+    def close(self):
+        self._server.shutdown()
+        self._server.server_close()

@@ -1,0 +1,74 @@
+import csv
+import json
+import socket
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+RUN_PY = Path(__file__).parent.parent / "run.py"
+SMALL_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+
+
+def write_csv(path, rows, header=("Idiom_Proverb", "Meaning")):
+    with Path(path).open("w", encoding="utf-8", newline="") as file:
+        csv.writer(file).writerows([header, *rows])
+    return path
+
+
+def idioms(count):
+    return [(f"câu số {n}", f"nghĩa chuẩn {n}") for n in range(count)]
+
+
+def items(run):
+    """The records of a Result, or of a run's folder."""
+    path = getattr(run, "folder", run) / "items.jsonl"
+    return [json.loads(line) for line in path.read_text(encoding="utf-8").splitlines()]
+
+
+def column(run, name):
+    return [item[name] for item in items(run)]
+
+
+def last_folder():
+    return max(Path("outputs").glob("*/*"))
+
+
+def last_summary():
+    return json.loads((last_folder() / "summary.json").read_bytes())
+
+
+def start(*args, **options):
+    command = [sys.executable, RUN_PY, *args]
+    return subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, encoding="utf-8", **options)
+
+
+def finish(process, timeout=600):
+    """The exit status, and all that was printed."""
+    try:
+        output = process.communicate(timeout=timeout)[0]
+    finally:
+        process.kill()
+    assert "Traceback" not in output, output
+    return process.returncode, output
+
+
+def cli(*args, **options):
+    return finish(start(*args, **options))
+
+
+def wait_for(condition, timeout=60):
+    deadline = time.monotonic() + timeout
+    while not condition():
+        assert time.monotonic() < deadline, "the condition never held"
+        time.sleep(0.02)
+
+
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
+
+
+def stored_replies():
+    return sum(path.read_bytes().count(b"\n") for path in Path("reply_store").rglob("*.jsonl"))

@@ -1,0 +1,49 @@
+import unicodedata
+
+import pytest
+
+from vivid_exp.answers import read_answer
+from vivid_exp.types import Answer, Reply, Status
+
+OK, CUT = Status.OK, Status.CUT_IN_REASONING
+
+
+@pytest.mark.parametrize(
+    ("reply", "expected"),
+    [
+        (Reply("<think>có lẽ A</think>C"), Answer(OK, "C", "có lẽ A")),
+        (Reply("có lẽ A</think>\n\nC"), Answer(OK, "C", "có lẽ A")),
+        (Reply("C", reasoning="có lẽ A"), Answer(OK, "C", "có lẽ A")),
+        (Reply("<think>hừm</think> <answer>C</answer>"), Answer(OK, "C", "hừm")),
+        (Reply("<think>Đáp án là B, nhưng", cut_off=True), Answer(CUT, "", "Đáp án là B, nhưng")),
+        (Reply("Đáp án là B", cut_off=True, starts_in_reasoning=True), Answer(CUT, "", "Đáp án là B")),
+        (Reply("", reasoning="hừm", cut_off=True), Answer(CUT, "", "hừm")),
+        (Reply("", cut_off=True), Answer(CUT)),
+        (Reply("<think>hừm</think>Nghĩa là", cut_off=True), Answer(Status.TRUNCATED, "Nghĩa là", "hừm")),
+        (Reply(" \n"), Answer(Status.EMPTY)),
+        (Reply("", refusal="No."), Answer(Status.REFUSED)),
+        (Reply("None"), Answer(OK, "None")),
+    ],
+)
+def test_reasoning_is_kept_apart(reply, expected):
+    assert read_answer(reply) == expected
+
+
+def test_a_stop_string_ends_the_answer_and_not_the_reasoning():
+    reply = Reply("<think>một\n\nhai</think>\n\nNghĩa đây.\n\nCâu: khác", cut_off=True)
+    assert read_answer(reply, stop=["\n\n"]) == Answer(OK, "Nghĩa đây.", "một\n\nhai")
+
+
+@pytest.mark.parametrize(
+    "label",
+    ["Kết luận:", "**Kết luận:**", "**Kết luận**:", "### Kết luận\n", unicodedata.normalize("NFD", "kết luận:")],
+)
+def test_steps_end_at_the_last_marker(label):
+    answer = read_answer(Reply(f"Chưa kết luận: vội.\n{label} Biết ơn."), marker="Kết luận")
+    assert (answer.status, answer.text) == (OK, "Biết ơn.")
+    assert answer.reasoning.startswith("Chưa kết luận: vội.")
+
+
+def test_steps_without_a_marker():
+    assert read_answer(Reply("Bước 1", cut_off=True), marker="Kết luận") == Answer(CUT, "", "Bước 1")
+    assert read_answer(Reply("Biết ơn."), marker="Kết luận") == Answer(OK, "Biết ơn.")
