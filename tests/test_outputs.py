@@ -72,8 +72,8 @@ def test_a_run_in_the_terminal_the_folder_and_mlflow(lab):
     assert client.search_runs([run.info.experiment_id], "params.model = 'm' and params.prompt = 'few_shot'")
     metrics = run.data.metrics
     assert (metrics["mean"], metrics["mean_low"], metrics["mean_high"]) == (mean["value"], mean["low"], mean["high"])
-    assert metrics["theme/love"] == summary["groups"]["theme"]["love"]["metrics"]["mean"]["value"]
-    assert {str(n): metrics[f"distribution/{n}"] for n in range(6)} == summary["distribution"]
+    assert metrics["theme.love"] == summary["groups"]["theme"]["love"]["metrics"]["mean"]["value"]
+    assert {str(n): metrics[f"score_distribution.{n}"] for n in range(6)} == summary["distribution"]
     assert sorted(m.step for m in client.get_metric_history(run.info.run_id, "share_by_score")) == list(range(6))
     artifacts = Path(client.download_artifacts(run.info.run_id, ""))
     assert (artifacts / "distribution.png").read_bytes().startswith(b"\x89PNG")

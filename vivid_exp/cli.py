@@ -115,9 +115,8 @@ def _job(config: DictConfig) -> int:
         print(f"\nResults: {folder}", flush=True)
         if result.interrupted:
             raise KeyboardInterrupt
-        if track(folder, settings.tracking):
-            uri = str(settings.tracking.uri)
-            print("MLflow:  " + (f"mlflow ui --backend-store-uri {uri}" if uri.startswith("sqlite") else "logged"))
+        if where := track(folder, settings.tracking):
+            print(f"MLflow:  {where}")
     if result.complete and not settings.judge.model.chosen:
         print(f"To judge these answers: {_command()} task.predictions={folder}")
     if settings.note:

@@ -4,6 +4,7 @@ import json
 import logging
 import os
 import re
+import shlex
 import tempfile
 import unicodedata
 from collections.abc import Iterator, Mapping
@@ -25,20 +26,30 @@ _LONGEST_NAME = 240
 _SQLITE = "sqlite:///"
 
 
-def track(folder: Path, settings: TrackingSettings) -> bool:
-    """Whether the run was logged."""
+def track(folder: Path, settings: TrackingSettings) -> str | None:
+    """How to see the run, or None if it was not logged."""
     if not settings.uri:
-        return False
+        return None
     try:
-        log_run(folder, settings.uri, settings.experiment)
+        experiment_id = _log_run(folder, settings.uri, settings.experiment)
     except Exception as error:  # MLflow passes on the errors of whatever store it uses
-        cause = re.sub(r"//[^/@\s]+@", "//", str(error).strip().partition("\n")[0])[:300]
+        cause = _without_password(str(error).strip().partition("\n")[0])[:300]
         log.warning("MLflow did not get this run, whose results are safe in %s. Check tracking.uri. %s", folder, cause)
-        return False
-    return True
+        return None
+    # The UI's start page is about traces. This one opens on a chart of each run's mean.
+    page = f"/#/experiments/{experiment_id}/runs?workflowType=machine_learning&compareRunsMode=CHART"
+    if settings.uri.startswith(_SQLITE):
+        store = "" if settings.uri == TrackingSettings.uri else f" --backend-store-uri {shlex.quote(settings.uri)}"
+        return f"run `mlflow ui{store}`, then open http://127.0.0.1:5000{page}"
+    return _without_password(settings.uri).rstrip("/") + (page if settings.uri.startswith("http") else "")
 
 
-def log_run(folder: Path, uri: str, experiment: str | None = None) -> str:
+def _without_password(text: str) -> str:
+    return re.sub(r"//[^/@\s]+@", "//", text)
+
+
+def _log_run(folder: Path, uri: str, experiment: str | None) -> str:
+    """Returns the experiment's id."""
     _set_defaults()
     from mlflow import MlflowClient
     from mlflow.entities import Metric, Param
@@ -50,7 +61,6 @@ def log_run(folder: Path, uri: str, experiment: str | None = None) -> str:
         client = MlflowClient(uri)
         name = experiment or provenance["task"]
         found = client.get_experiment_by_name(name)
-        # The tag makes the UI open on the table of runs, not on traces.
         kind = {"mlflow.experimentKind": "custom_model_development"}
         experiment_id = found.experiment_id if found else client.create_experiment(name, tags=kind)
     run_name = printable(summary["name"])[:200] + ("" if complete else " (incomplete)")
@@ -71,7 +81,7 @@ def log_run(folder: Path, uri: str, experiment: str | None = None) -> str:
         finished = complete
     finally:
         client.set_terminated(run_id, "FINISHED" if finished else "FAILED", ended)
-    return run_id
+    return str(experiment_id)
 
 
 def legal_name(name: str) -> str:
@@ -123,24 +133,26 @@ def _as_text(value: object) -> str:
 
 
 def _metrics(summary: Mapping[str, Any]) -> Iterator[tuple[str, float, int]]:
+    """The UI sorts by name and makes sections at slashes, so these names put the mean first."""
+
     def figures(prefix: str, metrics: Mapping[str, Any]) -> Iterator[tuple[str, float, int]]:
         for name, metric in metrics.items():
             for part, value in metric.items():
                 yield prefix + (name if part == "value" else f"{name}_{part}"), value, 0
 
     yield from figures("", summary["metrics"])
-    yield from ((f"counts/{name}", count, 0) for name, count in summary["counts"].items())
+    yield from ((f"n_{name}", count, 0) for name, count in summary["counts"].items())
     if scored := summary["counts"]["scored"]:
         for point, count in summary["distribution"].items():
-            yield f"distribution/{point}", count, 0
+            yield f"score_distribution.{point}", count, 0
             # With the score as the step, the UI draws several runs' distributions in one chart.
             yield "share_by_score", count / scored, int(point)
     for group, members in summary["groups"].items():
         for label, member in members.items():
             if mean := member["metrics"].get("mean"):
-                yield f"{group}/{label}", mean["value"], 0
+                yield f"{group}.{label}", mean["value"], 0
     for role, usage in summary["usage"].items():
-        yield from ((f"usage/{role}_{name}", usage["total"][name], 0) for name in ("input_tokens", "output_tokens"))
+        yield from ((f"usage.{role}_{name}", usage["total"][name], 0) for name in ("input_tokens", "output_tokens"))
 
 
 def _log_artifacts(client: Any, run_id: str, folder: Path, summary: Mapping[str, Any]) -> None:
@@ -151,7 +163,10 @@ def _log_artifacts(client: Any, run_id: str, folder: Path, summary: Mapping[str,
     rows = [
         {k: printable(v) if isinstance(v, str) else v for k, v in row.items()} for row in flatten(read_items(folder))
     ]
-    client.log_table(run_id, pandas.DataFrame(rows), "items.json")
+    table = pandas.DataFrame(rows)
+    # The UI shows the first four columns, until the user picks others.
+    first = [*table.loc[:, "score":"prediction"].columns[1:], "score"]
+    client.log_table(run_id, table[list(dict.fromkeys([*first, *table.columns]))], "items.json")
     if summary["metrics"]:
         with tempfile.TemporaryDirectory(dir=folder) as scratch:
             picture = Path(scratch) / "distribution.png"

@@ -9,8 +9,7 @@ task:
 limit: 12
 note: |
   A model as small as SmolLM2-135M shows the workflow, not a result: it can neither explain
-  Vietnamese nor judge it. Next, in this environment (`source .venv/bin/activate` after `make demo`):
-    mlflow ui                                          # see this run in a browser
-    python run.py model=qwen3_1_7b limit=20 judge=none # real answers on a laptop, no key
-    python run.py model=gpt_6_luna limit=50            # a real score; needs OPENAI_API_KEY
-    python run.py model=qwen3_14b prompt=few_shot      # the whole benchmark, on a GPU
+  Vietnamese nor judge it. Next (after `make demo`, first run `source .venv/bin/activate`):
+    python run.py model=qwen3_1_7b limit=20 judge=none   # real answers on a laptop, with no key
+    python run.py model=gpt_6_luna limit=50              # a real score; needs OPENAI_API_KEY
+    python run.py model=qwen3_14b prompt=few_shot        # the whole benchmark; a GPU and that key

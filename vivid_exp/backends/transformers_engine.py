@@ -115,7 +115,7 @@ class TransformersEngine:
         ended = row.tokens[-1] in self._ends
         visible = [token for token in row.tokens if token not in self._hidden and token not in self._ends]
         return Reply(
-            text=decode(*visible),
+            text=decode(*visible).rstrip("" if ended else "\ufffd"),  # the limit may fall inside a letter
             cut_off=not ended,
             model=self._local.settings.name,
             engine_version=f"transformers {transformers.__version__}, torch {torch.__version__}",

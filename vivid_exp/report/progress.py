@@ -44,7 +44,7 @@ class Stage:
 
     def _pace(self) -> str:
         """Stored replies take no time, so they stay out of the rate."""
-        parts = [f"{self._stored} already saved"] if self._stored else []
+        parts = [f"{self._stored} needed no request"] if self._stored else []
         if (new := self._done - self._stored) and self._started is not None:
             rate = new / max(time.monotonic() - self._started, 1e-3)
             parts += [f"{rate:.2f}/s", f"{timedelta(seconds=round((self._total - self._done) / rate))} left"]
