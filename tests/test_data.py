@@ -38,6 +38,7 @@ def test_the_bundled_sample_covers_every_label(lab):
         CLEAN.encode(),
         CLEAN.encode("utf-8-sig"),
         CLEAN.encode("utf-16"),
+        CLEAN.replace(" ", "\xa0").encode(),
         CLEAN.replace("\n", "\r\n\r\n").encode(),
         unicodedata.normalize("NFD", CLEAN).encode(),
         "sep=;\n idiom proverb ;MEANING;Semantic_Theme\nTình yêu;một, hai;3,0\n;;\nNone;007;\n".encode(),
@@ -71,7 +72,7 @@ def test_columns_can_be_mapped(lab):
     [
         ("", "no rows"),
         ("phrase,reference\n", "no rows"),
-        ("phrase,gloss\na,b\n", r"task\.columns\.reference=NAME. Its columns are: phrase, gloss"),
+        ("phrase,gloss\na,b\n", r"task\.columns\.reference=NAME. Its first line names: phrase, gloss"),
         ("phrase,reference\na,b\nc, \n", "line 3: the reference .* is empty"),
         ("phrase,reference\na,b,c\n", "line 2: 3 cells under a header of 2"),
         ('phrase,reference\na,"b\nc,d\n', "line 2: .*quotes"),

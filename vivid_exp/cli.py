@@ -41,10 +41,10 @@ def main() -> NoReturn:
     except KeyboardInterrupt:
         print("Stopped. Run the same command again to go on.", file=sys.stderr)
         status = INCOMPLETE
-        if threading.active_count() > 1:
-            # A thread that is still inside torch or a download would hold up, or abort, a normal exit.
-            sys.stdout.flush()
-            os._exit(status)
+    if status == INCOMPLETE and threading.active_count() > 1:
+        # A thread that is still inside torch or a download would hold up, or abort, a normal exit.
+        sys.stdout.flush()
+        os._exit(status)
     sys.exit(status)
 
 

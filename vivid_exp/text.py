@@ -12,7 +12,7 @@ CUT_MARK = " [cut: the whole text is in items.jsonl]"
 
 
 def compose(text: str) -> str:
-    return unicodedata.normalize("NFC", text).strip()
+    return unicodedata.normalize("NFC", text).replace("\xa0", " ").strip()
 
 
 def fold(text: str) -> str:

@@ -54,7 +54,7 @@ class Checkpoint:
             ) from error
         return cls(name, path.parent, path.parent.name, None, _json(path))
 
-    def read(self, filename: str) -> str | None:
+    def fetch(self, filename: str) -> Path | None:
         path = self.folder / filename
         if self.commit and not path.is_file():
             try:
@@ -63,7 +63,11 @@ class Checkpoint:
                 return None
             except _HUB_ERRORS as error:
                 raise ConfigError(f"Cannot download {filename} of {self.source}: {error}") from error
-        return path.read_text(encoding="utf-8") if path.is_file() else None
+        return path if path.is_file() else None
+
+    def read(self, filename: str) -> str | None:
+        path = self.fetch(filename)
+        return path.read_text(encoding="utf-8") if path else None
 
     @property
     def saved_dtype(self) -> str:

@@ -36,6 +36,7 @@ class EmbeddedBackend:
         self.concurrency = model.settings.concurrency or 32 * model.hardware.batch_size
         self._model = model
         self._worker: _Worker | None = None
+        self._abandoned = False
 
     async def check(self) -> None:
         self._model.check_fits()
@@ -46,15 +47,19 @@ class EmbeddedBackend:
             self._worker.start()
         future: Future[Reply] = Future()
         self._worker.inbox.put((request, future))
-        return await asyncio.wrap_future(future)
+        try:
+            return await asyncio.wrap_future(future)
+        except asyncio.CancelledError:
+            self._abandoned = True
+            raise
 
     async def close(self) -> None:
         if worker := self._worker:
             self._worker = None
             worker.closing.set()
-            # An idle worker is freeing memory for the next model. A busy one may be deep in a download.
+            # The next model needs this one's memory. But a stopped run must not wait for a download.
             deadline = time.monotonic() + _STOP_WAIT_S
-            while worker.is_alive() and (not worker.busy or time.monotonic() < deadline):
+            while worker.is_alive() and (not self._abandoned or time.monotonic() < deadline):
                 await asyncio.sleep(0.01)
 
 
@@ -63,7 +68,6 @@ class _Worker(threading.Thread):
         super().__init__(name="transformers engine", daemon=True)
         self.inbox: queue.SimpleQueue[_Job] = queue.SimpleQueue()
         self.closing = threading.Event()
-        self.busy = True
         self._model = model
         self._batch_size = model.hardware.batch_size
         self._waiting: list[_Job] = []
@@ -111,7 +115,6 @@ class _Worker(threading.Thread):
         """Wait until there is work and no more is arriving."""
         self._waiting = [job for job in self._waiting if not job[1].done()]
         while True:
-            self.busy = bool(self._waiting)
             self._raise_if_closing()
             try:
                 self._waiting.append(self.inbox.get(timeout=_GATHER_S))

@@ -7,8 +7,6 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from huggingface_hub import snapshot_download
-
 from vivid_exp.backends import devices
 from vivid_exp.backends.chat_template import ChatTemplate, choose_template, opens_reasoning
 from vivid_exp.backends.faults import Fault
@@ -47,6 +45,9 @@ class VllmBackend:
     async def check(self) -> None:
         self._model.check_fits()
         self._template = self._choose_template()
+        adapter = self._model.adapter
+        if adapter and not (adapter.fetch("adapter_model.safetensors") or adapter.fetch("adapter_model.bin")):
+            raise ConfigError(f"The adapter {adapter.source} has no adapter_model.safetensors.")
 
     async def generate(self, request: Request) -> Reply:
         self._starting = self._starting or asyncio.create_task(self._start())
@@ -94,8 +95,6 @@ class VllmBackend:
         if self._template.format == "plain":
             options["--chat-template-content-format"] = "string"
         if adapter := model.adapter:
-            if adapter.commit:
-                snapshot_download(adapter.source, revision=adapter.commit, allow_patterns="adapter_*")
             rank = max([adapter.config.get("r", 16), *(adapter.config.get("rank_pattern") or {}).values()])
             options["--lora-modules"] = f"{_ADAPTER}={adapter.folder}"
             options["--max-lora-rank"] = next((size for size in _LORA_RANKS if size >= rank), rank)

@@ -42,7 +42,7 @@ class Columns:
                 wanted = self._chosen.get(role) or " or ".join(self._usual[role])
                 raise ConfigError(
                     f"{self.table.path} has no column {wanted}. Name the right one with "
-                    f"task.columns.{role}=NAME. Its columns are: {', '.join(self.table.columns)}."
+                    f"task.columns.{role}=NAME. Its first line names: {', '.join(self.table.columns)}."
                 )
 
     def cell(self, row: Row, role: str) -> str:
