@@ -40,7 +40,9 @@ $(BIN)/python:
 	touch $@
 
 # Pin what is installed now. The local label goes, so that any build of torch satisfies its pin.
+# The launchers come first, because Ray's holds cloudpickle and joblib back.
 constraints:
+	$(BIN)/python -m pip install --editable ".[transformers,dev,slurm,ray]"
 	{ echo "# Versions that the tests pass with. \`make constraints\` writes this file."; \
 	  $(BIN)/python -m pip list --format=freeze --exclude-editable --exclude pip --exclude setuptools \
 	  | sed 's/+.*//'; } > constraints.txt

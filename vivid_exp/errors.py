@@ -35,5 +35,5 @@ def suggest(wrong: str, names: Iterable[str]) -> str:
 def missing_extra(what: str, extra: str) -> ConfigError:
     return ConfigError(
         f"{what} is not installed. In the vivid-exp checkout, with this environment active, run:\n"
-        f'  pip install -e ".[{extra}]"'
+        f'  pip install -e ".[{extra}]"' + ("" if extra == "vllm" else " -c constraints.txt")  # vLLM has its own pins
     )
