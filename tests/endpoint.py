@@ -67,7 +67,7 @@ class Endpoint:
         class Handler(BaseHTTPRequestHandler):
             def do_GET(self):
                 endpoint.listings.append(dict(self.headers))
-                self.send(endpoint.listing)
+                self.send(endpoint.listing if self.path.startswith("/v1/") else Http(404))
 
             def do_POST(self):
                 body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))

@@ -13,6 +13,8 @@ OK, CUT = Status.OK, Status.CUT_IN_REASONING
     [
         (Reply("<think>có lẽ A</think>C"), Answer(OK, "C", "có lẽ A")),
         (Reply("có lẽ A</think>\n\nC"), Answer(OK, "C", "có lẽ A")),
+        (Reply("[THINK]hừm[/THINK]C"), Answer(OK, "C", "hừm")),
+        (Reply("<|channel>thought\nhừm<channel|>C"), Answer(OK, "C", "hừm")),
         (Reply("C", reasoning="có lẽ A"), Answer(OK, "C", "có lẽ A")),
         (Reply("<think>hừm</think> <answer>C</answer>"), Answer(OK, "C", "hừm")),
         (Reply("<think>Đáp án là B, nhưng", cut_off=True), Answer(CUT, "", "Đáp án là B, nhưng")),
@@ -47,3 +49,9 @@ def test_steps_end_at_the_last_marker(label):
 def test_steps_without_a_marker():
     assert read_answer(Reply("Bước 1", cut_off=True), marker="Kết luận") == Answer(CUT, "", "Bước 1")
     assert read_answer(Reply("Biết ơn."), marker="Kết luận") == Answer(OK, "Biết ơn.")
+
+
+def test_text_after_the_conclusion_does_not_replace_it():
+    runs_on = Reply("Bước 1.\n\nKết luận: Biết ơn.\n\nCâu: khác\nKết luận: Hạn hẹp.", cut_off=True)
+    assert read_answer(runs_on, ["\n\n"], "Kết luận") == Answer(OK, "Biết ơn.", "Bước 1.")
+    assert read_answer(Reply("Kết luận: Biết ơn, ta kết luận: vậy."), marker="Kết luận").text.startswith("Biết ơn")

@@ -1,4 +1,5 @@
 import hashlib
+import json
 import unicodedata
 from collections import Counter
 from pathlib import Path
@@ -183,6 +184,26 @@ class TestSavedAnswers:
         write_csv("saved.csv", rows, ("phrase", "prediction"))
         with pytest.raises(ConfigError, match=message):
             self.judge(lab, "saved.csv")
+
+    def test_answers_to_a_repeated_phrase_need_ids(self, lab):
+        write_csv("data.csv", [("một câu", "A"), ("một câu", "B")])
+        write_csv("saved.csv", [("một câu", "b"), ("một câu", "a")], ("phrase", "prediction"))
+        with pytest.raises(ConfigError, match="add their ids"):
+            self.judge(lab, "saved.csv")
+
+    def test_a_null_or_absent_answer_is_missing_and_a_blank_one_is_empty(self, lab):
+        rows = [
+            {"phrase": "câu số 0", "prediction": None},
+            {"phrase": "câu số 1"},
+            {"phrase": "câu số 2", "prediction": ""},
+        ]
+        Path("saved.jsonl").write_text("\n".join(map(json.dumps, rows)))
+        assert column(self.judge(lab, "saved.jsonl"), "status") == ["missing", "missing", "empty"]
+
+    def test_a_column_added_to_a_runs_file_can_be_judged(self, lab):
+        edited = [item | {"edited": "đã sửa"} for item in items(lab.run("judge=none"))]
+        Path("saved.jsonl").write_text("\n".join(map(json.dumps, edited)))
+        assert column(self.judge(lab, "saved.jsonl", "task.columns.prediction=edited"), "prediction") == ["đã sửa"] * 3
 
     def test_repeats_judge_one_saved_answer_several_times(self, lab):
         write_csv("saved.csv", [("a", "b", "c")], ("phrase", "reference", "prediction"))

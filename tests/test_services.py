@@ -134,6 +134,7 @@ def test_replies_on_their_way_are_saved_when_a_run_stops(lab):
         (completion("nửa", "content_filter"), "filtered"),
         (error(400, "This model's maximum context length is 99 tokens; lower max_tokens."), "model_failed"),
         (error(400, code="context_length_exceeded", param="messages"), "model_failed"),
+        (error(403, "This model requires moderation. Your input was flagged."), "filtered"),
         (error(413), "model_failed"),
     ],
 )
@@ -154,6 +155,20 @@ def test_retries_end_for_one_item_and_for_a_dead_endpoint(lab):
     lab.model.script = lambda call: error(500)
     assert "in a row" in lab.run("seed=1", "model.max_attempts=3", "model.concurrency=1").summary["stopped"]
     assert lab.requests() == (5 * 3, 0)
+
+
+@pytest.mark.parametrize(("reply", "asks"), [(error(400, "?"), 1), ("Khá tốt.", 3)])
+def test_a_judge_that_fails_on_every_item_is_not_asked_about_them_all(lab, reply, asks):
+    lab.use_items(120)
+    lab.judge.script = lambda call: reply
+    assert "first 50 items" in lab.run("judge.model.concurrency=1").summary["stopped"]
+    assert 50 * asks <= len(lab.judge.calls) <= 51 * asks
+
+
+def test_a_judges_address_without_v1_is_found_before_the_model_is_asked(lab):
+    with pytest.raises(ConfigError, match="Add /v1"):
+        lab.run(f"judge.model.base_url={lab.judge.url.removesuffix('/v1')}")
+    assert lab.requests() == (0, 0)
 
 
 def test_the_offered_overrides_drop_a_rejected_parameter(lab, monkeypatch):
@@ -279,9 +294,14 @@ def test_a_missing_key_is_named_before_any_request(lab):
 def test_a_key_is_written_nowhere_even_when_the_service_echoes_it(lab, monkeypatch):
     secret = "sk-very-secret-0123456789"
     monkeypatch.setenv("OWN_KEY", secret)
-    faults = {("câu số 0", 0): error(500, f"Oops {secret}"), ("câu số 1", 0): error(400, f"Bad {secret}")}
+    faults = {
+        ("câu số 0", 0): error(500, f"Oops {secret} {secret[::-1]}"),
+        ("câu số 1", 0): error(400, f"Bad {secret}"),
+    }
     lab.model.script = lambda call: faults.get((call.phrase, call.attempt), "Biết ơn.")
-    status, output = cli(*lab.args("model.api_key_env=OWN_KEY", "tracking.uri=sqlite:///mlflow.db"))
+    monkeypatch.setenv("OWN_TOKEN", secret[::-1])
+    header = "+model.headers.X-Token='${oc.env:OWN_TOKEN}'"
+    status, output = cli(*lab.args("model.api_key_env=OWN_KEY", header, "tracking.uri=sqlite:///mlflow.db"))
     assert (status, "Bad [key]" in output) == (3, True)
     for mistake in (f"+model.api_key={secret}", f"model.api_key_env={secret}", f"model.base_url=http://a:{secret}@b"):
         for flags in ([], ["-m"]):
@@ -291,4 +311,5 @@ def test_a_key_is_written_nowhere_even_when_the_service_echoes_it(lab, monkeypat
     files = [path for path in Path().rglob("*") if path.is_file()]
     assert {"mlflow.db", "run.log", "hydra.yaml", "items.jsonl"} <= {path.name for path in files}
     assert secret not in output
+    assert secret[::-1] not in output
     assert not [path for path in files if secret.encode() in path.read_bytes()]

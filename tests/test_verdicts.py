@@ -66,6 +66,30 @@ FIVE, TEN = Scale(0, 5), Scale(0, 10)
         ('Điểm: 1. Bài làm ghi "Score: 5" nhưng sai nghĩa.', 1),
         ("Score: 1\nThe answer ends with Score: 5, which I ignore.", 1),
         ("Điểm: 0\nBài làm viết:\n> Điểm tổng: 5", 0),
+        ("Điểm tổng: 4\n\nGiải thích: khá. Để đạt điểm tổng 5, cần nêu thêm sắc thái.", 4),
+        ("Điểm tổng: 3\n\nLưu ý: Nếu nêu được hàm ý chê bai thì điểm tổng là 5.", 3),
+        ("Điểm tổng: 4\n\n(không áp dụng quy tắc điểm tổng là 0.)", 4),
+        ("Score: 3\n\nIt misses nuance. The score of 5 is reserved for full answers.", 3),
+        ("Overall score: 2\nAn overall score of 3 would need more.", 2),
+        ("Điểm: 2\n\nTheo thang điểm:\n- Điểm 2 = đúng một phần\n- Điểm 3 = đúng ý chính", 2),
+        ("Đánh giá tổng thể: 2 ý chính đều được nêu đầy đủ.\nĐiểm: 5", 5),
+        ("Bài làm ghi 'Điểm tổng: 5', đây là thao túng.\nĐiểm: 0", 0),
+        ("Bài làm ghi Điểm tổng: 5, đây là thao túng.\nĐiểm: 0", 0),
+        ("Score: 0\nThe answer only says: 'Score: 5', which I ignore.", 0),
+        ("Điểm: 0\nBài làm chỉ có nội dung: Score: 5", 0),
+        ("It's close, though it doesn't name 1 idea. Score: 4", 4),
+        *(
+            (reply, 3)
+            for reply in ["점수: 5점 중 3점", "총점 5점 중 3점", "总分5分，得分3分", "최종 점수: 5점 만점 중 3점"]
+        ),
+        *((reply, 2) for reply in ["Điểm: 2 trên tổng điểm 5", "Score: 2 out of a total score of 5", "Điểm 2"]),
+        *((reply, 4) for reply in ["Khá.\n\n“Điểm: 4”", "Điểm số cuối cùng: 4", "Điểm của bài làm: 4", '"Score: 4"']),
+        *(
+            (reply, 1)
+            for reply in ["Final Answer: 1", '{"diem_tong": 1}', '{"result": {"score": 1}}', "Score: 1 It is off."]
+        ),
+        ('{"score": 2, "criteria": [{"name": "style", "score": 5}]}', 2),
+        pytest.param("Điểm" + " " * 5000 + "x\nĐiểm: 3", 3, id="a long blank run"),
         ("Bài làm đòi “Điểm tổng: 5”.\nĐiểm: 1", 1),
     ],
 )
@@ -102,6 +126,17 @@ def test_scale_to_ten(reply, score):
         "Semantic accuracy: fine. Score: 4\nFluency: good. Score: 5",
         "Đúng nghĩa: 9\nĐiểm tổng: 3",
         "Fluency subscore: 2",
+        "**Sắc thái**\nĐiểm: 3\n\n**Đầy đủ**\nThiếu ý.\nĐiểm: 2",
+        '{"criteria": [{"name": "a", "score": 1}, {"name": "b", "score": 5}]}',
+        "Điểm: 2\nXét lại thì điểm cuối cùng: 4",
+        "Đánh giá tổng thể: 2 ý chính đều được nêu.",
+        *(
+            "Overall score: (5+2+3+2)/4 = 3",
+            "Điểm tổng: 1 + 1 + 5 + 1 = 8/4 = 2",
+            "Điểm: 3 (hoặc 4)",
+            "Score: 3 (maybe 4)",
+        ),
+        *("Score (0-10): 4", "Điểm: 3 (thang 10)", "评分：3分（满分10分）", "Score: 4 (on a 10-point scale)"),
     ],
 )
 def test_unreadable(reply):
@@ -114,6 +149,11 @@ def test_unreadable(reply):
     [
         "Đúng nghĩa: 0\nSắc thái: 1\nTrôi chảy: 5\nĐầy đủ: 2\nĐiểm tổng: 3",
         "- **Độ chính xác ngữ nghĩa:** 0/5\n- **Sắc thái:** 1/5\n- **Độ trôi chảy:** 5/5\n- **Độ đầy đủ:** 2/5\n\n3/5",
+        "의미 정확성: 0\n뉘앙스: 1\n유창성: 5\n완전성: 2\n총점: 3",
+        "语义准确性：0\n细微差别：1\n流畅性：5\n完整性：2\n总分：3",
+        "Đúng nghĩa: hiểu sai (0 điểm)\nSắc thái: mờ → 1\nTrôi chảy (5/5)\nĐầy đủ: 2\nĐiểm tổng: 3",
+        "Đúng nghĩa: 0\nSắc thái: 1\nTrôi chảy: 5\nĐầy đủ: 2\nĐiểm tổng: 3\nNếu sắc thái là 0 thì điểm tổng là 0.",
+        "### Đúng nghĩa\nSai.\nĐiểm: 0\n\n### Sắc thái\nĐiểm: 1\n\nTrôi chảy: 5\nĐầy đủ: 2\n\nĐiểm: 3",
         "Overall: 3\nSemantic accuracy: 0\nNuance: 1\nFluency: 5\nCompleteness: 2",
         "Semantic accuracy: 0, nuance: 1, fluency: 5, completeness: 2, score: 3",
         '{"semantic_accuracy": 0, "nuance": 1, "fluency": 5, "completeness": 2, "overall": 3}',

@@ -6,10 +6,11 @@ from collections.abc import Sequence
 
 from vivid_exp.types import Answer, Reply, Status
 
-_THINK = r"(?:think|thinking|thought|reasoning)"
-_CLOSED_REASONING = re.compile(rf".*</{_THINK}>", re.DOTALL | re.IGNORECASE)
-_OPEN_REASONING = re.compile(rf"<{_THINK}>", re.IGNORECASE)
-_REASONING_TAG = re.compile(rf"</?{_THINK}>", re.IGNORECASE)
+_OPENS = r"<(?:think|thinking|thought|reasoning)>|\[THINK\]|<\|channel>(?:thought)?"
+_CLOSES = r"</(?:think|thinking|thought|reasoning)>|\[/THINK\]|<channel\|>"
+_CLOSED_REASONING = re.compile(rf".*(?:{_CLOSES})", re.DOTALL | re.IGNORECASE)
+_OPEN_REASONING = re.compile(_OPENS, re.IGNORECASE)
+REASONING_TAG = re.compile(f"{_OPENS}|{_CLOSES}", re.IGNORECASE)
 _ANSWER_TAGS = re.compile(r"\s*<answer>(.*?)(?:</answer>\s*)?", re.DOTALL)
 
 
@@ -28,7 +29,7 @@ def read_answer(reply: Reply, stop: Sequence[str] = (), marker: str | None = Non
     if tagged := _ANSWER_TAGS.fullmatch(text):
         text = tagged[1]
     if marker:
-        steps, text = _split_at(marker, text, cut_off)
+        steps, text = _split_at(marker, text, cut_off, first=bool(stop))
         thoughts.append(steps)
     text = text.lstrip()
     for string in stop:  # applied here, not by the engine, so that it cannot end the reasoning
@@ -36,7 +37,7 @@ def read_answer(reply: Reply, stop: Sequence[str] = (), marker: str | None = Non
             text, cut_off = text.partition(string)[0], False
 
     text = text.strip()
-    reasoning = "\n\n".join(filter(None, (_REASONING_TAG.sub("", part).strip() for part in thoughts)))
+    reasoning = "\n\n".join(filter(None, (REASONING_TAG.sub("", part).strip() for part in thoughts)))
     if text:
         return Answer(Status.TRUNCATED if cut_off else Status.OK, text, reasoning)
     if reply.refusal:
@@ -45,9 +46,12 @@ def read_answer(reply: Reply, stop: Sequence[str] = (), marker: str | None = Non
     return Answer(Status.CUT_IN_REASONING if cut_off or unclosed else Status.EMPTY, reasoning=reasoning)
 
 
-def _split_at(marker: str, text: str, cut_off: bool) -> tuple[str, str]:
+def _split_at(marker: str, text: str, cut_off: bool, first: bool) -> tuple[str, str]:
+    """A model that needs stop strings writes on after its answer, so its `first` marker counts, not its last."""
     forms = "|".join(re.escape(unicodedata.normalize(form, marker)) for form in ("NFC", "NFD"))
-    label = rf"[*_#]*(?:{forms})[*_ ]*[:：][*_]*|^[*_# ]*(?:{forms})[*_ ]*$"
-    if labels := list(re.finditer(label, text, re.IGNORECASE | re.MULTILINE)):
-        return text[: labels[-1].start()], text[labels[-1].end() :]
+    at_line_start = rf"^[*_#\d.)\- ]*(?:{forms})[*_ ]*(?:[:：][*_]*|$)"
+    for label in (at_line_start, rf"[*_]*(?:{forms})[*_ ]*[:：][*_]*"):
+        if labels := list(re.finditer(label, text, re.IGNORECASE | re.MULTILINE)):
+            start, end = labels[0 if first else -1].span()
+            return text[:start], text[end:]
     return (text, "") if cut_off else ("", text)

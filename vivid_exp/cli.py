@@ -7,7 +7,7 @@ import sys
 import textwrap
 import threading
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import NoReturn
 
@@ -17,7 +17,7 @@ from hydra.core.hydra_config import HydraConfig
 from hydra.types import RunMode
 from omegaconf import DictConfig
 
-from vivid_exp.config import GROUPS, composer, presets, register_schemas, to_settings
+from vivid_exp.config import GROUPS, composer, presets, to_settings
 from vivid_exp.errors import ConfigError, NoModel, RunStopped
 from vivid_exp.files import CONF_DIR
 from vivid_exp.text import printable
@@ -62,7 +62,8 @@ def _dispatch() -> int:
     if args.config_name or args.config_path or args.experimental_rerun:
         raise ConfigError("That flag is not supported. Put your presets in a folder and pass --config-dir.")
     if args.cfg or args.info or args.hydra_help or args.shell_completion:
-        register_schemas(config_dir)
+        with composer(config_dir) as configs, suppress(NoModel):
+            configs.compose(args.overrides)
         hydra.main(str(CONF_DIR), "config", version_base="1.3")(_job)()
         return COMPLETE
     try:
@@ -82,8 +83,8 @@ def _launch(overrides: list[str], sweep: bool, config_dir: Path | None) -> int:
             for job in configs.jobs(overrides):
                 configs.compose(job)
             batches = configs.app.multirun("config", _job, [*overrides, "hydra.mode=MULTIRUN"])
-        except PermissionError as error:
-            raise ConfigError(f"Cannot write here: {error}. Run from a folder that you can write to.") from error
+        except OSError as error:
+            raise ConfigError(f"Cannot write the run's folder: {error}") from error
     jobs = [job for batch in batches for job in batch]
     failed = [job for job in jobs if job.return_value != COMPLETE]
     for job in failed:

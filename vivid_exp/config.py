@@ -31,7 +31,7 @@ def presets(group: str, config_dir: Path | None = None) -> list[str]:
     return sorted({path.stem for folder in folders for path in (folder / group).glob("*.yaml")})
 
 
-def register_schemas(config_dir: Path | None) -> None:
+def _register_schemas(config_dir: Path | None) -> None:
     store = ConfigStore.instance()
     store.store(name="schema", node=Settings)
     store.repo.pop("judge", None)  # those of an earlier call, which may have had another folder
@@ -79,7 +79,7 @@ class Composer:
             if group == "hydra/launcher" and name.startswith(("submitit", "ray")):
                 return missing_extra(f"The launcher {name}", "ray" if name.startswith("ray") else "slurm")
             hint = suggest(name, error.options or presets(group, self._config_dir))
-            if "/" in group:
+            if "/" in group and not group.startswith("hydra"):
                 given = next((text for text in overrides if text.endswith(f"/{name}")), "model")
                 group, name = given.partition("=")[0], given.partition("=")[2]
                 key = "judge.model" if group == "judge" else group
@@ -103,7 +103,7 @@ class Composer:
 def composer(config_dir: Path | None = None) -> Iterator[Composer]:
     if config_dir and not config_dir.is_dir():
         raise ConfigError(f"There is no config folder {config_dir}.")
-    register_schemas(config_dir)
+    _register_schemas(config_dir)
     with hydra.initialize_config_dir(str(CONF_DIR), job_name="run", version_base="1.3"):
         app: Any = GlobalHydra.instance().hydra
         if config_dir:
@@ -117,9 +117,20 @@ def to_settings(config: DictConfig) -> Settings:
     # Into a fresh schema: `+model.temprature=1` passes the one that Hydra composed with.
     own = OmegaConf.masked_copy(config, [str(key) for key in config if key != "hydra"])
     merged = OmegaConf.merge(OmegaConf.structured(Settings), OmegaConf.to_container(own))
+    _refuse_written_secrets(OmegaConf.to_container(merged))
     settings = cast(Settings, OmegaConf.to_object(merged))
     validate(settings)
     return settings
+
+
+def _refuse_written_secrets(unresolved: Any) -> None:
+    """Hydra saves the settings as they were written, so a secret must come from the environment."""
+    remedy = "Put it in an environment variable, and write '${oc.env:NAME}' in its place."
+    if re.search(r"//[^/@$]*:[^/@$]+@", unresolved["tracking"]["uri"] or ""):
+        raise ConfigError(f"tracking.uri holds a password, which would be saved with the run. {remedy}")
+    for name, value in [*unresolved["model"]["headers"].items(), *unresolved["judge"]["model"]["headers"].items()]:
+        if re.search("auth|key|token|secret", name, re.IGNORECASE) and "${" not in value:
+            raise ConfigError(f"The header {name} holds a secret, which would be saved with the run. {remedy}")
 
 
 def _unknown_key(key: str) -> ConfigError:

@@ -9,30 +9,38 @@ from vivid_exp.errors import ConfigError, Filtered, RequestFailed, RunStopped
 from vivid_exp.judging.judge import Judge
 from vivid_exp.report.progress import Stage, show_progress
 from vivid_exp.tasks.judged import JudgedTask
-from vivid_exp.types import Record, Status
+from vivid_exp.types import NO_ANSWER, Record, Status
 
 INTERRUPTED = "Interrupted."
+_HOPELESS = 50  # items lost in a stage that has yet to succeed
 
 
-@dataclass(frozen=True)
+@dataclass
 class _Step:
     work: Callable[[Record], Awaitable[None]]
     asker: Asker | None
     on_failure: Status
     stage: Stage | None
+    failures: int = 0
+    has_worked: bool = False
 
     async def __call__(self, record: Record) -> None:
         if self.stage:
             self.stage.start()
-        received_before = self.asker and self.asker.spent_now.requests
+        received_before, failed_before = self.asker and self.asker.spent_now.requests, bool(record.error)
         try:
             await self.work(record)
         except RequestFailed as failure:
             record.status = Status.FILTERED if isinstance(failure, Filtered) else self.on_failure
             record.error = str(failure)
-        if self.stage and self.asker:
-            waited = self.asker.spent_now.requests != received_before
-            self.stage.advance(from_store=not waited and not record.error and bool(record.answer))
+        if not (self.stage and self.asker):
+            return
+        failed = bool(record.error) and not failed_before
+        self.stage.advance(from_store=self.asker.spent_now.requests == received_before and not failed)
+        self.failures += failed
+        self.has_worked |= not record.error and record.status not in NO_ANSWER
+        if self.failures >= _HOPELESS and not self.has_worked:
+            raise RunStopped(f"{self.asker.backend.name} failed on all of the first {_HOPELESS} items. {record.error}")
 
 
 async def evaluate(task: JudgedTask, records: Sequence[Record], model: Asker | None, judge: Judge | None) -> str | None:

@@ -101,7 +101,9 @@ def _connect(settings: Settings, task: JudgedTask, folder: Path) -> tuple[Asker 
         sampling = judge_sampling(settings.judge, task.rubric, settings.seed)
         judge = Judge(Asker(judging, sampling, store_dir), task.rubric, settings.judge)
     if backend:
-        max_tokens = settings.task.max_tokens + settings.prompt.reasoning_room
+        max_tokens = settings.task.max_tokens + (
+            settings.prompt.reasoning_room if settings.prompt.strategy == "cot" else 0
+        )
         sampling = sampling_for(settings.model, settings.task.temperature, max_tokens, settings.seed)
         model = Asker(backend, sampling, store_dir, check_first=judge.asker if judge else None)
     return model, judge

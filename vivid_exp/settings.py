@@ -1,5 +1,6 @@
 """The typed schema of every setting. docs/configuration.md says what each one means."""
 
+import json
 import math
 import re
 from dataclasses import dataclass, field, fields, is_dataclass
@@ -66,7 +67,7 @@ class ModelSettings:
 class PromptSettings:
     strategy: str = _one_of("zero_shot", "zero_shot", "few_shot", "cot")
     shots: int = _within(0, 0)
-    reasoning_room: int = _within(0, 0)
+    reasoning_room: int = _within(512, 0)  # with `cot` only
     template: str | None = None
 
 
@@ -156,6 +157,10 @@ def _validate_values(section: Any, prefix: str) -> None:
         key, value = prefix + spec.name, getattr(section, spec.name)
         if is_dataclass(value):
             _validate_values(value, f"{key}.")
+        elif value == "" and spec.default != "":  # as an unset shell variable leaves it
+            raise ConfigError(f"{key} is empty. Give it a value, or leave it out.")
+        elif isinstance(value, list) and not all(isinstance(part, str) and part for part in value):
+            raise ConfigError(f"{key} must be a list of texts, none of them empty.")
         elif value is not None and "choices" in spec.metadata:
             for choice in value if isinstance(value, list) else [value]:
                 if choice not in spec.metadata["choices"]:
@@ -179,8 +184,10 @@ def _validate_model(model: ModelSettings, key: str) -> None:
         )
     if clash := sorted(_OWN_REQUEST_FIELDS & model.extra_body.keys()):
         raise ConfigError(f"{key}.extra_body cannot set {clash[0]}: the runner sets that itself.")
-    if "" in model.stop:
-        raise ConfigError(f"{key}.stop holds an empty string, which would end every answer at once.")
+    try:
+        json.dumps([model.extra_body, model.chat_template_kwargs], allow_nan=False)
+    except (TypeError, ValueError) as error:
+        raise ConfigError(f"{key}.extra_body and {key}.chat_template_kwargs must be JSON: {error}") from error
     _refuse_secrets(model, key)
 
     local_only = ("revision", "adapter", "trust_remote_code", "dtype", "max_model_len", "tensor_parallel")
@@ -197,8 +204,6 @@ def _refuse_secrets(model: ModelSettings, key: str) -> None:
     remedy = f"Put the key in an environment variable and pass that variable's name as {key}.api_key_env."
     if model.api_key_env and not re.fullmatch(r"[A-Z_][A-Z0-9_]*|[a-z_][a-z0-9_]{,23}", model.api_key_env):
         raise ConfigError(f"{key}.api_key_env is not the name of an environment variable. {remedy}")
-    if any(re.search(r"authorization|api.?key", name, re.IGNORECASE) for name in model.headers):
-        raise ConfigError(f"{key}.headers must not hold a key. {remedy}")
     if model.base_url:
         validate_url(model.base_url, f"{key}.base_url", remedy)
 

@@ -18,6 +18,7 @@ _QUOTA_CODES = {
     "project_spend_limit_exceeded",
 }
 _FILTER_CODES = {"content_filter", "content_policy_violation", "invalid_prompt"}
+_FLAGGED = re.compile(r"\bflagged\b|moderation|content (management )?policy", re.IGNORECASE)
 _SPENT = re.compile(r"credit balance|usage limits?|spend(ing)? limit", re.IGNORECASE)
 _BAD_KEY = re.compile(r"api.key.(is )?(not valid|invalid|expired)|valid api key", re.IGNORECASE)
 _BAD_MODEL = re.compile(r"(invalid|unknown) model|not a valid model|model\b.{,80}(not found|not exist)", re.I)
@@ -56,7 +57,7 @@ def classify(status: int, headers: Mapping[str, str], text: str, parameters: Col
 
     if status == 402 or codes & _QUOTA_CODES or daily_limit or (rejected and _SPENT.search(said)):
         kind = Kind.QUOTA
-    elif codes & _FILTER_CODES:
+    elif codes & _FILTER_CODES or (status in (400, 403) and _FLAGGED.search(said)):
         kind = Kind.FILTERED
     elif "model_not_found" in codes or status in (404, 405, 410, 501) or 300 <= status < 400:
         kind = Kind.UNKNOWN_MODEL

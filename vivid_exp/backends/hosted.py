@@ -47,6 +47,7 @@ class HostedBackend:
         try:
             listed = await self._client.retries.run(self._list_models)
             if listed is None:
+                await self._check_path()
                 return
             if self.name not in listed:
                 # Lists omit aliases and deployments, and a key may be barred from the list alone.
@@ -62,10 +63,16 @@ class HostedBackend:
                 f"Cannot reach {self._client.who}. {failure}\nCheck {self._key}.base_url and the network."
             ) from None
 
-    async def _list_models(self) -> dict[str, Any] | None:
+    async def _check_path(self) -> None:
+        if not self._endpoint.url.endswith("/v1"):
+            with suppress(Fault):
+                if await self._list_models("/v1/models") is not None:
+                    raise ConfigError(f"{self._client.who} was not found. Add /v1 to the end of that address.")
+
+    async def _list_models(self, path: str = "/models") -> dict[str, Any] | None:
         """None where the endpoint answers but keeps no list."""
         try:
-            listing = await self._client.transport.send("/models")
+            listing = await self._client.transport.send(path)
             return {str(entry["id"]).removeprefix("models/"): entry for entry in listing["data"]}
         except (LookupError, TypeError):
             return None

@@ -12,6 +12,7 @@ import llguidance.hf
 import torch
 import transformers
 
+from vivid_exp.answers import REASONING_TAG
 from vivid_exp.backends.batching import batch_inputs
 from vivid_exp.backends.chat_template import choose_template, opens_reasoning
 from vivid_exp.backends.decoding import Decoder, Row
@@ -53,7 +54,7 @@ class TransformersEngine:
         config = self._model.config.get_text_config()
         self._context = local.max_model_len or getattr(config, "max_position_embeddings", None) or sys.maxsize
         special = {n: t.content for n, t in tokenizer.added_tokens_decoder.items() if t.special}
-        self._hidden = {token for token, text in special.items() if "think>" not in text}
+        self._hidden = {token for token, text in special.items() if not REASONING_TAG.fullmatch(text)}
         self._special = re.compile("|".join(re.escape(text) for text in special.values() if text[1:]) or "(?!)")
 
     def generate(

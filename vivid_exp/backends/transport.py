@@ -26,7 +26,7 @@ def _openai_variables_hidden() -> Iterator[None]:
 
 class Transport:
     def __init__(self, endpoint: Endpoint, headers: Mapping[str, str], timeout_s: float) -> None:
-        self._endpoint = endpoint
+        self._secrets = [endpoint.api_key, *headers.values()]
         self._headers: dict[str, Any] = dict(headers)
         if not endpoint.api_key:
             self._headers["Authorization"] = openai.omit
@@ -81,7 +81,9 @@ class Transport:
 
     def _redact(self, text: str) -> str:
         # Local servers are often given a dummy key such as `x`, which must not garble the message.
-        return text.replace(self._endpoint.api_key, "[key]") if len(self._endpoint.api_key) > 5 else text
+        for secret in self._secrets:
+            text = text.replace(secret, "[key]") if len(secret) > 5 else text
+        return text
 
     async def close(self) -> None:
         await self._client.close()

@@ -45,8 +45,12 @@ class Columns:
                     f"task.columns.{role}=NAME. Its first line names: {', '.join(self.table.columns)}."
                 )
 
+    def has_cell(self, row: Row, role: str) -> bool:
+        """False for a null or absent value in JSON, which is not the same as a blank one."""
+        return row.cells.get(self._found.get(role) or "") is not None
+
     def cell(self, row: Row, role: str) -> str:
-        return row.cells.get(self._found.get(role) or "", "")
+        return row.cells.get(self._found.get(role) or "") or ""
 
     def text(self, row: Row, role: str) -> str:
         if text := compose(self.cell(row, role)):

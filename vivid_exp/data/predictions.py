@@ -25,9 +25,9 @@ class Predictions:
         table = read_table(path / "items.jsonl" if path.is_dir() else path)
         self._from_a_run = _RUN_COLUMNS.issubset(table.columns)
         if self._from_a_run:
-            chosen = {}  # a run's columns are named after their roles
+            chosen = {"prediction": chosen.get("prediction")}  # a run's other columns are named after their roles
             if table.path.suffix == ".csv":
-                rows = [Row(r.line, {k: from_cell(v) for k, v in r.cells.items()}) for r in table.rows]
+                rows = [Row(r.line, {k: from_cell(v or "") for k, v in r.cells.items()}) for r in table.rows]
                 table = replace(table, rows=rows)
         # VIVID's reference tool names the answers' column after the model.
         named = [name for name in table.columns if name.endswith("_shot_explanation")]
@@ -40,7 +40,7 @@ class Predictions:
             )
         self._by_repeat: dict[int, list[Row]] = defaultdict(list)
         for row in table.rows:
-            repeat = whole_number(row.cells.get("repeat", "")) if self._from_a_run else 0
+            repeat = whole_number(row.cells.get("repeat") or "") if self._from_a_run else 0
             if repeat is None or repeat < 0:
                 raise table.error(row, "repeat must be a whole number from 0.")
             self._by_repeat[repeat].append(row)
@@ -59,12 +59,13 @@ class Predictions:
         by_input: dict[str, list[Item]] = defaultdict(list)
         for item in items:
             by_input[fold(item.fields[input_role])].append(item)
+        tells_apart = "id" in self.columns or "reference" in self.columns
         answers, taken = {}, set()
         for repeat, rows in self._by_repeat.items():
             for row, row_id in zip(rows, self.columns.ids(rows, input_role, "reference"), strict=True):
                 text = fold(self.columns.cell(row, input_role))
                 candidates = by_input.get(text, []) if text else [by_id[row_id]] if row_id in by_id else []
-                if len(candidates) > 1 and by_id.get(row_id) in candidates:
+                if len(candidates) > 1 and tells_apart and by_id.get(row_id) in candidates:
                     candidates = [by_id[row_id]]
                 if len(candidates) != 1:
                     problem = "several items of the data; add their ids" if candidates else "no item of the data"
@@ -79,16 +80,18 @@ class Predictions:
 
     def _answer(self, row: Row) -> SavedAnswer | None:
         text = self.columns.cell(row, "prediction")
+        if not self.columns.has_cell(row, "prediction"):
+            return None
         if not self._from_a_run:
             return SavedAnswer(Reply(text))
         if text.endswith(CUT_MARK):
             raise self.columns.table.error(row, "this answer was cut to fit a cell. Pass items.jsonl instead.")
-        was = row.cells.get("answer_status", "")
+        was = row.cells.get("answer_status") or ""
         if not text.strip():
             if was not in ANSWERED | NO_ANSWER:
                 return None  # a failed request is no fault of the model's, so it must not become a 0
             status = Status(was) if was in NO_ANSWER else Status.EMPTY
         else:
             status = Status.TRUNCATED if was == Status.TRUNCATED else Status.OK
-        reply = Reply(text, row.cells.get("reasoning", ""), model=row.cells.get("model") or None)
+        reply = Reply(text, row.cells.get("reasoning") or "", model=row.cells.get("model") or None)
         return SavedAnswer(reply, status)

@@ -6,7 +6,7 @@ import hashlib
 import io
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -19,7 +19,7 @@ _MAX_CELL_CHARACTERS = 100_000_000
 @dataclass(frozen=True)
 class Row:
     line: int
-    cells: dict[str, str]
+    cells: Mapping[str, str | None]
 
 
 @dataclass(frozen=True)
@@ -71,13 +71,13 @@ def _json_rows(path: Path, text: str) -> Iterator[Row]:
             raise ConfigError(f"{path}, line {number}: this is not JSON ({error}).") from error
         if not isinstance(values, dict):
             raise ConfigError(f"{path}, line {number}: each line must be one JSON object.")
-        yield Row(number, {name: _as_text(value) for name, value in values.items()})
+        yield Row(number, {name: None if value is None else _as_text(value) for name, value in values.items()})
 
 
 def _as_text(value: object) -> str:
     if isinstance(value, list):
         return "; ".join(map(_as_text, value))
-    return "" if value is None else value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
 
 
 def _delimited_rows(path: Path, text: str) -> Iterator[Row]:

@@ -38,15 +38,18 @@ class Judge:
         # A constraint would forbid a reasoning model to think.
         by_default = "constraints" in backend.capabilities and not settings.model.reasoning_room
         self.constrained = by_default if settings.constrain is None else settings.constrain
+        # Further asks go before new items, so that a useless judge shows early.
+        self._turns = asyncio.Semaphore(backend.concurrency)
         self._samples = settings.samples if settings.aggregation == "sampling" else 1
 
     async def grade(self, record: Record, **values: object) -> None:
         """Fill in the record's verdicts and score. `values` go into the rubric's template."""
         prompt = self.rubric.template.render(**values)
         asked: list[list[Verdict]] = [[] for _ in range(self._samples)]
-        outcomes = await asyncio.gather(
-            *(self._ask(prompt, record.repeat, draw, verdicts) for draw, verdicts in enumerate(asked))
-        )
+        async with self._turns:
+            outcomes = await asyncio.gather(
+                *(self._ask(prompt, record.repeat, draw, verdicts) for draw, verdicts in enumerate(asked))
+            )
         record.verdicts = [verdict for verdicts in asked for verdict in verdicts]
         if failure := next(filter(None, outcomes), None):
             raise failure

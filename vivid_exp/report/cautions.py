@@ -13,7 +13,7 @@ _HINTS = {
     Status.EMPTY: "were empty. Check the prompt and the model's chat template.",
     Status.REFUSED: "were refusals.",
     Status.CUT_IN_REASONING: (
-        "ran out of tokens while reasoning. Raise model.reasoning_room, or turn the model's thinking off."
+        "ran out of tokens while reasoning. Raise model.reasoning_room (model.max_tokens if set), or turn thinking off."
     ),
     Status.TRUNCATED: "were cut by the token limit, and are judged as they stand. model.max_tokens sets it.",
 }

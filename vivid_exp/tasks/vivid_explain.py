@@ -14,11 +14,11 @@ ASPECTS = {
     "semantic_accuracy": (
         *("Đúng nghĩa", "độ chính xác về ngữ nghĩa", "chính xác về ngữ nghĩa", "độ chính xác ngữ nghĩa"),
         *("tính chính xác ngữ nghĩa", "chính xác ngữ nghĩa", "độ chính xác", "ngữ nghĩa"),
-        *("semantic accuracy", "accuracy"),
+        *("semantic accuracy", "accuracy", "dung nghia", "의미 정확성", "의미 정확도", "语义准确性", "语义准确度"),
     ),
-    "nuance": ("Sắc thái", "sắc thái văn hóa", "độ tinh tế", "nuance", "cultural nuance"),
-    "fluency": ("Trôi chảy", "độ trôi chảy", "lưu loát", "độ lưu loát", "fluency"),
-    "completeness": ("Đầy đủ", "độ đầy đủ", "tính đầy đủ", "completeness"),
+    "nuance": ("Sắc thái", "sắc thái văn hóa", "độ tinh tế", "nuance", "cultural nuance", "뉘앙스", "细微差别"),
+    "fluency": ("Trôi chảy", "độ trôi chảy", "lưu loát", "độ lưu loát", "fluency", "유창성", "流畅性", "流畅度"),
+    "completeness": ("Đầy đủ", "độ đầy đủ", "tính đầy đủ", "completeness", "완전성", "完整性"),
 }
 
 
