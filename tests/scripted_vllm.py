@@ -27,6 +27,7 @@ with starts.open("a") as file:
     print(json.dumps(record), file=file)
 
 if behaviour == "exit":
+    print("WARNING: this can cause `OSError: Too many open files`")
     print("ValueError: unknown architecture", *["  traceback line"] * 40, "RuntimeError: core failed", sep="\n")
     sys.exit(1)
 if behaviour == "out_of_memory":

@@ -64,7 +64,8 @@ def test_an_adapter_on_a_model_without_a_chat_template(lab, vllm, variant, adapt
 def test_a_template_that_lacks_bos_and_opens_the_reasoning(lab, vllm, variant):
     folder = variant(chat_template="{% for m in messages %}{{ m.content }}{% endfor %}<think>\n")
     job = (*SMALL, f"model.name={folder}", "model.max_tokens=4", "repeats=2")
-    served = lab.run(*job, *vllm)
+    # Sampled requests, with prompts that vLLM has to split.
+    served = lab.run(*job, *vllm, "model.vllm_args=[--max-num-batched-tokens,64,--max-num-seqs,8]")
     assert column(served, "status") == ["cut_in_reasoning"] * 6
     assert served.summary["usage"]["model"] == lab.run(*job).summary["usage"]["model"]
 

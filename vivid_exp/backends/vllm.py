@@ -3,6 +3,7 @@
 import asyncio
 import json
 import logging
+import secrets
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -52,7 +53,9 @@ class VllmBackend:
     async def generate(self, request: Request) -> Reply:
         self._starting = self._starting or asyncio.create_task(self._start())
         client = await self._starting
-        fields: dict[str, Any] = {"model": self._served_name, "seed": request_seed(request)}
+        fields: dict[str, Any] = {"model": self._served_name}
+        if self._model.device != "cpu":  # there, vLLM 0.32 crashes when it splits a seeded request's prompt
+            fields["seed"] = request_seed(request)
         if request.pattern:
             fields["structured_outputs"] = {"regex": request.pattern}
         return replace(
@@ -87,6 +90,8 @@ class VllmBackend:
             "--data-parallel-size": hardware.data_parallel,
             "--gpu-memory-utilization": hardware.gpu_memory,
             "--max-model-len": model.max_model_len,
+            # Without seeded requests, every start would replay the same samples for new repeats.
+            "--seed": secrets.randbits(31) if model.device == "cpu" else None,
         }
         if self._template.replacement:
             path = self._log_folder / f"vllm_{role}_template.jinja"

@@ -78,7 +78,7 @@ class VllmProcess:
     def _failure(self, cause: str, remedy: str) -> RunStopped:
         lines = self._read_log().splitlines()[1:]
         # A worker's error comes long before the server's own traceback, which fills the tail.
-        errors = [line for line in lines[:-15] if re.search(r"\w(Error|Exception): ", line)]
+        errors = [line for line in lines[:-15] if re.search(r"\w(Error|Exception): ", line) and "WARNING" not in line]
         shown = "\n".join(f"  {line[:300]}" for line in [*errors[:1], *lines[-15:]])
         return RunStopped(f"{cause} From {self._log_path}:\n{shown}\n{remedy}")
 
