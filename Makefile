@@ -19,15 +19,15 @@ lint: .venv/.dev
 test-vllm: .venv/.dev .venv-vllm/.ready
 	VIVID_TEST_VLLM="$(CURDIR)/.venv-vllm/bin/python" $(BIN)/python -m pytest -m vllm
 
-$(BIN)/python:
+$(BIN)/pip:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or newer is needed: make PYTHON=python3.12")'
 	$(PYTHON) -m venv .venv
 
-.venv/.transformers: pyproject.toml constraints.txt | $(BIN)/python
+.venv/.transformers: pyproject.toml constraints.txt | $(BIN)/pip
 	$(INSTALL) --editable ".[transformers]"
 	touch $@
 
-.venv/.dev: pyproject.toml constraints.txt | $(BIN)/python
+.venv/.dev: pyproject.toml constraints.txt | $(BIN)/pip
 	$(INSTALL) --editable ".[transformers,dev]"
 	touch .venv/.transformers $@
 

@@ -1,3 +1,4 @@
+import asyncio
 import threading
 import time
 from email.utils import formatdate
@@ -8,7 +9,11 @@ from endpoint import DROP, Http, completion, error
 from helpers import cli, column, free_port, wait_for
 
 from vivid_exp import ConfigError
+from vivid_exp.asking import Asker
 from vivid_exp.backends.faults import classify
+from vivid_exp.backends.hosted import HostedBackend
+from vivid_exp.settings import ModelSettings
+from vivid_exp.types import Message, Request
 
 pytestmark = pytest.mark.usefixtures("quick_retries")
 
@@ -277,6 +282,14 @@ def test_a_providers_key_goes_to_no_other_host_unless_named(lab, monkeypatch, pr
     assert authorizations(lab.model) == authorizations(lab.judge) == {None}
     lab.run(*elsewhere, "seed=1", "model.api_key_env=OPENAI_API_KEY")
     assert "Bearer provider-key" in authorizations(lab.model)
+
+
+def test_a_request_that_the_backend_cannot_serve_is_refused_unsent(lab):
+    backend = HostedBackend(ModelSettings(name="m", base_url=lab.model.url), "model")
+    with_image = Request((Message("user", "Gì đây?", images=(b"picture",)),))
+    with pytest.raises(ConfigError, match="does not support images"):
+        asyncio.run(Asker(backend, Request(), Path("store")).ask(with_image))
+    assert lab.requests() == (0, 0)
 
 
 def test_a_redirect_is_not_followed(lab):
