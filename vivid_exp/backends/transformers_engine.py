@@ -26,9 +26,9 @@ _SHIELD = "\U000f0000"  # a private-use character, put inside special tokens tha
 
 class TransformersEngine:
     def __init__(self, local: LocalModel) -> None:
-        log.info("Loading %s", local.settings.name)
-        if not sys.stderr.isatty():
-            transformers.logging.disable_progress_bar()
+        download = " (the first time, this includes its download)" if local.checkpoint.commit else ""
+        log.info("Loading %s%s", local.settings.name, download)
+        transformers.logging.disable_progress_bar()  # under our own bar, each redraw would be a new line
         self._local = local
         source = local.checkpoint.source
         options = {"revision": local.checkpoint.commit, "trust_remote_code": local.settings.trust_remote_code}
