@@ -109,6 +109,13 @@ def test_help_lists_every_preset_and_its_examples_are_valid():
         configure(*example.replace("=URL", "=http://localhost").split())
 
 
+def test_hydras_own_flags_work():
+    status, output = cli("model=gpt_4o", "judge=qwen3_14b", "--cfg", "job")
+    assert (status, "name: Qwen/Qwen3-14B" in output) == (0, True)
+    assert cli("limt=3", "--cfg", "job") == (2, "Error: There is no setting limt. Did you mean limit?\n")
+    assert cli("--shell-completion", "install=bash")[0] == 0
+
+
 def test_a_sweep_is_checked_first_and_goes_on_after_a_failure(lab):
     assert cli("-m", *lab.args("judge.strategy=cot,coot"))[0] == 2
     assert lab.requests() == (0, 0)

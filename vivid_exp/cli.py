@@ -63,7 +63,8 @@ def _dispatch() -> int:
         raise ConfigError("That flag is not supported. Put your presets in a folder and pass --config-dir.")
     if args.cfg or args.info or args.hydra_help or args.shell_completion:
         with composer(config_dir) as configs, suppress(NoModel):
-            configs.compose(args.overrides)
+            if args.cfg:  # our errors are clearer than Hydra's
+                configs.compose(args.overrides)
         hydra.main(str(CONF_DIR), "config", version_base="1.3")(_job)()
         return COMPLETE
     try:

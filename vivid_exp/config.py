@@ -3,8 +3,6 @@
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import asdict
-from difflib import SequenceMatcher
 from pathlib import Path
 from typing import Any, cast
 
@@ -21,6 +19,7 @@ from omegaconf.errors import ConfigAttributeError, ConfigKeyError, OmegaConfBase
 
 from vivid_exp.errors import ConfigError, missing_extra, suggest
 from vivid_exp.files import CONF_DIR
+from vivid_exp.misspellings import unknown_key
 from vivid_exp.settings import Settings, validate
 
 GROUPS = ("model", "prompt", "judge", "task", "hardware", "experiment")
@@ -91,9 +90,9 @@ class Composer:
         first_line = str(cause).partition("\n")[0]
         key = str(getattr(cause, "full_key", None) or "")
         if typed := re.search(r"Could not override '([^']+)'", str(error)):
-            return _unknown_key(typed[1])
+            return unknown_key(typed[1])
         if isinstance(cause, ConfigKeyError | ConfigAttributeError):
-            return _unknown_key(key)
+            return unknown_key(key)
         if "Ambiguous value" in first_line or "only supported in multirun" in str(error):
             return ConfigError(f"{first_line}. Add -m to sweep over several values, or quote the value.")
         return ConfigError(f"{key}: {first_line}" if key else str(error).strip())
@@ -131,37 +130,3 @@ def _refuse_written_secrets(unresolved: Any) -> None:
     for name, value in [*unresolved["model"]["headers"].items(), *unresolved["judge"]["model"]["headers"].items()]:
         if re.search("auth|key|token|secret", name, re.IGNORECASE) and "${" not in value:
             raise ConfigError(f"The header {name} holds a secret, which would be saved with the run. {remedy}")
-
-
-def _unknown_key(key: str) -> ConfigError:
-    keys = dict(_walk(asdict(Settings()), "")) | {"experiment": None}
-    parent, _, leaf = key.rpartition(".")
-    if leaf in ("api_key", "key", "token"):
-        return ConfigError(
-            f"{key} is not a setting, because settings are saved with the run. Put the key in an environment "
-            f"variable, and pass that variable's name as {parent or 'model'}.api_key_env."
-        )
-    if parent == "task.columns":
-        task_files = (yaml.safe_load(path.read_bytes()) for path in (CONF_DIR / "task").glob("*.yaml"))
-        keys = {f"{parent}.{role}": None for task in task_files for role in task["task"]["columns"]}
-    elif any(key.startswith(f"{known}.") and value == {} for known, value in keys.items()):
-        return ConfigError(f"{key} is a new entry, which takes a plus sign: +{key}=VALUE")
-
-    def likeness(known: str) -> float:
-        """The last word weighs most, so that a right name in the wrong section is found too."""
-        return 2 * _ratio(leaf, known.rpartition(".")[2]) + _ratio(key, known)
-
-    nearest = max(keys, key=likeness)
-    hint = f"Did you mean {nearest}?" if likeness(nearest) > 1.5 else "`--cfg job` lists them all."
-    return ConfigError(f"There is no setting {key}. {hint}")
-
-
-def _ratio(one: str, other: str) -> float:
-    return SequenceMatcher(None, one, other).ratio()
-
-
-def _walk(section: dict[str, Any], prefix: str) -> Iterator[tuple[str, Any]]:
-    for name, value in section.items():
-        yield prefix + name, value
-        if isinstance(value, dict):
-            yield from _walk(value, f"{prefix}{name}.")
