@@ -6,6 +6,7 @@ import logging
 import os
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -75,6 +76,7 @@ class Checkpoint:
         named = (section.get(name) for section in sections for name in ("dtype", "torch_dtype"))
         return str(next(filter(None, named), "float32"))
 
+    @cached_property
     def weight_bytes(self) -> int | None:
         """The size of the weights as saved, where it can be told."""
         sizes = {}

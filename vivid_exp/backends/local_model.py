@@ -79,6 +79,11 @@ class LocalModel:
         return [*self.hardware.vllm_args, *self.settings.vllm_args] if self.engine == "vllm" else []
 
     @property
+    def vllm_flags(self) -> list[str]:
+        """`vllm_args` as vLLM reads their names: `--a_b=1` is `--a-b`."""
+        return [arg.split("=")[0].replace("_", "-") for arg in self.vllm_args]
+
+    @property
     def identity(self) -> dict[str, Any]:
         return {
             "engine": self.engine,
@@ -94,7 +99,7 @@ class LocalModel:
 
     def needed_bytes(self) -> float:
         """0 where the size is unknown."""
-        saved = self.checkpoint.weight_bytes() or 0
+        saved = self.checkpoint.weight_bytes or 0
         if "quantization_config" in self.checkpoint.config:
             return saved * _WORKING_MEMORY
         return saved * _WORKING_MEMORY * bytes_per_number(self.dtype) / bytes_per_number(self.checkpoint.saved_dtype)
@@ -109,7 +114,7 @@ class LocalModel:
                 )
             gpus = [int(size * self.hardware.gpu_memory) for size in gpus[: self.tensor_parallel]]
             where = f"{len(gpus)} GPU(s) at hardware.gpu_memory={self.hardware.gpu_memory}"
-        shrunk = any(arg.split("=")[0].replace("_", "-") in _SHRINKING_FLAGS for arg in self.vllm_args)
+        shrunk = any(flag in _SHRINKING_FLAGS for flag in self.vllm_flags)
         if not self.hardware.check_memory or shrunk or 0 in gpus:
             return
         needed, present = self.needed_bytes(), sum(gpus) or devices.main_memory()

@@ -31,8 +31,8 @@ class VllmBackend:
     capabilities = frozenset[Capability](["logprobs", "constraints"])
 
     def __init__(self, model: LocalModel, log_folder: Path) -> None:
-        if ours := [arg for arg in model.vllm_args if arg.split("=")[0].replace("_", "-") in _OUR_FLAGS]:
-            raise ConfigError(f"vllm_args cannot hold {ours[0].split('=')[0]}: the runner sets that itself.")
+        if ours := [flag for flag in model.vllm_flags if flag in _OUR_FLAGS]:
+            raise ConfigError(f"vllm_args cannot hold {ours[0]}: the runner sets that itself.")
         self.name, self.identity = str(model.settings.name), model.identity
         self.concurrency = model.settings.concurrency or 256 * model.hardware.data_parallel
         self._model, self._log_folder = model, log_folder
@@ -110,7 +110,7 @@ class VllmBackend:
         return command + model.vllm_args
 
     def _choose_template(self) -> ChatTemplate:
-        if any(arg.split("=")[0] == "--chat-template" for arg in self._model.vllm_args):
+        if "--chat-template" in self._model.vllm_flags:
             return ChatTemplate(None, "chat")
         read = self._model.checkpoint.read
         config = json.loads(read("special_tokens_map.json") or "{}")

@@ -4,7 +4,7 @@ A pattern that finds a score captures it as `number`. Repeats are possessive, to
 """
 
 import re
-from collections.abc import Sequence
+from functools import cache
 
 _ENGLISH = ("zero", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine", "ten")
 _VIETNAMESE = ("không", "một", "hai", "ba", "bốn", "năm", "sáu", "bảy", "tám", "chín", "mười")
@@ -86,7 +86,8 @@ CONDITION = _compile(r"\b(?:nếu|chỉ khi|để đạt|để được|if)\b[^.
 PART_SCORE = _compile(rf"(?:tiêu chí|criterion|기준|标准) ?\d+{_COLON}{_NUMBER}(?: ?/ ?\d+)?")
 
 
-def aspect_patterns(labels: Sequence[str]) -> tuple[re.Pattern[str], re.Pattern[str], re.Pattern[str]]:
+@cache
+def aspect_patterns(labels: tuple[str, ...]) -> tuple[re.Pattern[str], re.Pattern[str], re.Pattern[str]]:
     """An aspect's stated score, its score in running text, and a section of comments headed by its label."""
     names = "|".join(re.escape(label).replace(r"\ ", "[ _]?") for label in labels)
     label = rf"(?<![{_LATIN}])(?:{names})(?:[ _](?:sub)?{_SCORE})?"

@@ -60,7 +60,7 @@ def _without_quotations(text: str) -> str:
 
 def _take_aspect(text: str, labels: Sequence[str], scale: Scale) -> tuple[float | None, str]:
     """One aspect's score, and the text without it, so that it cannot pass for the overall score."""
-    stated, mentioned, section = phrasing.aspect_patterns(labels)
+    stated, mentioned, section = phrasing.aspect_patterns(tuple(labels))
     found = [*mentioned.finditer(text), *stated.finditer(text)]
     if found:
         return _value(found[-1], scale), _blank(text, found)
