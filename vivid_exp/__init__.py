@@ -6,9 +6,9 @@ from vivid_exp.errors import ConfigError
 from vivid_exp.version import __version__
 
 if TYPE_CHECKING:
-    from vivid_exp.api import Result, run
+    from vivid_exp.api import ChoiceTask, Item, JudgedTask, MultiLabelTask, Result, run
 
-__all__ = ["ConfigError", "Result", "__version__", "run"]
+__all__ = ["ChoiceTask", "ConfigError", "Item", "JudgedTask", "MultiLabelTask", "Result", "__version__", "run"]
 
 
 def __getattr__(name: str) -> Any:

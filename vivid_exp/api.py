@@ -2,12 +2,15 @@
 
 from pathlib import Path
 
-from vivid_exp.config import composer
+from vivid_exp.config import composer, expand
 from vivid_exp.errors import ConfigError
+from vivid_exp.kinds.choice import ChoiceTask, MultiLabelTask
+from vivid_exp.kinds.judged import JudgedTask
 from vivid_exp.runner import Result, execute
 from vivid_exp.tracking import track
+from vivid_exp.types import Item
 
-__all__ = ["Result", "run"]
+__all__ = ["ChoiceTask", "Item", "JudgedTask", "MultiLabelTask", "Result", "run"]
 
 
 def run(*overrides: str, folder: str | Path | None = None) -> Result:
@@ -17,7 +20,7 @@ def run(*overrides: str, folder: str | Path | None = None) -> Result:
     that is not `complete`.
     """
     with composer() as hydra:
-        settings, config = hydra.compose(overrides)
+        settings, config = hydra.compose(expand(overrides))
         path = Path(folder or config.hydra.run.dir)
     try:
         path.mkdir(parents=True, exist_ok=True)

@@ -1,15 +1,17 @@
 """Asking a backend through the store, so that nothing is paid for twice."""
 
 import asyncio
+from collections.abc import Awaitable, Iterable
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
-from vivid_exp.errors import ConfigError, RunStopped
+from vivid_exp.errors import RequestFailed, RunStopped, Unsupported
 from vivid_exp.settings import ModelSettings
 from vivid_exp.store import Store, request_key
-from vivid_exp.types import Backend, Message, Reply, Request
+from vivid_exp.types import Backend, Capability, Message, Reply, Request
 
+T = TypeVar("T")
 _GRACE_S = 2.0  # after a stop, how long replies that are already paid for may take to arrive
 
 
@@ -37,6 +39,23 @@ def sampling_for(model: ModelSettings, temperature: float, max_tokens: int, seed
     )
 
 
+async def all_settled(jobs: Iterable[Awaitable[T]]) -> list[T]:
+    """As asyncio.gather, but one lost request does not abandon the others."""
+
+    async def settle(job: Awaitable[T]) -> T | RequestFailed:
+        try:
+            return await job
+        except RequestFailed as failure:
+            return failure
+
+    results = []
+    for outcome in await asyncio.gather(*map(settle, jobs)):
+        if isinstance(outcome, RequestFailed):
+            raise outcome
+        results.append(outcome)
+    return results
+
+
 class Asker:
     """A backend in one role, model or judge. It is first touched when the store lacks a reply."""
 
@@ -55,9 +74,13 @@ class Asker:
         self._reused: set[str] = set()
         self._stopped: RunStopped | None = None
 
-    def request(self, prompt: str, sample: tuple[int, ...], **changes: Any) -> Request:
+    def require(self, needs: Iterable[Capability]) -> None:
+        if lacking := sorted(set(needs) - self.backend.capabilities):
+            raise Unsupported(self.backend.name, "likelihoods" if "likelihoods" in lacking else lacking[0])
+
+    def request(self, prompt: str, sample: tuple[int, ...], images: tuple[bytes, ...] = (), **changes: Any) -> Request:
         # One user turn: some models have no system role, and all should see the same prompt.
-        return replace(self.sampling, messages=(Message("user", prompt),), sample=sample, **changes)
+        return replace(self.sampling, messages=(Message("user", prompt, images),), sample=sample, **changes)
 
     async def ask(self, request: Request) -> Reply:
         key = request_key(request)
@@ -76,8 +99,7 @@ class Asker:
         return request_key(request) in self._fetches
 
     async def _fetch(self, key: str, request: Request) -> Reply:
-        if lacking := request.needs() - self.backend.capabilities:
-            raise ConfigError(f"{self.backend.name} does not support {', '.join(sorted(lacking))}.")
+        self.require(request.needs())
         async with self._slots:
             await self._checked()
             if self._stopped:

@@ -2,6 +2,7 @@
 
 import logging
 import os
+import shlex
 import signal
 import sys
 import textwrap
@@ -17,7 +18,7 @@ from hydra.core.hydra_config import HydraConfig
 from hydra.types import RunMode
 from omegaconf import DictConfig
 
-from vivid_exp.config import GROUPS, composer, presets, to_settings
+from vivid_exp.config import GROUPS, composer, expand, presets, to_settings
 from vivid_exp.errors import ConfigError, NoModel, RunStopped
 from vivid_exp.files import CONF_DIR
 from vivid_exp.text import printable
@@ -52,6 +53,7 @@ def _dispatch() -> int:
     if "--version" in sys.argv[1:]:
         print(f"vivid-exp {__version__}")
         return COMPLETE
+    sys.argv[1:] = expand(sys.argv[1:])  # there, because Hydra's own flags read them again
     parser = get_args_parser()
     parser.usage = "%(prog)s [-m] [--config-dir DIR] [key=value ...]; --help has examples"
     args = parser.parse_intermixed_args()
@@ -119,8 +121,10 @@ def _job(config: DictConfig) -> int:
             raise KeyboardInterrupt
         if where := track(folder, settings.tracking):
             print(f"MLflow:  {where}")
-    if result.complete and not settings.judge.model.chosen:
-        print(f"To judge these answers: {_command()} task.predictions={folder}")
+    if result.complete and result.summary["name"].endswith("not judged"):
+        task = "" if settings.task.source == "vivid_explain" else f" {shlex.quote(f'task={settings.task.source}')}"
+        judge = "" if settings.task.source in presets("task") else " judge=PRESET"
+        print(f"To judge these answers: {_command()}{task} task.predictions={folder}{judge}")
     if settings.note:
         print(f"\n{settings.note.strip().replace('python run.py', _command())}")
     return COMPLETE if result.complete else INCOMPLETE

@@ -27,7 +27,22 @@ GROUPS = ("model", "prompt", "judge", "task", "hardware", "experiment")
 
 def presets(group: str, config_dir: Path | None = None) -> list[str]:
     folders = [CONF_DIR, *([config_dir] if config_dir else [])]
-    return sorted({path.stem for folder in folders for path in (folder / group).glob("*.yaml")})
+    return sorted({path.stem for folder in folders for path in (folder / group).glob("[!_]*.yaml")})
+
+
+def expand(overrides: Sequence[str]) -> list[str]:
+    """What Hydra needs for a task that is no preset, and for columns, whose roles only the task knows."""
+    expanded = []
+    for override in overrides:
+        key, _, value = override.partition("=")
+        own = [bool(re.search(r"\.ya?ml\W*$|:", part, re.IGNORECASE)) for part in value.split(",")]
+        if key == "task" and any(own):
+            if not all(own):
+                raise ConfigError("One sweep cannot mix your own tasks with presets. Run them in two.")
+            expanded += ["task=own", f"task.source={value}"]
+        else:
+            expanded.append(f"++{override}" if key.startswith("task.columns.") else override)
+    return expanded
 
 
 def _register_schemas(config_dir: Path | None) -> None:

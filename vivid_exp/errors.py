@@ -3,6 +3,31 @@
 import difflib
 from collections.abc import Iterable
 
+from vivid_exp.types import Capability
+
+_LACKS: dict[Capability, tuple[str, str]] = {
+    "images": (
+        "takes no images",
+        "Use a vision model, such as model=qwen3_vl_8b, model=smolvlm_256m or model=gpt_6_luna.",
+    ),
+    "logprobs": (
+        "gives no token probabilities",
+        "Use a local model or gpt_6_luna. Or drop `logprob`, for task.mode=chat, task.aggregation=direct or "
+        "judge.aggregation=direct.",
+    ),
+    "likelihoods": (
+        "gives no likelihoods",
+        "Use a local model, or model=api on a vLLM server. Or have the answer written: task.mode=chat, "
+        "or an lm-eval task whose output_type is generate_until.",
+    ),
+    "completions": (
+        "takes only whole chat turns",
+        "Use a local model, or model=api on a vLLM server. Or use task.chat_template=true, on a task without a "
+        "gen_prefix.",
+    ),
+    "constraints": ("cannot have its replies constrained", "Use a local model, or drop `constrain=true`."),
+}
+
 
 class ConfigError(Exception):
     """Bad configuration or input, found before anything is loaded or paid for."""
@@ -10,6 +35,14 @@ class ConfigError(Exception):
 
 class NoModel(ConfigError):
     """Nothing names the model to test."""
+
+
+class Unsupported(ConfigError):
+    """A backend lacks what the task needs. The message says what would work."""
+
+    def __init__(self, model: str, capability: Capability, detail: str = "") -> None:
+        lack, remedy = _LACKS[capability]
+        super().__init__(f"{model} {lack}. {detail}".strip() + f"\n{remedy}")
 
 
 class RunStopped(Exception):

@@ -5,10 +5,7 @@ from dataclasses import asdict
 from difflib import SequenceMatcher
 from typing import Any
 
-import yaml
-
 from vivid_exp.errors import ConfigError
-from vivid_exp.files import CONF_DIR
 from vivid_exp.settings import Settings
 
 
@@ -20,10 +17,7 @@ def unknown_key(key: str) -> ConfigError:
             f"{key} is not a setting, because settings are saved with the run. Put the key in an environment "
             f"variable, and pass that variable's name as {parent or 'model'}.api_key_env."
         )
-    if parent == "task.columns":
-        task_files = (yaml.safe_load(path.read_bytes()) for path in (CONF_DIR / "task").glob("*.yaml"))
-        keys = {f"{parent}.{role}": None for task in task_files for role in task["task"]["columns"]}
-    elif any(key.startswith(f"{known}.") and value == {} for known, value in keys.items()):
+    if any(key.startswith(f"{known}.") and value == {} for known, value in keys.items()):
         return ConfigError(f"{key} is a new entry, which takes a plus sign: +{key}=VALUE")
 
     def likeness(known: str) -> float:

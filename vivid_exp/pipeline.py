@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from vivid_exp.asking import Asker
 from vivid_exp.errors import ConfigError, Filtered, RequestFailed, RunStopped
 from vivid_exp.judging.judge import Judge
+from vivid_exp.kinds.task import Task
 from vivid_exp.report.progress import Stage, show_progress
-from vivid_exp.tasks.judged import JudgedTask
 from vivid_exp.types import NO_ANSWER, Record, Status
 
 INTERRUPTED = "Interrupted."
@@ -38,12 +38,13 @@ class _Step:
         failed = bool(record.error) and not failed_before
         self.stage.advance(from_store=self.asker.spent_now.requests == received_before and not failed)
         self.failures += failed
-        self.has_worked |= not record.error and record.status not in NO_ANSWER
+        skipped = self.on_failure is Status.JUDGE_FAILED and record.status in NO_ANSWER
+        self.has_worked |= not record.error and not skipped
         if self.failures >= _HOPELESS and not self.has_worked:
             raise RunStopped(f"{self.asker.backend.name} failed on all of the first {_HOPELESS} items. {record.error}")
 
 
-async def evaluate(task: JudgedTask, records: Sequence[Record], model: Asker | None, judge: Judge | None) -> str | None:
+async def evaluate(task: Task, records: Sequence[Record], model: Asker | None, judge: Judge | None) -> str | None:
     """Fill in `records`. Returns why the run stopped early, if it did."""
     judging = judge.asker if judge else None
     askers = {name: asker for name, asker in (("Answers", model), ("Verdicts", judging)) if asker}

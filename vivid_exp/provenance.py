@@ -10,58 +10,51 @@ from typing import Any
 
 from vivid_exp.asking import Asker
 from vivid_exp.judging.judge import Judge
-from vivid_exp.settings import Settings
-from vivid_exp.tasks.judged import JudgedTask
-from vivid_exp.text import digest
+from vivid_exp.kinds.task import Task
+from vivid_exp.settings import TaskSettings
 from vivid_exp.types import Record, Reply
 from vivid_exp.version import __version__
 
 
-def run_name(settings: Settings, records: Sequence[Record]) -> str:
+def run_name(task: Task, records: Sequence[Record]) -> str:
+    settings, judge = task.settings, task.settings.judge
     if saved := settings.task.predictions:
         authors = {record.reply.model for record in records if record.reply and record.reply.model}
         parts = [PurePath(authors.pop() if len(authors) == 1 else saved).name, "saved answers"]
     else:
         adapter = f"+{PurePath(settings.model.adapter).name}" if settings.model.adapter else ""
         parts = [PurePath(str(settings.model.name)).name + adapter, settings.prompt.strategy]
-    judge = settings.judge
-    if not judge.model.name:
-        return ", ".join([*parts, "not judged"])
-    unusual = [way for way in (judge.strategy, judge.aggregation) if way not in ("aspect", "direct")]
-    return ", ".join([*parts, " ".join(["judge", PurePath(judge.model.name).name, *unusual])])
+    for key, value in _options(task).items():
+        if value != getattr(TaskSettings, key):
+            parts.append(key if value is True else value if isinstance(value, str) else f"{key} {value}")
+    if task.judge_rubric:
+        unusual = [way for way in (judge.strategy, judge.aggregation) if way not in (None, "aspect", "direct")]
+        parts.append(" ".join(["judge", PurePath(str(judge.model.name)).name, *map(str, unusual)]))
+    elif task.takes_judge():
+        parts.append("not judged")
+    return ", ".join(parts)
 
 
-def provenance(
-    settings: Settings, task: JudgedTask, records: Sequence[Record], model: Asker | None, judge: Judge | None
-) -> dict[str, Any]:
+def _options(task: Task) -> dict[str, Any]:
+    return {key: getattr(task.settings.task, key) for key in task.options_taken}
+
+
+def provenance(task: Task, records: Sequence[Record], model: Asker | None, judge: Judge | None) -> dict[str, Any]:
+    settings = task.settings
     found: dict[str, Any] = {
-        "task": settings.task.name,
-        "data": {
-            "path": str(task.data.path),
-            "sha256": task.data.sha256,
-            "items": len(task.all_items),
-            # Equal for equal items, whatever the file's format and row order.
-            "content_sha256": digest(sorted(list(item.fields.values()) for item in task.all_items)),
-        },
+        "task": task.name,
+        "options": _options(task),
+        **task.provenance(),
         "limit": settings.limit,
         "seed": settings.seed,
         "repeats": task.repeats,
     }
-    if task.predictions:
-        table = task.predictions.columns.table
-        found["predictions"] = {"path": str(table.path), "sha256": table.sha256}
     if model:
         found["model"] = _describe(model, (record.reply for record in records if record.reply))
-        found["prompt"] = {
-            "strategy": settings.prompt.strategy,
-            "shots": settings.prompt.shots,
-            "examples": [item.id for item in task.examples.chosen],
-            "template_sha256": task.templates["prompt"].sha256,
-        }
     if judge:
         found["judge"] = {
             **_describe(judge.asker, (verdict.reply for record in records for verdict in record.verdicts)),
-            "strategy": settings.judge.strategy,
+            "strategy": judge.rubric.strategy,
             "aggregation": settings.judge.aggregation,
             "constrained": judge.constrained,
             "template_sha256": judge.rubric.template.sha256,
@@ -87,7 +80,7 @@ def _describe(asker: Asker, replies: Iterable[Reply]) -> dict[str, Any]:
 
 def _versions() -> dict[str, str]:
     versions = {"vivid-exp": __version__, "python": platform.python_version()}
-    for package in ("hydra-core", "openai", "scipy"):
+    for package in ("hydra-core", "lm-eval", "openai", "scipy"):
         with suppress(metadata.PackageNotFoundError):
             versions[package] = metadata.version(package)
     return versions

@@ -10,6 +10,7 @@ from urllib.parse import urlsplit
 from vivid_exp.errors import ConfigError, NoModel, suggest
 
 _DTYPES = ("auto", "float32", "float16", "bfloat16")
+_AGGREGATIONS = ("direct", "logprob", "sampling")
 _OWN_REQUEST_FIELDS = {
     *("model", "messages", "temperature", "max_tokens", "max_completion_tokens", "n", "stream"),
     *("logprobs", "top_logprobs", "stop", "chat_template_kwargs"),
@@ -33,7 +34,7 @@ class ModelSettings:
     reasoning_room: int = _within(0, 0)
     starts_in_reasoning: bool = False
     stop: list[str] = field(default_factory=list)
-    rejects: list[str] = field(default_factory=list, metadata={"choices": ("temperature", "logprobs")})
+    rejects: list[str] = field(default_factory=list, metadata={"choices": ("temperature", "logprobs", "images")})
     chat_template_kwargs: dict[str, Any] = field(default_factory=dict)
     extra_body: dict[str, Any] = field(default_factory=dict)
     concurrency: int | None = _within(None, 1)
@@ -48,6 +49,7 @@ class ModelSettings:
     # Local models; null takes the value from `hardware`
     revision: str | None = None
     adapter: str | None = None
+    processor_kwargs: dict[str, Any] = field(default_factory=dict)
     trust_remote_code: bool = False
     dtype: str | None = _one_of(None, *_DTYPES)
     max_model_len: int | None = _within(None, 1)
@@ -65,17 +67,21 @@ class ModelSettings:
 
 @dataclass
 class PromptSettings:
-    strategy: str = _one_of("zero_shot", "zero_shot", "few_shot", "cot")
+    strategy: str = _one_of("zero_shot", "zero_shot", "few_shot", "cot", "own")
     shots: int = _within(0, 0)
     reasoning_room: int = _within(512, 0)  # with `cot` only
     template: str | None = None
+
+    @property
+    def extra_tokens(self) -> int:
+        return self.reasoning_room if self.strategy == "cot" else 0
 
 
 @dataclass
 class JudgeSettings:
     model: ModelSettings = field(default_factory=ModelSettings)
-    strategy: str = _one_of("aspect", "aspect", "zero_shot", "demonstration", "cot")
-    aggregation: str = _one_of("direct", "direct", "logprob", "sampling")
+    strategy: str | None = _one_of(None, "aspect", "zero_shot", "demonstration", "cot")
+    aggregation: str = _one_of("direct", *_AGGREGATIONS)
     samples: int = _within(20, 1)
     constrain: bool | None = None
     template: str | None = None
@@ -85,18 +91,36 @@ class JudgeSettings:
 class DownloadSettings:
     url: str = ""
     git_blob: str | None = None
+    sha256: str | None = None
     fallback_url: str | None = None
 
 
 @dataclass
 class TaskSettings:
-    name: str = ""
+    source: str = ""  # a bundled task, a YAML file, or module:Class
+    name: str | None = None
     data: str | None = None
     predictions: str | None = None
     columns: dict[str, str | None] = field(default_factory=dict)
     download: DownloadSettings = field(default_factory=DownloadSettings)
-    temperature: float = _within(0.0, 0)
-    max_tokens: int = _within(512, 1)
+    temperature: float | None = _within(None, 0)
+    max_tokens: int | None = _within(None, 1)
+    # Choice tasks
+    mode: str = _one_of("chat", "chat", "logprob", "likelihood")
+    rotations: bool = False
+    # summeval
+    split: str = _one_of("dev", "dev", "train")
+    ratings: str | None = None
+    style: str = _one_of("human", "human", "model", "base")
+    scale: int = field(default=5, metadata={"choices": (5, 100)})
+    joint: bool = False
+    aggregation: str = _one_of("direct", *_AGGREGATIONS)
+    samples: int = _within(20, 1)
+    constrain: bool | None = None
+    # lm_eval
+    include_path: str | None = None
+    chat_template: bool | None = None
+    run_unsafe_code: bool = False
 
 
 @dataclass
@@ -144,12 +168,10 @@ def validate(settings: Settings) -> None:
     _validate_model(settings.judge.model, "judge.model")
     if settings.prompt.strategy == "few_shot" and not settings.prompt.shots:
         raise ConfigError("few_shot needs prompt.shots of 1 or more. For no examples, use prompt=zero_shot.")
-    if settings.prompt.strategy == "zero_shot" and settings.prompt.shots:
-        raise ConfigError("zero_shot takes no examples. Use prompt.shots with prompt=few_shot or prompt=cot.")
+    if settings.prompt.strategy in ("zero_shot", "own") and settings.prompt.shots:
+        raise ConfigError(f"{settings.prompt.strategy} takes no prompt.shots. Use prompt=few_shot or prompt=cot.")
     if not settings.model.chosen and not settings.task.predictions:
         raise NoModel("No model is chosen. Add model=PRESET, or judge saved answers with task.predictions=PATH.")
-    if settings.task.predictions and not settings.judge.model.chosen:
-        raise ConfigError("task.predictions with judge=none leaves nothing to do. Choose a judge.")
 
 
 def _validate_values(section: Any, prefix: str) -> None:
@@ -164,7 +186,8 @@ def _validate_values(section: Any, prefix: str) -> None:
         elif value is not None and "choices" in spec.metadata:
             for choice in value if isinstance(value, list) else [value]:
                 if choice not in spec.metadata["choices"]:
-                    raise ConfigError(f"{key} cannot be {choice}. {suggest(choice, spec.metadata['choices'])}")
+                    hint = suggest(str(choice), map(str, spec.metadata["choices"]))
+                    raise ConfigError(f"{key} cannot be {choice}. {hint}")
         elif value is not None and "range" in spec.metadata:
             low, high = spec.metadata["range"]
             if not (low <= value <= high and math.isfinite(value)):
@@ -185,13 +208,16 @@ def _validate_model(model: ModelSettings, key: str) -> None:
     if clash := sorted(_OWN_REQUEST_FIELDS & model.extra_body.keys()):
         raise ConfigError(f"{key}.extra_body cannot set {clash[0]}: the runner sets that itself.")
     try:
-        json.dumps([model.extra_body, model.chat_template_kwargs], allow_nan=False)
+        json.dumps([model.extra_body, model.chat_template_kwargs, model.processor_kwargs], allow_nan=False)
     except (TypeError, ValueError) as error:
-        raise ConfigError(f"{key}.extra_body and {key}.chat_template_kwargs must be JSON: {error}") from error
+        raise ConfigError(
+            f"{key}.extra_body, .chat_template_kwargs and .processor_kwargs must be JSON: {error}"
+        ) from error
     _refuse_secrets(model, key)
 
     local_only = ("revision", "adapter", "trust_remote_code", "dtype", "max_model_len", "tensor_parallel")
-    idle = (*local_only, "vllm_args") if model.hosted else ("api_key_env", "headers", "starts_in_reasoning")
+    hosted_only = ("api_key_env", "headers", "starts_in_reasoning")
+    idle = (*local_only, "processor_kwargs", "vllm_args") if model.hosted else hosted_only
     if name := next((name for name in idle if getattr(model, name)), None):
         kind = "hosted" if model.hosted else "local"
         raise ConfigError(f"{key}.{name} has no effect on a {kind} model such as {model.name}. Drop it.")

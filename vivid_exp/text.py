@@ -5,7 +5,7 @@ import json
 import re
 import unicodedata
 
-_CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
+_CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]")
 _FORMULA = re.compile(r"'*\s*[=+\-@＝＋－＠]")
 _CELL_LIMIT = 32_000  # Excel holds 32,767 UTF-16 units
 CUT_MARK = " [cut: the whole text is in items.jsonl]"
@@ -31,12 +31,18 @@ def printable(text: str) -> str:
     return _CONTROL.sub(lambda match: ascii(match[0])[1:-1], text.replace("\r\n", "\n"))
 
 
-def to_cell(text: str) -> str:
-    """Text that a spreadsheet shows and never evaluates."""
+def fitted(text: str) -> str:
+    """Text that a spreadsheet's cell can hold."""
     text = printable(text)
     units = text.encode("utf-16-le")
     if len(units) > 2 * _CELL_LIMIT:
         text = units[: 2 * _CELL_LIMIT].decode("utf-16-le", errors="ignore") + CUT_MARK
+    return text
+
+
+def to_cell(text: str) -> str:
+    """For CSV, which has no way to mark a cell as text."""
+    text = fitted(text)
     return f"'{text}" if _FORMULA.match(text) else text
 
 

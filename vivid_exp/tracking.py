@@ -116,6 +116,7 @@ def _parameters(summary: Mapping[str, Any]) -> dict[str, str]:
         "data": Path(provenance["data"]["path"]).name,
         "data.hash": provenance["data"]["content_sha256"][:12],
     }
+    params |= {f"task.{name}": value for name, value in provenance["options"].items()}
     params |= {"judge": "none", "predictions": provenance.get("predictions", {}).get("path")}
     for section, headline in (("model", "name"), ("prompt", "strategy"), ("judge", "name")):
         for name, value in provenance.get(section, {}).items():
@@ -149,8 +150,13 @@ def _metrics(summary: Mapping[str, Any]) -> Iterator[tuple[str, float, int]]:
             yield "share_by_score", count / scored, int(point)
     for group, members in summary["groups"].items():
         for label, member in members.items():
-            if mean := member["metrics"].get("mean"):
-                yield f"{group}.{label}", mean["value"], 0
+            if headline := member["metrics"].get(summary["headline"]):
+                yield f"{group}.{label}", headline["value"], 0
+    for table, rows in summary["tables"].items():
+        for label, row in rows.items():
+            for name, cell in row.items():
+                if isinstance(cell, dict | float):  # counts stay in the table's artifact
+                    yield f"{table}.{label}.{name}", cell["value"] if isinstance(cell, dict) else cell, 0
     for role, usage in summary["usage"].items():
         yield from ((f"usage.{role}_{name}", usage["total"][name], 0) for name in ("input_tokens", "output_tokens"))
 
@@ -165,9 +171,12 @@ def _log_artifacts(client: Any, run_id: str, folder: Path, summary: Mapping[str,
     ]
     table = pandas.DataFrame(rows)
     # The UI shows the first four columns, until the user picks others.
-    first = [*table.loc[:, "score":"prediction"].columns[1:], "score"]
+    first = [*table.loc[:, "score":"prediction"].columns[1:-1][:2], "prediction", "score"]
     client.log_table(run_id, table[list(dict.fromkeys([*first, *table.columns]))], "items.json")
-    if summary["metrics"]:
+    for name, figures in summary["tables"].items():
+        flat = pandas.json_normalize([{name: label, **row} for label, row in figures.items()])
+        client.log_table(run_id, flat, f"{name}.json")
+    if summary["headline"] in summary["metrics"]:
         with tempfile.TemporaryDirectory(dir=folder) as scratch:
             picture = Path(scratch) / "distribution.png"
             picture.write_bytes(draw_scores(summary))

@@ -5,7 +5,8 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Any, Literal, Protocol
 
-Capability = Literal["images", "logprobs", "likelihoods", "constraints"]
+Capability = Literal["images", "logprobs", "likelihoods", "completions", "constraints"]
+TOP_LOGPROBS = 20  # the most that OpenAI and vLLM give
 
 
 @dataclass(frozen=True)
@@ -27,13 +28,22 @@ class Request:
     sample: tuple[int, ...] = ()  # tells apart draws of one prompt
     pattern: str | None = None  # a regular expression that the whole reply must match
     top_logprobs: int = 0
+    named_tokens: tuple[str, ...] = ()  # local engines give these tokens' probabilities, however small
     continuation: str | None = None  # weigh this text's likelihood instead of generating
+    plain: bool = False  # the one message is the whole prompt, with no chat template
+    stop: tuple[str, ...] = ()  # for a plain prompt, whose reply has no reasoning to protect
+
+    @property
+    def prefilled(self) -> bool:
+        """Whether the model is to go on with a reply that has been begun for it."""
+        return bool(self.messages) and self.messages[-1].role == "assistant"
 
     def needs(self) -> set[Capability]:
         wanted: dict[Capability, object] = {
             "images": any(message.images for message in self.messages),
             "logprobs": self.top_logprobs,
-            "likelihoods": self.continuation,
+            "likelihoods": self.continuation is not None,
+            "completions": self.plain or self.prefilled,
             "constraints": self.pattern,
         }
         return {capability for capability, value in wanted.items() if value}
@@ -62,6 +72,8 @@ class Reply:
     tokens: tuple[Token, ...] = ()
     prompt_format: Literal["chat", "plain"] = "chat"
     starts_in_reasoning: bool = False  # the chat template has already opened the reasoning
+    likelihood: float | None = None  # the log probability of the request's continuation
+    greedy: bool = False  # greedy decoding would have written that continuation
 
 
 class Backend(Protocol):
@@ -97,9 +109,12 @@ class Scale:
 
 @dataclass(frozen=True)
 class Item:
+    """One row of a task's data."""
+
     id: str
-    fields: Mapping[str, str]
+    fields: Mapping[str, str]  # by role
     groups: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    images: tuple[bytes, ...] = ()
 
 
 class Status(StrEnum):
@@ -109,6 +124,8 @@ class Status(StrEnum):
     EMPTY = "empty"
     REFUSED = "refused"
     CUT_IN_REASONING = "cut_in_reasoning"
+    NO_OPTION = "no_option"
+    WRONG_LANGUAGE = "wrong_language"
     # Not its fault: these get no score.
     PENDING = "pending"
     MISSING = "missing"
@@ -119,7 +136,7 @@ class Status(StrEnum):
 
 
 ANSWERED = frozenset({Status.OK, Status.TRUNCATED})
-NO_ANSWER = frozenset({Status.EMPTY, Status.REFUSED, Status.CUT_IN_REASONING})
+NO_ANSWER = frozenset({Status.EMPTY, Status.REFUSED, Status.CUT_IN_REASONING, Status.NO_OPTION, Status.WRONG_LANGUAGE})
 
 
 @dataclass(frozen=True)
@@ -151,3 +168,13 @@ class Record:
     verdicts: list[Verdict] = field(default_factory=list)
     score: float | None = None
     error: str | None = None
+    details: dict[str, Any] = field(default_factory=dict)  # the task's own columns
+
+    @property
+    def aspects(self) -> dict[str, float]:
+        """The mean of each over the readable verdicts."""
+        given: dict[str, list[float]] = {}
+        for verdict in self.verdicts:
+            for aspect, score in verdict.aspects.items():
+                given.setdefault(aspect, []).append(score)
+        return {aspect: sum(scores) / len(scores) for aspect, scores in given.items()}

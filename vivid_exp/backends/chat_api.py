@@ -3,13 +3,14 @@
 import math
 from typing import Any
 
-from vivid_exp.types import Reply, Request, Token
+from vivid_exp.images import data_url
+from vivid_exp.types import Message, Reply, Request, Token
 
 
 def to_body(request: Request, length_field: str) -> dict[str, Any]:
     """Only what is set: services reject, or silently ignore, parameters that they lack."""
     body = {
-        "messages": [{"role": message.role, "content": message.text} for message in request.messages],
+        "messages": [_message(message) for message in request.messages],
         "temperature": request.temperature,
         length_field: request.max_tokens,
         "logprobs": True if request.top_logprobs else None,
@@ -18,10 +19,18 @@ def to_body(request: Request, length_field: str) -> dict[str, Any]:
     return {name: value for name, value in body.items() if value is not None}
 
 
+def _message(message: Message) -> dict[str, Any]:
+    images = [{"type": "image_url", "image_url": {"url": data_url(image)}} for image in message.images]
+    content = [*images, {"type": "text", "text": message.text}] if images else message.text
+    return {"role": message.role, "content": content}
+
+
 def to_reply(body: dict[str, Any]) -> Reply:
     """Raises LookupError, TypeError or AttributeError for a body of another shape."""
     choice, usage = body["choices"][0], body.get("usage") or {}
     cut_off = choice.get("finish_reason") in ("length", "max_tokens")
+    if "message" not in choice and "text" in choice:  # from /completions
+        choice = {**choice, "message": {"content": choice["text"]}, "logprobs": None}
     message = (choice.get("message") or {}) if cut_off else choice["message"]
     refused = "refused" if choice.get("finish_reason") == "refusal" else ""
     return Reply(

@@ -1,16 +1,25 @@
 """Chat completions from one endpoint, hosted or our own vLLM, with retries and remedies."""
 
-from collections.abc import Callable
-from typing import Any
+import re
+from collections.abc import Awaitable, Callable
+from typing import Any, TypeVar
 
 from vivid_exp.backends.chat_api import to_body, to_reply
 from vivid_exp.backends.endpoints import Endpoint
 from vivid_exp.backends.faults import Fault, Kind
 from vivid_exp.backends.retries import Retries
 from vivid_exp.backends.transport import Transport
-from vivid_exp.errors import Filtered, RequestFailed, RunStopped
+from vivid_exp.errors import Filtered, RequestFailed, RunStopped, Unsupported
 from vivid_exp.settings import ModelSettings
-from vivid_exp.types import Reply, Request
+from vivid_exp.types import Capability, Reply, Request
+
+T = TypeVar("T")
+_NO_IMAGES = re.compile(
+    r"not a multi-?modal|at most 0 image|only supported by certain models|content must be a string"
+    r"|(not|n't) support.{,40}(image|vision|multi-?modal)|image\w* (input|content)s? (is|are) not supported"
+    r"|unknown variant .image_url",
+    re.IGNORECASE,
+)
 
 
 class ChatClient:
@@ -26,15 +35,41 @@ class ChatClient:
         self.who = f"{model.name} at {endpoint.url}"
         self.transport = Transport(endpoint, model.headers, model.timeout_s or default_timeout_s)
         self.retries = Retries(self.who, model.max_attempts)
+        self.shown: set[Capability] = set()  # what the endpoint's replies have shown it to have
         # OpenAI has replaced max_tokens; several other servers ignore its successor.
         self._length_field = "max_completion_tokens" if endpoint.provider == "openai" else "max_tokens"
 
     async def complete(self, request: Request, **fields: Any) -> Reply:
         """`fields` go into the body beside the request's own."""
+        return await self._persist(lambda: self._attempt(request, fields), request.needs())
+
+    async def post(self, path: str, body: dict[str, Any], need: Capability, read: Callable[[Any], T]) -> T:
+        """Another route than chat, which not every endpoint has. `read` takes what is wanted from the reply."""
+
+        async def attempt() -> T:
+            url = self._endpoint.url.removesuffix("/v1") + path
+            try:
+                return read(await self.transport.send(url, {"model": self._model.name, **body}))
+            except (LookupError, TypeError, AttributeError, ValueError):
+                raise self._lacking(need, f"Its reply to {path} lacks what was asked for.") from None
+            except Fault as fault:
+                self._on_fault()
+                if fault.kind is Kind.UNKNOWN_MODEL:
+                    raise self._lacking(need, f"{path} gives {fault.message}") from None
+                raise
+
+        return await self._persist(attempt, set())
+
+    async def _persist(self, attempt: Callable[[], Awaitable[T]], needs: set[Capability]) -> T:
         try:
-            return await self.retries.run(lambda: self._attempt(request, fields))
+            return await self.retries.run(attempt)
         except Fault as fault:
+            if "logprobs" in needs and fault.kind is Kind.PARAMETER and "logprobs" in str(fault.parameter):
+                raise Unsupported(self.who, "logprobs", fault.message) from None
             raise self._explain(fault) from None
+
+    def _lacking(self, need: Capability, detail: str) -> Exception:
+        return self.retries.lose(detail) if need in self.shown else Unsupported(self.who, need, detail)
 
     async def _attempt(self, request: Request, fields: dict[str, Any]) -> Reply:
         body = {"model": self._model.name, **to_body(request, self._length_field), **fields}
@@ -44,6 +79,8 @@ class ChatClient:
             received = await self.transport.send("/chat/completions", body | self._model.extra_body)
         except Fault as fault:
             self._on_fault()
+            if "images" in request.needs() and _NO_IMAGES.search(fault.message):
+                raise self._lacking("images", fault.message) from None
             if fault.parameter == "max_tokens" and "max_completion_tokens" in fault.message:
                 self._length_field = "max_completion_tokens"
                 return await self._attempt(request, fields)
@@ -58,7 +95,9 @@ class ChatClient:
         except (LookupError, TypeError, AttributeError, ValueError):
             raise Fault(Kind.PASSING, "The reply is not a chat completion.") from None
         if request.top_logprobs and reply.text and not any(token.top for token in reply.tokens):
-            raise self.retries.lose("The reply has no token probabilities. Use judge.aggregation=direct.")
+            raise self._lacking("logprobs", "The reply has no token probabilities.")
+        if reply.text:
+            self.shown |= request.needs()
         return reply
 
     def _explain(self, fault: Fault) -> Exception:
@@ -85,8 +124,6 @@ class ChatClient:
     def _how_to_drop(self, parameter: str) -> str:
         if parameter == "temperature":
             return f"To depart from the protocol and use the service's own, add '{self._key}.rejects=[temperature]'."
-        if parameter in ("logprobs", "top_logprobs"):
-            return "Use judge.aggregation=direct or judge.aggregation=sampling."
         if parameter in self._model.extra_body:
             return f"Drop it with '~{self._key}.extra_body.{parameter}'."
         setting = "max_tokens" if parameter == self._length_field else parameter

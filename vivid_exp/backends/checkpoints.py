@@ -4,6 +4,7 @@ import hashlib
 import json
 import logging
 import os
+import re
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
@@ -75,6 +76,12 @@ class Checkpoint:
         sections = (self.config, self.config.get("text_config") or {})
         named = (section.get(name) for section in sections for name in ("dtype", "torch_dtype"))
         return str(next(filter(None, named), "float32"))
+
+    @property
+    def has_vision(self) -> bool:
+        """Models that bring their own code have no common word for it."""
+        names = [*self.config, str(self.config.get("model_type"))]
+        return any(re.search("vision|visual|^(image|img|vit)_|molmo", name) for name in names)
 
     @cached_property
     def weight_bytes(self) -> int | None:

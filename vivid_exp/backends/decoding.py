@@ -23,8 +23,10 @@ class Row:
     prompt: list[int]
     limit: int
     matcher: Any  # llguidance's, where the reply is constrained
+    named: list[int]  # the ids of the request's named tokens
     tokens: list[int] = field(default_factory=list)
     logprobs: list[tuple[float, list[tuple[int, float]]]] = field(default_factory=list)
+    stopped: bool = False  # by an end token or a stop string
     done: bool = False
 
 
@@ -35,10 +37,12 @@ class Decoder:
         self,
         rows: Sequence[Row],
         ends: Sequence[int],
+        decode: Callable[[Sequence[int]], str],
         on_done: Callable[[Row], None],
         before_step: Callable[[], None],
     ) -> None:
         self._rows, self._ends, self._on_done, self._before_step = rows, ends, on_done, before_step
+        self._decode = decode
         self._streams = [random.Random(request_seed(row.request)) for row in rows]
 
     def __call__(self, _tokens: torch.Tensor, logits: torch.Tensor) -> torch.Tensor:
@@ -56,14 +60,16 @@ class Decoder:
         allowed = _constrained(logits, row.matcher) if row.matcher else logits
         token = _sample(allowed, row.request.temperature, stream)
         if row.matcher and token not in self._ends and not row.matcher.consume_token(token):
-            raise RunStopped(f"The reply cannot be constrained: {row.matcher.get_error()}\nUse judge.constrain=false.")
+            raise RunStopped(f"The reply cannot be constrained: {row.matcher.get_error()}\nSet constrain=false.")
         if row.request.top_logprobs:  # after the constraint and before the temperature, as in vLLM
             logprobs = allowed.log_softmax(dim=-1)
-            values, tokens = logprobs.topk(row.request.top_logprobs)
-            top = list(zip(tokens.tolist(), values.clamp(min=-9999).tolist(), strict=True))
+            tokens = list(dict.fromkeys([*logprobs.topk(row.request.top_logprobs).indices.tolist(), *row.named]))
+            top = list(zip(tokens, logprobs[tokens].clamp(min=-9999).tolist(), strict=True))
             row.logprobs.append((max(logprobs[token].item(), -9999.0), top))
         row.tokens.append(token)
-        if token in self._ends or len(row.tokens) >= row.limit:
+        text = self._decode(row.tokens) if row.request.stop else ""
+        row.stopped = token in self._ends or any(string in text for string in row.request.stop)
+        if row.stopped or len(row.tokens) >= row.limit:
             row.done = True
             self._on_done(row)
         return token

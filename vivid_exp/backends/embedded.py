@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 
 from vivid_exp.backends.local_model import LocalModel
 from vivid_exp.errors import RunStopped
-from vivid_exp.types import Capability, Reply, Request
+from vivid_exp.types import Reply, Request
 
 if TYPE_CHECKING:
     from vivid_exp.backends.transformers_engine import TransformersEngine
@@ -28,10 +28,9 @@ class _Closed(Exception):
 
 class EmbeddedBackend:
     local = True
-    capabilities = frozenset[Capability](["logprobs", "constraints"])
 
     def __init__(self, model: LocalModel) -> None:
-        self.name, self.identity = str(model.settings.name), model.identity
+        self.name, self.identity, self.capabilities = str(model.settings.name), model.identity, model.capabilities
         # Many more than a batch, so that prompts of like length can be put together.
         self.concurrency = model.settings.concurrency or 32 * model.hardware.batch_size
         self._model = model
@@ -93,8 +92,10 @@ class _Worker(threading.Thread):
     def _serve(self, engine: "TransformersEngine") -> None:
         while True:
             self._gather()
-            self._waiting.sort(key=lambda job: (job[0].max_tokens or 0, sum(len(m.text) for m in job[0].messages)))
-            self._generate(engine, self._waiting[: self._batch_size])
+            self._waiting.sort(key=lambda job: _likeness(job[0]))
+            kind = _likeness(self._waiting[0][0])[0]
+            batch = [job for job in self._waiting[: self._batch_size] if _likeness(job[0])[0] == kind]
+            self._generate(engine, batch)
 
     def _generate(self, engine: "TransformersEngine", batch: list[_Job]) -> None:
         try:
@@ -125,6 +126,13 @@ class _Worker(threading.Thread):
     def _raise_if_closing(self) -> None:
         if self.closing.is_set():
             raise _Closed
+
+
+def _likeness(request: Request) -> tuple[tuple[bool, int], int, int, str]:
+    """A batch is of one kind, which comes first. Like lengths need little padding, and equal prompts are shared."""
+    text = "".join(message.text for message in request.messages)
+    kind = (request.continuation is None, sum(len(message.images) for message in request.messages))
+    return kind, request.max_tokens or 0, len(text), text
 
 
 def _settle(future: Future[Reply], outcome: Reply | Exception) -> None:

@@ -1,14 +1,16 @@
 """A model behind any OpenAI-compatible endpoint."""
 
+import asyncio
 import logging
 from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
+from vivid_exp.backends.completions import Completions
 from vivid_exp.backends.endpoints import find_endpoint
 from vivid_exp.backends.faults import Fault, Kind
-from vivid_exp.errors import ConfigError, RequestFailed, RunStopped
+from vivid_exp.errors import ConfigError, RequestFailed, RunStopped, Unsupported
 from vivid_exp.settings import ModelSettings
 from vivid_exp.types import Capability, Message, Reply, Request
 
@@ -27,7 +29,13 @@ class HostedBackend:
         self._endpoint = find_endpoint(model, key)
         self.name = str(model.name)
         self.concurrency = model.concurrency or 32
-        self.capabilities = frozenset[Capability](() if "logprobs" in model.rejects else ["logprobs"])
+        offered: list[Capability] = ["images", "logprobs"]
+        if not self._endpoint.provider:  # it may be a vLLM server
+            offered += ["likelihoods", "completions"]
+        self.capabilities = frozenset(capability for capability in offered if capability not in model.rejects)
+        self._trial = asyncio.Lock()
+        self._tried: set[Capability] = set()
+        self._unsupported: Unsupported | None = None
         self.identity: dict[str, Any] = {
             "engine": "api",
             "name": model.name,
@@ -82,6 +90,24 @@ class HostedBackend:
             return {} if fault.kind in (Kind.KEY, Kind.QUOTA) else None
 
     async def generate(self, request: Request) -> Reply:
+        """Only a reply can show what an endpoint lacks, so the first request with a new need goes alone."""
+        if not request.needs() <= self._tried:
+            async with self._trial:
+                if self._unsupported:
+                    raise self._unsupported
+                if not request.needs() <= self._tried:
+                    try:
+                        reply = await self._send(request)
+                    except Unsupported as lack:
+                        self._unsupported = lack
+                        raise
+                    self._tried |= request.needs()
+                    return reply
+        return await self._send(request)
+
+    async def _send(self, request: Request) -> Reply:
+        if request.needs() & {"likelihoods", "completions"}:
+            return await Completions(self._client, self._model, {"model": self.name}).generate(request)
         reply = await self._client.complete(request)
         return replace(reply, starts_in_reasoning=self._model.starts_in_reasoning)
 

@@ -10,6 +10,7 @@ from vivid_exp.backends import devices
 from vivid_exp.backends.checkpoints import Checkpoint, bytes_per_number
 from vivid_exp.errors import ConfigError, missing_extra
 from vivid_exp.settings import HardwareSettings, ModelSettings
+from vivid_exp.types import Capability
 
 log = logging.getLogger(__name__)
 _WORKING_MEMORY = 1.1  # the least that activations and the attention cache add to the weights
@@ -39,6 +40,7 @@ class LocalModel:
         if engine == "transformers" and model.extra_body:
             raise ConfigError(f"{key}.extra_body has no effect on the transformers engine. Drop it.")
         checkpoint = Checkpoint.find(str(model.name), model.revision, "config.json", f"{key}.name", cache)
+        _check_code(checkpoint, model, key, engine)
         adapter = None
         if model.adapter:
             adapter = Checkpoint.find(model.adapter, None, "adapter_config.json", f"{key}.adapter", cache)
@@ -84,6 +86,11 @@ class LocalModel:
         return [arg.split("=")[0].replace("_", "-") for arg in self.vllm_args]
 
     @property
+    def capabilities(self) -> frozenset[Capability]:
+        always: list[Capability] = ["logprobs", "likelihoods", "completions", "constraints"]
+        return frozenset([*always, "images"] if self.checkpoint.has_vision else always)
+
+    @property
     def identity(self) -> dict[str, Any]:
         return {
             "engine": self.engine,
@@ -93,6 +100,7 @@ class LocalModel:
             "dtype": self.dtype,
             "trust_remote_code": self.settings.trust_remote_code,
             "chat_template_kwargs": self.settings.chat_template_kwargs,
+            "processor_kwargs": self.settings.processor_kwargs,
             "extra_body": self.settings.extra_body,
             "vllm_args": self.vllm_args,
         }
@@ -130,6 +138,21 @@ class LocalModel:
                 f"Its weights were not downloaded.\nUse {', or '.join(options)}. "
                 "hardware.check_memory=false skips this check."
             )
+
+
+def _check_code(checkpoint: Checkpoint, model: ModelSettings, key: str, engine: str) -> None:
+    """Before any weights are fetched. Many models name code of their own that transformers has since taken in."""
+    if "auto_map" not in checkpoint.config or engine != "transformers":
+        return
+    from transformers import CONFIG_MAPPING
+
+    if checkpoint.config.get("model_type") in CONFIG_MAPPING:
+        return
+    if not model.trust_remote_code:
+        raise ConfigError(
+            f"{model.name} needs to run Python code that comes with it. If you trust that code, add "
+            f"{key}.trust_remote_code=true, and pin what you have read with {key}.revision=COMMIT."
+        )
 
 
 def _choose_engine(model: ModelSettings, key: str, hardware: HardwareSettings) -> tuple[str, str]:

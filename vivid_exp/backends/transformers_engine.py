@@ -1,9 +1,10 @@
-"""Loading a model with transformers, and generating one padded batch."""
+"""Loading a model with transformers, and running one padded batch."""
 
 import logging
 import re
 import sys
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -13,15 +14,18 @@ import torch
 import transformers
 
 from vivid_exp.answers import REASONING_TAG
-from vivid_exp.backends.batching import batch_inputs
-from vivid_exp.backends.chat_template import choose_template, opens_reasoning
+from vivid_exp.backends import likelihoods
+from vivid_exp.backends.batching import batch_inputs, weigh
+from vivid_exp.backends.chat_template import opens_reasoning
 from vivid_exp.backends.decoding import Decoder, Row
+from vivid_exp.backends.encoding import Encoder
 from vivid_exp.backends.local_model import LocalModel
-from vivid_exp.errors import RequestFailed
+from vivid_exp.errors import RequestFailed, RunStopped
 from vivid_exp.types import Reply, Request, Token
 
 log = logging.getLogger(__name__)
-_SHIELD = "\U000f0000"  # a private-use character, put inside special tokens that occur in the data
+_Deliver = Callable[[int, Reply | Exception], None]
+_LOGITS_IN_A_PASS = 2**28  # a gigabyte in float32
 
 
 class TransformersEngine:
@@ -30,22 +34,17 @@ class TransformersEngine:
         log.info("Loading %s%s", local.settings.name, download)
         transformers.logging.disable_progress_bar()  # under our own bar, each redraw would be a new line
         self._local = local
-        source = local.checkpoint.source
-        options = {"revision": local.checkpoint.commit, "trust_remote_code": local.settings.trust_remote_code}
-        self._tokenizer = tokenizer = transformers.AutoTokenizer.from_pretrained(source, **options)
-        self._template = choose_template(tokenizer.chat_template and tokenizer.get_chat_template(), tokenizer.bos_token)
-        self._model = transformers.AutoModelForCausalLM.from_pretrained(
-            source, dtype=local.dtype, device_map=_device_map(local), **options
-        )
-        if local.adapter:
-            import peft
 
-            adapter = local.adapter
-            # Its layers go into the model in place, so the wrapper is not needed afterwards.
-            wrapper = peft.PeftModel.from_pretrained(self._model, adapter.source, revision=adapter.commit)
-            self._model = wrapper.get_base_model()
+        def load(kind: Any, **options: Any) -> Any:
+            source, trusted = local.checkpoint.source, local.settings.trust_remote_code
+            return kind.from_pretrained(source, revision=local.checkpoint.commit, trust_remote_code=trusted, **options)
+
+        self._encoder = Encoder(local, load)
+        self._model = load(_model_class(local), dtype=local.dtype, device_map=_device_map(local))
+        if local.adapter:
+            self._model = _adapted(self._model, local.adapter.source, local.adapter.commit)
         own_ends = self._model.generation_config.eos_token_id
-        ends = [tokenizer.eos_token_id, *(own_ends if isinstance(own_ends, list) else [own_ends])]
+        ends = [self._encoder.tokenizer.eos_token_id, *(own_ends if isinstance(own_ends, list) else [own_ends])]
         self._ends = list(dict.fromkeys(token for token in ends if token is not None))
         # The model's own file would add a repetition penalty and the like to the protocol's sampling.
         self._model.generation_config = transformers.GenerationConfig(
@@ -53,55 +52,82 @@ class TransformersEngine:
         )
         config = self._model.config.get_text_config()
         self._context = local.max_model_len or getattr(config, "max_position_embeddings", None) or sys.maxsize
-        special = {n: t.content for n, t in tokenizer.added_tokens_decoder.items() if t.special}
-        self._hidden = {token for token, text in special.items() if not REASONING_TAG.fullmatch(text)}
-        self._special = re.compile("|".join(re.escape(text) for text in special.values() if text[1:]) or "(?!)")
+        self._hidden = {token for token, text in self._encoder.special.items() if not REASONING_TAG.fullmatch(text)}
 
-    def generate(
-        self,
-        requests: Sequence[Request],
-        deliver: Callable[[int, Reply | Exception], None],
-        before_step: Callable[[], None],
-    ) -> None:
-        """Each reply is delivered, with its request's place, as soon as it ends. Raises MemoryError."""
-        rows = []
-        for place, request in enumerate(requests):
-            prompt = self.encode(request)
-            if (length := len(prompt) + (request.max_tokens or 1)) > self._context:
-                deliver(place, RequestFailed(f"Too long: {length} tokens with the reply, of {self._context}."))
-            else:
-                limit = request.max_tokens or self._context - len(prompt)
-                rows.append(Row(place, request, prompt, limit, self._matcher(request.pattern)))
-        if not rows:
-            return
-        decoder = Decoder(rows, self._ends, lambda row: deliver(row.place, self._reply(row)), before_step)
+    def generate(self, requests: Sequence[Request], deliver: _Deliver, before_step: Callable[[], None]) -> None:
+        """Requests of one kind. Each reply is delivered, with its place, as soon as it ends. Raises MemoryError."""
         try:
-            self._model.generate(
-                **batch_inputs(self._model, [row.prompt for row in rows], pad=self._ends[0]),
-                max_new_tokens=max(row.limit for row in rows),
-                logits_processor=transformers.LogitsProcessorList([decoder]),
-            )
+            (self._write if requests[0].continuation is None else self._weigh)(requests, deliver, before_step)
         except RuntimeError as error:
             if not re.search("out of memory|allocate memory", str(error)):
                 raise
             raise MemoryError from None
 
     def encode(self, request: Request) -> list[int]:
-        """A special token's name inside the data stays text: it cannot end the turn."""
-        shield = lambda match: match[0][0] + _SHIELD + match[0][1:]  # noqa: E731
-        prompt = self._tokenizer.apply_chat_template(
-            [{"role": m.role, "content": self._special.sub(shield, m.text)} for m in request.messages],
-            chat_template=self._template.replacement,
-            add_generation_prompt=True,
-            tokenize=False,
-            **self._local.settings.chat_template_kwargs,
+        if "images" not in request.needs():
+            return self._encoder.encode(self._encoder.render(request), request.plain)
+        try:
+            return list(self._encoder.with_images([request])["input_ids"][0].tolist())
+        except ValueError as error:  # such as a picture that is too narrow for this model
+            raise RequestFailed(f"The model's processor refuses this item: {error}") from error
+
+    def _write(self, requests: Sequence[Request], deliver: _Deliver, before_step: Callable[[], None]) -> None:
+        rows = []
+        for place, request in enumerate(requests):
+            try:
+                rows.append(self._row(place, request))
+            except RequestFailed as failure:
+                deliver(place, failure)
+        if not rows:
+            return
+        if "images" in requests[0].needs():
+            inputs = self._encoder.with_images([row.request for row in rows])
+            inputs = inputs.to(device=self._model.device, dtype=self._model.dtype)
+        else:
+            inputs = batch_inputs(self._model, [row.prompt for row in rows], pad=self._ends[0])
+        decoder = Decoder(
+            rows, self._ends, self._encoder.decode, lambda row: deliver(row.place, self._reply(row)), before_step
         )
-        pieces = prompt.encode(errors="replace").decode().split(_SHIELD)
-        return [token for piece in pieces for token in self._tokenizer.encode(piece, add_special_tokens=False)]
+        self._model.generate(
+            **inputs,
+            max_new_tokens=max(row.limit for row in rows),
+            logits_processor=transformers.LogitsProcessorList([decoder]),
+        )
+
+    def _row(self, place: int, request: Request) -> Row:
+        prompt = self.encode(request)
+        if (length := len(prompt) + (request.max_tokens or 1)) > self._context:
+            raise RequestFailed(f"Too long: {length} tokens with the reply, of {self._context}.")
+        limit = request.max_tokens or self._context - len(prompt)
+        named = [tokens[0] for tokens in map(self._encoder.encode, request.named_tokens) if len(tokens) == 1]
+        return Row(place, request, prompt, limit, self._matcher(request.pattern), named)
+
+    def _weigh(self, requests: Sequence[Request], deliver: _Deliver, before_step: Callable[[], None]) -> None:
+        tokenizer, parts = self._encoder.tokenizer, {}
+        start = tokenizer.eos_token_id if tokenizer.bos_token_id is None else tokenizer.bos_token_id
+        for place, request in enumerate(requests):
+            texts = likelihoods.texts_to_encode(self._encoder.render(request), str(request.continuation))
+            context, whole = (self._encoder.encode(text, request.plain) for text in texts)
+            try:
+                parts[place] = likelihoods.windows(context, whole, start, self._context + 1)  # the last is no input
+            except RequestFailed as failure:
+                deliver(place, failure)
+        windows = [window for part in parts.values() for window in part]
+        if not windows:
+            return
+        span = max(len(w.tokens) for w in windows) - min(len(w.tokens) - w.weighed for w in windows)
+        at_once = max(1, _LOGITS_IN_A_PASS // (span * len(tokenizer)))
+        weights = []
+        for first in range(0, len(windows), at_once):
+            before_step()
+            weights += weigh(self._model, windows[first : first + at_once], pad=self._ends[0])
+        for place, part in parts.items():
+            deliver(place, self._signed(likelihoods.to_reply(part, weights[: len(part)]), requests[place]))
+            del weights[: len(part)]
 
     @cached_property
     def _grammar_tokenizer(self) -> Any:
-        return llguidance.hf.from_tokenizer(self._tokenizer, eos_token=self._ends)
+        return llguidance.hf.from_tokenizer(self._encoder.tokenizer, eos_token=self._ends)
 
     def _matcher(self, pattern: str | None) -> Any:
         if pattern is None:
@@ -110,25 +136,47 @@ class TransformersEngine:
         return llguidance.LLMatcher(self._grammar_tokenizer, grammar, log_level=0)
 
     def _reply(self, row: Row) -> Reply:
-        def decode(*tokens: int) -> str:
-            return str(self._tokenizer.decode(list(tokens), clean_up_tokenization_spaces=False))
-
-        ended = row.tokens[-1] in self._ends
+        decode, request = self._encoder.decode, row.request
         visible = [token for token in row.tokens if token not in self._hidden and token not in self._ends]
-        return Reply(
-            text=decode(*visible).rstrip("" if ended else "\ufffd"),  # the limit may fall inside a letter
-            cut_off=not ended,
-            model=self._local.settings.name,
-            engine_version=f"transformers {transformers.__version__}, torch {torch.__version__}",
+        reply = Reply(
+            text=decode(visible).rstrip("" if row.stopped else "\ufffd"),  # the limit may fall inside a letter
+            cut_off=not row.stopped,
             input_tokens=len(row.prompt),
             output_tokens=len(row.tokens),
             tokens=tuple(
-                Token(decode(token), logprob, tuple((decode(other), value) for other, value in top))
+                Token(decode([token]), logprob, tuple((decode([other]), value) for other, value in top))
                 for token, (logprob, top) in zip(row.tokens, row.logprobs, strict=False)
             ),
-            prompt_format=self._template.format,
-            starts_in_reasoning=not row.request.pattern and opens_reasoning(decode(*row.prompt[-8:])),
+            starts_in_reasoning=not request.pattern and opens_reasoning(decode(row.prompt[-8:])),
         )
+        return self._signed(reply, request)
+
+    def _signed(self, reply: Reply, request: Request) -> Reply:
+        return replace(
+            reply,
+            model=self._local.settings.name,
+            engine_version=f"transformers {transformers.__version__}, torch {torch.__version__}",
+            prompt_format="plain" if request.plain else self._encoder.template.format,
+        )
+
+
+def _model_class(local: LocalModel) -> Any:
+    from transformers.models.auto.modeling_auto import MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING_NAMES as known
+
+    config = local.checkpoint.config
+    sees = config.get("model_type") in known or "AutoModelForImageTextToText" in config.get("auto_map", ())
+    return transformers.AutoModelForImageTextToText if sees else transformers.AutoModelForCausalLM
+
+
+def _adapted(model: Any, source: str, revision: str | None) -> Any:
+    """The adapter's layers go into the model in place, so peft's wrapper is not kept."""
+    import peft
+
+    wrapper = peft.PeftModel.from_pretrained(model, source, revision=revision)
+    # peft only warns when the saved weights fit no layer, and the base model would answer in the adapter's name.
+    if not any(weight.any() for name, weight in wrapper.named_parameters() if re.search("lora_(embedding_)?B", name)):
+        raise RunStopped(f"The adapter {source} changes nothing: it is untrained, or was made for another model.")
+    return wrapper.get_base_model()
 
 
 def _device_map(local: LocalModel) -> str:

@@ -10,11 +10,12 @@ from typing import TYPE_CHECKING, Any
 
 from vivid_exp.backends import devices
 from vivid_exp.backends.chat_template import ChatTemplate, choose_template, opens_reasoning
+from vivid_exp.backends.completions import Completions
 from vivid_exp.backends.faults import Fault
 from vivid_exp.backends.local_model import LocalModel
 from vivid_exp.errors import ConfigError
 from vivid_exp.store import request_seed
-from vivid_exp.types import Capability, Reply, Request
+from vivid_exp.types import Reply, Request
 
 if TYPE_CHECKING:
     from vivid_exp.backends.chat_client import ChatClient
@@ -28,12 +29,11 @@ _OUR_FLAGS = ("--host", "--port", "--api-key", "--hf-token", "--served-model-nam
 
 class VllmBackend:
     local = True
-    capabilities = frozenset[Capability](["logprobs", "constraints"])
 
     def __init__(self, model: LocalModel, log_folder: Path) -> None:
         if ours := [flag for flag in model.vllm_flags if flag in _OUR_FLAGS]:
             raise ConfigError(f"vllm_args cannot hold {ours[0]}: the runner sets that itself.")
-        self.name, self.identity = str(model.settings.name), model.identity
+        self.name, self.identity, self.capabilities = str(model.settings.name), model.identity, model.capabilities
         self.concurrency = model.settings.concurrency or 256 * model.hardware.data_parallel
         self._model, self._log_folder = model, log_folder
         self._served_name = _ADAPTER if model.adapter else self.name  # or the base model would answer
@@ -42,6 +42,8 @@ class VllmBackend:
         self._starting: asyncio.Task[ChatClient] | None = None
         self._template = ChatTemplate(None, "chat")
         self._opens_reasoning = False
+        self._start_token: str | None = None
+        self._token_ids: dict[tuple[str, ...], asyncio.Task[list[int]]] = {}
 
     async def check(self) -> None:
         self._model.check_fits()
@@ -58,12 +60,17 @@ class VllmBackend:
             fields["seed"] = request_seed(request)
         if request.pattern:
             fields["structured_outputs"] = {"regex": request.pattern}
-        return replace(
-            await client.complete(request, **fields),
-            model=self.name,
-            prompt_format=self._template.format,
-            starts_in_reasoning=self._opens_reasoning and not request.pattern,
-        )
+        completions = Completions(client, self._model.settings, fields, self._start_token)
+        if names := request.named_tokens:
+            if names not in self._token_ids:
+                self._token_ids[names] = asyncio.create_task(completions.single_tokens(names))
+            fields["logprob_token_ids"] = await self._token_ids[names]
+        if request.needs() & {"likelihoods", "completions"}:
+            reply = await completions.generate(request)
+        else:
+            reply = await client.complete(request, **fields)
+            reply = replace(reply, starts_in_reasoning=self._opens_reasoning and not request.pattern)
+        return replace(reply, model=self.name, prompt_format="plain" if request.plain else self._template.format)
 
     async def _start(self) -> "ChatClient":
         from vivid_exp.backends.chat_client import ChatClient
@@ -90,6 +97,7 @@ class VllmBackend:
             "--data-parallel-size": hardware.data_parallel,
             "--gpu-memory-utilization": hardware.gpu_memory,
             "--max-model-len": model.max_model_len,
+            "--mm-processor-kwargs": json.dumps(kwargs) if (kwargs := model.settings.processor_kwargs) else None,
             # Without seeded requests, every start would replay the same samples for new repeats.
             "--seed": secrets.randbits(31) if model.device == "cpu" else None,
         }
@@ -110,8 +118,6 @@ class VllmBackend:
         return command + model.vllm_args
 
     def _choose_template(self) -> ChatTemplate:
-        if "--chat-template" in self._model.vllm_flags:
-            return ChatTemplate(None, "chat")
         read = self._model.checkpoint.read
         config = json.loads(read("special_tokens_map.json") or "{}")
         if (tokenizer_config := read("tokenizer_config.json")) is None:
@@ -121,8 +127,13 @@ class VllmBackend:
         own = own or json.loads(read("chat_template.json") or "{}").get("chat_template")
         if isinstance(own, list):
             own = {entry["name"]: entry["template"] for entry in own}.get("default")
-        bos = config.get("bos_token")
-        return choose_template(own, bos["content"] if isinstance(bos, dict) else bos)
+        tokens = (config.get("bos_token"), config.get("eos_token"))
+        bos, eos = (token["content"] if isinstance(token, dict) else token for token in tokens)
+        self._start_token = bos or eos
+        # Our plain template has no place for an image, and vLLM brings templates for such models.
+        if "--chat-template" in self._model.vllm_flags or (not own and self._model.checkpoint.has_vision):
+            return ChatTemplate(None, "chat")
+        return choose_template(own, bos)
 
     async def _prompt_opens_reasoning(self, client: "ChatClient", url: str) -> bool:
         root, send = url.removesuffix("/v1"), client.transport.send
@@ -143,3 +154,4 @@ class VllmBackend:
         if self._process:
             await self._process.stop()
         self._process = self._client = self._starting = None
+        self._token_ids.clear()

@@ -73,6 +73,11 @@ class VllmProcess:
                 "Lower hardware.max_model_len (model.max_model_len where the preset sets it), "
                 "change hardware.gpu_memory, or use hardware=multi_gpu.",
             )
+        if re.search(
+            r"trust_remote_code=True|`?--trust-remote-code`? flag", self._read_log().partition("Traceback")[2]
+        ):
+            remedy = "If you trust that code, add model.trust_remote_code=true (judge.model for a judge)."
+            raise self._failure("The model needs to run Python code that comes with it.", remedy)
         raise self._failure(f"vLLM exited with status {status}.", "model.engine=transformers is another way.")
 
     def _failure(self, cause: str, remedy: str) -> RunStopped:

@@ -1,12 +1,19 @@
 """Finding the column that plays each role, and reading labels and ids from it."""
 
+import base64
 import re
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from vivid_exp.data.tables import Row, Table
 from vivid_exp.errors import ConfigError, suggest
+from vivid_exp.images import checked_image
 from vivid_exp.text import compose, digest, fold
+
+
+def input_key(texts: Iterable[str]) -> str:
+    """Equal for copies of one item."""
+    return "\n".join(map(fold, texts)).rstrip()
 
 
 def find_column(table: Table, *names: str) -> str | None:
@@ -57,22 +64,54 @@ class Columns:
             return text
         raise self.table.error(row, f"the {role} ({self._found[role]}) is empty. Fill it, or remove the row.")
 
+    def parts(self, row: Row, role: str) -> tuple[str, ...]:
+        """A cell's values, with `;` between several."""
+        return tuple(filter(None, map(compose, self.cell(row, role).split(";"))))
+
     def labels(self, row: Row, role: str, names: Sequence[str]) -> tuple[str, ...]:
-        """Labels given by name or by number from 1, with `;` between several."""
-        known = {fold(name): name for name in names} | {str(n): name for n, name in enumerate(names, 1)}
-        found = set()
-        for label in filter(None, map(str.strip, self.cell(row, role).split(";"))):
+        """Labels given by name, or by number from 1 unless a name is itself a number."""
+        numbered = all(whole_number(name) is None for name in names)
+        known = {str(n): name for n, name in enumerate(names, 1) if numbered}
+        folded = [fold(name) for name in names]
+        known |= {key: name for key, name in zip(folded, names, strict=True) if folded.count(key) == 1}
+        known |= {compose(name).casefold(): name for name in names}
+
+        def find(label: str) -> str | None:
             number = whole_number(label)
-            key = fold(label) if number is None else str(number)
-            if key not in known:
-                raise self.table.error(
-                    row, f"{label!r} is not a {role}: 1 to {len(names)}, or a name. {suggest(label, names)}"
-                )
-            found.add(known[key])
+            return known.get(label.casefold()) or known.get(fold(label) if number is None else str(number))
+
+        found = set()
+        for label in self.parts(row, role):
+            listed = [find(label)] if find(label) else [find(part.strip()) for part in label.split(",")]
+            if None in listed:
+                forms = f"1 to {len(names)}, or a name" if numbered else "a name"
+                raise self.table.error(row, f"{label!r} is not a {role}: {forms}. {suggest(label, names)}")
+            found.update(listed)
         return tuple(name for name in names if name in found)
 
-    def ids(self, rows: Sequence[Row], input_role: str, tiebreak_role: str) -> list[str]:
-        """The id column, else a hash of the input. Neither depends on the order of the rows."""
+    def flag(self, row: Row, role: str) -> bool:
+        cell = self.cell(row, role).strip().upper()
+        value = {"": 0, "F": 0, "FALSE": 0, "T": 1, "TRUE": 1}.get(cell, whole_number(cell))
+        if value not in (0, 1):
+            raise self.table.error(row, f"the flag for {role} is {self.cell(row, role)!r}, not 1, T, 0, F or blank.")
+        return bool(value)
+
+    def image(self, row: Row) -> bytes:
+        """From a file named relative to the table, or from base64."""
+        cell = self.text(row, "image")
+        try:
+            if re.fullmatch(r"(?!data:).{1,1000}\.\w{2,5}", cell):
+                return checked_image((self.table.path.parent / cell).read_bytes())
+            return checked_image(base64.b64decode(re.sub(r"^data:[^,]*,|\s", "", cell), validate=True))
+        except (OSError, ValueError) as error:
+            remedy = "The cell must hold base64, or the path of a file."
+            raise self.table.error(row, f"cannot read the image: {error}. {remedy}") from error
+
+    def key(self, row: Row, roles: Sequence[str]) -> str:
+        return input_key(self.cell(row, role) for role in roles)
+
+    def ids(self, rows: Sequence[Row], inputs: Sequence[str], tiebreak: Sequence[str]) -> list[str]:
+        """The id column, else a hash of the inputs. Neither depends on the order of the rows."""
         if "id" in self:
             lines: dict[str, int] = {}
             for row in rows:
@@ -82,8 +121,8 @@ class Columns:
             return list(lines)
         seen: dict[str, int] = defaultdict(int)
         by_line = {}
-        for row in sorted(rows, key=lambda row: compose(self.cell(row, tiebreak_role))):
-            base = digest(fold(self.text(row, input_role)))[:12]
+        for row in sorted(rows, key=lambda row: [compose(self.cell(row, role)) for role in tiebreak]):
+            base = digest(self.key(row, inputs) + self.cell(row, "image"))[:12]
             seen[base] += 1
             by_line[row.line] = base if seen[base] == 1 else f"{base}-{seen[base]}"
         return [by_line[row.line] for row in rows]

@@ -16,7 +16,8 @@ from vivid_exp.text import digest
 log = logging.getLogger(__name__)
 
 
-def download(source: DownloadSettings, cache: Path) -> Path:
+def download(source: DownloadSettings, cache: Path, key: str = "task.data") -> Path:
+    """`key` is the setting that takes a copy fetched by hand."""
     pinned = _cached_path(source.url, cache)
     if pinned.is_file() and _is_intact(pinned.read_bytes(), source):
         return pinned
@@ -31,26 +32,31 @@ def download(source: DownloadSettings, cache: Path) -> Path:
             return _fall_back(source.fallback_url, cache)
         if not _is_intact(content, source):
             raise ConfigError("the file does not match its pinned hash")
-        write_atomically(pinned, content)
+        _keep(pinned, content, verified=bool(source.git_blob or source.sha256))
         return pinned
     except (OSError, ValueError, http.client.HTTPException, ConfigError) as error:
         raise ConfigError(
             f"Cannot download the data: {error}\nGet it by hand from {source.url}\n"
-            "and pass task.data=PATH, or try the bundled sample with task.data=sample."
+            f"and pass {key}=PATH, or try the bundled sample with task.data=sample."
         ) from error
 
 
 def _fall_back(url: str, cache: Path) -> Path:
     path = _cached_path(url, cache)
     if not path.is_file():
-        write_atomically(path, _fetch(url))
+        _keep(path, _fetch(url), verified=False)
+    log.warning("The pinned data is gone. Using an unverified copy of %s, kept in %s.", url, path)
+    return path
+
+
+def _keep(path: Path, content: bytes, verified: bool) -> None:
+    write_atomically(path, content)
+    if not verified:
         try:
-            read_table(path)  # no hash is known, and an error page must not stay in the cache
+            read_table(path)  # an error page must not stay in the cache
         except ConfigError:
             path.unlink()
             raise
-    log.warning("The pinned data is gone. Using an unverified copy of %s, kept in %s.", url, path)
-    return path
 
 
 def _cached_path(url: str, cache: Path) -> Path:
@@ -65,4 +71,4 @@ def _fetch(url: str) -> bytes:
 
 def _is_intact(content: bytes, source: DownloadSettings) -> bool:
     blob = hashlib.sha1(b"blob %d\0" % len(content) + content, usedforsecurity=False)
-    return source.git_blob in (None, blob.hexdigest())
+    return source.git_blob in (None, blob.hexdigest()) and source.sha256 in (None, hashlib.sha256(content).hexdigest())

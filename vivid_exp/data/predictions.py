@@ -5,10 +5,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from vivid_exp.data.columns import Columns, whole_number
+from vivid_exp.data.columns import Columns, input_key, whole_number
 from vivid_exp.data.tables import Row, read_table
 from vivid_exp.errors import ConfigError
-from vivid_exp.text import CUT_MARK, fold, from_cell
+from vivid_exp.text import CUT_MARK, from_cell
 from vivid_exp.types import ANSWERED, NO_ANSWER, Item, Reply, Status
 
 _RUN_COLUMNS = {"id", "repeat", "status", "prediction", "answer_status"}
@@ -22,10 +22,12 @@ class SavedAnswer:
 
 class Predictions:
     def __init__(self, path: Path, usual: Mapping[str, Sequence[str]], chosen: Mapping[str, str | None]) -> None:
+        path = path.expanduser()
         table = read_table(path / "items.jsonl" if path.is_dir() else path)
         self._from_a_run = _RUN_COLUMNS.issubset(table.columns)
         if self._from_a_run:
             chosen = {"prediction": chosen.get("prediction")}  # a run's other columns are named after their roles
+            usual = {role: [role] for role in usual}
             if table.path.suffix == ".csv":
                 rows = [Row(r.line, {k: from_cell(v or "") for k, v in r.cells.items()}) for r in table.rows]
                 table = replace(table, rows=rows)
@@ -52,18 +54,20 @@ class Predictions:
             return self.columns.table.rows
         return list({row.cells.get("id"): row for row in self.columns.table.rows}.values())
 
-    def match(self, items: Sequence[Item], input_role: str) -> dict[tuple[str, int], SavedAnswer]:
+    def match(self, items: Sequence[Item], inputs: Sequence[str]) -> dict[tuple[str, int], SavedAnswer]:
         """The answers by item id and repeat. Every row must belong to an item."""
-        self.columns.require("id" if "id" in self.columns else input_role)
+        has_inputs = inputs and all(role in self.columns for role in inputs)
+        if "id" not in self.columns:
+            self.columns.require(*inputs or ["image"])
         by_id = {item.id: item for item in items}
         by_input: dict[str, list[Item]] = defaultdict(list)
         for item in items:
-            by_input[fold(item.fields[input_role])].append(item)
-        tells_apart = "id" in self.columns or "reference" in self.columns
+            by_input[input_key(item.fields[role] for role in inputs)].append(item)
+        tells_apart = any(role in self.columns for role in ("id", "reference", "image"))
         answers, taken = {}, set()
         for repeat, rows in self._by_repeat.items():
-            for row, row_id in zip(rows, self.columns.ids(rows, input_role, "reference"), strict=True):
-                text = fold(self.columns.cell(row, input_role))
+            for row, row_id in zip(rows, self.columns.ids(rows, inputs, ["reference"]), strict=True):
+                text = self.columns.key(row, inputs) if has_inputs else ""
                 candidates = by_input.get(text, []) if text else [by_id[row_id]] if row_id in by_id else []
                 if len(candidates) > 1 and tells_apart and by_id.get(row_id) in candidates:
                     candidates = [by_id[row_id]]
@@ -82,10 +86,10 @@ class Predictions:
         text = self.columns.cell(row, "prediction")
         if not self.columns.has_cell(row, "prediction"):
             return None
-        if not self._from_a_run:
-            return SavedAnswer(Reply(text))
         if text.endswith(CUT_MARK):
             raise self.columns.table.error(row, "this answer was cut to fit a cell. Pass items.jsonl instead.")
+        if "answer_status" not in row.cells:
+            return SavedAnswer(Reply(text))
         was = row.cells.get("answer_status") or ""
         if not text.strip():
             if was not in ANSWERED | NO_ANSWER:

@@ -1,9 +1,9 @@
 """Seeded choices of items. They rest on ids alone, so row order and the model never change them."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from vivid_exp.errors import ConfigError
-from vivid_exp.text import digest, fold
+from vivid_exp.text import digest
 from vivid_exp.types import Item
 
 
@@ -20,11 +20,11 @@ def draw_sample(items: Sequence[Item], limit: int | None, seed: int) -> list[Ite
 class Examples:
     """One set of few-shot examples for all items, and a spare for the items that are in it."""
 
-    def __init__(self, items: Sequence[Item], shots: int, seed: int, input_field: str) -> None:
-        self._field = input_field
+    def __init__(self, items: Sequence[Item], shots: int, seed: int, copy_key: Callable[[Item], str]) -> None:
+        self._copy_key = copy_key
         distinct: dict[str, Item] = {}
         for item in _shuffled(items, seed, "examples") if shots else ():
-            distinct.setdefault(fold(item.fields[input_field]), item)
+            distinct.setdefault(copy_key(item), item)
             if len(distinct) > shots:
                 break
         if shots and len(distinct) <= shots:
@@ -34,5 +34,5 @@ class Examples:
         self._inputs, self.chosen = list(distinct)[:shots], list(distinct.values())
 
     def for_item(self, item: Item) -> list[Item]:
-        own = fold(item.fields[self._field])
+        own = self._copy_key(item)
         return [self.chosen[-1 if text == own else place] for place, text in enumerate(self._inputs)]

@@ -6,14 +6,25 @@ import hashlib
 import io
 import json
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
+from vivid_exp.data.containers import read_file, sheet_rows
 from vivid_exp.errors import ConfigError
+from vivid_exp.text import digest
 
 _DELIMITERS = ",;\t"
 _MAX_CELL_CHARACTERS = 100_000_000
+
+
+@dataclass(frozen=True)
+class Layout:
+    """What is peculiar to a benchmark's released files."""
+
+    member: str | None = None  # the table's name inside a zip file
+    password: str | None = None
+    unquoted_header: str | None = None  # in a file that starts so, a double quote is a character like any other
 
 
 @dataclass(frozen=True)
@@ -33,23 +44,33 @@ class Table:
         return ConfigError(f"{self.path}, line {row.line}: {problem}")
 
 
-def read_table(path: Path) -> Table:
-    try:
-        content = path.read_bytes()
-    except OSError as error:
-        raise ConfigError(f"Cannot read {path}: {error.strerror}.") from error
-    text = _decode(path, content)
-    is_json = path.suffix.lower() in (".jsonl", ".ndjson")
-    rows = list(_json_rows(path, text) if is_json else _delimited_rows(path, text))
+def read_table(path: Path, layout: Layout | None = None) -> Table:
+    layout = layout or Layout()
+    path, content = read_file(path, layout.member, layout.password)
+    if path.suffix.lower() in (".xlsx", ".xlsm"):
+        rows = _under_header(path, sheet_rows(path, content), None)
+    elif path.suffix.lower() in (".jsonl", ".ndjson"):
+        rows = _json_rows(path, decode(path, content))
+    else:
+        rows = _delimited_rows(path, decode(path, content), layout)
+    return _table(path, hashlib.sha256(content).hexdigest(), list(rows))
+
+
+def table_of(values: Iterable[Mapping[str, object]], name: Path) -> Table:
+    """From rows in memory."""
+    rows = [_row(number, row) for number, row in enumerate(values, start=1)]
+    return _table(name, digest([row.cells for row in rows]), rows)
+
+
+def _table(path: Path, sha256: str, rows: list[Row]) -> Table:
     if not rows:
         raise ConfigError(f"{path} has no rows of data.")
-    columns = list(dict.fromkeys(name for row in rows for name in row.cells))
-    return Table(path, hashlib.sha256(content).hexdigest(), columns, rows)
+    return Table(path, sha256, list(dict.fromkeys(name for row in rows for name in row.cells)), rows)
 
 
-def _decode(path: Path, content: bytes) -> str:
-    if path.suffix.lower() in (".xlsx", ".xls", ".parquet", ".json", ".zip"):
-        raise ConfigError(f"{path} is not CSV, TSV or JSON Lines (.jsonl). Save it as one of those.")
+def decode(path: Path, content: bytes) -> str:
+    if path.suffix.lower() in (".xls", ".parquet", ".json", ".zip"):
+        raise ConfigError(f"{path} is not CSV, TSV, xlsx or JSON Lines (.jsonl). Save it as one of those.")
     utf16 = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
     try:
         text = content.decode("utf-16" if utf16 else "utf-8-sig")
@@ -71,38 +92,59 @@ def _json_rows(path: Path, text: str) -> Iterator[Row]:
             raise ConfigError(f"{path}, line {number}: this is not JSON ({error}).") from error
         if not isinstance(values, dict):
             raise ConfigError(f"{path}, line {number}: each line must be one JSON object.")
-        yield Row(number, {name: None if value is None else _as_text(value) for name, value in values.items()})
+        yield _row(number, values)
+
+
+def _row(number: int, values: Mapping[str, object]) -> Row:
+    missing = [name for name, value in values.items() if value is None or value != value]  # NaN, as pandas has it
+    return Row(number, {name: None if name in missing else _as_text(value) for name, value in values.items()})
 
 
 def _as_text(value: object) -> str:
-    if isinstance(value, list):
+    if isinstance(value, list | tuple):
         return "; ".join(map(_as_text, value))
-    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, default=str)
 
 
-def _delimited_rows(path: Path, text: str) -> Iterator[Row]:
+def _delimited_rows(path: Path, text: str, layout: Layout) -> Iterator[Row]:
     first_line = re.split(r"[\r\n]", text.lstrip(), maxsplit=1)[0]
     declared = re.fullmatch(r"sep=(.)", first_line)
     delimiter = declared[1] if declared else max(_DELIMITERS, key=first_line.count)
+    unquoted = layout.unquoted_header and first_line.startswith(layout.unquoted_header)
     csv.field_size_limit(max(csv.field_size_limit(), _MAX_CELL_CHARACTERS))
-    reader = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, strict=True)
+    reader = csv.reader(
+        io.StringIO(text, newline=""),
+        delimiter=delimiter,
+        quoting=csv.QUOTE_NONE if unquoted else csv.QUOTE_MINIMAL,
+        strict=True,
+    )
+
+    def numbered() -> Iterator[tuple[int, list[str]]]:
+        line = 0
+        try:
+            for cells in reader:
+                start, line = line + 1, reader.line_num
+                if not (declared and start == 1):
+                    yield start, cells
+        except csv.Error as error:
+            raise ConfigError(f"{path}, line {line + 1}: {error}. Check the double quotes there.") from error
+
+    return _under_header(path, numbered(), delimiter)
+
+
+def _under_header(path: Path, lines: Iterable[tuple[int, list[str]]], delimiter: str | None) -> Iterator[Row]:
     header: list[str] = []
-    line = 0
-    try:
-        for cells in reader:
-            start, line = line + 1, reader.line_num
-            if not any(cell.strip() for cell in cells) or (declared and start == 1):
-                continue
-            if not header:
-                header = [cell.strip() for cell in cells]
-                if twice := [name for name in header if name and header.count(name) > 1]:
-                    raise ConfigError(f"{path} has two columns named {twice[0]}. Rename or remove one.")
-            elif len(cells) != len(header):
-                raise ConfigError(
-                    f"{path}, line {start}: {len(cells)} cells under a header of {len(header)}. The header "
-                    f"must be the first line, and a cell that holds {delimiter!r} must be in double quotes."
-                )
-            else:
-                yield Row(start, {name: cell for name, cell in zip(header, cells, strict=True) if name})
-    except csv.Error as error:
-        raise ConfigError(f"{path}, line {line + 1}: {error}. Check the double quotes there.") from error
+    for line, cells in lines:
+        if not any(cell.strip() for cell in cells):
+            continue
+        if not header:
+            header = [cell.strip() for cell in cells]
+            if twice := [name for name in header if name and header.count(name) > 1]:
+                raise ConfigError(f"{path} has two columns named {twice[0]}. Rename or remove one.")
+        elif len(cells) != len(header):
+            raise ConfigError(
+                f"{path}, line {line}: {len(cells)} cells under a header of {len(header)}. The header "
+                f"must be the first line, and a cell that holds {delimiter!r} must be in double quotes."
+            )
+        else:
+            yield Row(line, {name: cell for name, cell in zip(header, cells, strict=True) if name})

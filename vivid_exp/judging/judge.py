@@ -8,33 +8,34 @@ from statistics import fmean
 
 from vivid_exp.answers import read_answer
 from vivid_exp.asking import Asker, sampling_for
-from vivid_exp.errors import ConfigError, RequestFailed
+from vivid_exp.errors import ConfigError, RequestFailed, Unsupported
 from vivid_exp.judging.probabilities import weighted_score
 from vivid_exp.judging.rubric import Rubric
-from vivid_exp.judging.verdicts import Unreadable, read_score
+from vivid_exp.judging.verdicts import NoScore, Reading, Unreadable, read_aspects, read_score
 from vivid_exp.settings import JudgeSettings
-from vivid_exp.types import ANSWERED, Record, Reply, Request, Status, Verdict
+from vivid_exp.types import ANSWERED, TOP_LOGPROBS, Record, Reply, Request, Status, Verdict
 
 _ASKS = 3  # for one verdict, in one run
-_TOP_LOGPROBS = 20  # the most that OpenAI and vLLM give
 
 
-def judge_sampling(settings: JudgeSettings, rubric: Rubric, seed: int) -> Request:
-    temperature = 1.0 if settings.aggregation == "sampling" else 0.0
+def judge_sampling(settings: JudgeSettings, rubric: Rubric, seed: int, temperature: float | None = None) -> Request:
+    if temperature is None:
+        temperature = 1.0 if settings.aggregation == "sampling" else 0.0
     sampling = sampling_for(settings.model, temperature, rubric.max_tokens, seed)
-    return replace(sampling, top_logprobs=_TOP_LOGPROBS if settings.aggregation == "logprob" else 0)
+    return replace(sampling, top_logprobs=TOP_LOGPROBS if settings.aggregation == "logprob" else 0)
 
 
 class Judge:
-    def __init__(self, asker: Asker, rubric: Rubric, settings: JudgeSettings) -> None:
+    def __init__(self, asker: Asker, rubric: Rubric, settings: JudgeSettings, key: str = "judge") -> None:
+        """`key` is where `settings` came from, for messages: `task`, where the tested model is the scorer."""
         self.asker, self.rubric, self._stop = asker, rubric, settings.model.stop
-        backend = asker.backend
+        self._model_key, backend = "judge.model" if key == "judge" else "model", asker.backend
         if asker.sampling.top_logprobs and "logprobs" not in backend.capabilities:
-            raise ConfigError(f"{backend.name} gives no token probabilities. Use judge.aggregation=direct or sampling.")
+            raise Unsupported(backend.name, "logprobs")
         if settings.constrain and "constraints" not in backend.capabilities:
-            raise ConfigError(f"judge.constrain needs a local judge, and {backend.name} is hosted. Drop it.")
+            raise Unsupported(backend.name, "constraints")
         if settings.aggregation == "sampling" and asker.sampling.temperature == 0:
-            raise ConfigError("judge.aggregation=sampling needs a judge.model.temperature above 0.")
+            raise ConfigError(f"{key}.aggregation=sampling needs a {self._model_key}.temperature above 0.")
         # A constraint would forbid a reasoning model to think.
         by_default = "constraints" in backend.capabilities and not settings.model.reasoning_room
         self.constrained = by_default if settings.constrain is None else settings.constrain
@@ -42,9 +43,8 @@ class Judge:
         self._turns = asyncio.Semaphore(backend.concurrency)
         self._samples = settings.samples if settings.aggregation == "sampling" else 1
 
-    async def grade(self, record: Record, **values: object) -> None:
-        """Fill in the record's verdicts and score. `values` go into the rubric's template."""
-        prompt = self.rubric.template.render(**values)
+    async def grade(self, record: Record, prompt: str) -> None:
+        """Fill in the record's verdicts and score."""
         asked: list[list[Verdict]] = [[] for _ in range(self._samples)]
         async with self._turns:
             outcomes = await asyncio.gather(
@@ -82,17 +82,35 @@ class Judge:
             # A score in an unfinished reply may be a first thought.
             whole = request.pattern and re.fullmatch(request.pattern, answer.text)
             if answer.status in (Status.TRUNCATED, Status.CUT_IN_REASONING) and not whole:
-                raise Unreadable("it was cut off, so raise judge.model.max_tokens")
+                raise Unreadable(f"it was cut off, so raise {self._model_key}.max_tokens")
             if answer.status not in ANSWERED:
-                raise Unreadable("the judge gave no text")
-            # A constrained reply's free text may hold anything; its last line is the verdict.
-            text = answer.text.rpartition("\n")[2] if whole and rubric.asks_for_reasons else answer.text
-            reading = read_score(text, rubric.scale, rubric.aspects)
-            score, mass = reading.score, None
-            if request.top_logprobs:
-                score, mass = weighted_score(reply.tokens, text, reading.span, rubric.scale)
+                raise Unreadable("it has no text")
+            # A constrained reply's first line is free text, and may hold anything.
+            text = answer.text.partition("\n")[2] if whole and rubric.asks_for_reasons else answer.text
+
+            def weighed(reading: Reading) -> tuple[float, float | None]:
+                if request.top_logprobs:
+                    return weighted_score(reply.tokens, text, reading.span, rubric.scale)
+                return reading.score, None
+
+            if not rubric.verdict_line:
+                parts = {name: weighed(part) for name, part in read_aspects(text, rubric.scale, rubric.aspects).items()}
+                aspects = {name: score for name, (score, _) in parts.items()}
+                least = min((mass for _, mass in parts.values() if mass is not None), default=None)
+                return Verdict(reply, fmean(aspects.values()), aspects, least)
+            reading = _read_overall(text, rubric)
+            score, mass = weighed(reading)
         except Unreadable as problem:
             return Verdict(reply, problem=str(problem))
         if rubric.decisive_aspect and reading.aspects.get(rubric.decisive_aspect) == rubric.scale.low:
             score = float(rubric.scale.low)
         return Verdict(reply, score, reading.aspects, mass)
+
+
+def _read_overall(text: str, rubric: Rubric) -> Reading:
+    try:
+        return read_score(text, rubric.scale, rubric.aspects, rubric.itemised)
+    except NoScore:
+        if not (alias := rubric.score_alias):
+            raise
+        return read_aspects(text, rubric.scale, {alias: [alias]})[alias]

@@ -39,7 +39,7 @@ _LINE_END = rf"{_DECOR}(?:{_OUT_OF} ?{_DIGITS})? ?{_UNIT}?{_DECOR}[.。!]?{_DECO
 _SCORE = r"(?:score|rating|grade|verdict|điểm(?: của bài(?: làm)?| số)?|số điểm|diem|점수|평점|分数|得分|评分)"
 _OVERALL = (
     rf"(?:(?:overall|final|total)[ _]?{_SCORE}|(?:{_SCORE}|đánh giá)[ _](?:t[ổo]ng(?:[ _](?:thể|quát|kết|hợp|cộng))?"
-    r"|chung(?: cuộc)?|cuối(?: cùng)?)|tổng[ _]điểm|총점|(?:최종|종합) ?점수|总分|(?:最终|总体?|综合)(?:得分|评分))"
+    r"|chung(?: cuộc)?|cuối(?: cùng)?)|tổng[ _]điểm|총점|합계|(?:최종|종합|총|전체) ?점수|总分|(?:最终|总体?|综合)(?:得分|评分))"
 )
 _CONCLUSION = r"(?:kết luận|kết quả|đánh giá|result|conclusion|final answer)"
 
@@ -84,6 +84,14 @@ QUOTATION = re.compile(
 )
 CONDITION = _compile(r"\b(?:nếu|chỉ khi|để đạt|để được|if)\b[^.\n:\"]*+")
 PART_SCORE = _compile(rf"(?:tiêu chí|criterion|기준|标准) ?\d+{_COLON}{_NUMBER}(?: ?/ ?\d+)?")
+
+# In a verdict that goes through criteria, each with points of its own.
+SUM = _compile(rf"(?<![\d.])(?:{_DIGITS} ?{_UNIT}? ?\+ ?){{1,20}}{_DIGITS} ?{_UNIT}? ?=")
+TOTAL_LINE = _compile(
+    rf"^(?:(?=.*\d)(?=.*(?:{_OVERALL}|\btotal\b|10{_AS_MAXIMUM}|\d ?{_UNIT}? ?{_OUT_OF} ?10(?!\d))).*"
+    rf"|[^\d\n]*{_OVERALL}[^\w\n]*+\n\s*+.*\d.*)$"
+)
+SCORE_LINE = _compile(rf"^{_DECOR}(?:{_SCORE}{_COLON})?{_NUMBER}{_LINE_END}")
 
 
 @cache

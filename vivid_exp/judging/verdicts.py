@@ -14,7 +14,7 @@ class Unreadable(Exception):
     pass
 
 
-class _NoScore(Unreadable):
+class NoScore(Unreadable):
     pass
 
 
@@ -29,19 +29,51 @@ def normalise(text: str) -> str:
     return unicodedata.normalize("NFKC", text).replace("\r\n", "\n")
 
 
-def read_score(reply: str, scale: Scale, aspects: Mapping[str, Sequence[str]] | None = None) -> Reading:
+def read_score(
+    reply: str, scale: Scale, aspects: Mapping[str, Sequence[str]] | None = None, itemised: bool = False
+) -> Reading:
     """The overall score of `reply`, and those of the aspects that it gives under the listed labels."""
-    text = _without_quotations(normalise(reply))
-    text = _blank(text, [*phrasing.CONDITION.finditer(text), *phrasing.PART_SCORE.finditer(text)])
+    text = _only_the_total(_own_words(reply)) if itemised else _own_words(reply)
     overall = list(phrasing.STATED_OVERALL.finditer(text))
     aspect_scores = {}
     for name, labels in (aspects or {}).items():
-        score, text = _take_aspect(text, labels, scale)
-        if score is not None:
-            aspect_scores[name] = score
+        reading, text = _take_aspect(text, labels, scale)
+        if reading:
+            aspect_scores[name] = reading.score
     match = _last_stated(overall, scale) if overall else _find_score(text, scale)
     _agreed([match, *phrasing.MENTIONED_OVERALL.finditer(text, match.end())], scale)
     return Reading(_value(match, scale), match.span("number"), aspect_scores)
+
+
+def read_aspects(reply: str, scale: Scale, aspects: Mapping[str, Sequence[str]]) -> dict[str, Reading]:
+    """A score for every aspect, from a reply that has no overall one."""
+    text, readings = _own_words(reply), {}
+    for name, labels in aspects.items():
+        reading, text = _take_aspect(text, labels, scale)
+        if not reading:
+            raise Unreadable(f"it gives no score for {name}")
+        readings[name] = reading
+    return readings
+
+
+def _own_words(reply: str) -> str:
+    text = _without_quotations(normalise(reply))
+    return _blank(text, [*phrasing.CONDITION.finditer(text), *phrasing.PART_SCORE.finditer(text)])
+
+
+def _only_the_total(text: str) -> str:
+    """The points for one criterion must not pass for the total."""
+    text = _blank(text, list(phrasing.SUM.finditer(text)))
+    numbered = list(re.finditer(r"^.*\d.*$", text, re.MULTILINE))
+    totals = list(phrasing.TOTAL_LINE.finditer(text))
+    if not totals and len(numbered) > 1:
+        totals = list(phrasing.SCORE_LINE.finditer(text))
+        if [total.end() for total in totals] != [numbered[-1].end()]:
+            raise Unreadable("it gives no total")
+    if not totals:
+        return text
+    start, end = totals[-1].span()
+    return "\n" * start + text[start:end]
 
 
 def _without_quotations(text: str) -> str:
@@ -58,17 +90,18 @@ def _without_quotations(text: str) -> str:
     return _blank(text, list(filter(is_reported, phrasing.QUOTATION.finditer(text))))
 
 
-def _take_aspect(text: str, labels: Sequence[str], scale: Scale) -> tuple[float | None, str]:
+def _take_aspect(text: str, labels: Sequence[str], scale: Scale) -> tuple[Reading | None, str]:
     """One aspect's score, and the text without it, so that it cannot pass for the overall score."""
     stated, mentioned, section = phrasing.aspect_patterns(tuple(labels))
     found = [*mentioned.finditer(text), *stated.finditer(text)]
     if found:
-        return _value(found[-1], scale), _blank(text, found)
-    sections, score = list(section.finditer(text)), None
+        return Reading(_value(found[-1], scale), found[-1].span("number"), {}), _blank(text, found)
+    sections, reading = list(section.finditer(text)), None
     for comments in sections:
-        with suppress(_NoScore):
-            score = _value(_find_score(phrasing.STATED_OVERALL.split(comments[0])[0], scale), scale)
-    return score, _blank(text, sections)
+        with suppress(NoScore):
+            match = _find_score("\n" * comments.start() + phrasing.STATED_OVERALL.split(comments[0])[0], scale)
+            reading = Reading(_value(match, scale), match.span("number"), {})
+    return reading, _blank(text, sections)
 
 
 def _find_score(text: str, scale: Scale) -> re.Match[str]:
@@ -78,7 +111,7 @@ def _find_score(text: str, scale: Scale) -> re.Match[str]:
     for pattern in phrasing.MENTIONED:
         if matches := list(pattern.finditer(text)):
             return _agreed(matches, scale)
-    raise _NoScore("it gives no score")
+    raise NoScore("it gives no score")
 
 
 def _last_stated(matches: Sequence[re.Match[str]], scale: Scale) -> re.Match[str]:

@@ -15,19 +15,23 @@ _HINTS = {
     Status.CUT_IN_REASONING: (
         "ran out of tokens while reasoning. Raise model.reasoning_room (model.max_tokens if set), or turn thinking off."
     ),
-    Status.TRUNCATED: "were cut by the token limit, and are judged as they stand. model.max_tokens sets it.",
+    Status.NO_OPTION: "name no option clearly. Read some in items.csv; few_shot shows a model the form.",
+    Status.WRONG_LANGUAGE: "are in another language than the task's.",
+    Status.TRUNCATED: "were cut by the token limit, and are scored as they stand. model.max_tokens sets it.",
 }
 
 
 def cautions(records: Sequence[Record], model: Asker | None, judge: Asker | None) -> list[str]:
-    answers = Counter(record.answer.status for record in records if record.answer)
-    many_missing = sum(answers[status] for status in NO_ANSWER) >= _MANY * answers.total()
+    # An answer may be both cut and of no use.
+    statuses = [{record.status, record.answer.status} for record in records if record.answer]
+    answers, total = Counter(status for own in statuses for status in own), len(statuses)
+    many_missing = sum(answers[status] for status in NO_ANSWER) >= _MANY * total
     found = []
     for status, hint in _HINTS.items():
         count = answers[status]
-        if count and (many_missing if status in NO_ANSWER else count >= _MANY * answers.total()):
+        if count and (many_missing if status in NO_ANSWER else count >= _MANY * total):
             lowest = " These get the lowest score." if status in NO_ANSWER else ""
-            found.append(f"{count} of {answers.total()} answers {hint}{lowest}")
+            found.append(f"{count} of {total} answers {hint}{lowest}")
     if model:
         found += _about_backend("model", model, (record.reply for record in records if record.reply))
     if judge:
@@ -44,6 +48,6 @@ def _about_backend(role: str, asker: Asker, replies: Iterable[Reply]) -> list[st
         found.append(f"The {role} asked for was {name}, but replies came from {', '.join(others)}.")
     if asker.sampling.temperature is None:
         found.append(f"The {role} {name} takes no temperature, so it ran at its own, not the protocol's.")
-    if any(prompt_format == "plain" for _, prompt_format in seen):
+    if not asker.sampling.plain and any(prompt_format == "plain" for _, prompt_format in seen):
         found.append(f"The {role} {name} has no chat template, so it was sent plain prompts.")
     return found

@@ -1,46 +1,77 @@
-"""A run's score distribution and group means, as a picture."""
+"""A run's scores and its groups' figures, as a picture."""
 
 import io
+import warnings
 from collections.abc import Mapping
 from typing import Any
 
+from vivid_exp.report.numbers import interval_text, number_text
+
 _COLOURS = ("#3b6ea5", "#c46f2b", "#4f8f5b")
+_MOST_ROWS = 30
 
 
 def draw_scores(summary: Mapping[str, Any]) -> bytes:
-    """A PNG. The axes are the same for every run, so that two pictures can be compared by eye."""
+    """A PNG. The axes are the same for every run of a task, so that two pictures can be compared by eye."""
     from matplotlib.figure import Figure
 
-    counts, mean = summary["counts"], summary["metrics"]["mean"]
-    points = [int(point) for point in summary["distribution"]]
-    groups = summary["groups"]
-    figure = Figure(figsize=(10 if groups else 5.5, 4), layout="constrained")
-    histogram, *by_group = figure.subplots(1, 2 if groups else 1, squeeze=False)[0]
+    counts, headline = summary["counts"], summary["metrics"][summary["headline"]]
+    panels = [_draw_distribution] if len(summary["distribution"]) > 2 else []
+    panels += [_draw_confusion] if 0 < len(summary["tables"].get("confusion", ())) <= _MOST_ROWS else []
+    panels += [_draw_intervals] if summary["groups"] or not panels else []
+    figure = Figure(figsize=(0.5 + 5.5 * len(panels), 4.5), layout="constrained")
+    interval = f" (95% interval {interval_text(headline, summary)})" if "low" in headline else ""
     figure.suptitle(
-        f"{summary['name']}\nmean {mean['value']:.2f} (95% interval {mean['low']:.2f} to {mean['high']:.2f}), "
+        f"{summary['name']}\n{summary['headline']} {number_text(headline['value'], summary)}{interval}, "
         f"{counts['scored']} of {counts['total']} scored",
         fontsize=11,
         parse_math=False,
     )
-    shares = [100 * count / counts["scored"] for count in summary["distribution"].values()]
-    bars = histogram.bar(points, shares, color=_COLOURS[0])
-    histogram.bar_label(bars, labels=[str(count) for count in summary["distribution"].values()])
-    histogram.set(xlabel="score", ylabel="% of scored answers", ylim=(0, 108), xticks=points)
-    for axes in by_group:
-        labels: list[str] = []
-        for number, (group, members) in enumerate(groups.items()):
-            for label, figures in members.items():
-                if interval := figures["metrics"].get("mean"):
-                    colour, place = _COLOURS[number % len(_COLOURS)], len(labels)
-                    axes.plot([interval["low"], interval["high"]], [place, place], color=colour)
-                    axes.plot(interval["value"], place, "o", color=colour)
-                    labels.append(f"{group}: {label} ({figures['counts']['scored']})")
-        axes.axvline(mean["value"], color="grey", linestyle=":")
-        axes.set_yticks(range(len(labels)), labels, fontsize=9, parse_math=False)
-        axes.set(xlabel="mean and 95% interval", xlim=(points[0] - 0.1, points[-1] + 0.1))
-        axes.invert_yaxis()
-    for axes in figure.axes:
+    for draw, axes in zip(panels, figure.subplots(1, len(panels), squeeze=False)[0], strict=True):
+        draw(axes, summary)
         axes.spines[["top", "right"]].set_visible(False)
     picture = io.BytesIO()
-    figure.savefig(picture, format="png", dpi=110)
+    with warnings.catch_warnings(action="ignore"):  # about letters that the font lacks
+        figure.savefig(picture, format="png", dpi=110)
     return picture.getvalue()
+
+
+def _draw_distribution(axes: Any, summary: Mapping[str, Any]) -> None:
+    counts = summary["distribution"]
+    shares = [100 * count / summary["counts"]["scored"] for count in counts.values()]
+    axes.bar_label(axes.bar(list(counts), shares, color=_COLOURS[0]), labels=[str(n) for n in counts.values()])
+    axes.set(xlabel="score", ylabel="% of scored answers", ylim=(0, 108))
+
+
+def _draw_confusion(axes: Any, summary: Mapping[str, Any]) -> None:
+    rows = summary["tables"]["confusion"]
+    matrix = [list(row.values()) for row in rows.values()]
+    axes.imshow(matrix, cmap="Blues", aspect="auto")
+    most = max(map(max, matrix))
+    for y, row in enumerate(matrix):
+        for x, count in enumerate(row):
+            axes.text(x, y, count or "", ha="center", va="center", color="white" if count > most / 2 else "black")
+    chosen = list(next(iter(rows.values())))
+    axes.set_xticks(range(len(chosen)), chosen, rotation=40, ha="right", fontsize=9, parse_math=False)
+    axes.set_yticks(range(len(rows)), list(rows), fontsize=9, parse_math=False)
+    axes.set(xlabel="chosen", ylabel="right")
+
+
+def _draw_intervals(axes: Any, summary: Mapping[str, Any]) -> None:
+    name = summary["headline"]
+    rows = [("all", summary, "black")]
+    for number, (group, members) in enumerate(summary["groups"].items()):
+        rows += [(f"{group}: {label}", own, _COLOURS[number % len(_COLOURS)]) for label, own in members.items()]
+    rows = [row for row in rows if name in row[1]["metrics"]][:_MOST_ROWS]
+    for place, (_, figures, colour) in enumerate(rows):
+        metric = figures["metrics"][name]
+        axes.plot([metric.get(end, metric["value"]) for end in ("low", "high")], [place, place], color=colour)
+        axes.plot(metric["value"], place, "o", color=colour, clip_on=False)
+    axes.axvline(summary["metrics"][name]["value"], color="grey", linestyle=":")
+    labels = [f"{label[:40]} ({figures['counts']['scored']})" for label, figures, _ in rows]
+    axes.set_yticks(range(len(rows)), labels, fontsize=9, parse_math=False)
+    axes.set_xlabel(f"{name} and 95% interval", parse_math=False)
+    if bounds := summary["bounds"]:
+        margin = (bounds["high"] - bounds["low"]) / 50
+        axes.set_xlim(bounds["low"] - margin, bounds["high"] + margin)
+    axes.invert_yaxis()

@@ -1,25 +1,33 @@
 """Writing a run's folder. docs/results.md describes the files."""
 
-import csv
-import io
 import json
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from vivid_exp.files import to_json, write_atomically
-from vivid_exp.text import to_cell
+from vivid_exp.report.sheets import to_csv
 from vivid_exp.types import Record, Verdict
 
 FORMAT = 1
-_ONLY_IN_JSON = ("prompt", "reply", "verdicts")
+_ONLY_IN_JSON = ("prompt", "prompts", "reply", "verdicts")
+# A user's column under one of these names would overwrite a result, or be overwritten.
+RESERVED_NAMES = (
+    *_ONLY_IN_JSON,
+    *("id", "repeat", "status", "score", "reference", "prediction", "judge_reply", "aspects", "reasoning", "refusal"),
+    *("answer_status", "error", "model", "judge_model"),
+    *("rotation", "right_key", "chosen_key", "chosen", "probabilities", "option_mass"),
+)
 
 
-def write_run(folder: Path, records: Sequence[Record], summary: Mapping[str, Any]) -> None:
-    items = [_item(record) for record in records]
+def write_run(folder: Path, records: Sequence[Record], summary: Mapping[str, Any], files: Mapping[str, bytes]) -> None:
+    details = dict.fromkeys(name for record in records for name in record.details)
+    items = [_item(record, details | record.details) for record in records]
     (folder / "summary.json").unlink(missing_ok=True)  # an older one must never describe these items
     write_atomically(folder / "items.jsonl", b"".join(to_json(item) + b"\n" for item in items))
-    write_atomically(folder / "items.csv", _csv(flatten(items)))
+    write_atomically(folder / "items.csv", to_csv(flatten(items)))
+    for name, content in files.items():
+        write_atomically(folder / name, content)
     write_atomically(folder / "summary.json", to_json(summary, indent=2) + b"\n")
 
 
@@ -38,19 +46,20 @@ def flatten(items: Sequence[Mapping[str, Any]]) -> list[dict[str, Any]]:
             if name == "aspects":
                 row |= {aspect: value.get(aspect) for aspect in aspects}
             elif name not in _ONLY_IN_JSON:
-                row[name] = "; ".join(value) if isinstance(value, list) else value
+                row[name] = _as_one_value(value)
         rows.append(row)
     return rows
 
 
-def _item(record: Record) -> dict[str, Any]:
+def _as_one_value(value: Any) -> Any:
+    if isinstance(value, list) and all(isinstance(part, str) for part in value):
+        return "; ".join(value)
+    return json.dumps(value, ensure_ascii=False) if isinstance(value, list | dict) else value
+
+
+def _item(record: Record, details: Mapping[str, Any]) -> dict[str, Any]:
     answer, reply = record.answer, record.reply
     last = record.verdicts[-1].reply if record.verdicts else None
-    readable = [verdict for verdict in record.verdicts if verdict.score is not None]
-    given: dict[str, list[float]] = {}
-    for verdict in readable:
-        for aspect, score in verdict.aspects.items():
-            given.setdefault(aspect, []).append(score)
     return {
         "id": record.item.id,
         "repeat": record.repeat,
@@ -58,8 +67,9 @@ def _item(record: Record) -> dict[str, Any]:
         "score": record.score,
         **record.item.fields,
         "prediction": answer and answer.text,
+        **details,
         "judge_reply": last and last.text,
-        "aspects": {aspect: sum(scores) / len(scores) for aspect, scores in given.items()},
+        "aspects": record.aspects,
         **{group: list(labels) for group, labels in record.item.groups.items()},
         "reasoning": answer and answer.reasoning,
         "refusal": reply and reply.refusal,
@@ -82,11 +92,3 @@ def _verdict(verdict: Verdict) -> dict[str, Any]:
         "score_mass": verdict.score_mass,
         "problem": verdict.problem,
     }
-
-
-def _csv(rows: Sequence[Mapping[str, Any]]) -> bytes:
-    text = io.StringIO(newline="")
-    writer = csv.writer(text)
-    writer.writerow(rows[0])
-    writer.writerows([to_cell(v) if isinstance(v, str) else v for v in row.values()] for row in rows)
-    return text.getvalue().encode("utf-8-sig")  # without the BOM, Excel garbles Vietnamese

@@ -1,15 +1,30 @@
 """The layout and labels of VIVID's data (Do et al., LREC 2026)."""
 
-from vivid_exp.data.columns import Columns, whole_number
+from vivid_exp.data.columns import Columns
 from vivid_exp.data.tables import Row
+from vivid_exp.kinds.table import TableTask
 
-# In the order of the data's label ids, from 1.
-THEMES = ("love", "virtues", "criticism", "work_nature", "society", "life_lessons", "other")
-TRAITS = ("literal", "archaic", "uncommon_vocabulary", "folk_knowledge", "pragmatic")
+# In the order of the data's label ids, from 1: the text that a prompt shows, then others that a reply may use.
+THEME_WORDS = {
+    "love": ("Tình yêu", "tình cảm"),
+    "virtues": ("Đức tính tốt", "đức tính", "đức hạnh", "phẩm chất"),
+    "criticism": ("Phê phán", "chê trách", "chỉ trích"),
+    "work_nature": ("Lao động và thiên nhiên", "lao động", "thiên nhiên", "work and nature"),
+    "society": ("Xã hội",),
+    "life_lessons": ("Bài học cuộc sống", "bài học"),
+    "other": ("Khác",),
+}
+TRAIT_WORDS = {
+    "literal": ("Nghĩa đen, nhưng dễ bị hiểu thành ẩn dụ", "nghĩa đen"),
+    "archaic": ("Có từ cổ hoặc từ Hán Việt", "từ cổ", "Hán Việt"),
+    "uncommon_vocabulary": ("Có từ ít gặp", "từ ít gặp", "từ hiếm"),
+    "folk_knowledge": ("Cần tri thức dân gian", "tri thức dân gian", "kiến thức dân gian"),
+    "pragmatic": ("Có ý mỉa mai, châm biếm hoặc chê bai", "mỉa mai", "châm biếm"),
+}
+THEMES, TRAITS = tuple(THEME_WORDS), tuple(TRAIT_WORDS)
 
 _TRAIT_FLAGS = {f"trait_{number}": trait for number, trait in enumerate(TRAITS, start=1)}
 COLUMNS = {
-    "id": ["id"],
     "phrase": ["Idiom_Proverb", "phrase"],
     "reference": ["Meaning", "ground_truth_explanation", "reference"],
     "theme": ["Semantic_Theme", "theme"],
@@ -18,14 +33,14 @@ COLUMNS = {
 }
 
 
-def read_labels(columns: Columns, row: Row) -> dict[str, tuple[str, ...]]:
-    """Traits come as five columns of flags, or as one column of labels."""
-    traits = set(columns.labels(row, "trait", TRAITS))
-    for role, trait in _TRAIT_FLAGS.items():
-        cell = columns.cell(row, role).strip()
-        flag = whole_number(cell) if cell else 0
-        if flag not in (0, 1):
-            raise columns.table.error(row, f"the flag for {role} ({trait}) is {cell!r}, not 1, 0 or blank.")
-        if flag:
-            traits.add(trait)
-    return {"theme": columns.labels(row, "theme", THEMES), "trait": tuple(t for t in TRAITS if t in traits)}
+class VividData(TableTask):
+    columns = COLUMNS
+    inputs = ("phrase",)
+    group_labels = {"theme": THEMES, "trait": TRAITS}
+    sample_file = "vivid_sample.csv"
+
+    def read_groups(self, columns: Columns, row: Row) -> dict[str, tuple[str, ...]]:
+        """Traits come as five columns of flags, or as one column of labels."""
+        traits = set(columns.labels(row, "trait", TRAITS))
+        traits |= {trait for role, trait in _TRAIT_FLAGS.items() if columns.flag(row, role)}
+        return {"theme": columns.labels(row, "theme", THEMES), "trait": tuple(t for t in TRAITS if t in traits)}

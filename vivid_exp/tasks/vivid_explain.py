@@ -1,14 +1,9 @@
 """VIVID: explain a Vietnamese idiom or proverb; a judge scores the explanation from 0 to 5."""
 
-from types import MappingProxyType
-
-from vivid_exp.data.columns import Columns
-from vivid_exp.data.tables import Row
 from vivid_exp.judging.rubric import Rubric
-from vivid_exp.tasks import vivid
-from vivid_exp.tasks.judged import JudgedTask
+from vivid_exp.kinds.judged import JudgedTask
+from vivid_exp.tasks.vivid import VividData
 from vivid_exp.templates import Template
-from vivid_exp.types import Scale
 
 ASPECTS = {
     "semantic_accuracy": (
@@ -22,26 +17,20 @@ ASPECTS = {
 }
 
 
-class VividExplain(JudgedTask):
-    scale = Scale(0, 5)
-    input_role = "phrase"
-    usual_columns = vivid.COLUMNS
-    group_labels = MappingProxyType({"theme": vivid.THEMES, "trait": vivid.TRAITS})
-    sample_file = "vivid_sample.csv"
-    final_answer_marker = "Kết luận"
-
-    def read_groups(self, columns: Columns, row: Row) -> dict[str, tuple[str, ...]]:
-        return vivid.read_labels(columns, row)
+class VividExplain(VividData, JudgedTask):
+    name = "vivid_explain"
+    prompt = {strategy: f"{strategy}.j2" for strategy in ("zero_shot", "few_shot", "cot")}
+    rubric = {strategy: f"judge_{strategy}.j2" for strategy in ("aspect", "zero_shot", "demonstration", "cot")}
+    answer_marker = "Kết luận"
 
     def make_rubric(self, template: Template, strategy: str) -> Rubric:
         label = "Điểm tổng" if strategy == "aspect" else "Điểm"
         return Rubric(
             template=template,
-            scale=self.scale,
-            score_label=label,
+            strategy=strategy,
+            scale=self.points,
+            verdict_line=f"{label}: {{}}",
             reminder=f"Hãy viết thật ngắn. Dòng cuối phải là “{label}: N”, với N là một số nguyên từ 0 đến 5.",
             aspects=ASPECTS,
             decisive_aspect="semantic_accuracy" if strategy == "aspect" else None,
-            asks_for_aspects=strategy == "aspect",
-            asks_for_reasons=strategy == "cot",
         )

@@ -1,0 +1,78 @@
+"""Likelihoods and plain prompts from a vLLM server, ours or the user's, through its routes beyond chat."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+from vivid_exp.backends import chat_api, likelihoods
+from vivid_exp.settings import ModelSettings
+from vivid_exp.types import Capability, Reply, Request
+
+if TYPE_CHECKING:
+    from vivid_exp.backends.chat_client import ChatClient
+
+
+@dataclass(frozen=True)
+class Completions:
+    client: "ChatClient"
+    model: ModelSettings
+    fields: dict[str, Any]  # for the body of each completion
+    start_token: str | None = None
+
+    async def generate(self, request: Request) -> Reply:
+        need: Capability = "completions" if request.continuation is None else "likelihoods"
+        prompt = request.messages[0].text if request.plain else await self._render(request, need)
+        if request.continuation is None:
+            body = {
+                "prompt": prompt,
+                "temperature": request.temperature,
+                "max_tokens": request.max_tokens,
+                "stop": list(request.stop) or None,
+                "add_special_tokens": None if request.plain else False,
+            }
+            body = {name: value for name, value in body.items() if value is not None}
+            body |= self.fields | self.model.extra_body
+            reply = await self.client.post("/v1/completions", body, need, chat_api.to_reply)
+        else:
+            reply = await self._weigh(prompt, request.continuation, request.plain)
+        self.client.shown.add(need)
+        return replace(reply, prompt_format="plain" if request.plain else "chat")
+
+    async def single_tokens(self, texts: Sequence[str]) -> list[int]:
+        encoded = [(await self._encode(text, False))[0] for text in texts]
+        return list(dict.fromkeys(tokens[0] for tokens in encoded if len(tokens) == 1))
+
+    async def _render(self, request: Request, need: Capability) -> str:
+        chat = {
+            "messages": chat_api.to_body(request, "max_tokens")["messages"],
+            "chat_template_kwargs": self.model.chat_template_kwargs,
+            "add_generation_prompt": not request.prefilled,
+            "continue_final_message": request.prefilled,
+        }
+        tokens = await self.client.post("/tokenize", chat, need, lambda body: body["tokens"])
+        return await self.client.post("/detokenize", {"tokens": tokens}, need, lambda body: str(body["prompt"]))
+
+    async def _encode(self, text: str, add_special_tokens: bool) -> tuple[list[int], int]:
+        """The tokens, and the most that the server takes."""
+        body = {"prompt": text, "add_special_tokens": add_special_tokens}
+        return await self.client.post("/tokenize", body, "likelihoods", lambda r: (r["tokens"], r["max_model_len"]))
+
+    async def _weigh(self, prompt: str, continuation: str, plain: bool) -> Reply:
+        context_text, whole_text = likelihoods.texts_to_encode(prompt, continuation)
+        (context, _), (whole, longest) = await self._encode(context_text, plain), await self._encode(whole_text, plain)
+        start = context[:1] if not context_text else []
+        if not context and self.start_token:
+            start = await self.single_tokens([self.start_token])
+        parts = likelihoods.windows(context, whole, next(iter(start), None), longest - 1)
+        weights = []
+        for window in parts:
+            body = {"prompt": window.tokens, "max_tokens": 1, "temperature": 0, "prompt_logprobs": 1, **self.fields}
+            weights.append(await self.client.post("/v1/completions", body, "likelihoods", partial(_read, window)))
+        return replace(likelihoods.to_reply(parts, weights), model=self.model.name)
+
+
+def _read(window: likelihoods.Window, body: dict[str, Any]) -> tuple[float, bool]:
+    places = zip(window.tokens, body["choices"][0]["prompt_logprobs"], strict=True)
+    entries = [place[str(token)] for token, place in list(places)[-window.weighed :]]
+    return sum(entry["logprob"] for entry in entries), all(entry["rank"] == 1 for entry in entries)

@@ -1,0 +1,1 @@
+"""Reading which options a reply chooses."""

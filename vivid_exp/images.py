@@ -1,0 +1,36 @@
+"""Pictures, in forms that every backend takes."""
+
+import base64
+import io
+from typing import Any
+
+_SIGNATURES = {b"\x89PNG": "png", b"\xff\xd8\xff": "jpeg", b"GIF8": "gif", b"RIFF": "webp"}
+
+
+def checked_image(content: bytes) -> bytes:
+    """Unchanged where the services take its format, else as a PNG. Raises ValueError."""
+    from PIL import Image
+
+    try:
+        with Image.open(io.BytesIO(content)) as image:
+            image.load()
+        if content.startswith(tuple(_SIGNATURES)):
+            return content
+        converted = io.BytesIO()
+        to_rgb(content).save(converted, "PNG")
+    except (OSError, SyntaxError, Image.DecompressionBombError) as error:
+        raise ValueError("it is damaged, or not a picture") from error
+    return converted.getvalue()
+
+
+def data_url(content: bytes) -> str:
+    kind = next(kind for signature, kind in _SIGNATURES.items() if content.startswith(signature))
+    return f"data:image/{kind};base64,{base64.b64encode(content).decode()}"
+
+
+def to_rgb(content: bytes) -> Any:
+    """Upright, and on white where it is transparent, as vLLM reads it."""
+    from PIL import Image, ImageOps
+
+    image = ImageOps.exif_transpose(Image.open(io.BytesIO(content))).convert("RGBA")
+    return Image.alpha_composite(Image.new("RGBA", image.size, "white"), image).convert("RGB")

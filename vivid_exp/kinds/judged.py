@@ -1,0 +1,153 @@
+"""A task in which the model writes an answer, and a judge scores it."""
+
+from collections.abc import Mapping, Sequence
+from functools import partial
+from numbers import Real
+from pathlib import Path
+from typing import Any
+
+from vivid_exp.answers import read_answer
+from vivid_exp.asking import Asker
+from vivid_exp.data.columns import Columns
+from vivid_exp.data.predictions import Predictions, SavedAnswer
+from vivid_exp.data.tables import Row
+from vivid_exp.errors import ConfigError, RunStopped
+from vivid_exp.files import CONF_DIR
+from vivid_exp.judging.judge import Judge
+from vivid_exp.judging.rubric import Rubric
+from vivid_exp.kinds.table import TableTask
+from vivid_exp.settings import Settings
+from vivid_exp.stats.summary import score_figures
+from vivid_exp.templates import Template
+from vivid_exp.types import ANSWERED, Answer, Item, Record, Scale, Status
+
+_RUBRIC_ENDING = CONF_DIR / "templates" / "rubric_ending.j2"
+
+
+class JudgedTask(TableTask):
+    rubric: str | Mapping[str, str] | None = None
+    scale: Sequence[int] = (0, 5)
+
+    inputs_taken = (*TableTask.inputs_taken, "predictions")
+    judge_strategies: Sequence[str] = ("zero_shot", "cot")  # the first is the default
+
+    def score(self, item: Item, prediction: str) -> float | None:
+        """A score by a rule of your own. None leaves the answer to the judge."""
+        return None
+
+    @classmethod
+    def takes_judge(cls) -> bool:
+        return cls.rubric is not None
+
+    def __init__(self, settings: Settings) -> None:
+        self.points = Scale(*self.scale)
+        self.bounds = self.bounds or (self.points.low, self.points.high)
+        self.asks_model = not settings.task.predictions
+        self._predictions: Predictions | None = None
+        super().__init__(settings)
+
+        self._saved: Mapping[tuple[str, int], SavedAnswer] = {}
+        if saved := self._predictions:
+            self._saved = saved.match(self.all_items, self.inputs)
+            if saved.repeats > 1 and self.repeats not in (1, saved.repeats):
+                raise ConfigError(f"{settings.task.predictions} holds {saved.repeats} repeats. Drop repeats.")
+            self.repeats = max(self.repeats, saved.repeats)
+        else:
+            self.load_prompts(required=self.inputs[:1])
+            self.prompts.render(self.items[0])
+        if self.rubric and settings.judge.model.chosen:
+            self.judge_rubric = self._load_rubric(self.rubric)
+        elif self.rubric and saved:
+            raise ConfigError("task.predictions with judge=none leaves nothing to do. Choose a judge.")
+
+    def source(self) -> tuple[Columns, Sequence[Row]]:
+        task = self.settings.task
+        if task.predictions:
+            self._predictions = saved = Predictions(Path(task.predictions), self.usual_columns, task.columns)
+            if not task.data and all(role in saved.columns for role in self._enough_to_judge()):
+                return saved.columns, saved.item_rows()
+        return super().source()
+
+    def _enough_to_judge(self) -> list[str]:
+        return [*self.inputs, *self.answer_roles(), *(self.groups if self.home else ())]
+
+    def _load_rubric(self, source: str | Mapping[str, str]) -> Rubric:
+        judge = self.settings.judge
+        known = self.judge_strategies if isinstance(source, str) else list(source)
+        strategy = judge.strategy or known[0]
+        if strategy not in known:
+            raise ConfigError(f"{self.name} has no judge.strategy={strategy}. It takes: {', '.join(known)}.")
+        offered = [*self.inputs, *self.answer_roles(), "prediction"]
+        constants = {"low": self.points.low, "high": self.points.high, "cot": strategy == "cot"}
+        if judge.template:
+            template = Template(Path(judge.template).expanduser(), offered, ["prediction"], constants)
+        else:
+            text = source if isinstance(source, str) else source[strategy]
+            load = partial(Template.named, text, self.folder, "the task's rubric", constants=constants)
+            template = load(offered, [])
+            if "prediction" not in template.uses:
+                template = load([*offered, "fields"], [], ending=_RUBRIC_ENDING.read_text(encoding="utf-8"))
+        template.render(**_for_the_judge(self.items[0], ""))
+        return self.make_rubric(template, strategy)
+
+    def make_rubric(self, template: Template, strategy: str) -> Rubric:
+        whole = f"a whole number from {self.points.low} to {self.points.high}"
+        return Rubric(
+            template=template,
+            strategy=strategy,
+            scale=self.points,
+            verdict_line="Score: {}",
+            reminder=f"Be brief. Your last line must be “Score: N”, where N is {whole}.",
+        )
+
+    async def answer(self, record: Record, model: Asker | None) -> None:
+        if model:
+            record.prompt = self.prompts.render(record.item)
+            record.reply = await model.ask(model.request(record.prompt, (record.repeat,), record.item.images))
+            record.answer = read_answer(record.reply, self.settings.model.stop, self.marker)
+            return
+        # One saved answer with repeats=N is judged N times.
+        repeat = record.repeat if self._predictions and self._predictions.repeats > 1 else 0
+        if not (saved := self._saved.get((record.item.id, repeat))):
+            record.status, record.error = Status.MISSING, "The saved answers have none for this item."
+            return
+        record.reply = reply = saved.reply
+        record.answer = Answer(saved.status, reply.text, reply.reasoning) if saved.status else read_answer(reply)
+
+    async def grade(self, record: Record, judge: Judge | None) -> None:
+        if not record.answer:
+            return
+        if judge or not self.rubric:
+            answered = record.answer.status in ANSWERED
+            record.score = self._own_score(record.item, record.answer.text) if answered else float(self.points.low)
+        if judge and record.score is None:
+            await judge.grade(record, judge.rubric.template.render(**_for_the_judge(record.item, record.answer.text)))
+        if record.status is Status.PENDING:
+            record.status = record.answer.status
+
+    def _own_score(self, item: Item, prediction: str) -> float | None:
+        """The user's code must not cost a run its results."""
+        where = f"{type(self).__name__}.score, on item {item.id},"
+        try:
+            score = self.score(item, prediction)
+        except Exception as error:
+            raise RunStopped(f"{where} raised {error!r}.") from error
+        if score is None and self.rubric:
+            return None
+        if not isinstance(score, Real) or float(score) not in self.points:
+            raise RunStopped(f"{where} gave {score!r}, not a number from {self.points.low} to {self.points.high}.")
+        return float(score)
+
+    def figures(self, records: Sequence[Record]) -> dict[str, Any]:
+        return score_figures(records, self.points)
+
+    def provenance(self) -> dict[str, Any]:
+        found = super().provenance()
+        if self._predictions:
+            table = self._predictions.columns.table
+            found["predictions"] = {"path": str(table.path), "sha256": table.sha256}
+        return found
+
+
+def _for_the_judge(item: Item, prediction: str) -> dict[str, Any]:
+    return {**item.fields, "fields": item.fields, "prediction": prediction}

@@ -1,0 +1,32 @@
+"""Rows as files for a spreadsheet, in which text is never evaluated."""
+
+import csv
+import io
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from vivid_exp.text import fitted, to_cell
+
+_Rows = Sequence[Mapping[str, Any]]
+
+
+def to_csv(rows: _Rows, encoding: str = "utf-8-sig") -> bytes:
+    """Without the BOM, Excel garbles all but ASCII."""
+    text = io.StringIO(newline="")
+    lines = [list(rows[0]), *(row.values() for row in rows)]
+    csv.writer(text).writerows([to_cell(cell) if isinstance(cell, str) else cell for cell in line] for line in lines)
+    return text.getvalue().encode(encoding)
+
+
+def to_xlsx(rows: _Rows) -> bytes:
+    import openpyxl
+
+    workbook = openpyxl.Workbook()
+    for number, line in enumerate([list(rows[0]), *(row.values() for row in rows)], start=1):
+        for column, value in enumerate(line, start=1):
+            cell = workbook.active.cell(number, column, fitted(value) if isinstance(value, str) else value)
+            if isinstance(value, str):
+                cell.data_type = "s"  # not a formula, nor an error such as #N/A
+    content = io.BytesIO()
+    workbook.save(content)
+    return content.getvalue()
