@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 from endpoint import Endpoint
-from helpers import SMALL_MODEL, idioms, write_csv
+from helpers import SMALL_MODEL, VISION_MODEL, idioms, write_csv
 from hypothesis import settings
 
 import vivid_exp
@@ -73,6 +73,11 @@ class Lab:
     def run(self, *overrides):
         return vivid_exp.run(*self.args(*overrides))
 
+    def task(self, task, *overrides):
+        """Another task than the default, on its own data unless `overrides` name some."""
+        kept = [arg for arg in self.args(f"task={task}", *overrides) if arg != "task.data=data.csv"]
+        return vivid_exp.run(*kept)
+
     def requests(self):
         """How many the model and the judge got since the last time."""
         return len(self.model.take()), len(self.judge.take())
@@ -114,16 +119,25 @@ def variant(small_model_folder, tmp_path):
     return make
 
 
-@pytest.fixture(scope="session")
-def adapter(tmp_path_factory):
-    """A LoRA adapter for the small model, with seeded random weights and a rank above vLLM's default."""
+def random_adapter(folder, kind, name, layers):
+    """With seeded random weights, and a rank above vLLM's default."""
     import peft
     import torch
     import transformers
 
     torch.manual_seed(0)
-    model = transformers.AutoModelForCausalLM.from_pretrained(SMALL_MODEL, dtype="float32")
-    config = peft.LoraConfig(r=24, lora_alpha=96, target_modules=["q_proj", "v_proj"], init_lora_weights=False)
-    folder = tmp_path_factory.mktemp("adapter")
+    model = getattr(transformers, kind).from_pretrained(name, dtype="float32")
+    config = peft.LoraConfig(r=24, lora_alpha=96, target_modules=layers, init_lora_weights=False)
     peft.get_peft_model(model, config).save_pretrained(folder)
     return folder
+
+
+@pytest.fixture(scope="session")
+def adapter(tmp_path_factory):
+    return random_adapter(tmp_path_factory.mktemp("adapter"), "AutoModelForCausalLM", SMALL_MODEL, ["q_proj", "v_proj"])
+
+
+@pytest.fixture(scope="session")
+def vision_adapter(tmp_path_factory):
+    folder, layers = tmp_path_factory.mktemp("vision_adapter"), r".*text_model.*[qv]_proj"
+    return random_adapter(folder, "AutoModelForImageTextToText", VISION_MODEL, layers)

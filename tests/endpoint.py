@@ -1,6 +1,7 @@
 """A scripted OpenAI-compatible endpoint on loopback, for exact values and faults."""
 
 import json
+import math
 import re
 import threading
 from contextlib import suppress
@@ -19,7 +20,7 @@ class Call:
 
     @property
     def prompt(self):
-        return self.body["messages"][-1]["content"]
+        return text_of(self.body)
 
     @property
     def phrase(self):
@@ -33,6 +34,11 @@ class Http:
     headers: dict = field(default_factory=dict)
 
 
+def text_of(body):
+    content = body["messages"][-1]["content"]
+    return content if isinstance(content, str) else content[-1]["text"]
+
+
 def phrase_in(prompt):
     return [None, *re.findall(r"^Câu(?: cần giải thích)?: (.*)$", prompt, re.MULTILINE)][-1]
 
@@ -42,6 +48,12 @@ def completion(content, finish="stop", model=None, logprobs=None, **message):
     if logprobs is not None:
         choice["logprobs"] = {"content": logprobs}
     return {"model": model, "choices": [choice], "usage": {"prompt_tokens": 10, "completion_tokens": 3}}
+
+
+def first_token(probabilities):
+    """A one-token reply, with these as the likeliest tokens."""
+    top = [{"token": token, "logprob": math.log(p)} for token, p in probabilities.items()]
+    return completion(top[0]["token"], "length", logprobs=[{**top[0], "top_logprobs": top}])
 
 
 def error(status, message="", headers=None, **fields):
@@ -96,7 +108,7 @@ class Endpoint:
 
     def _answer(self, body, headers):
         with self._lock:
-            phrase = phrase_in(body["messages"][-1]["content"])
+            phrase = phrase_in(text_of(body))
             call = Call(body, headers, len(self.calls), sum(earlier.phrase == phrase for earlier in self.calls))
             self.calls.append(call)
             self._active += 1

@@ -7,6 +7,8 @@ import time
 from pathlib import Path
 
 RUN_PY = Path(__file__).parent.parent / "run.py"
+SAMPLES = RUN_PY.parent / "data"
+VISION_MODEL = "HuggingFaceTB/SmolVLM-256M-Instruct"
 SMALL_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
 
@@ -72,3 +74,23 @@ def free_port():
 
 def stored_replies():
     return sum(path.read_bytes().count(b"\n") for path in Path("reply_store").rglob("*.jsonl"))
+
+
+def ask_about_colours():
+    """A task on two drawn pictures, of different sizes and with questions of different lengths."""
+    from PIL import Image, ImageDraw
+
+    for colour, size in {"red": 200, "blue": 320}.items():
+        picture = Image.new("RGB", (size, 200), "white")
+        ImageDraw.Draw(picture).ellipse((20, 20, 180, 180), fill=colour)
+        picture.save(f"{size}.png")
+    rows = [
+        ("What colour is the circle?", "200.png", "red"),
+        ("Name the colour of the circle here.", "320.png", "blue"),
+    ]
+    write_csv("colours.csv", rows, ("question", "picture", "colour"))
+    Path("colours.yaml").write_text(
+        "kind: choice\ndata: colours.csv\ncolumns: {question: question, image: picture, reference: colour}\n"
+        "labels: [red, green, blue]\nprompt: '{{ question }}'\nmax_tokens: 10\n"
+    )
+    return "colours.yaml"

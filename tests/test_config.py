@@ -8,13 +8,13 @@ import pytest
 from helpers import RUN_PY, cli, last_summary
 
 from vivid_exp import ConfigError
-from vivid_exp.config import GROUPS, composer, presets
+from vivid_exp.config import GROUPS, composer, expand, presets
 from vivid_exp.settings import Settings
 
 
 def configure(*overrides, config_dir=None):
     with composer(config_dir) as configs:
-        return configs.compose(overrides)[0]
+        return configs.compose(expand(overrides))[0]
 
 
 @pytest.mark.parametrize("preset", sorted(set(presets("model")) - {"api", "local"}))
@@ -26,8 +26,8 @@ def test_every_model_preset_can_be_the_judge(preset):
 
 def test_the_defaults_are_vivids_protocol():
     settings = configure("model=qwen3_14b", "prompt=few_shot")
-    assert (settings.task.name, settings.task.temperature, settings.task.max_tokens) == ("vivid_explain", 0.7, 150)
-    assert (settings.judge.model.name, settings.judge.strategy, settings.prompt.shots) == ("gpt-4.1", "aspect", 3)
+    assert (settings.task.source, settings.task.temperature, settings.task.max_tokens) == ("vivid_explain", 0.7, 150)
+    assert (settings.judge.model.name, settings.prompt.shots) == ("gpt-4.1", 3)
     assert settings.model.chat_template_kwargs == {"enable_thinking": False}
 
 
@@ -50,7 +50,6 @@ def test_the_command_line_overrides_an_experiment():
         ("+model.temprature=1", "Did you mean model.temperature?"),
         ("++judge.model.nmae=x", "Did you mean judge.model.name?"),
         ("judge.name=x", "Did you mean judge.model.name?"),
-        ("task.columns.phrse=x", "Did you mean task.columns.phrase?"),
         ("judge.strategy=aspects", "Did you mean aspect?"),
         ("model.extra_body.top_p=1", "+model.extra_body.top_p=VALUE"),
         ("+model.extra_body.temperature=1", "cannot set temperature"),

@@ -81,7 +81,7 @@ def test_columns_can_be_mapped(lab):
         ("id,phrase,reference\n1,a,b\n1,c,d\n", "line 3: the id 1 is on line 2 too"),
         ("phrase,reference,theme\na,b,8\n", "line 2: '8' is not a theme"),
         ("phrase,reference,theme\na,b,lvoe\n", "Did you mean love"),
-        (f"phrase,reference,{FLAGS[1]}\na,b,2\n", "line 2: .*not 1, 0 or blank"),
+        (f"phrase,reference,{FLAGS[1]}\na,b,2\n", "line 2: .*not 1, T, 0, F or blank"),
         ("<!DOCTYPE html><p>a,b\nc,d", "web page"),
         ("version https://git-lfs.github.com/spec/v1\noid sha256:0\n", "LFS"),
         ("phrase,reference\ncâu,b\n".encode("cp1258"), "line 2: the text is not UTF-8"),

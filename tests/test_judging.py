@@ -13,7 +13,7 @@ from vivid_exp import ConfigError
 def test_the_protocols_settings_reach_both_endpoints(lab):
     result = lab.run()
     assert result.complete
-    assert column(result, "score") == [4, 4, 4]
+    assert (column(result, "score"), result.summary["provenance"]["judge"]["strategy"]) == ([4, 4, 4], "aspect")
     asked, judged = lab.model.calls[0], lab.judge.calls[0]
     assert asked.body == {"model": "m", "messages": asked.body["messages"], "temperature": 0.7, "max_tokens": 150}
     assert judged.body == {"model": "j", "messages": judged.body["messages"], "temperature": 0, "max_tokens": 1024}
@@ -153,7 +153,7 @@ def test_an_endpoint_that_ignores_logprobs_is_not_paid_for_every_item(lab):
     lab.use_items(40)
     result = lab.run("judge.aggregation=logprob", "judge.model.concurrency=1")
     assert "judge.aggregation=direct" in result.summary["stopped"]
-    assert len(lab.judge.calls) == 5
+    assert len(lab.judge.calls) == 1
 
 
 def test_sampling_averages_separate_draws(lab):
@@ -175,7 +175,7 @@ def test_a_lost_draw_leaves_the_item_unscored_and_the_others_saved(lab):
     ("overrides", "remedy"),
     [
         (["judge.aggregation=logprob", "judge.model.rejects=[logprobs]"], "judge.aggregation=direct"),
-        (["judge.constrain=true"], "local judge"),
+        (["judge.constrain=true"], "local model"),
         (["judge.aggregation=sampling", "judge.model.temperature=0"], "above 0"),
     ],
 )

@@ -285,9 +285,9 @@ def test_a_providers_key_goes_to_no_other_host_unless_named(lab, monkeypatch, pr
 
 
 def test_a_request_that_the_backend_cannot_serve_is_refused_unsent(lab):
-    backend = HostedBackend(ModelSettings(name="m", base_url=lab.model.url), "model")
+    backend = HostedBackend(ModelSettings(name="m", base_url=lab.model.url, rejects=["images"]), "model")
     with_image = Request((Message("user", "Gì đây?", images=(b"picture",)),))
-    with pytest.raises(ConfigError, match="does not support images"):
+    with pytest.raises(ConfigError, match="takes no images"):
         asyncio.run(Asker(backend, Request(), Path("store")).ask(with_image))
     assert lab.requests() == (0, 0)
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import psutil
 import pytest
-from helpers import column, items
+from helpers import ask_about_colours, column, items
 
 pytestmark = pytest.mark.vllm
 SMALL = ("model=smollm2_135m", "hardware=cpu")
@@ -74,3 +74,24 @@ def test_an_early_exit_shows_vllms_own_words(lab, vllm):
     result = lab.run(*SMALL, *vllm, "model.vllm_args=[--no-such-flag]")
     assert "unrecognized arguments: --no-such-flag" in result.summary["stopped"]
     assert Path(result.folder, "vllm_model.log").is_file()
+
+
+def test_likelihoods_plain_prompts_and_option_probabilities_are_those_of_transformers(lab, vllm):
+    def both(name, *job):
+        return (column(lab.task(*job, "task.data=sample", *SMALL, *engine), name) for engine in (vllm, ()))
+
+    for chat in (False, True):
+        served, embedded = both("likelihoods", "lm_eval", f"task.chat_template={chat}")
+        assert sum(served, []) == pytest.approx(sum(embedded, []), abs=0.01)  # noqa: RUF017
+    served, embedded = both("prediction", "lm_eval", "task.name=sample_generate")
+    assert served == embedded
+    served, embedded = both("distribution", "swordsman_imp", "task.mode=logprob", "limit=2")
+    assert served[0] + served[1] == pytest.approx(embedded[0] + embedded[1], abs=0.001)
+
+
+def test_it_sees_pictures_and_an_adapter_changes_its_answers(lab, vllm, vision_adapter):
+    job = (ask_about_colours(), "model=smolvlm_256m", "hardware=cpu", *vllm)
+    base, adapted = lab.task(*job), lab.task(*job, f"model.adapter={vision_adapter}")
+    assert column(base, "chosen") == [["red"], ["blue"]]
+    assert adapted.complete
+    assert column(adapted, "reply") != column(base, "reply")

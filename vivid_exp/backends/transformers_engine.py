@@ -172,7 +172,9 @@ def _adapted(model: Any, source: str, revision: str | None) -> Any:
     """The adapter's layers go into the model in place, so peft's wrapper is not kept."""
     import peft
 
-    wrapper = peft.PeftModel.from_pretrained(model, source, revision=revision)
+    config = peft.PeftConfig.from_pretrained(source, revision=revision)
+    config.init_lora_weights = config.init_lora_weights or True  # so that a weight that is not loaded is 0
+    wrapper = peft.PeftModel.from_pretrained(model, source, revision=revision, config=config)
     # peft only warns when the saved weights fit no layer, and the base model would answer in the adapter's name.
     if not any(weight.any() for name, weight in wrapper.named_parameters() if re.search("lora_(embedding_)?B", name)):
         raise RunStopped(f"The adapter {source} changes nothing: it is untrained, or was made for another model.")

@@ -49,7 +49,10 @@ _LINK = r"(?:[:=]|\b(?:is|are|be|would|should|must|là)\b|[是为選选은는])"
 _FILLER = rf"(?:{_DECOR}|{_OPTION_WORD}|{_QUALIFIER}|{_LINK}|\\text|[–—-])"
 STATED = _compile(rf"(?:{_ANSWER}(?:{_DECOR}|{_QUALIFIER})*+{_LINK}|\\boxed|[故应]选){_FILLER}*+\Z")
 PICKED = _compile(rf"(?:\b(?:choose|chose|pick|select|go with|chọn)\b|选择?){_FILLER}*+\Z")
-_VERB = rf"(?:(?!\n){_DECOR}|\b(?:is|are|the|là|đều|mới|đáp án|câu trả lời|lựa chọn|phương án)\b|选?项|[是为都均也的번이가은는])*+"
+_VERB = (
+    rf"(?:(?!\n){_DECOR}|\b(?:is|are|the|là|đều|mới|đáp án|câu trả lời|lựa chọn|phương án)\b"
+    r"|选?项|[是为都均也的번이가은는])*+"
+)
 AFFIRMED = _compile(
     rf"{_VERB}(?:correct|right\b|best\b|answer|đúng|chính xác|phù hợp|正确|最(?:符合|合适|恰当)|정답|맞)"
 )

@@ -39,7 +39,8 @@ _LINE_END = rf"{_DECOR}(?:{_OUT_OF} ?{_DIGITS})? ?{_UNIT}?{_DECOR}[.。!]?{_DECO
 _SCORE = r"(?:score|rating|grade|verdict|điểm(?: của bài(?: làm)?| số)?|số điểm|diem|점수|평점|分数|得分|评分)"
 _OVERALL = (
     rf"(?:(?:overall|final|total)[ _]?{_SCORE}|(?:{_SCORE}|đánh giá)[ _](?:t[ổo]ng(?:[ _](?:thể|quát|kết|hợp|cộng))?"
-    r"|chung(?: cuộc)?|cuối(?: cùng)?)|tổng[ _]điểm|총점|합계|(?:최종|종합|총|전체) ?점수|总分|(?:最终|总体?|综合)(?:得分|评分))"
+    r"|chung(?: cuộc)?|cuối(?: cùng)?)|tổng[ _]điểm|총점|합계|(?:최종|종합|총|전체) ?점수"
+    r"|总分|(?:最终|总体?|综合)(?:得分|评分))"
 )
 _CONCLUSION = r"(?:kết luận|kết quả|đánh giá|result|conclusion|final answer)"
 

@@ -57,13 +57,16 @@ def define(source: str) -> type[TableTask]:
 def _read_yaml(path: Path) -> dict[str, Any]:
     try:
         # Every value as text: labels such as `no` and `007` must not become False and 7.
-        given = yaml.load(path.read_bytes(), yaml.BaseLoader)
+        given = yaml.load(text := path.read_bytes(), yaml.BaseLoader)
     except OSError as error:
         raise ConfigError(f"Cannot read {path}: {error.strerror}.") from error
     except yaml.YAMLError as error:
         raise ConfigError(f"Cannot read {path}: {error}\nWrite a template after `|`, on lines of its own.") from error
     if not isinstance(given, dict):
         raise ConfigError(f"{path} must hold keys such as `kind`, `data` and `prompt`.")
+    keys = [key.value for key, _ in yaml.compose(text, yaml.BaseLoader).value]
+    if twice := [key for key in given if keys.count(key) > 1]:
+        raise ConfigError(f"{path}: {twice[0]} is given twice. Remove one.")
     return given
 
 

@@ -92,7 +92,7 @@ def _table(title: str, rows: Mapping[str, Mapping[str, Any]]) -> Table:
     return table
 
 
-def _numbered_matrix(rows: Mapping[str, Mapping[str, int]]) -> Table:
+def _numbered_matrix(rows: Mapping[str, Mapping[str, Any]]) -> Table:
     """Labels as headings would be too wide."""
     headings = [*(str(number) for number in range(1, len(rows) + 1)), "none"]
     numbered = {

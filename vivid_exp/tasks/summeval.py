@@ -58,6 +58,12 @@ class Summeval(SummevalData):
     def attach(self, model: Asker) -> None:
         self._scorers = [Judge(model, self._rubric(aspects), self._how, "task") for aspects in self._asks]
 
+    def records(self) -> list[Record]:
+        records = super().records()
+        for record in records:  # as numbers, in place of the item's text
+            record.details = {name: float(text) for name, text in record.item.fields.items() if name[:5] == "human"}
+        return records
+
     async def answer(self, record: Record, model: Asker | None) -> None:
         prompts = [self.prompts.render(record.item, aspects=aspects) for aspects in self._asks]
         parts = [Record(record.item, record.repeat) for _ in prompts]
@@ -70,8 +76,8 @@ class Summeval(SummevalData):
                     named = verdict.aspects or ({} if verdict.score is None else {aspects[0]: verdict.score})
                     record.verdicts.append(replace(verdict, aspects=named))
         last = [read_answer(part.verdicts[-1].reply).text for part in parts]
-        named = (f"[{', '.join(aspects)}] {text}" for aspects, text in zip(self._asks, last, strict=True))
-        record.reply, record.answer = record.verdicts[-1].reply, Answer(Status.OK, "\n".join(named))
+        lines = (f"[{', '.join(aspects)}] {text}" for aspects, text in zip(self._asks, last, strict=True))
+        record.reply, record.answer = record.verdicts[-1].reply, Answer(Status.OK, "\n".join(lines))
         if failed := next((part for part in parts if part.score is None), None):
             record.status, record.error = failed.status, failed.error
         else:
