@@ -22,7 +22,7 @@ def test_it_sees_each_picture_of_a_batch_and_an_adapter_changes_its_answers(lab,
 
 def test_an_adapter_for_another_model_does_not_pass_for_applied(lab, adapter):
     result = lab.task(ask_about_colours(), *SEEING, f"model.adapter={adapter}")
-    assert "changes nothing" in result.summary["stopped"]
+    assert "made for another model" in result.summary["stopped"]
 
 
 def test_a_models_own_code_runs_only_when_allowed(lab, variant):

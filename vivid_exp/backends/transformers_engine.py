@@ -3,6 +3,7 @@
 import logging
 import re
 import sys
+import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cached_property
@@ -174,8 +175,11 @@ def _adapted(model: Any, source: str, revision: str | None) -> Any:
 
     config = peft.PeftConfig.from_pretrained(source, revision=revision)
     config.init_lora_weights = config.init_lora_weights or True  # so that a weight that is not loaded is 0
-    wrapper = peft.PeftModel.from_pretrained(model, source, revision=revision, config=config)
-    # peft only warns when the saved weights fit no layer, and the base model would answer in the adapter's name.
+    with warnings.catch_warnings(record=True, action="always") as complaints:
+        wrapper = peft.PeftModel.from_pretrained(model, source, revision=revision, config=config)
+    # peft only warns when saved weights fit no layer, and the base model would answer in the adapter's name.
+    if any("unexpected adapter keys" in str(complaint.message) for complaint in complaints):
+        raise RunStopped(f"The adapter {source} has weights that fit no layer: it was made for another model.")
     if not any(weight.any() for name, weight in wrapper.named_parameters() if re.search("lora_(embedding_)?B", name)):
         raise RunStopped(f"The adapter {source} changes nothing: it is untrained, or was made for another model.")
     return wrapper.get_base_model()
