@@ -100,9 +100,11 @@ class TableTask(Task):
         return ["reference"] if "reference" in self.columns else []
 
     def read_inputs(self, columns: Columns, row: Row) -> dict[str, str]:
-        """Only the first must be filled."""
-        first = {role: columns.text(row, role) for role in self.inputs[:1]}
-        return first | {role: compose(columns.cell(row, role)) for role in self.inputs[1:]}
+        required = self.inputs[:1] if self.home else self.inputs  # a user's later inputs may be optional
+        return {
+            role: columns.text(row, role) if role in required else compose(columns.cell(row, role))
+            for role in self.inputs
+        }
 
     def read_fields(self, columns: Columns, row: Row) -> dict[str, str]:
         return self.read_inputs(columns, row) | {role: columns.text(row, role) for role in self.answer_roles()}
