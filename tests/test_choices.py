@@ -62,6 +62,27 @@ def numbers(reply, labels, several=False):
         ("Đáp án: B. A, C và D đều sai.", "B"),
         ("A là đáp án đúng.", "A"),
         ("他不想去。", "A"),
+        ("C\n\n解析：如果只看字面，可能会选择A，但结合语境不是。", "C"),
+        ("C\n\nExplanation: One might be tempted to choose A, but it is literal.", "C"),
+        ("B\n\nGiải thích: nhiều người chọn A vì hiểu theo nghĩa đen.", "B"),
+        ("B\n\nA is correct literally, but not here.", "B"),
+        ("C。容易误选A，但那是字面意思。", "C"),
+        ("Xét từng đáp án:\nA. Đây là nghĩa đen.\nB. Hợp ngữ cảnh.\n\nVậy chọn B.", "B"),
+        ("逐一分析各个答案：\nA. 字面意思\nB. 符合语境\n\n所以选B。", "B"),
+        ("The correct answer is **B**. It's figurative.\n\nThe other answers:\n- A: too literal\n- C: unrelated", "B"),
+        ("**B**\n\nA는 맞지 않습니다.", "B"),
+        ("가장 적절한 것은 B입니다. A는 정답이 아닙니다.", "B"),
+        ("정답은 B입니다. 흔한 오답은 A입니다.", "B"),
+        ("答案是B。常见的错误答案是A。", "B"),
+        ("The answer is B. Some may think the answer is A, but that is literal.", "B"),
+        ("Answer: B. If the speaker were sick, the answer would be D.", "B"),
+        ("A: too literal. B: fits well. C: unrelated. So B.", "B"),
+        ("The answer is B (not A).", "B"),
+        ("答案是B，A、C、D均不符合。", "B"),
+        ("答案：B，A是字面意思。", "B"),
+        ("### Final Answer\n\n**B. to give away a secret**\n\nOption A is too literal.", "B"),
+        ("A. This is literal.\nB. This fits.\nC. This is odd.\n\n**B**", "B"),
+        ("Answer: A\n\nA. This fits.\nB. This is odd.", "A"),
         ("It means to give away a secret.", "B"),
         (unicodedata.normalize("NFD", "Đáp án: anh ấy mệt"), "C"),
     ],
@@ -92,6 +113,8 @@ def test_a_clear_choice_is_read(reply, expected):
         "A. This one is literal.\nB. This one is odd.",
         "B is possible. So is C.",
         "Is it B?",
+        "Đáp án: A, B đều đúng",
+        "Answer: A, or B if he is joking",
     ],
 )
 def test_what_is_unclear_is_no_answer(reply):
@@ -116,6 +139,10 @@ def test_a_cut_reply_counts_only_where_it_has_already_answered():
         ("Câu có 2 vế, thuộc loại 5.", [5]),
         ("Khác", [7]),
         ("3\n\nCâu: Ăn cháo đá bát\nĐáp án: 5", [3]),
+        ("Câu này thuộc chủ đề **3. Phê phán**.\n\nGiải thích:\n1. Con ếch\n2. Cái giếng", [3]),
+        ("3. Vì câu này chê người lười.", [3]),
+        ("1.", [1]),
+        ("Để xác định chủ đề:\n1. **Nghĩa đen**: con ếch ngồi", None),
         ("Tinh yeu", None),
         ("Câu này nói về người khác.", None),
         ("8", None),
@@ -128,6 +155,23 @@ def test_a_cut_reply_counts_only_where_it_has_already_answered():
 )
 def test_a_theme_by_number_or_name(reply, expected):
     assert numbers(reply, THEME_WORDS) == expected
+
+
+@pytest.mark.parametrize(
+    ("options", "reply", "expected"),
+    [
+        ("the a an", "A", {0}),
+        ("2 3 4", "The answer is 2.", {0}),
+        ("2 3 4", "The answer is -2", None),
+        ("2 3 4", "The answer is 2.5", None),
+        ("2 3 4", "The answer is 2,000", None),
+        ("positive negative mixed", "Positive (no criticism implied)", {0}),
+        ("positive negative mixed", "This is not very positive.", None),
+        ("positive negative mixed", "Non-negative", None),
+    ],
+)
+def test_an_options_text_counts_only_whole(options, reply, expected):
+    assert read_choice(reply, "ABC", [[text] for text in options.split()]) == expected
 
 
 def test_accents_tell_labels_apart():
@@ -149,6 +193,14 @@ def test_accents_tell_labels_apart():
         ("2. Có từ cổ hoặc từ Hán Việt\n5. Có ý mỉa mai, châm biếm hoặc chê bai", [2, 5]),
         ("Đáp án: 2, 3. Không có 5.", [2, 3]),
         ("2, 3.\n\nCâu: Ăn cháo đá bát\nĐáp án: 5.", [2, 3]),
+        ("2, 4.\n\nGiải thích: 2 đúng vì có từ cổ.", [2, 4]),
+        ("Đáp án:\n- **2**: có chữ Hán.\n\n- **4**: có kinh nghiệm.", [2, 4]),
+        ("Đáp án: 2, 4 vì câu có từ cổ, còn 1 và 3 thì không.", [2, 4]),
+        ("Đáp án: 2, 4 (không có 1, 3, 5).", [2, 4]),
+        ("Câu này có các đặc điểm:\n\n1. Từ cổ\n2. Tri thức dân gian", [2, 4]),
+        ("1\n2", [1, 2]),
+        ("Các đặc điểm:\n1. Không\n2. Có\n3. Không\n4. Có\n5. Không", None),
+        ("None of the above", []),
         ("None.", []),
         ("1, 6", None),
         ("1 hoặc 3", None),

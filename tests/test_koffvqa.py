@@ -10,7 +10,8 @@ from helpers import SAMPLES, column, items, write_csv
 from PIL import Image
 
 from vivid_exp import ConfigError
-from vivid_exp.judging.verdicts import Unreadable, read_score
+from vivid_exp.judging.totals import read_total
+from vivid_exp.judging.verdicts import Unreadable
 from vivid_exp.tasks.koffvqa import passes_language_filter
 from vivid_exp.types import Scale
 
@@ -110,11 +111,28 @@ def test_the_language_filter(answer, passes):
         ("기준 1: 충족 (5점)\n기준 2: 충족 (5점)", None),
         ("점수: 5\n점수: 5", None),
         ("10점 만점에 12점", None),
+        ("Score: 7", 7),
+        ("**총점**: **10점** 만점에 **7점**", 7),
+        ("총점: 7점 (10점 만점)", 7),
+        ("기준 1: 충족\n총점: 7/10", 7),
+        ("기준 1: 충족\n10점 만점에 총 7점", 7),
+        ("기준 1: 충족\n총 7점", 7),
+        ("총점: 3점(기준 1) + 4점(기준 2) = 7점", 7),
+        ("총점: **3점** + **4점** = **7점**\n10점 만점에 7점", 7),
+        ("기준 1: 충족\n따라서 “10점 만점에 7점”입니다.", 7),
+        ("10점 만점에 7점\n\n참고: 색상을 맞혔다면 10점 만점에 10점을 받을 수 있었습니다.", 7),
+        ("답변은 7/10 날짜를 언급합니다. 충족 (5점)\n2. 충족 (5점)\n점수: 10점", 10),
+        ("| 기준 | 배점 | 점수 |\n| 합계 | 10 | 5 |", None),
+        ("| 합계 | 10 | 5 |\n\n10점 만점에 5점", 5),
+        ("총점은 10점이며 답안은 7점을 받습니다.", None),
+        ("1. 색상 언급 (4/10)\n2. 개수 언급 (3/10)", None),
+        ("1. 색상: 10점 중 4점\n2. 개수: 10점 중 3점", None),
+        ("첫 번째 기준 충족: 5점입니다.\n두 번째 기준도 충족.", None),
     ],
 )
 def test_only_the_total_is_the_verdict(verdict, score):
     try:
-        found = read_score(verdict, Scale(0, 10), itemised=True).score
+        found = read_total(verdict, Scale(0, 10)).score
     except Unreadable:
         found = None
     assert found == score

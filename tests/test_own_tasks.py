@@ -201,3 +201,25 @@ def test_a_class_in_the_users_package_with_its_own_rows_and_scoring(lab, monkeyp
     assert "Sums.score, on item" in lab.task("sums.tasks:Sums", "seed=1").summary["stopped"]
     with pytest.raises(ConfigError, match=r"Cannot import sums\.tasks:Sum:"):
         lab.task("sums.tasks:Sum")
+
+
+def test_a_prompt_that_shows_no_numbers_gets_examples_by_name_and_no_logprob(lab):
+    text = "kind: choice\ncolumns: {q: q, reference: y}\nlabels: [odd, even]\nprompt: '{{ q }}'"
+    task = define(text, [("1+1", "even"), ("1*1", "odd")], ("q", "y"))
+    assert column(lab.task(task, "prompt=few_shot", "prompt.shots=1"), "prompt") == [
+        "1*1\nodd\n\n1+1",
+        "1+1\neven\n\n1*1",
+    ]
+    with pytest.raises(ConfigError, match="need a prompt that shows"):
+        lab.task(task, "task.mode=logprob")
+
+
+def test_items_under_one_question_keep_their_ids_and_serve_as_examples(lab):
+    rows = [("Which?", "x", "y", "", "A"), ("Which?", "p", "q", "", "B")]
+    before = column(lab.task(define(CHOICE, rows), "prompt=few_shot", "prompt.shots=1"), "id")
+    assert column(lab.task(define(CHOICE, [(*rows[0][:4], "B"), (*rows[1][:4], "A")])), "id") == before
+
+
+def test_consistency_counts_only_items_with_every_rotation(lab):
+    lab.model.script = lambda call: "A" if "A. 4" in call.prompt or "Sky" in call.prompt else error(400, "no")
+    assert lab.task(define(CHOICE), "task.rotations=true").summary["metrics"]["consistency"]["value"] == 0

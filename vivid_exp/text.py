@@ -16,8 +16,8 @@ def compose(text: str) -> str:
 
 
 def fold(text: str) -> str:
-    """Equal for texts that differ only in case, spacing, punctuation or Unicode form; accents count."""
-    words = re.findall(r"[^\W_]+", compose(text).casefold())
+    """Equal for texts that differ only in case, spacing, punctuation or Unicode form; accents and signs count."""
+    words = re.findall(r"[^\W_]+|[+*/=<>^%#×÷]|[-−](?= ?\d)|\.(?=\d)", compose(text).casefold())
     return " ".join(words) or compose(text)
 
 

@@ -83,11 +83,10 @@ def _prepare(task: Any, settings: Settings) -> None:
 
 def input_of(task: Any, doc: Any) -> str:
     """What is asked, without its answer."""
-    if task.OUTPUT_TYPE == "loglikelihood_rolling":
-        return str(task.doc_to_target(doc))
-    text = task.doc_to_text(doc)
+    text = "" if task.OUTPUT_TYPE == "loglikelihood_rolling" else task.doc_to_text(doc)
     choices = task.doc_to_choice(doc) if task.config.doc_to_choice is not None else []
-    return "\n".join(map(str, [*([text] if isinstance(text, str) else []), *choices]))
+    asked = "\n".join(map(str, [*([text] if isinstance(text, str) else []), *choices]))
+    return asked or str(task.doc_to_target(doc))  # a text that is weighed with no context
 
 
 def _keep_items_out_of_their_examples(task: Any) -> None:

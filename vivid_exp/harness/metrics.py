@@ -3,12 +3,13 @@
 import math
 from collections.abc import Mapping, Sequence
 from numbers import Real
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy
 
 from vivid_exp.stats.intervals import mean_with_interval, share_with_interval, t_quantile
 
+T = TypeVar("T")
 _ACCURACIES = ("acc", "acc_norm", "exact_match")
 
 
@@ -19,6 +20,12 @@ def number(value: object) -> float | None:
 
 def of_one_item(samples: Sequence[Mapping[str, Any]]) -> dict[str, float | None]:
     return {f"{name},{sample['filter']}": number(sample[name]) for sample in samples for name in sample["metrics"]}
+
+
+def as_listed(metrics: Mapping[str, T], task: Any) -> dict[str, T]:
+    """In the order of the task's `metric_list`, which lm-eval's results do not keep."""
+    places = {name: place for place, name in enumerate(task.aggregation())}
+    return dict(sorted(metrics.items(), key=lambda metric: places.get(metric[0].partition(",")[0], len(places))))
 
 
 def is_accuracy(name: str) -> bool:
@@ -40,5 +47,8 @@ def with_intervals(result: Mapping[str, Any], items: Sequence[Mapping[str, float
             metrics[name] = mean_with_interval(clusters, -math.inf, math.inf)
         elif len(items) > 1 and (error := number(result.get(name.replace(",", "_stderr,", 1)))):
             margin = t_quantile(len(items) - 1) * error
-            metrics[name] |= {"low": value - margin, "high": value + margin}
+            low, high = value - margin, value + margin
+            if "perplexity" in name:  # the exponential of a mean
+                low, high = value * math.exp(-margin / value), value * math.exp(margin / value)
+            metrics[name] |= {"low": low, "high": high}
     return metrics

@@ -11,6 +11,7 @@ from vivid_exp.asking import Asker, sampling_for
 from vivid_exp.errors import ConfigError, RequestFailed, Unsupported
 from vivid_exp.judging.probabilities import weighted_score
 from vivid_exp.judging.rubric import Rubric
+from vivid_exp.judging.totals import read_total
 from vivid_exp.judging.verdicts import NoScore, Reading, Unreadable, read_aspects, read_score
 from vivid_exp.settings import JudgeSettings
 from vivid_exp.types import ANSWERED, TOP_LOGPROBS, Record, Reply, Request, Status, Verdict
@@ -108,8 +109,10 @@ class Judge:
 
 
 def _read_overall(text: str, rubric: Rubric) -> Reading:
+    if rubric.itemised:
+        return read_total(text, rubric.scale)
     try:
-        return read_score(text, rubric.scale, rubric.aspects, rubric.itemised)
+        return read_score(text, rubric.scale, rubric.aspects)
     except NoScore:
         if not (alias := rubric.score_alias):
             raise

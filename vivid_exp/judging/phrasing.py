@@ -87,12 +87,16 @@ CONDITION = _compile(r"\b(?:nếu|chỉ khi|để đạt|để được|if)\b[^.
 PART_SCORE = _compile(rf"(?:tiêu chí|criterion|기준|标准) ?\d+{_COLON}{_NUMBER}(?: ?/ ?\d+)?")
 
 # In a verdict that goes through criteria, each with points of its own.
-SUM = _compile(rf"(?<![\d.])(?:{_DIGITS} ?{_UNIT}? ?\+ ?){{1,20}}{_DIGITS} ?{_UNIT}? ?=")
-TOTAL_LINE = _compile(
-    rf"^(?:(?=.*\d)(?=.*(?:{_OVERALL}|\btotal\b|10{_AS_MAXIMUM}|\d ?{_UNIT}? ?{_OUT_OF} ?10(?!\d))).*"
-    rf"|[^\d\n]*{_OVERALL}[^\w\n]*+\n\s*+.*\d.*)$"
-)
-SCORE_LINE = _compile(rf"^{_DECOR}(?:{_SCORE}{_COLON})?{_NUMBER}{_LINE_END}")
+_SPACE = r"[ \t*_`“”\"]*+"
+_POINTS = rf"{_SPACE}{_UNIT}?{_SPACE}"
+OUT_OF_TEN = _compile(rf"(?<![\d.])10{_POINTS}(?:만점(?:에서?| ?중)?|중(?:에서?)?){_SPACE}(?:총 ?)?{_SPACE}{_NUMBER}")
+OVER_TEN = _compile(rf"{_NUMBER}{_POINTS}{_OUT_OF}{_SPACE}10(?!\d)")
+SUM = _compile(rf"\+[^=\n]*+={_SPACE}{_NUMBER}")
+TOTAL_LABEL = _compile(rf"{_OVERALL}|\b(?:total|overall)\b|총(?={_SPACE}\d+{_SPACE}점)")
+ANY_NUMBER = _compile(_NUMBER)
+CRITERION_LINE = _compile(r"\W*+(?:\d+[.)] |(?:기준|criterion) ?\d)")
+SUPPOSED = _compile(r"[았었였했혔]다면|더라면|수 있었|\b(?:would|could) have\b")
+SCORE_LINE = _compile(rf"{_DECOR}(?:{_SCORE}{_COLON})?{_NUMBER}{_LINE_END}")
 
 
 @cache

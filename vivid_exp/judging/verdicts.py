@@ -29,25 +29,23 @@ def normalise(text: str) -> str:
     return unicodedata.normalize("NFKC", text).replace("\r\n", "\n")
 
 
-def read_score(
-    reply: str, scale: Scale, aspects: Mapping[str, Sequence[str]] | None = None, itemised: bool = False
-) -> Reading:
+def read_score(reply: str, scale: Scale, aspects: Mapping[str, Sequence[str]] | None = None) -> Reading:
     """The overall score of `reply`, and those of the aspects that it gives under the listed labels."""
-    text = _only_the_total(_own_words(reply)) if itemised else _own_words(reply)
+    text = own_words(reply)
     overall = list(phrasing.STATED_OVERALL.finditer(text))
     aspect_scores = {}
     for name, labels in (aspects or {}).items():
         reading, text = _take_aspect(text, labels, scale)
         if reading:
             aspect_scores[name] = reading.score
-    match = _last_stated(overall, scale) if overall else _find_score(text, scale)
-    _agreed([match, *phrasing.MENTIONED_OVERALL.finditer(text, match.end())], scale)
-    return Reading(_value(match, scale), match.span("number"), aspect_scores)
+    match = _last_stated(overall, scale) if overall else find_score(text, scale)
+    agreed([match, *phrasing.MENTIONED_OVERALL.finditer(text, match.end())], scale)
+    return Reading(value_of(match, scale), match.span("number"), aspect_scores)
 
 
 def read_aspects(reply: str, scale: Scale, aspects: Mapping[str, Sequence[str]]) -> dict[str, Reading]:
     """A score for every aspect, from a reply that has no overall one."""
-    text, readings = _own_words(reply), {}
+    text, readings = own_words(reply), {}
     for name, labels in aspects.items():
         reading, text = _take_aspect(text, labels, scale)
         if not reading:
@@ -56,24 +54,9 @@ def read_aspects(reply: str, scale: Scale, aspects: Mapping[str, Sequence[str]])
     return readings
 
 
-def _own_words(reply: str) -> str:
+def own_words(reply: str) -> str:
     text = _without_quotations(normalise(reply))
     return _blank(text, [*phrasing.CONDITION.finditer(text), *phrasing.PART_SCORE.finditer(text)])
-
-
-def _only_the_total(text: str) -> str:
-    """The points for one criterion must not pass for the total."""
-    text = _blank(text, list(phrasing.SUM.finditer(text)))
-    numbered = list(re.finditer(r"^.*\d.*$", text, re.MULTILINE))
-    totals = list(phrasing.TOTAL_LINE.finditer(text))
-    if not totals and len(numbered) > 1:
-        totals = list(phrasing.SCORE_LINE.finditer(text))
-        if [total.end() for total in totals] != [numbered[-1].end()]:
-            raise Unreadable("it gives no total")
-    if not totals:
-        return text
-    start, end = totals[-1].span()
-    return "\n" * start + text[start:end]
 
 
 def _without_quotations(text: str) -> str:
@@ -95,22 +78,22 @@ def _take_aspect(text: str, labels: Sequence[str], scale: Scale) -> tuple[Readin
     stated, mentioned, section = phrasing.aspect_patterns(tuple(labels))
     found = [*mentioned.finditer(text), *stated.finditer(text)]
     if found:
-        return Reading(_value(found[-1], scale), found[-1].span("number"), {}), _blank(text, found)
+        return Reading(value_of(found[-1], scale), found[-1].span("number"), {}), _blank(text, found)
     sections, reading = list(section.finditer(text)), None
     for comments in sections:
         with suppress(NoScore):
-            match = _find_score("\n" * comments.start() + phrasing.STATED_OVERALL.split(comments[0])[0], scale)
-            reading = Reading(_value(match, scale), match.span("number"), {})
+            match = find_score("\n" * comments.start() + phrasing.STATED_OVERALL.split(comments[0])[0], scale)
+            reading = Reading(value_of(match, scale), match.span("number"), {})
     return reading, _blank(text, sections)
 
 
-def _find_score(text: str, scale: Scale) -> re.Match[str]:
+def find_score(text: str, scale: Scale) -> re.Match[str]:
     for pattern in phrasing.STATED:
         if matches := list(pattern.finditer(text)):
             return _last_stated(matches, scale)
     for pattern in phrasing.MENTIONED:
         if matches := list(pattern.finditer(text)):
-            return _agreed(matches, scale)
+            return agreed(matches, scale)
     raise NoScore("it gives no score")
 
 
@@ -121,16 +104,16 @@ def _last_stated(matches: Sequence[re.Match[str]], scale: Scale) -> re.Match[str
         return match.string.count("{", 0, match.end()) - match.string.count("}", 0, match.end()) > 1
 
     outer = [match for match in matches if not is_inner(match)]
-    return outer[-1] if outer else _agreed(matches, scale)
+    return outer[-1] if outer else agreed(matches, scale)
 
 
-def _agreed(matches: Sequence[re.Match[str]], scale: Scale) -> re.Match[str]:
-    if len({_value(match, scale) for match in matches}) > 1:
+def agreed(matches: Sequence[re.Match[str]], scale: Scale) -> re.Match[str]:
+    if len({value_of(match, scale) for match in matches}) > 1:
         raise Unreadable("it gives several scores")
     return matches[-1]
 
 
-def _value(match: re.Match[str], scale: Scale) -> float:
+def value_of(match: re.Match[str], scale: Scale) -> float:
     start, end = match.span("number")
     before, after = match.string[max(0, start - 30) : start], match.string[end : end + 50]
     if phrasing.HEDGE_AFTER.match(after) or phrasing.HEDGE_BEFORE.search(before):

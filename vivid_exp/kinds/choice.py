@@ -16,7 +16,7 @@ from vivid_exp.kinds.table import TableTask
 from vivid_exp.settings import Settings
 from vivid_exp.stats.classification import label_figures, position_figures
 from vivid_exp.stats.summary import accuracy_figures
-from vivid_exp.text import compose
+from vivid_exp.text import compose, fold
 from vivid_exp.types import ANSWERED, TOP_LOGPROBS, Answer, Item, Record, Reply, Request, Status
 
 _LOW_MASS = 0.5
@@ -42,6 +42,8 @@ class ChoiceTask(TableTask):
         super().__init__(settings)
         self.load_prompts(required=[*self.inputs[:1], *([] if self.labels else ["options"])])
         self.prompts.render(self.items[0])
+        if (settings.task.mode == "logprob" or settings.task.rotations) and not self._shows_keys:
+            raise ConfigError("task.mode=logprob and task.rotations need a prompt that shows {{ options }}.")
         if settings.task.mode != "chat" and (settings.prompt.strategy == "cot" or settings.model.reasoning_room):
             raise ConfigError(
                 f"task.mode={settings.task.mode} reads the reply's start, where prompt=cot or a reasoning model "
@@ -50,8 +52,17 @@ class ChoiceTask(TableTask):
         if settings.task.mode == "logprob" and any(key[1:] for key in self.question(self.items[0]).keys):
             raise ConfigError("task.mode=logprob reads one token, so it takes at most 9 labels. Use task.mode=chat.")
 
+    @property
+    def _shows_keys(self) -> bool:
+        return "options" in self.prompts.template.uses or self.question(self.items[0]).keys == tuple(self.labels)
+
+    def copy_key(self, item: Item) -> str:
+        """A question such as "Which is spelt right?" may head many different items."""
+        by_answer = self.options and not self.shared_by_copies
+        return super().copy_key(item) + (f"\n{fold(item.fields['reference'])}" if by_answer else "")
+
     def answer_roles(self) -> Sequence[str]:
-        return [*super().answer_roles(), *self.options]
+        return [*self.options, *super().answer_roles()]
 
     def read_items(self, columns: Columns, rows: Sequence[Row]) -> list[Item]:
         self._right_place: Mapping[int, int] = {}  # by line; without a reference, the first option is right
@@ -98,7 +109,9 @@ class ChoiceTask(TableTask):
     def show(self, item: Item) -> dict[str, Any]:
         question = self.question(item)
         right = question.right if self.several else [min(question.right)]
-        return {**item.fields, "options": question.listing, "reference": question.keys_of(right)}
+        by_name = not self._shows_keys
+        names = ", ".join(question.options[place].name for place in sorted(right)) or "none"
+        return {**item.fields, "options": question.listing, "reference": names if by_name else question.keys_of(right)}
 
     def sampling(self) -> Request:
         sampling = super().sampling()
@@ -176,7 +189,7 @@ class ChoiceTask(TableTask):
             return summary
         extras = [label_figures(scored, list(self.labels), self.several)] if self.labels else []
         if self.settings.task.rotations:
-            extras.append(position_figures(scored, max((self.question_of(r).keys for r in scored), key=len)))
+            extras.append(position_figures(records, max((self.question_of(r).keys for r in scored), key=len)))
         for metrics, tables in extras:
             summary["metrics"] |= metrics
             summary["tables"] |= tables

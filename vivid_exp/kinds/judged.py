@@ -2,9 +2,8 @@
 
 from collections.abc import Mapping, Sequence
 from functools import partial
-from numbers import Real
 from pathlib import Path
-from typing import Any
+from typing import Any, SupportsFloat
 
 from vivid_exp.answers import read_answer
 from vivid_exp.asking import Asker
@@ -52,6 +51,8 @@ class JudgedTask(TableTask):
             if saved.repeats > 1 and self.repeats not in (1, saved.repeats):
                 raise ConfigError(f"{settings.task.predictions} holds {saved.repeats} repeats. Drop repeats.")
             self.repeats = max(self.repeats, saved.repeats)
+        elif settings.prompt.shots and "reference" not in self.columns:
+            raise ConfigError("Examples need their answers. Add a `reference` column, or use prompt=zero_shot.")
         else:
             self.load_prompts(required=self.inputs[:1])
             self.prompts.render(self.items[0])
@@ -134,7 +135,7 @@ class JudgedTask(TableTask):
             raise RunStopped(f"{where} raised {error!r}.") from error
         if score is None and self.rubric:
             return None
-        if not isinstance(score, Real) or float(score) not in self.points:
+        if not isinstance(score, SupportsFloat) or float(score) not in self.points:
             raise RunStopped(f"{where} gave {score!r}, not a number from {self.points.low} to {self.points.high}.")
         return float(score)
 

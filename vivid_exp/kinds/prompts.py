@@ -32,8 +32,6 @@ class Prompts:
         self._settings, self._show, self._offered = settings.prompt, show, wording.offered
         strategy, shots, source = settings.prompt.strategy, settings.prompt.shots, wording.source
         self._examples = Examples(items, shots, settings.seed, copy_key)
-        if shots and "reference" not in show(items[0]):
-            raise ConfigError("Examples need their answers. Add a `reference` column, or use prompt=zero_shot.")
         offered = [*wording.offered, "examples", "cot"]
         if own := settings.prompt.template:
             required = [*wording.required, *(["examples"] if shots else [])]

@@ -62,8 +62,14 @@ class TableTask(Task):
             return read_table(SAMPLES_DIR / self.sample_file, self.layout)
         if task.data:
             return read_table(Path(task.data).expanduser(), self.layout)
-        if (rows := self.read_rows()) is not None:
-            return table_of(rows, self.folder / f"{type(self).__name__}.read_rows()")
+        method = f"{type(self).__name__}.read_rows()"
+        try:
+            if (rows := self.read_rows()) is not None:
+                return table_of(rows, Path(self.folder, method))
+        except ConfigError:
+            raise
+        except Exception as error:  # the user's code may raise anything
+            raise ConfigError(f"{method} must give a mapping for each row, but: {error!r}") from error
         if self.data:
             return read_table(self.folder / Path(self.data).expanduser(), self.layout)
         if not task.download.url:

@@ -24,6 +24,7 @@ class Task(ABC):
     max_tokens: int = 512
 
     headline = "mean"
+    higher_is_better = True
     bounds: tuple[float, float] | None = None  # of the headline
     inputs_taken: tuple[str, ...] = ()  # the `task.*` settings that say where its data is
     options_taken: tuple[str, ...] = ()  # and those that change how it is asked
@@ -103,7 +104,8 @@ class Task(ABC):
             if members[group]
         }
         bounds = self.bounds and dict(zip(("low", "high"), self.bounds, strict=True))
-        return {"headline": self.headline, "bounds": bounds, **self.figures(records), "groups": groups, "tables": {}}
+        about = {"headline": self.headline, "higher_is_better": self.higher_is_better, "bounds": bounds}
+        return {**about, **self.figures(records), "groups": groups, "tables": {}}
 
     def in_order(self, group: str, labels: list[str]) -> list[str]:
         return sorted(labels)

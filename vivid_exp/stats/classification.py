@@ -1,4 +1,4 @@
-"""Figures of choice tasks: by label, and by the options' positions. All records given are scored."""
+"""Figures of choice tasks: by label, and by the options' positions."""
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
@@ -14,6 +14,7 @@ NO_LABEL = "(no answer)"
 
 
 def label_figures(records: Sequence[Record], labels: Sequence[str], several: bool) -> _Figures:
+    """From scored records."""
     import numpy
 
     items = {item_id: place for place, item_id in enumerate(sorted({record.item.id for record in records}))}
@@ -69,21 +70,22 @@ def position_figures(records: Sequence[Record], keys: Sequence[str]) -> _Figures
     """From every rotation of each item's options."""
     positions = {}
     for key in keys:
-        when_right = [record for record in records if key in record.details["right_key"].split(", ")]
+        when_right = [record for record in records if key in record.details.get("right_key", "").split(", ")]
         positions[key] = {
             "chosen": share(records, lambda record, key=key: record.details["chosen_key"] == key),  # type: ignore[misc]
             "accuracy": share(when_right, lambda record: record.score == 1) if when_right else None,
         }
     rounds: dict[str, dict[int, list[Any]]] = defaultdict(lambda: defaultdict(list))
+    unfinished = {(record.item.id, record.repeat) for record in records if record.score is None}
     for record in records:
-        rounds[record.item.id][record.repeat].append(record.details["chosen"])
+        if (record.item.id, record.repeat) not in unfinished:
+            rounds[record.item.id][record.repeat].append(record.details["chosen"])
     steady = [
         [float(None not in chosen and all(one == chosen[0] for one in chosen)) for chosen in by_repeat.values()]
         for by_repeat in rounds.values()
     ]
     accuracies = [position["accuracy"]["value"] for position in positions.values() if position["accuracy"]]
-    metrics = {
-        "position_bias": {"value": max(accuracies) - min(accuracies)},
-        "consistency": share_with_interval(steady),
-    }
+    metrics = {"position_bias": {"value": max(accuracies) - min(accuracies)}}
+    if steady:
+        metrics["consistency"] = share_with_interval(steady)
     return metrics, {"positions": positions}

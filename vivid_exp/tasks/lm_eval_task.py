@@ -84,16 +84,22 @@ class LmEvalTask(Task):
         samples = self._evaluation.score()
         for record in records:
             if record.answer and (own := samples.get(self._docs[record.item.id])):
-                record.status, record.details["metrics"] = record.answer.status, metrics.of_one_item(own)
+                record.status = record.answer.status
+                record.details["metrics"] = metrics.as_listed(metrics.of_one_item(own), self._task_of(record))
                 record.score = next(iter(record.details["metrics"].values()), None)
         first = next(iter(self._metrics(records)), "") or next(iter(self._metrics(records[:1])), "accuracy")
         self.headline = first
+        self.higher_is_better = self._task_of(records[0]).higher_is_better().get(first.partition(",")[0]) is not False
         self.bounds = (0, 1) if first == "accuracy" else None
+
+    def _task_of(self, record: Record) -> Any:
+        return self._evaluation.tasks[self._docs[record.item.id][0]]
 
     def _metrics(self, records: Sequence[Record]) -> dict[str, Any]:
         names = {self._docs[record.item.id][0] for record in records}
         result = self._evaluation.results.get("results", {}).get(names.pop() if len(names) == 1 else self.name, {})
         found = metrics.with_intervals(result, [r.details["metrics"] for r in records if "metrics" in r.details])
+        found = metrics.as_listed(found, self._task_of(records[0]))
         first = next(iter(found), "")
         return {"accuracy": found[first], **found} if metrics.is_accuracy(first) else found
 
