@@ -12,7 +12,7 @@ from endpoint import error
 from helpers import RUN_PY, cli, column, finish, free_port, last_summary, start
 
 from vivid_exp.text import CUT_MARK
-from vivid_exp.tracking import legal_name
+from vivid_exp.tracking.values import legal_name
 
 AWKWARD = [
     "None",

@@ -13,6 +13,7 @@ from vivid_exp.asking import Asker
 from vivid_exp.backends.faults import classify
 from vivid_exp.backends.hosted import HostedBackend
 from vivid_exp.settings import ModelSettings
+from vivid_exp.store import Store
 from vivid_exp.types import Message, Request
 
 pytestmark = pytest.mark.usefixtures("quick_retries")
@@ -288,7 +289,7 @@ def test_a_request_that_the_backend_cannot_serve_is_refused_unsent(lab):
     backend = HostedBackend(ModelSettings(name="m", base_url=lab.model.url, rejects=["images"]), "model")
     with_image = Request((Message("user", "Gì đây?", images=(b"picture",)),))
     with pytest.raises(ConfigError, match="takes no images"):
-        asyncio.run(Asker(backend, Request(), Path("store")).ask(with_image))
+        asyncio.run(Asker(backend, Request(), Store(Path("store"), {})).ask(with_image))
     assert lab.requests() == (0, 0)
 
 

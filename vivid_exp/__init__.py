@@ -6,9 +6,19 @@ from vivid_exp.errors import ConfigError
 from vivid_exp.version import __version__
 
 if TYPE_CHECKING:
-    from vivid_exp.api import ChoiceTask, Item, JudgedTask, MultiLabelTask, Result, run
+    from vivid_exp.api import ChoiceTask, Item, JudgedTask, MultiLabelTask, Result, compare, run
 
-__all__ = ["ChoiceTask", "ConfigError", "Item", "JudgedTask", "MultiLabelTask", "Result", "__version__", "run"]
+__all__ = [
+    "ChoiceTask",
+    "ConfigError",
+    "Item",
+    "JudgedTask",
+    "MultiLabelTask",
+    "Result",
+    "__version__",
+    "compare",
+    "run",
+]
 
 
 def __getattr__(name: str) -> Any:

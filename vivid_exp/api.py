@@ -1,16 +1,19 @@
 """Running from Python."""
 
 from pathlib import Path
+from typing import Any
 
+from vivid_exp import comparing
 from vivid_exp.config import composer, expand
 from vivid_exp.errors import ConfigError
 from vivid_exp.kinds.choice import ChoiceTask, MultiLabelTask
 from vivid_exp.kinds.judged import JudgedTask
-from vivid_exp.runner import Result, execute
+from vivid_exp.runner import Result
+from vivid_exp.schedule import execute
 from vivid_exp.tracking import track
 from vivid_exp.types import Item
 
-__all__ = ["ChoiceTask", "Item", "JudgedTask", "MultiLabelTask", "Result", "run"]
+__all__ = ["ChoiceTask", "Item", "JudgedTask", "MultiLabelTask", "Result", "compare", "run"]
 
 
 def run(*overrides: str, folder: str | Path | None = None) -> Result:
@@ -20,6 +23,8 @@ def run(*overrides: str, folder: str | Path | None = None) -> Result:
     that is not `complete`.
     """
     with composer() as hydra:
+        if hydra.implies_sweep(overrides):
+            raise ConfigError("These overrides make a sweep, and `run` does one run. Use the command.")
         settings, config = hydra.compose(expand(overrides))
         path = Path(folder or config.hydra.run.dir)
     try:
@@ -31,3 +36,8 @@ def run(*overrides: str, folder: str | Path | None = None) -> Result:
         raise KeyboardInterrupt
     track(path, settings.tracking)
     return result
+
+
+def compare(*folders: str | Path, out: str | Path | None = None) -> dict[str, Any]:
+    """Do what the `compare` command does, and return the content of comparison.json."""
+    return comparing.compare([Path(folder) for folder in folders], Path(out) if out else None)

@@ -3,7 +3,6 @@
 import asyncio
 from collections.abc import Awaitable, Iterable
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import Any, TypeVar
 
 from vivid_exp.errors import RequestFailed, RunStopped, Unsupported
@@ -59,13 +58,11 @@ async def all_settled(jobs: Iterable[Awaitable[T]]) -> list[T]:
 class Asker:
     """A backend in one role, model or judge. It is first touched when the store lacks a reply."""
 
-    def __init__(
-        self, backend: Backend, sampling: Request, store_dir: Path, check_first: "Asker | None" = None
-    ) -> None:
+    def __init__(self, backend: Backend, sampling: Request, store: Store, check_first: "Asker | None" = None) -> None:
         self.backend = backend
         self.sampling = sampling
         self.spent_now, self.spent_in_total = Usage(), Usage()
-        self._store = Store(store_dir, backend.identity)
+        self._store = store
         self._check_first = check_first
         self._slots = asyncio.Semaphore(backend.concurrency)
         self._checking: asyncio.Task[None] | None = None

@@ -1,31 +1,24 @@
 """The command line: `python run.py` in a checkout, `vivid-exp` when installed."""
 
-import logging
 import os
-import shlex
 import signal
 import sys
 import textwrap
 import threading
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import NoReturn
 
 import hydra
 from hydra._internal.utils import get_args_parser
-from hydra.core.hydra_config import HydraConfig
-from hydra.types import RunMode
-from omegaconf import DictConfig
 
-from vivid_exp.config import GROUPS, composer, expand, presets, to_settings
-from vivid_exp.errors import ConfigError, NoModel, RunStopped
-from vivid_exp.files import CONF_DIR
-from vivid_exp.text import printable
+from vivid_exp.commands import run_command
+from vivid_exp.config import GROUPS, composer, expand, presets
+from vivid_exp.errors import BAD_INPUT, COMPLETE, INCOMPLETE, ConfigError, NoModel
+from vivid_exp.files import CONF_DIR, command_name
+from vivid_exp.report.logs import complain, show_messages
 from vivid_exp.version import __version__
-
-COMPLETE, BAD_INPUT, INCOMPLETE = 0, 2, 3
-log = logging.getLogger("vivid_exp")
 
 
 def main() -> NoReturn:
@@ -34,10 +27,11 @@ def main() -> NoReturn:
     signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell's background job starts without it
     signal.signal(signal.SIGTERM, lambda *_: signal.raise_signal(signal.SIGINT))
     os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
+    show_messages()
     try:
         status = _dispatch()
     except ConfigError as error:
-        _complain(error)
+        complain(error)
         status = BAD_INPUT
     except KeyboardInterrupt:
         print("Stopped. Run the same command again to go on.", file=sys.stderr)
@@ -53,6 +47,8 @@ def _dispatch() -> int:
     if "--version" in sys.argv[1:]:
         print(f"vivid-exp {__version__}")
         return COMPLETE
+    if sys.argv[1:] and "=" not in sys.argv[1] and not sys.argv[1].startswith(("-", "~")):
+        return run_command(sys.argv[1], sys.argv[2:])
     sys.argv[1:] = expand(sys.argv[1:])  # there, because Hydra's own flags read them again
     parser = get_args_parser()
     parser.usage = "%(prog)s [-m] [--config-dir DIR] [key=value ...]; --help has examples"
@@ -65,97 +61,30 @@ def _dispatch() -> int:
         raise ConfigError("That flag is not supported. Put your presets in a folder and pass --config-dir.")
     if args.cfg or args.info or args.hydra_help or args.shell_completion:
         with composer(config_dir) as configs, suppress(NoModel):
-            if args.cfg:  # our errors are clearer than Hydra's
+            if args.cfg and not configs.implies_sweep(args.overrides):  # our errors are clearer than Hydra's
                 configs.compose(args.overrides)
-        hydra.main(str(CONF_DIR), "config", version_base="1.3")(_job)()
+        hydra.main(str(CONF_DIR), "config", version_base="1.3")(lambda _: None)()
         return COMPLETE
     try:
         return _launch(args.overrides, args.multirun, config_dir)
     except NoModel as error:
         raise ConfigError(
             f"{error}\n\n{_list_presets(['model'], config_dir)}\n\n"
-            f"To see a whole run, with no key and no GPU:\n  {_command()} experiment=demo"
+            f"To see a whole run, with no key and no GPU:\n  {command_name()} experiment=demo"
         ) from error
 
 
 def _launch(overrides: list[str], sweep: bool, config_dir: Path | None) -> int:
     with composer(config_dir) as configs:
+        sweep = sweep or configs.implies_sweep(overrides)
+        if not sweep:
+            configs.compose(overrides)  # before the import, to keep a mistake quick
+        from vivid_exp.launching import run_one, run_sweep
+
         try:
-            if not sweep and configs.compose(overrides)[1].hydra.mode is not RunMode.MULTIRUN:
-                return int(configs.app.run("config", _job, overrides).return_value)
-            for job in configs.jobs(overrides):
-                configs.compose(job)
-            batches = configs.app.multirun("config", _job, [*overrides, "hydra.mode=MULTIRUN"])
+            return (run_sweep if sweep else run_one)(configs, overrides)
         except OSError as error:
             raise ConfigError(f"Cannot write the run's folder: {error}") from error
-    jobs = [job for batch in batches for job in batch]
-    failed = [job for job in jobs if job.return_value != COMPLETE]
-    for job in failed:
-        print(f"Not complete: {' '.join(job.overrides)}", file=sys.stderr)
-    if len(failed) == len(jobs) and all(job.return_value == BAD_INPUT for job in jobs):
-        return BAD_INPUT
-    return INCOMPLETE if failed else COMPLETE
-
-
-def _job(config: DictConfig) -> int:
-    """Returns its status: raising would hide a sweep's later failures."""
-    from vivid_exp.report.terminal import print_summary
-    from vivid_exp.runner import execute
-    from vivid_exp.tracking import track
-
-    settings = to_settings(config)
-    job = HydraConfig.get()
-    folder = Path(job.runtime.output_dir)
-    folder = folder.relative_to(Path.cwd()) if folder.is_relative_to(Path.cwd()) else folder
-    with _logging_to(folder / "run.log"):
-        if job.mode is RunMode.MULTIRUN:
-            log.info("\nJob %s: %s", job.job.num, " ".join(job.overrides.task))
-        try:
-            result = execute(settings, folder)
-        except (ConfigError, RunStopped) as error:
-            _complain(error)
-            return BAD_INPUT if isinstance(error, ConfigError) else INCOMPLETE
-        print_summary(result.summary)
-        print(f"\nResults: {folder}", flush=True)
-        if result.interrupted:
-            raise KeyboardInterrupt
-        if where := track(folder, settings.tracking):
-            print(f"MLflow:  {where}")
-    if result.complete and result.summary["name"].endswith("not judged"):
-        task = "" if settings.task.source == "vivid_explain" else f" {shlex.quote(f'task={settings.task.source}')}"
-        judge = "" if settings.task.source in presets("task") else " judge=PRESET"
-        print(f"To judge these answers: {_command()}{task} task.predictions={folder}{judge}")
-    if settings.note:
-        print(f"\n{settings.note.strip().replace('python run.py', _command())}")
-    return COMPLETE if result.complete else INCOMPLETE
-
-
-class _Stderr(logging.Handler):
-    def emit(self, record: logging.LogRecord) -> None:
-        prefix = "Warning: " if record.levelno >= logging.WARNING else ""
-        # Looked up each time: a progress bar replaces sys.stderr to keep lines above itself.
-        print(prefix + printable(record.getMessage()), file=sys.stderr, flush=True)
-
-
-@contextmanager
-def _logging_to(path: Path) -> Iterator[None]:
-    to_file = logging.FileHandler(path, encoding="utf-8", errors="backslashreplace", delay=True)
-    to_file.setFormatter(logging.Formatter("%(asctime)s %(levelname)s %(message)s"))
-    log.handlers, log.propagate = [_Stderr(), to_file], False
-    log.setLevel(logging.INFO)
-    try:
-        yield
-    finally:
-        to_file.close()
-        log.handlers = []
-
-
-def _complain(error: Exception) -> None:
-    print(f"Error: {printable(str(error))}", file=sys.stderr)
-
-
-def _command() -> str:
-    return f"python {sys.argv[0]}" if sys.argv[0].endswith(".py") else "vivid-exp"
 
 
 def _list_presets(groups: Sequence[str], config_dir: Path | None) -> str:
@@ -170,4 +99,4 @@ def _list_presets(groups: Sequence[str], config_dir: Path | None) -> str:
 
 def _help(config_dir: Path | None) -> str:
     text = (CONF_DIR / "help.txt").read_text(encoding="utf-8")
-    return text.replace("$PRESETS", _list_presets(GROUPS, config_dir)).replace("python run.py", _command()).strip()
+    return text.replace("$PRESETS", _list_presets(GROUPS, config_dir)).replace("python run.py", command_name()).strip()

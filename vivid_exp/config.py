@@ -12,6 +12,7 @@ from hydra.core.config_search_path import SearchPathQuery
 from hydra.core.config_store import ConfigStore
 from hydra.core.global_hydra import GlobalHydra
 from hydra.core.override_parser.overrides_parser import OverridesParser
+from hydra.core.override_parser.types import Quote, QuotedString
 from hydra.errors import HydraException, MissingConfigException, OverrideParseException
 from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
@@ -45,6 +46,26 @@ def expand(overrides: Sequence[str]) -> list[str]:
     return expanded
 
 
+def quoted(text: str) -> str:
+    """As the value of an override."""
+    return QuotedString(text.replace("${", "\\${"), Quote.single).with_quotes()
+
+
+def launcher_of(config: DictConfig) -> str:
+    """`basic`, `slurm`, `ray`, `joblib` and so on."""
+    return str(config.hydra.launcher._target_).rpartition(".")[2].removesuffix("Launcher").lower()
+
+
+def _refuse_idle_cluster_settings(settings: Settings, launcher: str) -> None:
+    either = ("slurm", "ray")
+    needs = {"partition": either[:1], "time_min": either[:1]} | dict.fromkeys(
+        ("gpus", "gpu_type", "cpus", "memory_gb"), either
+    )
+    for key, launchers in needs.items():
+        if getattr(settings.hardware, key) is not None and launcher not in launchers:
+            raise ConfigError(f"hardware.{key} has an effect only with hardware={' or '.join(launchers)}.")
+
+
 def _register_schemas(config_dir: Path | None) -> None:
     store = ConfigStore.instance()
     store.store(name="schema", node=Settings)
@@ -59,12 +80,21 @@ class Composer:
     def __init__(self, app: Any, config_dir: Path | None) -> None:
         self.app, self._config_dir = app, config_dir
 
+    def master(self, overrides: Sequence[str]) -> DictConfig:
+        """What the jobs of a sweep have in common."""
+        with self._explained(overrides):
+            return cast(DictConfig, self.app.compose_config("config", list(overrides), RunMode.MULTIRUN))
+
+    def implies_sweep(self, overrides: Sequence[str]) -> bool:
+        may = any(re.match(r"\+*(hardware=|experiment=|hydra)", override) for override in overrides)
+        return may and self.master(overrides).hydra.mode is RunMode.MULTIRUN
+
     def jobs(self, overrides: Sequence[str]) -> list[list[str]]:
         """The overrides of each job in a sweep."""
         from hydra._internal.core_plugins.basic_sweeper import BasicSweeper
 
+        swept = self.master(overrides).hydra.sweeper.get("params")
         with self._explained(overrides):
-            swept = self.app.compose_config("config", list(overrides), RunMode.MULTIRUN).hydra.sweeper.get("params")
             given = [*(f"{key}={values}" for key, values in (swept or {}).items()), *overrides]
             parsed = OverridesParser.create(self.app.config_loader).parse_overrides(given)
             return [list(job) for job in BasicSweeper.split_arguments(parsed, None)[0]]
@@ -73,7 +103,9 @@ class Composer:
         """Writes nothing, so a key passed by mistake is refused before Hydra could save it."""
         with self._explained(overrides):
             config = self.app.compose_config("config", list(overrides), RunMode.RUN)
-            return to_settings(config), config
+            settings = to_settings(config)
+        _refuse_idle_cluster_settings(settings, launcher_of(config))
+        return settings, config
 
     @contextmanager
     def _explained(self, overrides: Sequence[str]) -> Iterator[None]:

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 
 from vivid_exp.types import Capability
 
+COMPLETE, BAD_INPUT, INCOMPLETE = 0, 2, 3  # exit statuses
 _LACKS: dict[Capability, tuple[str, str]] = {
     "images": (
         "takes no images",

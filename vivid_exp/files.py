@@ -2,6 +2,7 @@
 
 import json
 import os
+import sys
 import uuid
 from pathlib import Path
 
@@ -10,6 +11,14 @@ _PACKAGE = Path(__file__).resolve().parent
 _INSTALLED = (_PACKAGE / "conf").is_dir()
 CONF_DIR = _PACKAGE / "conf" if _INSTALLED else _PACKAGE.parent / "conf"
 SAMPLES_DIR = _PACKAGE / "samples" if _INSTALLED else _PACKAGE.parent / "data"
+
+
+def command_name() -> str:
+    return f"python {sys.argv[0]}" if sys.argv[0].endswith(".py") else "vivid-exp"
+
+
+def from_here(path: Path) -> Path:
+    return path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path
 
 
 def cache_folder(chosen: str | None) -> Path:

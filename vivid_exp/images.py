@@ -2,11 +2,13 @@
 
 import base64
 import io
+from functools import lru_cache
 from typing import Any
 
 _SIGNATURES = {b"\x89PNG": "png", b"\xff\xd8\xff": "jpeg", b"GIF8": "gif", b"RIFF": "webp"}
 
 
+@lru_cache(maxsize=512)  # the jobs of a sweep then hold one copy
 def checked_image(content: bytes) -> bytes:
     """Unchanged where the services take its format, else as a PNG. Raises ValueError."""
     from PIL import Image

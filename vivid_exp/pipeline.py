@@ -44,31 +44,29 @@ class _Step:
             raise RunStopped(f"{self.asker.backend.name} failed on all of the first {_HOPELESS} items. {record.error}")
 
 
-async def evaluate(task: Task, records: Sequence[Record], model: Asker | None, judge: Judge | None) -> str | None:
-    """Fill in `records`. Returns why the run stopped early, if it did."""
+async def evaluate(
+    task: Task, records: Sequence[Record], model: Asker | None, judge: Judge | None, answer: bool, grade: bool
+) -> str | None:
+    """Fill in `records`, by either stage or by both at once. Returns why the run stopped early, if it did."""
     judging = judge.asker if judge else None
-    askers = {name: asker for name, asker in (("Answers", model), ("Verdicts", judging)) if asker}
-    with show_progress(list(askers), len(records)) as stages:
-        answer = _Step(lambda r: task.answer(r, model), model, Status.MODEL_FAILED, stages.get("Answers"))
-        grade = _Step(lambda r: task.grade(r, judge), judging, Status.JUDGE_FAILED, stages.get("Verdicts"))
+    stages = (("Answers", model, answer), ("Verdicts", judging, grade))
+    askers = {name: asker for name, asker, wanted in stages if asker and wanted}
+    with show_progress(list(askers), len(records)) as shown:
+        steps = [_Step(lambda r: task.answer(r, model), model, Status.MODEL_FAILED, shown.get("Answers"))] * answer
+        steps += [_Step(lambda r: task.grade(r, judge), judging, Status.JUDGE_FAILED, shown.get("Verdicts"))] * grade
         try:
-            if model and judging and model.backend.local and judging.backend.local:
-                await _run_all(records, answer)
-                if model.backend is not judging.backend:
-                    await model.backend.close()  # the judge needs its memory
-                await _run_all(records, grade)
-            else:
-                await _run_all(records, answer, grade)
-        except asyncio.CancelledError:  # which is how asyncio.run passes on Ctrl-C
+            await _run_all(records, *steps)
+        except asyncio.CancelledError:  # which is how asyncio passes on Ctrl-C
             return INTERRUPTED
         except (RunStopped, ConfigError) as stop:
-            if isinstance(stop, ConfigError) and not any(a.spent_now.requests for a in askers.values()):
+            if isinstance(stop, ConfigError) and not any(a and a.spent_now.requests for a in (model, judging)):
                 raise
             return str(stop)
         finally:
             await asyncio.gather(*(asker.finish() for asker in askers.values()))
             for asker in askers.values():
-                await asker.backend.close()
+                if not asker.backend.local:  # a local one may serve the next run
+                    await asker.backend.close()
     return None
 
 

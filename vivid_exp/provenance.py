@@ -61,7 +61,7 @@ def provenance(task: Task, records: Sequence[Record], model: Asker | None, judge
         }
     everything = asdict(settings)
     # Headers and a tracking address may hold a secret taken from the environment.
-    del everything["model"]["headers"], everything["judge"]["model"]["headers"], everything["tracking"]
+    del everything["model"]["headers"], everything["judge"]["model"]["headers"], everything["tracking"]["uri"]
     return {**found, "versions": _versions(), "settings": everything}
 
 

@@ -1,6 +1,5 @@
 """One run: check, generate, judge, summarise, write."""
 
-import asyncio
 import logging
 from collections import Counter
 from dataclasses import asdict, dataclass
@@ -9,9 +8,10 @@ from pathlib import Path
 from typing import Any
 
 from vivid_exp.asking import Asker
-from vivid_exp.backends import make_backend
+from vivid_exp.backends import capabilities_of
 from vivid_exp.backends.endpoints import find_endpoint
-from vivid_exp.errors import RunStopped
+from vivid_exp.comparing import write_run_report
+from vivid_exp.errors import RunStopped, Unsupported
 from vivid_exp.files import cache_folder
 from vivid_exp.judging.judge import Judge, judge_sampling
 from vivid_exp.kinds.task import Task
@@ -19,6 +19,7 @@ from vivid_exp.pipeline import INTERRUPTED, evaluate
 from vivid_exp.provenance import provenance, run_name
 from vivid_exp.report.cautions import cautions
 from vivid_exp.report.folder import FORMAT, write_run
+from vivid_exp.resources import Resources
 from vivid_exp.settings import Settings
 from vivid_exp.stats.summary import is_complete
 from vivid_exp.tasks import find_task
@@ -40,47 +41,71 @@ class Result:
         return bool(self.summary["stopped"] == INTERRUPTED)
 
 
-def execute(settings: Settings, folder: Path) -> Result:
-    started = _now()
+class Run:
+    def __init__(self, settings: Settings, folder: Path, resources: Resources, title: str = "") -> None:
+        """Checks all that can be checked without loading a model or sending a request."""
+        self.settings, self.folder, self.title = settings, folder, title
+        self.task = _load_task(settings)
+        self.records = self.task.records()
+        self.model, self.judge = _connect(self.task, resources, folder)
+        self.stopped: str | None = None
+        self._started = ""
+
+    async def advance(self, answer: bool, grade: bool) -> None:
+        self._started = self._started or _now()
+        self.stopped = await evaluate(self.task, self.records, self.model, self.judge, answer, grade)
+
+    def finish(self) -> Result:
+        task, records = self.task, self.records
+        try:
+            task.conclude(records)
+        except RunStopped as stop:
+            self.stopped = self.stopped or str(stop)
+        askers = {"model": self.model, "judge": self.judge.asker if self.judge else None}
+        summary = {
+            "format": FORMAT,
+            "status": "complete" if is_complete(records) else "incomplete",
+            "name": run_name(task, records),
+            **task.summarise(records),
+            "stopped": self.stopped,
+            "errors": dict(Counter(record.error for record in records if record.error).most_common(5)),
+            "warnings": [*task.warnings, *cautions(records, **askers)],
+            "usage": {
+                role: {"now": asdict(asker.spent_now), "total": asdict(asker.spent_in_total)}
+                for role, asker in askers.items()
+                if asker
+            },
+            "provenance": {
+                "started": self._started,
+                "ended": _now(),
+                **provenance(task, records, self.model, self.judge),
+            },
+        }
+        try:
+            items = write_run(self.folder, records, summary, task.files(records, summary))
+            write_run_report(self.folder, summary, items)
+        except OSError as error:
+            remedy = "The replies are saved. Fix that and run again."
+            raise RunStopped(f"Cannot write the results: {error}\n{remedy}") from error
+        return Result(self.folder, summary)
+
+
+def check_from_afar(settings: Settings) -> None:
+    """What a login node can check of a job for another machine. It also fetches the data, once for all jobs."""
+    task = _load_task(settings)
+    task.records()
+    used = {"model": task.asks_model and settings.model, "judge.model": task.judge_rubric and settings.judge.model}
+    for key, model in used.items():
+        if model:
+            needs = task.needs() if key == "model" else set()
+            if lacking := sorted(needs - capabilities_of(model, key, cache_folder(settings.cache_dir))):
+                raise Unsupported(str(model.name), lacking[0])
+
+
+def _load_task(settings: Settings) -> Task:
     kind = find_task(settings.task.source)
     _check_keys(settings, kind)
-    task = kind(settings)
-    records = task.records()
-    model, judge = _connect(settings, task, folder)
-
-    stopped = asyncio.run(evaluate(task, records, model, judge))
-    try:
-        task.conclude(records)
-    except RunStopped as stop:
-        stopped = stopped or str(stop)
-
-    askers = {"model": model, "judge": judge.asker if judge else None}
-    summary = {
-        "format": FORMAT,
-        "status": "complete" if is_complete(records) else "incomplete",
-        "name": run_name(task, records),
-        **task.summarise(records),
-        "stopped": stopped,
-        "errors": dict(Counter(record.error for record in records if record.error).most_common(5)),
-        "warnings": [*task.warnings, *cautions(records, **askers)],
-        "usage": {
-            role: {"now": asdict(asker.spent_now), "total": asdict(asker.spent_in_total)}
-            for role, asker in askers.items()
-            if asker
-        },
-        "provenance": {
-            "started": started,
-            "ended": _now(),
-            **provenance(task, records, model, judge),
-        },
-    }
-    try:
-        write_run(folder, records, summary, task.files(records, summary))
-    except OSError as error:
-        raise RunStopped(
-            f"Cannot write the results: {error}\nThe replies are saved. Fix that and run again."
-        ) from error
-    return Result(folder, summary)
+    return kind(settings)
 
 
 def _check_keys(settings: Settings, kind: type[Task]) -> None:
@@ -91,23 +116,20 @@ def _check_keys(settings: Settings, kind: type[Task]) -> None:
         find_endpoint(settings.judge.model, "judge.model")
 
 
-def _connect(settings: Settings, task: Task, folder: Path) -> tuple[Asker | None, Judge | None]:
-    store_dir, cache = Path(settings.store_dir).expanduser(), cache_folder(settings.cache_dir)
-    model = judge = backend = None
+def _connect(task: Task, resources: Resources, folder: Path) -> tuple[Asker | None, Judge | None]:
+    settings, model, judge = task.settings, None, None
     if settings.judge.model.chosen and not task.takes_judge():
         log.info("%s needs no judge, so none is asked.", task.name)
     if not task.asks_model and settings.model.chosen:
         log.warning("task.predictions is set, so %s is not asked.", settings.model.name)
-    if task.asks_model:
-        backend = make_backend(settings.model, "model", settings.hardware, cache, folder)
+    backend = resources.backend(settings.model, "model", settings, folder) if task.asks_model else None
     if task.judge_rubric:
-        judging = make_backend(settings.judge.model, "judge.model", settings.hardware, cache, folder)
-        if backend and backend.local and backend.identity == judging.identity:
-            judging = backend  # one model in both roles loads once
+        judging = resources.backend(settings.judge.model, "judge.model", settings, folder)
         sampling = judge_sampling(settings.judge, task.judge_rubric, settings.seed)
-        judge = Judge(Asker(judging, sampling, store_dir), task.judge_rubric, settings.judge)
+        judge = Judge(Asker(judging, sampling, resources.store(judging, settings)), task.judge_rubric, settings.judge)
     if backend:
-        model = Asker(backend, task.sampling(), store_dir, check_first=judge.asker if judge else None)
+        model = Asker(backend, task.sampling(), resources.store(backend, settings), judge.asker if judge else None)
+        model.require(task.needs())
         task.attach(model)
     return model, judge
 

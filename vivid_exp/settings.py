@@ -137,6 +137,13 @@ class HardwareSettings:
     vllm_command: str = "vllm serve"
     vllm_args: list[str] = field(default_factory=list)
     startup_timeout_s: float = _within(3600.0, 0.1)
+    # What each job asks of a cluster
+    gpus: int | None = _within(None, 0)
+    gpu_type: str | None = None
+    cpus: int | None = _within(None, 1)
+    memory_gb: int | None = _within(None, 1)
+    partition: str | None = None
+    time_min: int | None = _within(None, 1)
 
 
 @dataclass

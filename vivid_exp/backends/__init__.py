@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from vivid_exp.settings import HardwareSettings, ModelSettings
-from vivid_exp.types import Backend
+from vivid_exp.types import Backend, Capability
 
 
 def make_backend(model: ModelSettings, key: str, hardware: HardwareSettings, cache: Path, log_folder: Path) -> Backend:
@@ -24,3 +24,12 @@ def make_backend(model: ModelSettings, key: str, hardware: HardwareSettings, cac
     from vivid_exp.backends.embedded import EmbeddedBackend
 
     return EmbeddedBackend(local)
+
+
+def capabilities_of(model: ModelSettings, key: str, cache: Path) -> frozenset[Capability]:
+    """Without a look at this machine, which may not be the one that runs the model."""
+    if model.hosted:
+        return make_backend(model, key, HardwareSettings(), cache, Path()).capabilities
+    from vivid_exp.backends.local_model import capabilities, find_checkpoints
+
+    return capabilities(find_checkpoints(model, key, cache)[0])

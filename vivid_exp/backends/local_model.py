@@ -39,13 +39,8 @@ class LocalModel:
             )
         if engine == "transformers" and model.extra_body:
             raise ConfigError(f"{key}.extra_body has no effect on the transformers engine. Drop it.")
-        checkpoint = Checkpoint.find(str(model.name), model.revision, "config.json", f"{key}.name", cache)
+        checkpoint, adapter = find_checkpoints(model, key, cache)
         _check_code(checkpoint, model, key, engine)
-        adapter = None
-        if model.adapter:
-            adapter = Checkpoint.find(model.adapter, None, "adapter_config.json", f"{key}.adapter", cache)
-            if (kind := adapter.config.get("peft_type")) != "LORA":
-                raise ConfigError(f"{key}.adapter must be a LoRA adapter, and {model.adapter} is {kind}.")
         local = cls(model, key, hardware, engine, device, gpus, checkpoint, adapter)
         log.info(
             "The %s %s runs on %s, %s, %s: %s.",
@@ -87,8 +82,7 @@ class LocalModel:
 
     @property
     def capabilities(self) -> frozenset[Capability]:
-        always: list[Capability] = ["logprobs", "likelihoods", "completions", "constraints"]
-        return frozenset([*always, "images"] if self.checkpoint.has_vision else always)
+        return capabilities(self.checkpoint)
 
     @property
     def identity(self) -> dict[str, Any]:
@@ -138,6 +132,22 @@ class LocalModel:
                 f"Its weights were not downloaded.\nUse {', or '.join(options)}. "
                 "hardware.check_memory=false skips this check."
             )
+
+
+def find_checkpoints(model: ModelSettings, key: str, cache: Path) -> tuple[Checkpoint, Checkpoint | None]:
+    """The model's, and its adapter's."""
+    checkpoint = Checkpoint.find(str(model.name), model.revision, "config.json", f"{key}.name", cache)
+    if not model.adapter:
+        return checkpoint, None
+    adapter = Checkpoint.find(model.adapter, None, "adapter_config.json", f"{key}.adapter", cache)
+    if (kind := adapter.config.get("peft_type")) != "LORA":
+        raise ConfigError(f"{key}.adapter must be a LoRA adapter, and {model.adapter} is {kind}.")
+    return checkpoint, adapter
+
+
+def capabilities(checkpoint: Checkpoint) -> frozenset[Capability]:
+    always: list[Capability] = ["logprobs", "likelihoods", "completions", "constraints"]
+    return frozenset([*always, "images"] if checkpoint.has_vision else always)
 
 
 def _check_code(checkpoint: Checkpoint, model: ModelSettings, key: str, engine: str) -> None:

@@ -1,9 +1,12 @@
 """Saved answers: an earlier run's items, or any table with a column of answers."""
 
+import json
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 from vivid_exp.data.columns import Columns, input_key, whole_number
 from vivid_exp.data.tables import Row, read_table
@@ -47,6 +50,15 @@ class Predictions:
                 raise table.error(row, "repeat must be a whole number from 0.")
             self._by_repeat[repeat].append(row)
         self.repeats = max(self._by_repeat) + 1
+
+    def origin(self) -> dict[str, Any] | None:
+        """The provenance of the run that gave these answers, if they are as it wrote them."""
+        table = self.columns.table
+        with suppress(OSError, ValueError, LookupError):
+            provenance = json.loads(table.path.with_name("summary.json").read_bytes())["provenance"]
+            if provenance["items_sha256"] == table.sha256:
+                return {**provenance.get("predictions", {}), **provenance}
+        return None
 
     def item_rows(self) -> list[Row]:
         """One row for each item, to read the items from when no other data is given."""

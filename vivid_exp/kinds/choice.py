@@ -119,10 +119,6 @@ class ChoiceTask(TableTask):
             return replace(sampling, max_tokens=1, top_logprobs=TOP_LOGPROBS)
         return sampling
 
-    def attach(self, model: Asker) -> None:
-        super().attach(model)
-        model.require(model.sampling.needs())
-
     def records(self) -> list[Record]:
         if not self.settings.task.rotations:
             return super().records()

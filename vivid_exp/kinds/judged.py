@@ -147,6 +147,11 @@ class JudgedTask(TableTask):
         if self._predictions:
             table = self._predictions.columns.table
             found["predictions"] = {"path": str(table.path), "sha256": table.sha256}
+            if origin := self._predictions.origin():
+                found["predictions"] |= {key: origin[key] for key in ("model", "prompt") if key in origin}
+                if self.table is table:  # its items may be a sample of the data, and are still that data
+                    found["data"]["content_sha256"] = origin["data"]["content_sha256"]
+                    found["data"] |= {key: value for key, value in origin["data"].items() if key == "images_sha256"}
         return found
 
 

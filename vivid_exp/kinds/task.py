@@ -11,7 +11,7 @@ from vivid_exp.errors import ConfigError
 from vivid_exp.judging.judge import Judge
 from vivid_exp.judging.rubric import Rubric
 from vivid_exp.settings import Settings, TaskSettings
-from vivid_exp.types import Item, Record, Request
+from vivid_exp.types import Capability, Item, Record, Request
 
 _ALWAYS_TAKEN = ("source", "temperature", "max_tokens")
 
@@ -68,10 +68,12 @@ class Task(ABC):
         max_tokens = (task.max_tokens or self.max_tokens) + prompt.extra_tokens
         return sampling_for(self.settings.model, temperature, max_tokens, self.settings.seed)
 
-    def attach(self, model: Asker) -> None:
-        """Refuse a model that cannot do this task, before any request."""
-        if any(item.images for item in self.items):
-            model.require(["images"])
+    def needs(self) -> set[Capability]:
+        """Of the tested model, which is refused before any request if it lacks one."""
+        return self.sampling().needs() | ({"images"} if any(item.images for item in self.items) else set())
+
+    def attach(self, model: Asker) -> None:  # noqa: B027
+        """Called once, before any request."""
 
     def records(self) -> list[Record]:
         return [Record(item, repeat) for item in self.items for repeat in range(self.repeats)]

@@ -1,18 +1,40 @@
 """A run's scores and its groups' figures, as a picture."""
 
 import io
+import unicodedata
 import warnings
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any
 
 from vivid_exp.report.numbers import interval_text, number_text
 
 _COLOURS = ("#3b6ea5", "#c46f2b", "#4f8f5b")
 _MOST_ROWS = 30
+_ASIAN_FONTS = ("Noto Sans CJK JP", "Noto Sans CJK SC", "Arial Unicode MS", "Microsoft YaHei", "Malgun Gothic")
+
+
+@contextmanager
+def fonts(labels: str) -> Iterator[None]:
+    """Names are drawn as text, never as TeX, and in a font that has their letters where one is installed."""
+    from matplotlib import font_manager, rc_context
+
+    asian = any(unicodedata.east_asian_width(letter) == "W" for letter in labels)
+    installed = {font.name for font in font_manager.fontManager.ttflist}
+    families = ["DejaVu Sans", *(name for name in _ASIAN_FONTS if asian and name in installed)]
+    # Publishers ask for Type 42, which cannot hold the usual Asian fonts.
+    style: Any = {"font.family": families, "font.size": 9, "text.parse_math": False, "pdf.fonttype": 3 if asian else 42}
+    with rc_context(style), warnings.catch_warnings(action="ignore"):  # about letters that every font lacks
+        yield
 
 
 def draw_scores(summary: Mapping[str, Any]) -> bytes:
     """A PNG. The axes are the same for every run of a task, so that two pictures can be compared by eye."""
+    with fonts(str([summary["name"], summary["groups"], summary["tables"]])):
+        return _draw_scores(summary)
+
+
+def _draw_scores(summary: Mapping[str, Any]) -> bytes:
     from matplotlib.figure import Figure
 
     counts, headline = summary["counts"], summary["metrics"][summary["headline"]]
@@ -25,14 +47,12 @@ def draw_scores(summary: Mapping[str, Any]) -> bytes:
         f"{summary['name']}\n{summary['headline']} {number_text(headline['value'], summary)}{interval}, "
         f"{counts['scored']} of {counts['total']} scored",
         fontsize=11,
-        parse_math=False,
     )
     for draw, axes in zip(panels, figure.subplots(1, len(panels), squeeze=False)[0], strict=True):
         draw(axes, summary)
         axes.spines[["top", "right"]].set_visible(False)
     picture = io.BytesIO()
-    with warnings.catch_warnings(action="ignore"):  # about letters that the font lacks
-        figure.savefig(picture, format="png", dpi=110)
+    figure.savefig(picture, format="png", dpi=110)
     return picture.getvalue()
 
 
@@ -52,8 +72,8 @@ def _draw_confusion(axes: Any, summary: Mapping[str, Any]) -> None:
         for x, count in enumerate(row):
             axes.text(x, y, count or "", ha="center", va="center", color="white" if count > most / 2 else "black")
     chosen = list(next(iter(rows.values())))
-    axes.set_xticks(range(len(chosen)), chosen, rotation=40, ha="right", fontsize=9, parse_math=False)
-    axes.set_yticks(range(len(rows)), list(rows), fontsize=9, parse_math=False)
+    axes.set_xticks(range(len(chosen)), chosen, rotation=40, ha="right", fontsize=9)
+    axes.set_yticks(range(len(rows)), list(rows), fontsize=9)
     axes.set(xlabel="chosen", ylabel="right")
 
 
@@ -69,8 +89,8 @@ def _draw_intervals(axes: Any, summary: Mapping[str, Any]) -> None:
         axes.plot(metric["value"], place, "o", color=colour, clip_on=False)
     axes.axvline(summary["metrics"][name]["value"], color="grey", linestyle=":")
     labels = [f"{label[:40]} ({figures['counts']['scored']})" for label, figures, _ in rows]
-    axes.set_yticks(range(len(rows)), labels, fontsize=9, parse_math=False)
-    axes.set_xlabel(f"{name} and 95% interval", parse_math=False)
+    axes.set_yticks(range(len(rows)), labels, fontsize=9)
+    axes.set_xlabel(f"{name} and 95% interval")
     if bounds := summary["bounds"]:
         margin = (bounds["high"] - bounds["low"]) / 50
         axes.set_xlim(bounds["low"] - margin, bounds["high"] + margin)

@@ -1,5 +1,6 @@
 """Writing a run's folder. docs/results.md describes the files."""
 
+import hashlib
 import json
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -10,25 +11,30 @@ from vivid_exp.report.sheets import to_csv
 from vivid_exp.types import Record, Verdict
 
 FORMAT = 1
-_ONLY_IN_JSON = ("prompt", "prompts", "reply", "verdicts")
+ONLY_IN_JSON = ("prompt", "prompts", "reply", "verdicts")
 # A user's column under one of these names would overwrite a result, or be overwritten.
 RESERVED_NAMES = (
-    *_ONLY_IN_JSON,
+    *ONLY_IN_JSON,
     *("id", "repeat", "status", "score", "reference", "prediction", "judge_reply", "aspects", "reasoning", "refusal"),
     *("answer_status", "error", "model", "judge_model"),
     *("rotation", "right_key", "chosen_key", "chosen", "probabilities", "option_mass"),
 )
 
 
-def write_run(folder: Path, records: Sequence[Record], summary: Mapping[str, Any], files: Mapping[str, bytes]) -> None:
+def write_run(
+    folder: Path, records: Sequence[Record], summary: Mapping[str, Any], files: Mapping[str, bytes]
+) -> list[dict[str, Any]]:
+    """Returns the items as they were written."""
     details = dict.fromkeys(name for record in records for name in record.details)
     items = [_item(record, details | record.details) for record in records]
     (folder / "summary.json").unlink(missing_ok=True)  # an older one must never describe these items
-    write_atomically(folder / "items.jsonl", b"".join(to_json(item) + b"\n" for item in items))
+    write_atomically(folder / "items.jsonl", lines := b"".join(to_json(item) + b"\n" for item in items))
+    summary["provenance"]["items_sha256"] = hashlib.sha256(lines).hexdigest()
     write_atomically(folder / "items.csv", to_csv(flatten(items)))
     for name, content in files.items():
         write_atomically(folder / name, content)
     write_atomically(folder / "summary.json", to_json(summary, indent=2) + b"\n")
+    return items
 
 
 def read_items(folder: Path) -> list[dict[str, Any]]:
@@ -45,7 +51,7 @@ def flatten(items: Sequence[Mapping[str, Any]]) -> list[dict[str, Any]]:
         for name, value in item.items():
             if name == "aspects":
                 row |= {aspect: value.get(aspect) for aspect in aspects}
-            elif name not in _ONLY_IN_JSON:
+            elif name not in ONLY_IN_JSON:
                 row[name] = _as_one_value(value)
         rows.append(row)
     return rows

@@ -6,7 +6,7 @@ from typing import Any
 
 def number_text(value: float, summary: Mapping[str, Any]) -> str:
     highest = summary["bounds"]["high"] if summary["bounds"] else 1
-    return f"{value:.{3 if highest <= 1 else 2 if highest <= 10 else 1}f}"
+    return f"{value:z.{3 if highest <= 1 else 2 if highest <= 10 else 1}f}"
 
 
 def interval_text(metric: Mapping[str, float], summary: Mapping[str, Any]) -> str:

@@ -13,8 +13,13 @@ _BAR_WIDTH = 36
 _MOST_ROWS = 30
 
 
-def print_summary(summary: Mapping[str, Any]) -> None:
-    console = Console(markup=False, highlight=False, emoji=False, width=200)  # a narrow table would cut its numbers
+def plain_console() -> Console:
+    return Console(markup=False, highlight=False, emoji=False, width=400)  # a narrow table would cut its numbers
+
+
+def print_summary(summary: Mapping[str, Any], brief: bool = False) -> None:
+    """`brief` leaves out the histogram and the tables, which a sweep's comparison has."""
+    console = plain_console()
 
     def say(text: str = "", style: str | None = None) -> None:
         console.print(printable(text), style=style, soft_wrap=True)
@@ -33,14 +38,15 @@ def print_summary(summary: Mapping[str, Any]) -> None:
     for other, metric in metrics.items():
         if other not in (name, "median") and other[:6] != "share_":
             say(f"  {other:<{max(map(len, metrics))}}  {_cell(metric)}")
-    if counts["scored"] and len(summary["distribution"]) > 2:
+    detailed = counts["scored"] and not brief
+    if detailed and len(summary["distribution"]) > 2:
         say()
         block = "█" if console.encoding.startswith("utf") else "#"
         for point, count in summary["distribution"].items():
             bar = block * round(_BAR_WIDTH * count / max(summary["distribution"].values()))
             say(f"{point:>3} {bar:<{_BAR_WIDTH}} {count:>5} {count / counts['scored']:>6.1%}")
     groups = {group: _group_rows(members, summary) for group, members in summary["groups"].items()}
-    for title, rows in [*groups.items(), *summary["tables"].items()] if counts["scored"] else ():
+    for title, rows in [*groups.items(), *summary["tables"].items()] if detailed else ():
         say()
         console.print(_numbered_matrix(rows) if title == "confusion" else _table(title, rows), crop=False)
         if len(rows) > _MOST_ROWS:

@@ -81,9 +81,8 @@ def _jackknife(pairs: Sequence[Pair], measure: Callable[[Sequence[Pair]], float 
     """Leaves out one article at a time, on Fisher's z scale."""
     if (value := measure(pairs)) is None:
         return None
-    block_of = {article: place % _MOST_BLOCKS for place, article in enumerate(sorted(_grouped(pairs, "article")))}
-    blocks = len(set(block_of.values()))
-    without = [measure([pair for pair in pairs if block_of[pair.article] != block]) for block in range(blocks)]
+    without = _each_left_out(pairs, measure)
+    blocks = len(without)
     zs = [_fisher(r) for r in without if r is not None]
     if blocks < 3 or len(zs) < blocks:  # it rests on one or two articles
         return {"value": value, "low": -1.0, "high": 1.0}
@@ -93,6 +92,19 @@ def _jackknife(pairs: Sequence[Pair], measure: Callable[[Sequence[Pair]], float 
     margin = t_quantile(blocks - 1) * math.sqrt((blocks - 1) * fmean((z - centre) ** 2 for z in zs))
     low, high = (math.tanh(_fisher(value) + shift) for shift in (-margin, margin))
     return {"value": value, "low": min(low, value), "high": max(high, value)}
+
+
+def _each_left_out(pairs: Sequence[Pair], measure: Callable[[Sequence[Pair]], float | None]) -> list[float | None]:
+    block_of = {article: place % _MOST_BLOCKS for place, article in enumerate(sorted(_grouped(pairs, "article")))}
+    blocks = sorted(set(block_of.values()))
+    return [measure([pair for pair in pairs if block_of[pair.article] != block]) for block in blocks]
+
+
+def kendall_with_each_left_out(pairs: Sequence[Pair]) -> list[float] | None:
+    """On all pairs, then without each article in turn. None where one of these does not exist."""
+    pairs, measure = _means(pairs, "id"), partial(_correlation, "kendall")
+    values = [measure(pairs), *_each_left_out(pairs, measure)]
+    return [value for value in values if value is not None] if None not in values and len(values) > 3 else None
 
 
 def _fisher(r: float) -> float:

@@ -17,7 +17,7 @@ from vivid_exp.kinds.task import Task
 from vivid_exp.settings import Settings
 from vivid_exp.stats.summary import tally
 from vivid_exp.text import digest, fold
-from vivid_exp.types import Item, Record, Request
+from vivid_exp.types import Capability, Item, Record, Request
 
 
 class LmEvalTask(Task):
@@ -72,8 +72,8 @@ class LmEvalTask(Task):
         first = self._evaluation.requests(self._firsts[0])[0]
         return first if first.continuation is None else replace(first, temperature=0.0)
 
-    def attach(self, model: Asker) -> None:
-        model.require({need for doc in self._firsts for r in self._evaluation.requests(doc) for need in r.needs()})
+    def needs(self) -> set[Capability]:
+        return {need for doc in self._firsts for r in self._evaluation.requests(doc) for need in r.needs()}
 
     async def answer(self, record: Record, model: Asker | None) -> None:
         assert model

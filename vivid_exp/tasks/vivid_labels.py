@@ -13,7 +13,7 @@ from vivid_exp.harness.loading import from_docs
 from vivid_exp.kinds.choice import ChoiceTask
 from vivid_exp.settings import Settings
 from vivid_exp.tasks.vivid import THEME_WORDS, TRAIT_WORDS, VividData
-from vivid_exp.types import Item, Record
+from vivid_exp.types import Capability, Item, Record
 
 
 class _VividLabels(VividData, ChoiceTask):
@@ -93,8 +93,8 @@ class _VividLabels(VividData, ChoiceTask):
             return self._sets[record.answer.text]
         return self.read(record.answer, self.question(record.item))
 
-    def attach(self, model: Asker) -> None:
-        model.require(self._evaluation.requests((self.name, 0))[0].needs())
+    def needs(self) -> set[Capability]:
+        return self._evaluation.requests((self.name, 0))[0].needs()
 
     def records(self) -> list[Record]:
         return self._records

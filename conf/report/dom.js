@@ -1,0 +1,39 @@
+"use strict";
+
+// Strings among the children become text nodes, so data is never read as markup.
+function el(tag, properties, ...children) {
+  const node = Object.assign(document.createElement(tag), properties);
+  node.append(...children.flat(Infinity).filter((child) => child || child === 0));
+  return node;
+}
+
+// Korean and Chinese need fonts of their own, and share characters.
+function text(content, className = "") {
+  const lang = /[\uac00-\ud7af]/.test(content) ? "ko" : /[\u4e00-\u9fff]/.test(content) ? "zh" : "";
+  return el("p", { className: `text ${className}`, lang }, content);
+}
+
+function grid(className, header, rows) {
+  const cell = (content) => (content instanceof HTMLTableCellElement ? content : el("td", {}, content));
+  const head = el("tr", {}, header.map((content) => el("th", {}, content)));
+  const body = rows.map((row) => el("tr", { className: row.className ?? "" }, row.map(cell)));
+  return el("div", { className: "scroll" }, el("table", { className }, head, body));
+}
+
+function number(value, table) {
+  const highest = table.bounds?.high ?? 1;
+  return value == null ? "-" : value.toFixed(highest <= 1 ? 3 : highest <= 10 ? 2 : 1);
+}
+
+function interval(figures, table) {
+  return figures.low == null ? "" : `${number(figures.low, table)} to ${number(figures.high, table)}`;
+}
+
+// From pale to dark blue, for a share from 0 to 1.
+function shade(share) {
+  return `background: hsl(212 62% ${95 - 65 * share}%); color: ${share > 0.6 ? "#fff" : "#1a202c"}`;
+}
+
+function shareOf(value, low, high) {
+  return high > low ? (value - low) / (high - low) : 0.5;
+}

@@ -1,0 +1,138 @@
+"""The leaderboard in the terminal, and as CSV, Markdown and LaTeX. Names stay text in each."""
+
+import re
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from rich.table import Table
+from rich.text import Text
+
+from vivid_exp.comparing.grids import Cell, Grid, grids_of, group_labels, notes_of
+from vivid_exp.report import sheets
+from vivid_exp.report.terminal import plain_console
+from vivid_exp.text import printable
+
+_Json = Mapping[str, Any]
+_RUN_COLUMNS = ("model", "prompt", "rank", "value", "low", "high", "scored", "total", "complete", "tied_with_best")
+_LATEX = {
+    **{character: f"\\{character}" for character in "&%$#_{}"},
+    **{character: f"{{{character}}}" for character in "[]*"},  # after a row's end, these would be its options
+    "\\": r"\textbackslash{}",
+    "~": r"\textasciitilde{}",
+    "^": r"\textasciicircum{}",
+    "<": r"\textless{}",
+    ">": r"\textgreater{}",
+    "|": r"\textbar{}",
+}
+
+
+def _sections(comparison: _Json) -> Iterator[tuple[str, Grid, list[str]]]:
+    """Each grid, with a label and the notes that go under it."""
+    for table in comparison["tables"]:
+        for place, grid in enumerate(grids_of(table, comparison["pairs"])):
+            notes = [] if place else [*notes_of(table), *comparison["notes"]]
+            yield f"{table['table']}{chr(ord('a') + place - 1) if place else ''}", grid, notes
+
+
+def _one_line(text: str) -> str:
+    return " ".join(printable(text).split())
+
+
+def print_comparison(comparison: _Json) -> None:
+    console = plain_console()
+    for label, grid, notes in _sections(comparison):
+        console.print("\n" + _one_line(f"Table {label}. {grid.title}"), style="bold", soft_wrap=True)
+        table = Table(box=None, padding=(0, 1), header_style="bold")
+        for place, heading in enumerate(grid.header):
+            table.add_column(_one_line(heading), justify="right" if place else "left")
+        for row in grid.rows:
+            texts = (
+                f"{cell.text}{cell.mark or ' '} {cell.detail}" if cell.detail else cell.text + cell.mark for cell in row
+            )
+            table.add_row(
+                *(Text(printable(text), "bold" if cell.best else "") for text, cell in zip(texts, row, strict=True))
+            )
+        console.print(table, crop=False)
+        for note in notes:
+            console.print(_one_line(note), soft_wrap=True)
+
+
+def to_csv(comparison: _Json) -> bytes:
+    columns = {
+        (group, label): None
+        for table in comparison["tables"]
+        for group, own in group_labels(table).items()
+        for label in own
+    }
+    return sheets.to_csv(
+        [
+            {
+                **{key: table[key] for key in ("table", "task", "data", "judge")},
+                "metric": table["headline"],
+                **{key: row[key] for key in _RUN_COLUMNS},
+                **{
+                    f"{group}:{label}": row["groups"].get(group, {}).get(label, {}).get("value")
+                    for group, label in columns
+                },
+                "folder": row["folder"],
+            }
+            for table in comparison["tables"]
+            for row in table["runs"]
+        ]
+    )
+
+
+def to_markdown(comparison: _Json) -> str:
+    def escaped(text: str) -> str:
+        text = _one_line(text).replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
+        return re.sub(r"[\\`*\[\]|$~]|(?<![^\W_])_|_(?![^\W_])", lambda match: f"\\{match[0]}", text)
+
+    def cell(own: Cell) -> str:
+        text = f"**{escaped(own.text)}**" if own.best else escaped(own.text)
+        return f"{text}{escaped(own.mark)} {own.detail}".strip()
+
+    blocks = []
+    for label, grid, notes in _sections(comparison):
+        lines = [
+            map(escaped, grid.header),
+            ["---", *["---:"] * (len(grid.header) - 1)],
+            *(map(cell, row) for row in grid.rows),
+        ]
+        table = "\n".join(f"| {' | '.join(line)} |" for line in lines)
+        blocks += [f"**Table {label}. {escaped(grid.title)}**", table, *map(escaped, notes)]
+    return "\n\n".join(blocks) + "\n"
+
+
+def to_latex(comparison: _Json) -> str:
+    def escaped(text: str) -> str:
+        return "".join(_LATEX.get(character, character) for character in _one_line(text))
+
+    def cell(own: Cell) -> str:
+        def signed(text: str) -> str:
+            return re.sub(r"(?<![^ (])-(?=\d+\.\d)", "$-$", escaped(text))
+
+        text = rf"\textbf{{{signed(own.text)}}}" if own.best else signed(own.text)
+        mark = rf"\rlap{{$^{{{own.mark}}}$}}" if own.mark else ""
+        return text + mark + (rf"\enspace{{\scriptsize {signed(own.detail)}}}" if own.detail else "")
+
+    blocks = [
+        "% Needs \\usepackage{booktabs,graphicx}. Names beyond Western European letters need XeLaTeX or LuaLaTeX."
+    ]
+    for _, grid, notes in _sections(comparison):
+        lines = [
+            r"\begin{table}[htbp]",
+            r"\centering\small",
+            r"\sbox0{%",
+            rf"\begin{{tabular}}{{l{'r' * (len(grid.header) - 1)}}}",
+            r"\toprule",
+            " & ".join(map(escaped, grid.header)) + r" \\",
+            r"\midrule",
+            *(" & ".join(map(cell, row)) + r" \\" for row in grid.rows),
+            r"\bottomrule",
+            r"\end{tabular}}%",
+            r"\ifdim\wd0>\linewidth\ifdefined\resizebox\resizebox{\linewidth}{!}{\usebox0}\else\usebox0\fi\else\usebox0\fi",
+            rf"\caption{{{escaped(' '.join([f'{grid.title}.', *notes]))}}}",
+            r"\end{table}",
+        ]
+        blocks.append("\n".join(lines))
+    return "\n\n".join(blocks) + "\n"

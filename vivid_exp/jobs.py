@@ -1,0 +1,129 @@
+"""The command's jobs: checking them, running them in this process, and telling the user how they ended."""
+
+import logging
+import shlex
+import sys
+import traceback
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TypeVar
+
+from vivid_exp.comparing import compare_runs
+from vivid_exp.errors import BAD_INPUT, COMPLETE, INCOMPLETE, ConfigError, RunStopped
+from vivid_exp.files import command_name
+from vivid_exp.report.logs import complain, logging_to
+from vivid_exp.report.sweep_file import Sweep
+from vivid_exp.report.terminal import print_summary
+from vivid_exp.resources import Resources
+from vivid_exp.runner import Result, Run
+from vivid_exp.schedule import execute_all
+from vivid_exp.settings import Settings
+from vivid_exp.text import printable
+from vivid_exp.tracking import track, track_all
+
+T = TypeVar("T")
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Job:
+    settings: Settings
+    folder: Path
+    title: str = ""  # in a sweep, its number and what sets it apart
+
+
+@dataclass(frozen=True)
+class Outcome:
+    status: int
+    problem: str = ""
+    folder: Path | None = None  # where it has written results
+
+
+def check_all(jobs: Sequence[Job], check: Callable[[Job], T]) -> list[T]:
+    """Raises one ConfigError for all that are bad."""
+    checked, titles = [], dict[str, list[str]]()
+    for job in jobs:
+        try:
+            checked.append(check(job))
+        except ConfigError as error:
+            titles.setdefault(str(error), []).append(job.title)
+    if not titles:
+        return checked
+    if len(jobs) == 1:
+        raise ConfigError(*titles)
+    reports = [
+        "\n".join([*own[:4], *([f"and {len(own) - 4} more"] if own[4:] else []), why]) for why, own in titles.items()
+    ]
+    heading = f"{len(jobs) - len(checked)} of {len(jobs)} jobs cannot run, so none was started."
+    raise ConfigError("\n\n".join([heading, *reports]))
+
+
+def prepare(jobs: Sequence[Job]) -> list[Run]:
+    resources = Resources()
+
+    def make_run(job: Job) -> Run:
+        with logging_to(job.folder / "run.log"):
+            return Run(job.settings, job.folder, resources, job.title)
+
+    return check_all(jobs, make_run)
+
+
+def run_here(runs: Sequence[Run], tracked: bool = True) -> list[Outcome]:
+    """In the order given, whatever order they ran in."""
+    with closing(execute_all(runs)) as ended:
+        outcomes = {run: _report(run, result, tracked) for run, result in ended}
+    return [outcomes[run] for run in runs]
+
+
+def _report(run: Run, result: Result | Exception, tracked: bool) -> Outcome:
+    if isinstance(result, Exception):
+        expected = isinstance(result, ConfigError | RunStopped)
+        complain(result if expected else "".join(traceback.format_exception(result)))
+        return Outcome(BAD_INPUT if isinstance(result, ConfigError) else INCOMPLETE, str(result) or repr(result))
+    summary, settings = result.summary, run.settings
+    print_summary(summary, brief=bool(run.title))
+    print(f"\nResults: {run.folder}", flush=True)
+    if result.interrupted:
+        raise KeyboardInterrupt
+    if tracked and (where := track(run.folder, settings.tracking)) and not run.title:
+        print(f"MLflow:  {where}")
+    if result.complete and run.task.takes_judge() and not run.judge:
+        task = "" if settings.task.source == "vivid_explain" else f" {shlex.quote(f'task={settings.task.source}')}"
+        judge = " judge=PRESET" if getattr(run.task, "home", None) else ""
+        print(f"To judge these answers: {command_name()}{task} task.predictions={run.folder}{judge}")
+    if settings.note and not run.title:
+        print(f"\n{settings.note.strip().replace('python run.py', command_name())}")
+    if result.complete:
+        return Outcome(COMPLETE, folder=run.folder)
+    cause = summary["stopped"] or next(iter(summary["errors"]), "")
+    return Outcome(
+        INCOMPLETE, f"{summary['counts']['scored']} of {summary['counts']['total']} scored. {cause}", run.folder
+    )
+
+
+def end_sweep(sweep: Sweep, jobs: Sequence[Job], outcomes: Sequence[Outcome]) -> int:
+    """Compare what there is, log it, list the failures, and give the exit status."""
+    written = [
+        (outcome.folder, job.settings.tracking) for job, outcome in zip(jobs, outcomes, strict=True) if outcome.folder
+    ]
+    failures = list(_failures(jobs, outcomes))
+    try:
+        sweep.end([outcome.problem or None for outcome in outcomes])
+        if written:
+            compare_runs([folder for folder, _ in written], sweep.folder, len(jobs) - len(written), show=True)
+    except (ConfigError, OSError) as error:
+        log.warning("The runs were not compared. %s", error)
+    track_all(written)  # those that are logged already get the comparison attached to their parent
+    if not failures:
+        return COMPLETE
+    print(f"\n{len(failures)} of {len(jobs)} jobs are not complete:", *failures, sep="\n", file=sys.stderr)
+    print("Run the same command again: it asks only for what is missing.", file=sys.stderr)
+    return BAD_INPUT if all(outcome.status == BAD_INPUT for outcome in outcomes) else INCOMPLETE
+
+
+def _failures(jobs: Sequence[Job], outcomes: Sequence[Outcome]) -> Iterator[str]:
+    for job, outcome in zip(jobs, outcomes, strict=True):
+        if outcome.status != COMPLETE:
+            yield printable(f"  {job.title}\n    " + "\n    ".join(outcome.problem.splitlines()[:6]))

@@ -1,0 +1,85 @@
+"""From the command's overrides to jobs, here or through one of Hydra's launchers."""
+
+import os
+from collections.abc import Sequence
+from functools import partial
+from pathlib import Path
+
+from hydra.core.hydra_config import HydraConfig
+from hydra.core.utils import JobReturn
+from omegaconf import DictConfig
+
+from vivid_exp.config import Composer, launcher_of, quoted, to_settings
+from vivid_exp.errors import BAD_INPUT, INCOMPLETE, ConfigError
+from vivid_exp.files import from_here
+from vivid_exp.jobs import Job, Outcome, check_all, end_sweep, prepare, run_here
+from vivid_exp.launching import clusters
+from vivid_exp.report.logs import complain, show_messages
+from vivid_exp.report.sweep_file import Sweep
+from vivid_exp.runner import check_from_afar
+
+
+def run_one(configs: Composer, overrides: list[str]) -> int:
+    job = configs.app.run("config", _as_job, overrides).return_value
+    return run_here(prepare([job]))[0].status
+
+
+def run_sweep(configs: Composer, overrides: list[str]) -> int:
+    folder = Path(configs.master(overrides).hydra.sweep.dir)
+    # Whole, because a worker may start elsewhere, and at another time.
+    fixed = ["hydra.mode=MULTIRUN", f"hydra.sweep.dir={quoted(str(folder.resolve()))}"]
+    master, listed = configs.master([*overrides, *fixed]), configs.jobs(overrides)
+    composed = [configs.compose(own) for own in listed]
+    launcher = launcher_of(master)
+    if any(launcher_of(config) != launcher for _, config in composed):
+        raise ConfigError("One sweep has one launcher, so it cannot sweep over hardware=slurm or ray.")
+    apart = [[override for override in own if not all(override in other for other in listed)] for own in listed]
+    titles = [f"Job {number}: {' '.join(own)}".rstrip(": ") for number, own in enumerate(apart)]
+    name = " ".join(override for override in overrides if "," in override or override.startswith("experiment="))
+
+    if launcher == "basic":  # Hydra makes the folders; the order of the work is ours
+        made = [job for batch in configs.app.multirun("config", _as_job, [*overrides, *fixed]) for job in batch]
+        jobs = [
+            Job(job.return_value.settings, job.return_value.folder, title)
+            for job, title in zip(made, titles, strict=True)
+        ]
+        runs = prepare(jobs)
+        sweep = Sweep.start(folder, name, listed)
+        return end_sweep(sweep, jobs, run_here(runs))
+
+    jobs = [Job(settings, folder, title) for (settings, _), title in zip(composed, titles, strict=True)]
+    requests = check_all(jobs, lambda job: clusters.request_for(job.settings, launcher))
+    check_all(jobs, lambda job: check_from_afar(job.settings))
+    sweep, work = Sweep.start(folder, name, listed), partial(_on_a_worker, Path.cwd())
+    returns: Sequence[JobReturn | Exception]
+    if launcher in clusters.LAUNCH:
+        returns = clusters.launch(launcher, clusters.Batch(configs, master, work, listed, requests, titles))
+    else:
+        returns = [job for batch in configs.app.multirun("config", work, [*overrides, *fixed]) for job in batch]
+    show_messages()  # a launcher sets up logging anew
+    return end_sweep(sweep, jobs, list(map(_outcome, returns)))
+
+
+def _as_job(config: DictConfig) -> Job:
+    return Job(to_settings(config), from_here(Path(HydraConfig.get().runtime.output_dir)))
+
+
+def _on_a_worker(working_directory: Path, config: DictConfig) -> Outcome:
+    """It never opens MLflow, whose SQLite file is not safe on a shared disk. The launching process does."""
+    os.chdir(working_directory)
+    show_messages()
+    try:
+        return run_here(prepare([_as_job(config)]), tracked=False)[0]
+    except ConfigError as error:
+        complain(error)
+        return Outcome(BAD_INPUT, str(error))
+
+
+def _outcome(returned: JobReturn | Exception) -> Outcome:
+    try:
+        if isinstance(returned, Exception):
+            raise returned
+        outcome: Outcome = returned.return_value
+    except Exception as error:
+        return Outcome(INCOMPLETE, f"It ended without results. {str(error).strip() or repr(error)}")
+    return outcome

@@ -1,0 +1,38 @@
+"""What the runs of one process share: loaded models, and the replies read from the store."""
+
+from dataclasses import asdict
+from pathlib import Path
+
+from vivid_exp.backends import make_backend
+from vivid_exp.files import cache_folder
+from vivid_exp.settings import ModelSettings, Settings
+from vivid_exp.store import Store
+from vivid_exp.text import digest
+from vivid_exp.types import Backend
+
+
+class Resources:
+    def __init__(self) -> None:
+        self._resolved: dict[str, Backend] = {}
+        self._local: dict[str, Backend] = {}
+        self._stores: dict[str, Store] = {}
+
+    def backend(self, model: ModelSettings, key: str, settings: Settings, log_folder: Path) -> Backend:
+        """One for each local model, whichever runs and roles it serves. A hosted one is each run's own."""
+        hardware = asdict(settings.hardware)
+        asked = digest([asdict(model), hardware])
+        if asked not in self._resolved:
+            backend = make_backend(model, key, settings.hardware, cache_folder(settings.cache_dir), log_folder)
+            if not backend.local:
+                return backend
+            loaded_as = digest([backend.name, backend.identity, hardware, model.max_model_len, model.tensor_parallel])
+            self._resolved[asked] = self._local.setdefault(loaded_as, backend)
+        return self._resolved[asked]
+
+    def store(self, backend: Backend, settings: Settings) -> Store:
+        """Shared, so that a later run finds the replies of an earlier one."""
+        root = Path(settings.store_dir).expanduser()
+        key = digest([str(root.resolve()), backend.identity])
+        if key not in self._stores:
+            self._stores[key] = Store(root, backend.identity)
+        return self._stores[key]

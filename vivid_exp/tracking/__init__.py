@@ -1,0 +1,63 @@
+"""Showing runs' folders in MLflow. The folder is the truth: a failure here loses nothing."""
+
+import logging
+import re
+import shlex
+from collections.abc import Sequence
+from pathlib import Path
+
+from vivid_exp.settings import TrackingSettings
+from vivid_exp.tracking.client import SQLITE, log_run
+
+log = logging.getLogger(__name__)
+
+
+def track(folder: Path, settings: TrackingSettings) -> str | None:
+    """How to see the run, or None if it was not logged."""
+    logged = _try(folder, settings) if settings.uri else None
+    return _page(str(settings.uri), logged[0]) if logged else None
+
+
+def track_all(runs: Sequence[tuple[Path, TrackingSettings]]) -> list[bool]:
+    """Whether each run that reached MLflow was new to it. Says how to see them."""
+    pages, new, failures = dict[str, None](), list[bool](), list[TrackingSettings]()
+    for folder, settings in runs:
+        if not settings.uri or failures.count(settings) >= 2:  # once may be the folder's fault
+            continue
+        if logged := _try(folder, settings):
+            pages[_page(settings.uri, logged[0])] = None
+            new.append(logged[1])
+        else:
+            failures.append(settings)
+    for page in pages:
+        print(f"MLflow:  {page}")
+    return new
+
+
+def sync(folders: Sequence[Path], settings: TrackingSettings) -> bool:
+    new = track_all([(folder, settings) for folder in folders])
+    print(f"Of {len(folders)} runs, {sum(new)} were logged, and {len(new) - sum(new)} were there already.")
+    return len(new) == len(folders)
+
+
+def _try(folder: Path, settings: TrackingSettings) -> tuple[str, bool] | None:
+    try:
+        return log_run(folder, str(settings.uri), settings.experiment)
+    except Exception as error:  # MLflow passes on the errors of whatever store it uses
+        cause = _without_password(str(error).strip().partition("\n")[0])[:300]
+        remedy = "Check tracking.uri, then log it with `sync`."
+        log.warning("MLflow did not get this run, whose results are safe in %s. %s %s", folder, remedy, cause)
+        return None
+
+
+def _page(uri: str, experiment_id: str) -> str:
+    # The UI's start page is about traces. This one opens on a chart of each run's mean.
+    page = f"/#/experiments/{experiment_id}/runs?workflowType=machine_learning&compareRunsMode=CHART"
+    if uri.startswith(SQLITE):
+        store = "" if uri == TrackingSettings.uri else f" --backend-store-uri {shlex.quote(uri)}"
+        return f"run `mlflow ui{store}`, then open http://127.0.0.1:5000{page}"
+    return _without_password(uri).rstrip("/") + (page if uri.startswith("http") else "")
+
+
+def _without_password(text: str) -> str:
+    return re.sub(r"//[^/@\s]+@", "//", text)
