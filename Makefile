@@ -2,13 +2,13 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --constraint constraints.txt
 
-.PHONY: demo test lint test-vllm constraints
+.PHONY: demo test lint test-vllm test-cluster constraints
 
 demo: .venv/.transformers
 	$(BIN)/python run.py experiment=demo
 
 test: .venv/.dev
-	$(BIN)/python -m pytest
+	OMP_NUM_THREADS=1 $(BIN)/python -m pytest --numprocesses=2 --dist=loadfile
 
 lint: .venv/.dev
 	$(BIN)/ruff check .
@@ -19,6 +19,12 @@ lint: .venv/.dev
 test-vllm: .venv/.dev .venv-vllm/.ready
 	VIVID_TEST_VLLM="$(CURDIR)/.venv-vllm/bin/python" $(BIN)/python -m pytest -m vllm
 
+# As root. The namespace has only loopback; its second address is for Slurm, which ignores a host with 127.0.0.1 alone.
+test-cluster: .venv/.dev
+	@command -v slurmctld munged ip >/dev/null || { echo "apt-get install slurmctld slurmd slurm-client slurm-wlm-basic-plugins munge iproute2"; exit 1; }
+	$(BIN)/hf download HuggingFaceTB/SmolLM2-135M-Instruct --include "*.json" --include "*.txt" --include model.safetensors
+	unshare --net sh -ec 'ip link set lo up; ip addr add 127.0.0.2/8 dev lo; HF_HUB_OFFLINE=1 $(BIN)/python -m pytest -m cluster $(ARGS)'
+
 $(BIN)/pip:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or newer is needed: make PYTHON=python3.12")'
 	$(PYTHON) -m venv .venv
@@ -28,7 +34,7 @@ $(BIN)/pip:
 	touch $@
 
 .venv/.dev: pyproject.toml constraints.txt | $(BIN)/pip
-	$(INSTALL) --editable ".[transformers,dev]"
+	$(INSTALL) --editable ".[transformers,dev,slurm,ray]"
 	touch .venv/.transformers $@
 
 # The official wheel has no CPU kernels. This is a third party's build, for tests only.

@@ -94,3 +94,33 @@ def ask_about_colours():
         "labels: [red, green, blue]\nprompt: '{{ question }}'\nmax_tokens: 10\n"
     )
     return "colours.yaml"
+
+
+def last_sweep():
+    return max(Path("multirun").glob("*/*"))
+
+
+def sweep_summaries():
+    return [json.loads(path.read_bytes()) for path in sorted(last_sweep().glob("*/summary.json"))]
+
+
+def mlflow_runs(store="mlflow.db"):
+    from mlflow import MlflowClient
+
+    client = MlflowClient(f"sqlite:///{Path(store).resolve()}")
+    return client, client.search_runs([client.get_experiment_by_name("vivid_explain").experiment_id])
+
+
+def scored_run(lab, model, scores, *overrides, says="Lời giải"):
+    """A run whose items, of two themes, get these scores. One that is not a number is the model's reply instead."""
+
+    def answer(call):
+        score = scores[int(call.phrase.split()[-1])]
+        return f"{says} ({score})" if isinstance(score, int) else score
+
+    write_csv(
+        "data.csv", [(*row, 1 + n % 2) for n, row in enumerate(idioms(len(scores)))], ("phrase", "Meaning", "theme")
+    )
+    lab.model.script, lab.model.listing.status = answer, 404
+    lab.judge.script = lambda call: f"Điểm: {call.prompt.rpartition('(')[2][0]}"
+    return lab.run(f"model.name={model}", *overrides)

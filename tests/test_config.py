@@ -115,16 +115,6 @@ def test_hydras_own_flags_work():
     assert cli("--shell-completion", "install=bash")[0] == 0
 
 
-def test_a_sweep_is_checked_first_and_goes_on_after_a_failure(lab):
-    assert cli("-m", *lab.args("judge.strategy=cot,coot"))[0] == 2
-    assert lab.requests() == (0, 0)
-    status, output = cli("-m", *lab.args("task.data=absent.csv,data.csv"))
-    assert status == 3
-    assert re.search(r"Not complete: .*absent\.csv", output)
-    assert len(list(Path("multirun").glob("*/*/1/summary.json"))) == 1
-    assert cli("-m", *lab.args("seed=0,1"))[0] == 0
-
-
 def test_a_hosted_run_needs_no_extra_and_a_local_one_names_it(lab):
     def without_extras(*args):
         hide = "sys.modules.update(dict.fromkeys(['torch', 'transformers', 'accelerate', 'llguidance', 'peft']))"

@@ -9,7 +9,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from endpoint import error
-from helpers import RUN_PY, cli, column, finish, free_port, last_summary, start
+from helpers import RUN_PY, cli, column, finish, free_port, last_summary, mlflow_runs, start
 
 from vivid_exp.text import CUT_MARK
 from vivid_exp.tracking.values import legal_name
@@ -29,13 +29,6 @@ AWKWARD = [
 
 def tracked(lab, *overrides):
     return lab.args(f"tracking.uri=sqlite:///{Path('mlflow.db').resolve()}", *overrides)
-
-
-def mlflow_runs():
-    from mlflow import MlflowClient
-
-    client = MlflowClient(f"sqlite:///{Path('mlflow.db').resolve()}")
-    return client, client.search_runs([client.get_experiment_by_name("vivid_explain").experiment_id])
 
 
 def test_awkward_answers_stay_text_in_every_file(lab):

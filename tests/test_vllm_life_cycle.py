@@ -155,3 +155,17 @@ def test_no_process_outlives_the_runner(lab, monkeypatch, behaviour, number):
     os.killpg(process.pid, number)  # the whole group, as a terminal's Ctrl-C does
     assert finish(process, timeout=60)[0] == (-number if number == signal.SIGKILL else 3)
     wait_for(lambda: not any(map(is_running, pids)), timeout=30)
+
+
+def test_a_sweep_starts_each_model_and_the_judge_once_and_one_at_a_time(lab, variant):
+    a, b, c = (variant(name, model_max_length=1000 + ord(name)) for name in "abc")
+    models = ("model=local", f"model.name={a},{b}", "judge=local", f"judge.model.name={c}", MODEL[1])
+    job = ("-m", *lab.args("prompt=zero_shot,cot", "judge.strategy=aspect,zero_shot", *models))
+    assert finish(start(*job))[0] == 0
+    assert [(Path(own["arguments"][1]).name, own["others_running"]) for own in starts()] == [
+        ("a", 0),
+        ("b", 0),
+        ("c", 0),
+    ]
+    assert finish(start(*job))[0] == 0
+    assert len(starts()) == 3
