@@ -22,8 +22,8 @@ test-vllm: .venv/.dev .venv-vllm/.ready
 # As root. The namespace has only loopback; its second address is for Slurm, which ignores a host with 127.0.0.1 alone.
 test-cluster: .venv/.dev
 	@command -v slurmctld munged ip >/dev/null || { echo "apt-get install slurmctld slurmd slurm-client slurm-wlm-basic-plugins munge iproute2"; exit 1; }
-	$(BIN)/hf download HuggingFaceTB/SmolLM2-135M-Instruct --include "*.json" --include "*.txt" --include model.safetensors
-	unshare --net sh -ec 'ip link set lo up; ip addr add 127.0.0.2/8 dev lo; HF_HUB_OFFLINE=1 $(BIN)/python -m pytest -m cluster $(ARGS)'
+	$(BIN)/hf download --quiet HuggingFaceTB/SmolLM2-135M-Instruct --include "*.json" --include "*.txt" --include model.safetensors
+	unshare --net sh -ec 'ip link set lo up; ip addr add 127.0.0.2/8 dev lo; HF_HUB_OFFLINE=1 $(BIN)/python -m pytest -m cluster'
 
 $(BIN)/pip:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or newer is needed: make PYTHON=python3.12")'

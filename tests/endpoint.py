@@ -4,6 +4,7 @@ import json
 import math
 import re
 import threading
+from collections import Counter
 from contextlib import suppress
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -72,6 +73,7 @@ class Endpoint:
         self.script = script
         self.listing = Http(200, {"data": [{"id": name} for name in models]})
         self.calls, self.listings = [], []
+        self._attempts = Counter()
         self.peak = self._active = 0
         self._lock = threading.Lock()
         endpoint = self
@@ -109,7 +111,8 @@ class Endpoint:
     def _answer(self, body, headers):
         with self._lock:
             phrase = phrase_in(text_of(body))
-            call = Call(body, headers, len(self.calls), sum(earlier.phrase == phrase for earlier in self.calls))
+            call = Call(body, headers, len(self.calls), self._attempts[phrase])
+            self._attempts[phrase] += 1
             self.calls.append(call)
             self._active += 1
             self.peak = max(self.peak, self._active)
@@ -124,7 +127,7 @@ class Endpoint:
 
     def take(self):
         """The calls since the last time."""
-        calls, self.calls = self.calls, []
+        calls, self.calls, self._attempts = self.calls, [], Counter()
         return calls
 
     def close(self):

@@ -1,10 +1,14 @@
 import csv
 import json
+import os
+import shutil
 import socket
 import subprocess
 import sys
 import time
 from pathlib import Path
+
+import pytest
 
 RUN_PY = Path(__file__).parent.parent / "run.py"
 SAMPLES = RUN_PY.parent / "data"
@@ -64,6 +68,13 @@ def wait_for(condition, timeout=60):
     while not condition():
         assert time.monotonic() < deadline, "the condition never held"
         time.sleep(0.02)
+
+
+def program(name):
+    """Its path. .ci/run installs it and sets CI, so that there the test cannot be skipped."""
+    if not (path := shutil.which(name)):
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{name} is not installed")
+    return path
 
 
 def free_port():

@@ -1,14 +1,13 @@
 import csv
 import json
 import re
-import shutil
 import subprocess
 from pathlib import Path
 
 import numpy
 import pytest
 from endpoint import error
-from helpers import cli, column, scored_run
+from helpers import cli, column, program, scored_run
 from scipy import stats
 
 import vivid_exp
@@ -77,7 +76,7 @@ def test_by_simulation_intervals_cover_95_percent_and_false_alarms_stay_near_5(k
     unequal = [paired_means(*draw(1, 0.7), top) for _ in range(1000)]
     assert 0.935 <= numpy.mean([own.low <= top * 0.09 <= own.high for own in unequal]) <= 0.965
     alone, corrected = [], []
-    for _ in range(500):
+    for _ in range(2000):
         a, b, c = draw(1, 1, 1)
         p_values = [paired_means(*pair, top).p for pair in ((a, b), (a, c), (b, c))]
         alone += [p < 0.05 for p in p_values]
@@ -155,7 +154,7 @@ def test_differences_are_on_each_tasks_own_scale(lab):
 
 
 def test_the_latex_compiles_and_names_stay_text(lab):
-    assert shutil.which("pdflatex"), "install TeX Live: .ci/run shows how"
+    program("pdflatex"), program("pdftotext")
     names = [r"\input{x}_$&%#~^", "[1]<b>|*", "=1+1"]
     compare(*(scored_run(lab, f"'{name}'", scores) for name, scores in zip(names, (GOOD, CLOSE, POOR), strict=True)))
     Path("paper.tex").write_text(

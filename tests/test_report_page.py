@@ -1,10 +1,9 @@
 """The HTML report, in a real Chromium."""
 
-import shutil
 from pathlib import Path
 
 import pytest
-from helpers import scored_run
+from helpers import program, scored_run
 from playwright.sync_api import sync_playwright
 
 import vivid_exp
@@ -14,8 +13,7 @@ ATTACK = "</script><script>window.broken = 1</script><img src=x onerror='window.
 
 def shown(path, use):
     """`use` gets the page. It must raise no error, and fetch nothing."""
-    browser_path = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
-    assert browser_path, "install Chromium: .ci/run shows how"
+    browser_path = program("chromium")
     with sync_playwright() as playwright:
         page = playwright.chromium.launch(executable_path=browser_path).new_context(offline=True).new_page()
         problems, fetched = [], []

@@ -41,7 +41,7 @@ function heatMap(table, group) {
     { style: shade(shareOf(own.value, low, high)), title: `${interval(own, table)}, n = ${own.scored}` },
     number(own.value, table));
   const rows = table.runs.map((run, place) => [run.name, ...figures[place].map(cell)]);
-  return [el("h2", {}, `By ${group}`), grid("heat", ["", ...labels], rows)];
+  return el("div", {}, el("h2", {}, `By ${group}`), grid("heat", ["", ...labels.map((label) => label.replaceAll("_", " "))], rows));
 }
 
 function pairTable(table, pairs) {

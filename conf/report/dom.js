@@ -22,7 +22,11 @@ function grid(className, header, rows) {
 
 function number(value, table) {
   const highest = table.bounds?.high ?? 1;
-  return value == null ? "-" : value.toFixed(highest <= 1 ? 3 : highest <= 10 ? 2 : 1);
+  const digits = highest <= 1 ? 3 : highest <= 10 ? 2 : 1;
+  if (value == null) return "-";
+  // An exact half goes to the even digit, as in the other formats.
+  const exact = value.toFixed(digits + 25);
+  return /[02468]50{24}$/.test(exact) ? exact.slice(0, -25) : value.toFixed(digits);
 }
 
 function interval(figures, table) {
@@ -31,7 +35,7 @@ function interval(figures, table) {
 
 // From pale to dark blue, for a share from 0 to 1.
 function shade(share) {
-  return `background: hsl(212 62% ${95 - 65 * share}%); color: ${share > 0.6 ? "#fff" : "#1a202c"}`;
+  return `background: hsl(212 62% ${96 - 66 * share}%); color: ${share > 0.62 ? "#fff" : "#1a202c"}`;
 }
 
 function shareOf(value, low, high) {

@@ -15,7 +15,7 @@ function show(table) {
     table.notes.map((content) => note(content, "faint")),
     pairTable(table, report.pairs.filter((pair) => pair.table === table.table)),
     runDetails(table),
-    Object.keys(table.labels).map((group) => heatMap(table, group)),
+    el("div", { className: "beside" }, Object.keys(table.labels).map((group) => heatMap(table, group))),
     answerBrowser(table)));
 }
 

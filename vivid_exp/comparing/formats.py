@@ -118,7 +118,9 @@ def to_latex(comparison: _Json) -> str:
     blocks = [
         "% Needs \\usepackage{booktabs,graphicx}. Names beyond Western European letters need XeLaTeX or LuaLaTeX."
     ]
-    for _, grid, notes in _sections(comparison):
+    for label, grid, notes in _sections(comparison):
+        caption = escaped(" ".join([f"{grid.title}.", *notes]))
+        caption = re.sub(r"(?<=Not comparable with table) (\d+)", r"~\\ref{tab:vivid-\1}", caption)
         lines = [
             r"\begin{table}[htbp]",
             r"\centering\small",
@@ -131,7 +133,7 @@ def to_latex(comparison: _Json) -> str:
             r"\bottomrule",
             r"\end{tabular}}%",
             r"\ifdim\wd0>\linewidth\ifdefined\resizebox\resizebox{\linewidth}{!}{\usebox0}\else\usebox0\fi\else\usebox0\fi",
-            rf"\caption{{{escaped(' '.join([f'{grid.title}.', *notes]))}}}",
+            rf"\caption{{{caption}}}\label{{tab:vivid-{label}}}",
             r"\end{table}",
         ]
         blocks.append("\n".join(lines))
