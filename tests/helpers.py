@@ -115,11 +115,11 @@ def sweep_summaries():
     return [json.loads(path.read_bytes()) for path in sorted(last_sweep().glob("*/summary.json"))]
 
 
-def mlflow_runs(store="mlflow.db"):
+def mlflow_runs(store="mlflow.db", experiment="vivid_explain"):
     from mlflow import MlflowClient
 
     client = MlflowClient(f"sqlite:///{Path(store).resolve()}")
-    return client, client.search_runs([client.get_experiment_by_name("vivid_explain").experiment_id])
+    return client, client.search_runs([client.get_experiment_by_name(experiment).experiment_id])
 
 
 def scored_run(lab, model, scores, *overrides, says="Lời giải"):

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import psutil
 import pytest
+from endpoint import error
 from helpers import cli, finish, mlflow_runs, start, stored_replies, sweep_summaries, wait_for
 from slurm import one_node_slurm, say
 
@@ -111,9 +112,8 @@ def test_a_job_that_slurm_refuses_does_not_stop_the_others(lab, slurm):
 
 
 def test_a_ray_sweep_with_a_failing_job(lab):
-    status, output = cli(
-        *tracked(lab, "hardware=ray", "seed=0,1", "model.base_url=" + f"{lab.model.url},{lab.model.url}x")
-    )
+    lab.model.script = lambda call: "Biết ơn." if call.body["model"] == "m" else error(404, "no such model")
+    status, output = cli(*tracked(lab, "hardware=ray", "seed=0,1", "model.name=absent,m"))
     assert (status, "2 of 4 jobs are not complete" in output) == (3, True), output
     assert (len(sweep_summaries()), len(mlflow_runs()[1])) == (2, 3)
     (comparison,) = Path("multirun").glob("*/*/comparison.json")

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 import pytest
-from helpers import program, scored_run
+from helpers import program, scored_run, write_csv
 from playwright.sync_api import sync_playwright
 
 import vivid_exp
@@ -75,3 +75,21 @@ def test_a_runs_own_report_has_fonts_for_its_language(lab, task, reply, language
             assert any(font["familyName"].endswith({"ko": "KR", "zh": "SC"}[language]) for font in fonts)
 
     shown(result.folder / "report.html", use)
+
+
+def test_people_and_judges_are_in_the_report(lab):
+    rows = [(f"câu {n}", "nghĩa", f"lời ({n % 5})", n % 5 if n else 5) for n in range(12)]
+    write_csv("rated.csv", rows, ("phrase", "Meaning", "prediction", "expert"))
+    lab.judge.script = lambda call: f"Điểm: {call.prompt.rpartition('(')[2][0]}"
+    rated = ("task.data=rated.csv", "task.predictions=rated.csv", "task.columns.rating=expert")
+    vivid_exp.compare(*(lab.run(*rated, f"judge.model.name={name}").folder for name in "jm"), out="out")
+
+    def use(page):
+        page.get_by_label("Order").select_option("Furthest from people")
+        assert "people: 5" in page.locator(".card").first.text_content()
+        content = page.locator("main").text_content()
+        assert all(
+            part in content for part in ("judges against people", "corrected by", "kappa_quadratic", "people \\ judge")
+        )
+
+    shown("out/report.html", use)

@@ -1,6 +1,8 @@
 """Commands on saved results. Each is the first word of the command line."""
 
 import argparse
+import json
+import shlex
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
@@ -30,16 +32,8 @@ def _compare(parser: argparse.ArgumentParser, arguments: Sequence[str]) -> int:
 def _sync(parser: argparse.ArgumentParser, arguments: Sequence[str]) -> int:
     """Log run folders to MLflow. Those that it has already are left alone."""
     parser.add_argument("folders", metavar="DIR", nargs="+", type=Path, help="a run, a sweep, or a folder of them")
-    parser.epilog = "It takes tracking.uri=URI and tracking.experiment=NAME too."
-    tracking, rest = TrackingSettings(), []
-    for argument in arguments:
-        key, _, value = argument.partition("=")
-        if key in ("tracking.uri", "tracking.experiment"):
-            setattr(tracking, key.removeprefix("tracking."), value)
-        else:
-            rest.append(argument)
-    args = parser.parse_args(rest)
-    if tracking.uri in ("", "null"):
+    args, tracking = _with_tracking(parser, arguments)
+    if not tracking.uri:
         raise ConfigError("sync needs a tracking.uri.")
     from vivid_exp.comparing.runs import find_runs
     from vivid_exp.tracking import sync
@@ -47,4 +41,76 @@ def _sync(parser: argparse.ArgumentParser, arguments: Sequence[str]) -> int:
     return COMPLETE if sync(find_runs(args.folders), tracking) else INCOMPLETE
 
 
-_COMMANDS: dict[str, Callable[[argparse.ArgumentParser, Sequence[str]], int]] = {"compare": _compare, "sync": _sync}
+def _sheet(parser: argparse.ArgumentParser, arguments: Sequence[str]) -> int:
+    """Draw a random sample of answers for people to rate, without the model's name or the judge's score."""
+    parser.add_argument("folders", metavar="RUN", nargs="+", type=Path, help="a run, a sweep, or a folder of them")
+    parser.add_argument(
+        "--out", metavar="FILE", type=Path, default=Path("ratings.xlsx"), help="xlsx or csv; ratings.xlsx"
+    )
+    parser.add_argument("-n", "--n", type=int, default=200, help="how many answers; 200")
+    parser.add_argument("--seed", type=int, default=0)
+    args = parser.parse_intermixed_args(arguments)
+    if args.n < 1:
+        raise ConfigError("--n must be at least 1.")
+    from vivid_exp.comparing.runs import SavedRun, find_runs
+    from vivid_exp.rating.sheet import write_sheet
+
+    print(write_sheet(list(map(SavedRun.load, find_runs(args.folders))), args.out, args.n, args.seed))
+    print(f"When they are filled: {command_name()} agree {shlex.join(map(str, args.folders))} SHEET...")
+    return COMPLETE
+
+
+def _agree(parser: argparse.ArgumentParser, arguments: Sequence[str]) -> int:
+    """Compare a judge with people: `agree RUN... SHEET...`, or `agree FILE --judge COLUMN --human COLUMN`."""
+    parser.add_argument(
+        "paths", metavar="PATH", nargs="+", type=Path, help="runs and their filled sheets; or one table"
+    )
+    parser.add_argument("--judge", metavar="COLUMN", help="the table's column of the judge's scores")
+    parser.add_argument("--human", metavar="COLUMN", action="append", help="that of people's; once for each rater")
+    parser.add_argument("--cluster", metavar="COLUMN", help="rows with one value here are not independent")
+    parser.add_argument("--json", action="store_true", help="print JSON")
+    args, tracking = _with_tracking(parser, arguments)
+    from vivid_exp.comparing.runs import SavedRun, find_runs
+    from vivid_exp.data.ratings import find_sheets
+    from vivid_exp.rating.agree import agree_in_runs, agree_in_table
+    from vivid_exp.report.agreement import print_agreement
+    from vivid_exp.tracking import track_all
+
+    of_runs = [path for path in args.paths if path.is_dir() and any(path.rglob("summary.json"))]
+    folders, sheets = [], []
+    if not of_runs or args.judge or args.human or args.cluster:
+        if not (args.judge and args.human and len(args.paths) == 1):
+            raise ConfigError("Give a run's folder and its sheets; or one table, with --judge COLUMN --human COLUMN.")
+        table = args.paths[0] / "items.jsonl" if of_runs else args.paths[0]
+        results = [agree_in_table(table, args.judge, args.human, args.cluster)]
+    else:
+        folders, sheets = find_runs(of_runs), find_sheets([path for path in args.paths if path not in of_runs])
+        results = agree_in_runs(list(map(SavedRun.load, folders)), sheets)
+    if args.json:
+        print(json.dumps(results[0] if len(results) == 1 else {"judges": results}, indent=2, allow_nan=False))
+    for found in [] if args.json else results:
+        print_agreement(found)
+    track_all([(folder, tracking) for folder in folders if sheets], aside=True)
+    return COMPLETE
+
+
+def _with_tracking(
+    parser: argparse.ArgumentParser, arguments: Sequence[str]
+) -> tuple[argparse.Namespace, TrackingSettings]:
+    parser.epilog = "It takes tracking.uri=URI and tracking.experiment=NAME too."
+    tracking, rest = TrackingSettings(), []
+    for argument in arguments:
+        key, _, value = argument.partition("=")
+        if key in ("tracking.uri", "tracking.experiment"):
+            setattr(tracking, key.removeprefix("tracking."), None if value in ("", "null") else value)
+        else:
+            rest.append(argument)
+    return parser.parse_intermixed_args(rest), tracking
+
+
+_COMMANDS: dict[str, Callable[[argparse.ArgumentParser, Sequence[str]], int]] = {
+    "compare": _compare,
+    "sheet": _sheet,
+    "agree": _agree,
+    "sync": _sync,
+}

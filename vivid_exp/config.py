@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, cast
 
@@ -32,7 +32,7 @@ def presets(group: str, config_dir: Path | None = None) -> list[str]:
 
 
 def expand(overrides: Sequence[str]) -> list[str]:
-    """What Hydra needs for a task that is no preset, and for columns, whose roles only the task knows."""
+    """What Hydra needs for a task that is no preset, for a sweep's saved answers, and for a task's own columns."""
     expanded = []
     for override in overrides:
         key, _, value = override.partition("=")
@@ -41,9 +41,18 @@ def expand(overrides: Sequence[str]) -> list[str]:
             if not all(own):
                 raise ConfigError("One sweep cannot mix your own tasks with presets. Run them in two.")
             expanded += ["task=own", f"task.source={value}"]
+        elif key == "task.predictions" and (runs := _runs_of_sweep(Path(value.strip("'\"")).expanduser())):
+            expanded += ["hydra.mode=MULTIRUN", f"{key}={','.join(quoted(str(run)) for run in runs)}"]
         else:
             expanded.append(f"++{override}" if key.startswith("task.columns.") else override)
     return expanded
+
+
+def _runs_of_sweep(folder: Path) -> list[Path]:
+    with suppress(OSError):  # a value that is too long to be a path
+        if (folder / "sweep.json").is_file():
+            return sorted((path.parent for path in folder.glob("*/summary.json")), key=lambda run: run.name.zfill(9))
+    return []
 
 
 def quoted(text: str) -> str:

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from vivid_exp.comparing import compare_runs
+from vivid_exp.comparing.runs import SavedRun
 from vivid_exp.errors import BAD_INPUT, COMPLETE, INCOMPLETE, ConfigError, RunStopped
 from vivid_exp.files import command_name
 from vivid_exp.report.logs import complain, logging_to
@@ -112,7 +113,12 @@ def end_sweep(sweep: Sweep, jobs: Sequence[Job], outcomes: Sequence[Outcome]) ->
     try:
         sweep.end([outcome.problem or None for outcome in outcomes])
         if written:
-            compare_runs([folder for folder, _ in written], sweep.folder, len(jobs) - len(written), show=True)
+            compare_runs(
+                [*_judged_before(jobs), *(folder for folder, _ in written)],
+                sweep.folder,
+                len(jobs) - len(written),
+                show=True,
+            )
     except (ConfigError, OSError) as error:
         log.warning("The runs were not compared. %s", error)
     track_all(written)  # those that are logged already get the comparison attached to their parent
@@ -121,6 +127,14 @@ def end_sweep(sweep: Sweep, jobs: Sequence[Job], outcomes: Sequence[Outcome]) ->
     print(f"\n{len(failures)} of {len(jobs)} jobs are not complete:", *failures, sep="\n", file=sys.stderr)
     print("Run the same command again: it asks only for what is missing.", file=sys.stderr)
     return BAD_INPUT if all(outcome.status == BAD_INPUT for outcome in outcomes) else INCOMPLETE
+
+
+def _judged_before(jobs: Sequence[Job]) -> list[Path]:
+    """The runs whose answers these jobs judge anew, so that the comparison shows both judges."""
+    sources = dict.fromkeys(
+        Path(job.settings.task.predictions).expanduser() for job in jobs if job.settings.task.predictions
+    )
+    return [path for path in sources if (path / "summary.json").is_file() and SavedRun.load(path).scores]
 
 
 def _failures(jobs: Sequence[Job], outcomes: Sequence[Outcome]) -> Iterator[str]:

@@ -18,7 +18,9 @@ from vivid_exp.version import __version__
 
 def run_name(task: Task, records: Sequence[Record]) -> str:
     settings, judge = task.settings, task.settings.judge
-    if saved := settings.task.predictions:
+    if judge.audit:
+        parts = ["control answers"]
+    elif saved := settings.task.predictions:
         authors = {record.reply.model for record in records if record.reply and record.reply.model}
         parts = [PurePath(authors.pop() if len(authors) == 1 else saved).name, "saved answers"]
     else:

@@ -11,16 +11,20 @@ from vivid_exp.asking import Asker
 from vivid_exp.backends import capabilities_of
 from vivid_exp.backends.endpoints import find_endpoint
 from vivid_exp.comparing import write_run_report
+from vivid_exp.comparing.runs import SavedRun
 from vivid_exp.errors import RunStopped, Unsupported
 from vivid_exp.files import cache_folder
 from vivid_exp.judging.judge import Judge, judge_sampling
+from vivid_exp.kinds.audit import Audit
+from vivid_exp.kinds.judged import JudgedTask
 from vivid_exp.kinds.task import Task
 from vivid_exp.pipeline import INTERRUPTED, evaluate
 from vivid_exp.provenance import provenance, run_name
 from vivid_exp.report.cautions import cautions
-from vivid_exp.report.folder import FORMAT, write_run
+from vivid_exp.report.folder import FORMAT, to_items, write_run
 from vivid_exp.resources import Resources
 from vivid_exp.settings import Settings
+from vivid_exp.stats.rated import against_people, corrected_metrics
 from vivid_exp.stats.summary import is_complete
 from vivid_exp.tasks import find_task
 
@@ -81,13 +85,23 @@ class Run:
                 **provenance(task, records, self.model, self.judge),
             },
         }
+        items = to_items(records)
+        _add_agreement(summary, items, wanted=bool(self.settings.task.ratings) and task.takes_judge())
         try:
-            items = write_run(self.folder, records, summary, task.files(records, summary))
-            write_run_report(self.folder, summary, items)
+            write_run(self.folder, items, summary, task.files(records, summary))
+            write_run_report(SavedRun(self.folder, summary, items))
         except OSError as error:
             remedy = "The replies are saved. Fix that and run again."
             raise RunStopped(f"Cannot write the results: {error}\n{remedy}") from error
         return Result(self.folder, summary)
+
+
+def _add_agreement(summary: dict[str, Any], items: list[dict[str, Any]], wanted: bool) -> None:
+    if found := against_people(items):
+        summary["agreement"] = found
+        summary["metrics"] |= corrected_metrics(items, summary)
+    elif wanted:
+        summary["warnings"].append("No answer that the judge scored is rated in task.ratings.")
 
 
 def check_from_afar(settings: Settings) -> None:
@@ -105,12 +119,13 @@ def check_from_afar(settings: Settings) -> None:
 def _load_task(settings: Settings) -> Task:
     kind = find_task(settings.task.source)
     _check_keys(settings, kind)
-    return kind(settings)
+    task = kind(settings)
+    return Audit(task) if settings.judge.audit and isinstance(task, JudgedTask) else task
 
 
 def _check_keys(settings: Settings, kind: type[Task]) -> None:
     """First, because it needs no download."""
-    if settings.model.hosted and not settings.task.predictions:
+    if settings.model.hosted and settings.asks_model:
         find_endpoint(settings.model, "model")
     if settings.judge.model.hosted and kind.takes_judge():
         find_endpoint(settings.judge.model, "judge.model")
@@ -121,7 +136,7 @@ def _connect(task: Task, resources: Resources, folder: Path) -> tuple[Asker | No
     if settings.judge.model.chosen and not task.takes_judge():
         log.info("%s needs no judge, so none is asked.", task.name)
     if not task.asks_model and settings.model.chosen:
-        log.warning("task.predictions is set, so %s is not asked.", settings.model.name)
+        log.warning("The answers are given already, so %s is not asked.", settings.model.name)
     backend = resources.backend(settings.model, "model", settings, folder) if task.asks_model else None
     if task.judge_rubric:
         judging = resources.backend(settings.judge.model, "judge.model", settings, folder)

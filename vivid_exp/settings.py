@@ -85,6 +85,7 @@ class JudgeSettings:
     samples: int = _within(20, 1)
     constrain: bool | None = None
     template: str | None = None
+    audit: bool = False
 
 
 @dataclass
@@ -101,6 +102,7 @@ class TaskSettings:
     name: str | None = None
     data: str | None = None
     predictions: str | None = None
+    ratings: str | None = None
     columns: dict[str, str | None] = field(default_factory=dict)
     download: DownloadSettings = field(default_factory=DownloadSettings)
     temperature: float | None = _within(None, 0)
@@ -110,7 +112,6 @@ class TaskSettings:
     rotations: bool = False
     # summeval
     split: str = _one_of("dev", "dev", "train")
-    ratings: str | None = None
     style: str = _one_of("human", "human", "model", "base")
     scale: int = field(default=5, metadata={"choices": (5, 100)})
     joint: bool = False
@@ -167,6 +168,10 @@ class Settings:
     cache_dir: str | None = None
     note: str | None = None
 
+    @property
+    def asks_model(self) -> bool:
+        return not (self.task.predictions or self.judge.audit)
+
 
 def validate(settings: Settings) -> None:
     """Refuse what the types alone let through."""
@@ -177,7 +182,7 @@ def validate(settings: Settings) -> None:
         raise ConfigError("few_shot needs prompt.shots of 1 or more. For no examples, use prompt=zero_shot.")
     if settings.prompt.strategy in ("zero_shot", "own") and settings.prompt.shots:
         raise ConfigError(f"{settings.prompt.strategy} takes no prompt.shots. Use prompt=few_shot or prompt=cot.")
-    if not settings.model.chosen and not settings.task.predictions:
+    if not settings.model.chosen and settings.asks_model:
         raise NoModel("No model is chosen. Add model=PRESET, or judge saved answers with task.predictions=PATH.")
 
 

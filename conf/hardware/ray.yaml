@@ -9,3 +9,4 @@ hydra:
     ray:
       init:
         include_dashboard: false
+        log_to_driver: false  # jobs' lines would interleave; each has its run.log

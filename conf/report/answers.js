@@ -18,9 +18,15 @@ function mean(values) {
   return values.reduce((a, b) => a + b, 0) / values.length;
 }
 
+function gapToPeople(item, places) {
+  const rated = places.flatMap((place) => item.answers[place]).filter((answer) => answer[4] && answer[0] != null);
+  return mean(rated.map((answer) => Math.abs(answer[0] - mean(answer[4].match(/[\d.]+/g).map(Number)))));
+}
+
 // Each gives a key from an item's scores. The highest key comes first, and an item with no score last.
 const ORDERS = {
   "Most disagreement": (scores) => { const centre = mean(scores); return mean(scores.map((s) => (s - centre) ** 2)); },
+  "Furthest from people": (_, item, places) => gapToPeople(item, places),
   "Lowest score": (scores) => -mean(scores),
   "Highest score": mean,
   "The data's order": null,
@@ -28,12 +34,13 @@ const ORDERS = {
 
 function itemView(item, places, table, scale) {
   const card = (place) => el("div", { className: "card" },
-    item.answers[place].map(([score, status, prediction, reasons]) => [
+    item.answers[place].map(([score, status, prediction, reasons, people]) => [
       el("span", { className: "score", style: score == null ? "" : shade(shareOf(score, ...scale)) },
         score == null ? "no score" : `${+score.toFixed(2)}`),
       el("p", { className: "faint" }, table.runs[place].name, status !== "ok" && el("span", { className: "warn" }, ` ${status}`)),
       text(prediction),
       reasons && text(reasons, "faint"),
+      people && el("p", { className: "faint warn" }, people),
     ]));
   return el("article", {},
     item.fields.map(([role, value]) => value && el("div", { className: "field" }, el("span", { className: "faint" }, role), text(value))),
@@ -46,7 +53,8 @@ function answerBrowser(table) {
   const points = table.runs.flatMap((run) => Object.keys(run.distribution));
   const scale = points.length ? [Math.min(...points), Math.max(...points)] : [0, 1];
   const search = el("input", { type: "search", placeholder: "Search items, answers, reasons and statuses", ariaLabel: "Search" });
-  const order = el("select", { ariaLabel: "Order" }, Object.keys(ORDERS).map((name) => el("option", {}, name)));
+  const offered = (name) => !name.includes("people") || table.runs.some((run) => run.rated);
+  const order = el("select", { ariaLabel: "Order" }, Object.keys(ORDERS).filter(offered).map((name) => el("option", {}, name)));
   if (!table.items.some((item) => item.answers.flat().length > 1)) order.value = "Lowest score";
   const boxes = table.runs.map(() => el("input", { type: "checkbox", checked: true }));
   const [list, count] = [el("div"), el("span", { className: "faint", role: "status" })];
@@ -65,7 +73,7 @@ function answerBrowser(table) {
     found = table.items.filter((item) => !query || searchable(item).includes(query));
     const key = ORDERS[order.value];
     if (key) {
-      const keyed = found.map((item) => [key(scoresOf(item, places)), item]);
+      const keyed = found.map((item) => [key(scoresOf(item, places), item, places), item]);
       const known = (value) => (Number.isNaN(value) ? -Number.MAX_VALUE : value);
       found = keyed.sort(([a], [b]) => known(b) - known(a)).map(([, item]) => item);
     }

@@ -44,6 +44,16 @@ function heatMap(table, group) {
   return el("div", {}, el("h2", {}, `By ${group}`), grid("heat", ["", ...labels.map((label) => label.replaceAll("_", " "))], rows));
 }
 
+// A grid that has been laid out for the other formats already.
+function readyGrid({ title, header, rows, notes = [] }) {
+  const cell = (own) => [own.text + own.mark, own.detail && el("span", { className: "faint" }, ` ${own.detail}`)];
+  return [
+    el("h2", {}, title),
+    rows.length > 0 && grid("", header, rows.map((row) => row.map(cell))),
+    notes.map((note) => el("p", { className: "faint" }, note)),
+  ];
+}
+
 function pairTable(table, pairs) {
   const p = (value) => (value < 0.001 ? "<0.001" : value.toFixed(3));
   const rows = pairs.map((pair) => [
@@ -70,7 +80,12 @@ function runDetails(table) {
       table.runs.length > 1 && el("h2", {}, table.runs[place].name),
       el("p", { className: "faint" }, Object.entries(own.statuses).map(([name, n]) => `${n} ${name}`).join(", ")),
       own.warnings.map((warning) => el("p", { className: "faint warn" }, warning)),
-      grid("", ["metric", ""], Object.entries(own.metrics).map(([name, metric]) => [name, cell(metric)])),
+      grid("", ["metric", ""], Object.entries(table.runs[place].metrics).map(([name, metric]) => [name, cell(metric)])),
       Object.entries(own.tables).map(asGrid),
+      own.agreement && Object.entries({
+        "the judge and people": { [`${own.agreement.n} answers`]: own.agreement.metrics },
+        "people \\ judge": own.agreement.confusion ?? {},
+        raters: Object.fromEntries(own.agreement.raters.map((pair) => [`${pair.a} and ${pair.b}`, pair.metrics])),
+      }).filter(([, rows]) => Object.keys(rows).length).map(asGrid),
     ]));
 }

@@ -14,6 +14,7 @@ function show(table) {
     leaderboard(table),
     table.notes.map((content) => note(content, "faint")),
     pairTable(table, report.pairs.filter((pair) => pair.table === table.table)),
+    [...table.grids, ...report.judge_grids].map(readyGrid),
     runDetails(table),
     el("div", { className: "beside" }, Object.keys(table.labels).map((group) => heatMap(table, group))),
     answerBrowser(table)));

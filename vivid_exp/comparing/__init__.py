@@ -1,6 +1,6 @@
 """Ranking saved runs and testing their differences. docs/comparing.md describes the files."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from datetime import datetime
 from pathlib import Path
 from typing import Any
@@ -52,6 +52,5 @@ def compare_runs(folders: Sequence[Path], out: Path, missing: int, show: bool) -
     return comparison
 
 
-def write_run_report(folder: Path, summary: Mapping[str, Any], items: Sequence[Mapping[str, Any]]) -> None:
-    runs = [SavedRun(folder, summary, items)]
-    write_atomically(folder / "report.html", to_page(make_comparison(runs), runs))
+def write_run_report(run: SavedRun) -> None:
+    write_atomically(run.folder / "report.html", to_page(make_comparison([run]), [run]))

@@ -8,8 +8,9 @@ from rich.table import Table
 from rich.text import Text
 
 from vivid_exp.comparing.grids import Cell, Grid, grids_of, group_labels, notes_of
+from vivid_exp.comparing.judge_grids import judge_grids
 from vivid_exp.report import sheets
-from vivid_exp.report.terminal import plain_console
+from vivid_exp.report.layout import plain_console
 from vivid_exp.text import printable
 
 _Json = Mapping[str, Any]
@@ -28,10 +29,20 @@ _LATEX = {
 
 def _sections(comparison: _Json) -> Iterator[tuple[str, Grid, list[str]]]:
     """Each grid, with a label and the notes that go under it."""
+    # In a sweep over judges, each has a table of one run, which the judges' own table makes idle.
+    judged = {own["table"] for found in comparison["judges"] if found["judges"][1:] for own in found["judges"]}
     for table in comparison["tables"]:
+        if (
+            table["table"] in judged
+            and len(table["runs"]) == 1
+            and table["runs"][0]["rated"] == table["runs"][0]["total"]
+        ):
+            continue
         for place, grid in enumerate(grids_of(table, comparison["pairs"])):
             notes = [] if place else [*notes_of(table), *comparison["notes"]]
             yield f"{table['table']}{chr(ord('a') + place - 1) if place else ''}", grid, notes
+    for number, (grid, notes) in enumerate(judge_grids(comparison), start=1):
+        yield f"J{number}", grid, notes
 
 
 def _one_line(text: str) -> str:
@@ -64,12 +75,15 @@ def to_csv(comparison: _Json) -> bytes:
         for group, own in group_labels(table).items()
         for label in own
     }
+    any_corrected = any("corrected_mean" in row["metrics"] for table in comparison["tables"] for row in table["runs"])
+    corrected = ("value", "low", "high") if any_corrected else ()
     return sheets.to_csv(
         [
             {
                 **{key: table[key] for key in ("table", "task", "data", "judge")},
                 "metric": table["headline"],
                 **{key: row[key] for key in _RUN_COLUMNS},
+                **{f"corrected_{part}": row["metrics"].get("corrected_mean", {}).get(part) for part in corrected},
                 **{
                     f"{group}:{label}": row["groups"].get(group, {}).get(label, {}).get("value")
                     for group, label in columns

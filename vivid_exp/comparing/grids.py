@@ -54,7 +54,7 @@ def grids_of(table: _Json, pairs: Sequence[_Json]) -> list[Grid]:
         lines.append(
             [Cell(model), *(cell for p in prompts for cell in _score_and_count(by_place.get((model, p)), table))]
         )
-    grids = [Grid(title_of(table), header, lines)]
+    grids = [Grid(title_of(table), header, lines), *further_grids(table)]
 
     best = rows[0]
     against = [pair for pair in pairs if pair["table"] == table["table"] and pair["a"] == best["name"] and best["rank"]]
@@ -63,9 +63,9 @@ def grids_of(table: _Json, pairs: Sequence[_Json]) -> list[Grid]:
         lines = [
             [
                 names[pair["b"]],
-                Cell(number_text(pair["difference"], table), detail=f"({interval_text(pair, table)})"),
+                metric_cell({**pair, "value": pair["difference"]}, table),
                 Cell(f"{pair['n']:,}"),
-                Cell("<0.001" if pair["p_adjusted"] < 0.001 else f"{pair['p_adjusted']:.3f}"),
+                p_cell(pair["p_adjusted"]),
             ]
             for pair in against
         ]
@@ -80,6 +80,37 @@ def grids_of(table: _Json, pairs: Sequence[_Json]) -> list[Grid]:
         counts = [Cell(f"{max(own.get('total', 0) for own in column):,}") for column in zip(*figures, strict=True)]
         grids.append(Grid(f"{table['headline']} by {group}", ["run", *labels], [*lines, [Cell("n"), *counts]]))
     return grids
+
+
+def further_grids(table: _Json) -> list[Grid]:
+    """The mean as people would have given it; and for scorers, all correlations and what they cost."""
+    rows, grids = table["runs"], []
+
+    def cells(row: _Json, *names: str) -> list[Cell]:
+        return [_name(row), *(metric_cell(row["metrics"].get(name), table) for name in names)]
+
+    if any("corrected_mean" in row["metrics"] for row in rows):
+        lines = [[*cells(row, "mean", "corrected_mean"), Cell(f"{row['rated']:,}")] for row in rows]
+        grids.append(
+            Grid("The mean, corrected by people's ratings", ["run", "judge's mean", "corrected", "rated"], lines)
+        )
+    if table["headline"] == "kendall":
+        names = ("mean", "kendall", "spearman", "pearson")
+        lines = [[*cells(row, *names), Cell(f"{row['tokens']['model']:,}")] for row in rows]
+        grids.append(Grid("Scorers against people", ["run", *names, "tokens"], lines))
+    return grids
+
+
+def metric_cell(metric: _Json | None, table: _Json) -> Cell:
+    if not metric:
+        return Cell("-")
+    return Cell(
+        number_text(metric["value"], table), detail=f"({interval_text(metric, table)})" if "low" in metric else ""
+    )
+
+
+def p_cell(p: float | None) -> Cell:
+    return Cell("-" if p is None else "<0.001" if p < 0.001 else f"{p:.3f}")
 
 
 def _is_contest(table: _Json) -> bool:

@@ -7,6 +7,7 @@ from pathlib import PurePath
 from typing import Any
 
 from vivid_exp.comparing.runs import SavedRun
+from vivid_exp.text import digest
 
 _JUDGE = ("name", "base_url", "revision", "adapter", "extra_body", "chat_template_kwargs", "temperature")
 _WAY_OF_JUDGING = ("aggregation", "constrained")
@@ -28,6 +29,18 @@ def conditions(run: SavedRun) -> dict[str, Any]:
     }
 
 
+def comparable_sets(runs: Sequence[SavedRun]) -> list[list[SavedRun]]:
+    alike = defaultdict(list)
+    for run in runs:
+        alike[digest(conditions(run))].append(run)
+    return list(alike.values())
+
+
+def judge_name(run: SavedRun) -> str | None:
+    judge = run.provenance.get("judge")
+    return judge and f"{describe(run, 'judge')} ({judge['strategy']}, {judge['aggregation']})"
+
+
 def describe(run: SavedRun, condition: str) -> str:
     provenance, judge = run.provenance, run.provenance.get("judge", {})
     match condition:
@@ -45,7 +58,9 @@ def describe(run: SavedRun, condition: str) -> str:
 def name_runs(runs: Sequence[SavedRun]) -> list[tuple[str, str]]:
     """A model and a prompt for each. No two runs get both the same."""
     origins = [{**run.provenance.get("predictions", {}), **run.provenance} for run in runs]
-    prompts = [origin.get("prompt", {}).get("strategy", "saved answers") for origin in origins]
+    prompts = [
+        origin.get("prompt", {}).get("strategy", "saved answers" if "path" in origin else "audit") for origin in origins
+    ]
     for key in runs[0].provenance["options"]:
         prompts = _told_apart(prompts, [""] * len(runs), key, [origin["options"].get(key) for origin in origins])
     for key in ("shots", "seed", "limit", "repeats", "template_sha256"):
@@ -67,6 +82,8 @@ def name_runs(runs: Sequence[SavedRun]) -> list[tuple[str, str]]:
 
 
 def _model_name(run: SavedRun, origin: Mapping[str, Any]) -> str:
+    if "verdict" in run.summary:
+        return "control answers"
     if "model" not in origin:
         saved = PurePath(origin["path"])
         column = run.provenance["settings"]["task"]["columns"].get("prediction")

@@ -3,10 +3,11 @@
 import base64
 import hashlib
 from collections.abc import Mapping, Sequence
-from itertools import dropwhile, takewhile
+from dataclasses import asdict
 from typing import Any
 
-from vivid_exp.comparing.grids import group_labels, title_of
+from vivid_exp.comparing.grids import further_grids, group_labels, title_of
+from vivid_exp.comparing.judge_grids import judge_grids
 from vivid_exp.comparing.runs import SavedRun
 from vivid_exp.files import CONF_DIR, to_json
 
@@ -17,7 +18,8 @@ _SCRIPTS = ("dom.js", "charts.js", "answers.js", "page.js")
 def to_page(comparison: Mapping[str, Any], runs: Sequence[SavedRun]) -> bytes:
     by_folder = {str(run.folder): run for run in runs}
     tables = [_table(table, [by_folder[row["folder"]] for row in table["runs"]]) for table in comparison["tables"]]
-    data = to_json({**comparison, "tables": tables}).replace(b"<", b"\\u003c")
+    about_judges = [{**asdict(grid), "notes": notes} for grid, notes in judge_grids(comparison)]
+    data = to_json({**comparison, "tables": tables, "judge_grids": about_judges}).replace(b"<", b"\\u003c")
     script = b"\n".join((_PARTS / name).read_bytes() for name in _SCRIPTS).replace(b"\r\n", b"\n")
     page = (_PARTS / "page.html").read_bytes()
     # The data comes last, so that nothing in it can be taken for a placeholder.
@@ -35,30 +37,34 @@ def to_page(comparison: Mapping[str, Any], runs: Sequence[SavedRun]) -> bytes:
 def _table(table: Mapping[str, Any], runs: Sequence[SavedRun]) -> dict[str, Any]:
     items: dict[str, dict[str, Any]] = {}
     for place, run in enumerate(runs):
-        after_score = dropwhile(lambda key: key != "score", run.items[0])
-        fields = list(takewhile(lambda key: key != "prediction", after_score))[1:]
         for item in run.items:
             if item["id"] not in items:
                 items[item["id"]] = {
                     "id": item["id"],
-                    "fields": [(key, str(item[key])) for key in fields],
+                    "fields": [(key, str(item[key])) for key in run.fields],
                     "labels": [label for group in run.summary["groups"] for label in item[group]],
                     "answers": [[] for _ in runs],
                 }
-            answer = (item["score"], item["status"], item["prediction"] or "", _reasons(item))
+            answer = (item["score"], item["status"], item["prediction"] or "", _reasons(item, run), _people(item))
             items[item["id"]]["answers"][place].append(answer)
-    details = [{key: run.summary[key] for key in ("metrics", "tables", "statuses", "warnings")} for run in runs]
+    details = [{key: run.summary.get(key) for key in ("tables", "statuses", "warnings", "agreement")} for run in runs]
     return {
         **table,
         "title": title_of(table),
         "labels": group_labels(table),
         "details": details,
+        "grids": [asdict(grid) for grid in further_grids(table)],
         "items": [*items.values()],
     }
 
 
-def _reasons(item: Mapping[str, Any]) -> str:
+def _people(item: Mapping[str, Any]) -> str:
+    scores = (item.get("ratings") or {}).values()
+    return f"people: {', '.join(f'{score:g}' for score in scores)}" if scores else ""
+
+
+def _reasons(item: Mapping[str, Any], run: SavedRun) -> str:
     if item.get("chosen") is not None:
         return f"chose {', '.join(item['chosen']) or 'none'}; the right key was {item['right_key']}"
-    judged = item["judge_reply"] if item["judge_reply"] not in (None, "") and "human" not in item else None
+    judged = item["judge_reply"] if "judge" in run.provenance else None
     return "\n".join(filter(None, [judged, item["error"]]))

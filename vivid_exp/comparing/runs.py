@@ -10,9 +10,14 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any
 
+from vivid_exp.data.ratings import Ratings, answer_key
 from vivid_exp.errors import ConfigError
 from vivid_exp.report.folder import FORMAT, ONLY_IN_JSON, read_items
+from vivid_exp.stats.rated import CORRECTED, is_rated, score_factor
+from vivid_exp.text import digest
+from vivid_exp.types import Scale
 
+AGREEMENT_FILE = "agreement.json"
 _COPIES = {"mlruns", "mlartifacts"}  # MLflow keeps a run's files there too
 
 
@@ -33,10 +38,44 @@ class SavedRun:
             if len(items) != summary["counts"]["total"]:
                 raise ValueError(f"items.jsonl has {len(items)} of {summary['counts']['total']} records")
             _ = run.scores, run.provenance["data"], summary["headline"]
+            if (folder / AGREEMENT_FILE).is_file():
+                run = run._with_ratings(json.loads((folder / AGREEMENT_FILE).read_bytes()))
         except (OSError, ValueError, LookupError, TypeError) as error:
             remedy = "Its command will write it again, from the store."
             raise ConfigError(f"Cannot read the run in {folder}: {error!r}. {remedy}") from error
         return run
+
+    def _with_ratings(self, kept: Mapping[str, Any]) -> "SavedRun":
+        if kept["items_sha256"] != self.provenance["items_sha256"]:  # of an earlier run in this folder
+            return self
+        own = {name: metric for name, metric in self.summary["metrics"].items() if name not in CORRECTED}
+        summary = {**self.summary, "agreement": kept["agreement"], "metrics": own | kept["metrics"]}
+        items = [{**item, "ratings": kept["ratings"].get(self.key_of(item))} for item in self.items]
+        return SavedRun(self.folder, summary, items)
+
+    @cached_property
+    def fields(self) -> list[str]:
+        """The roles of the items' own texts."""
+        keys = list(self.items[0])
+        return keys[keys.index("score") + 1 : keys.index("prediction")]
+
+    @property
+    def scale(self) -> Scale:
+        points = list(map(int, self.summary["distribution"]))
+        return Scale(min(points), max(points))
+
+    def key_of(self, item: Mapping[str, Any]) -> str:
+        return answer_key(item["id"], (item[role] for role in self.fields), item["prediction"] or "")
+
+    def cluster_of(self, item: Mapping[str, Any]) -> str:
+        """Equal for one item in any run, also where a sheet has given it another id."""
+        return str(
+            item["article"] if self.summary["headline"] == "kendall" else digest([item[role] for role in self.fields])
+        )
+
+    @cached_property
+    def answers_hash(self) -> str:
+        return digest(sorted(map(self.key_of, self.items)))
 
     @property
     def provenance(self) -> Mapping[str, Any]:
@@ -50,10 +89,22 @@ class SavedRun:
         for item in self.items:
             if item["score"] is not None:
                 own[item["id"]].append(item["score"])
-        factor = 1.0
-        if self.summary["headline"] == "mean":  # KOFFVQA's items go to 10, and its mean to 100
-            factor = self.summary["bounds"]["high"] / max(map(int, self.summary["distribution"]))
+        factor = score_factor(self.summary)
         return {item_id: factor * fmean(scores) for item_id, scores in own.items()}
+
+
+def rated_answers(runs: Sequence[SavedRun], more: Ratings | None = None) -> list[dict[str, Any]]:
+    """The scored records that people have rated, with an answer that several runs gave counted once."""
+    found: dict[str, dict[str, Any]] = {}
+    for run in runs:
+        for item in run.items:
+            own = {"people": item["human"]} if run.summary["headline"] == "kendall" else item.get("ratings")
+            if own or more:
+                key = run.key_of(item)
+                record = {**item, "key": key, "cluster": run.cluster_of(item), "ratings": (more or {}).get(key, own)}
+                if is_rated(record):
+                    found.setdefault(key, record)
+    return list(found.values())
 
 
 def find_runs(folders: Sequence[Path]) -> list[Path]:

@@ -1,30 +1,38 @@
 """The content of comparison.json: a ranked table for each set of comparable runs, and the pairs' tests."""
 
-from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from statistics import median
 from typing import Any
 
-from vivid_exp.comparing.labels import conditions, describe, name_runs
+from vivid_exp.comparing.judges import by_subject, change_of_judge, judges_against_people
+from vivid_exp.comparing.labels import comparable_sets, conditions, describe, judge_name, name_runs
 from vivid_exp.comparing.pairs import find_pairs
 from vivid_exp.comparing.runs import SavedRun
 from vivid_exp.report.numbers import interval_text, number_text
 from vivid_exp.stats.paired import ALPHA
-from vivid_exp.text import digest
 
 
 def make_comparison(runs: Sequence[SavedRun], missing: int = 0) -> dict[str, Any]:
-    alike: dict[str, list[SavedRun]] = defaultdict(list)
-    for run in runs:
-        alike[digest(conditions(run))].append(run)
-    sets = list(alike.values())
+    sets = comparable_sets(runs)
     tables, all_pairs = [], []
     for number, members in enumerate(sets, start=1):
         table, pairs = _table(members)
         tables.append({"table": number, "apart_because": _why_apart(members[0], sets[: number - 1]), **table})
         all_pairs += [{"table": number, **pair} for pair in pairs]
     notes = [f"{missing} of the sweep's jobs left no results, and are not shown."] if missing else []
-    return {"format": 1, "notes": notes, "tables": tables, "pairs": all_pairs}
+    by_folder = {str(run.folder): run for run in runs}
+    subjects = by_subject(
+        [(table, {row["name"]: by_folder[row["folder"]] for row in table["runs"]}) for table in tables]
+    )
+    changes = (change_of_judge(first, other, all_pairs) for first, *others in subjects for other in others)
+    return {
+        "format": 1,
+        "notes": notes,
+        "tables": tables,
+        "pairs": all_pairs,
+        "judges": list(filter(None, map(judges_against_people, subjects))),
+        "judge_changes": list(filter(None, changes)),
+    }
 
 
 def _why_apart(run: SavedRun, earlier: Sequence[Sequence[SavedRun]]) -> str | None:
@@ -56,11 +64,10 @@ def _table(members: Sequence[SavedRun]) -> tuple[dict[str, Any], list[dict[str, 
         pair = against_best.get(row["name"])
         row["tied_with_best"] = row["rank"] == 1 or (pair["p_adjusted"] >= ALPHA if pair else None)
     detectable = [pair["detectable"] for pair in pairs if pair["detectable"]]
-    judge = first.provenance.get("judge")
     table = {
         "task": first.provenance["task"],
         "data": describe(first, "data"),
-        "judge": judge and f"{describe(first, 'judge')} ({judge['strategy']}, {judge['aggregation']})",
+        "judge": judge_name(first),
         **about,
         "prompts": prompts,
         "detectable_difference": median(detectable) if detectable else None,
@@ -85,6 +92,12 @@ def _row(run: SavedRun, model: str, prompt: str) -> dict[str, Any]:
         "rank": None,
         "tied_with_best": None,
         **figures(run.summary),
+        "metrics": run.summary["metrics"],
+        "rated": (run.summary.get("agreement") or {}).get("n", 0),
+        "tokens": {
+            role: usage["total"]["input_tokens"] + usage["total"]["output_tokens"]
+            for role, usage in run.summary["usage"].items()
+        },
         "mean_range": run.summary.get("mean_range"),
         "distribution": run.summary["distribution"],
         "groups": {group: {label: figures(own) for label, own in groups[group].items()} for group in groups},
@@ -92,7 +105,7 @@ def _row(run: SavedRun, model: str, prompt: str) -> dict[str, Any]:
 
 
 def _notes(table: Mapping[str, Any], pairs: Sequence[Mapping[str, Any]], runs: Sequence[SavedRun]) -> list[str]:
-    notes, rows = [], table["runs"]
+    notes, rows = [run.summary["verdict"]["text"] for run in runs if "verdict" in run.summary], table["runs"]
     if smallest := table["detectable_difference"]:
         items = round(median(pair["n"] for pair in pairs))
         notes.append(

@@ -40,6 +40,9 @@ class Columns:
     def __contains__(self, role: str) -> bool:
         return self._found.get(role) is not None
 
+    def name_of(self, role: str) -> str:
+        return self._found.get(role) or ""
+
     def is_named(self, role: str) -> bool:
         return bool(self._chosen.get(role))
 
@@ -54,10 +57,10 @@ class Columns:
 
     def has_cell(self, row: Row, role: str) -> bool:
         """False for a null or absent value in JSON, which is not the same as a blank one."""
-        return row.cells.get(self._found.get(role) or "") is not None
+        return row.cells.get(self.name_of(role)) is not None
 
     def cell(self, row: Row, role: str) -> str:
-        return row.cells.get(self._found.get(role) or "") or ""
+        return row.cells.get(self.name_of(role)) or ""
 
     def text(self, row: Row, role: str) -> str:
         if text := compose(self.cell(row, role)):

@@ -9,10 +9,11 @@ from pathlib import Path
 from typing import Any
 
 from vivid_exp.data.columns import Columns, input_key, whole_number
+from vivid_exp.data.ratings import is_sheet, number_in
 from vivid_exp.data.tables import Row, read_table
 from vivid_exp.errors import ConfigError
 from vivid_exp.text import CUT_MARK, from_cell
-from vivid_exp.types import ANSWERED, NO_ANSWER, Item, Reply, Status
+from vivid_exp.types import ANSWERED, NO_ANSWER, Item, Reply, Scale, Status
 
 _RUN_COLUMNS = {"id", "repeat", "status", "prediction", "answer_status"}
 
@@ -21,6 +22,7 @@ _RUN_COLUMNS = {"id", "repeat", "status", "prediction", "answer_status"}
 class SavedAnswer:
     reply: Reply
     status: Status | None = None  # known where one of our runs has already read the reply
+    rating: float | None = None  # by a person
 
 
 class Predictions:
@@ -28,16 +30,17 @@ class Predictions:
         path = path.expanduser()
         table = read_table(path / "items.jsonl" if path.is_dir() else path)
         self._from_a_run = _RUN_COLUMNS.issubset(table.columns)
-        if self._from_a_run:
-            chosen = {"prediction": chosen.get("prediction")}  # a run's other columns are named after their roles
+        self.is_sheet = not self._from_a_run and is_sheet(table)
+        if self._from_a_run or self.is_sheet:  # their columns are named after their roles
+            chosen = {role: chosen.get(role) for role in ("prediction", "rating")}
             usual = {role: [role] for role in usual}
             if table.path.suffix == ".csv":
                 rows = [Row(r.line, {k: from_cell(v or "") for k, v in r.cells.items()}) for r in table.rows]
                 table = replace(table, rows=rows)
         # VIVID's reference tool names the answers' column after the model.
         named = [name for name in table.columns if name.endswith("_shot_explanation")]
-        self.columns = Columns(table, {**usual, "prediction": ["prediction", *named]}, chosen)
-        self.columns.require("prediction")
+        self.columns = Columns(table, {**usual, "prediction": ["prediction", *named], "rating": []}, chosen)
+        self.columns.require("prediction", *(["rating"] if chosen.get("rating") else []))
         if len(named) > 1 and not chosen.get("prediction"):
             raise ConfigError(
                 f"{path} holds several sets of answers: {', '.join(named)}. "
@@ -66,7 +69,7 @@ class Predictions:
             return self.columns.table.rows
         return list({row.cells.get("id"): row for row in self.columns.table.rows}.values())
 
-    def match(self, items: Sequence[Item], inputs: Sequence[str]) -> dict[tuple[str, int], SavedAnswer]:
+    def match(self, items: Sequence[Item], inputs: Sequence[str], scale: Scale) -> dict[tuple[str, int], SavedAnswer]:
         """The answers by item id and repeat. Every row must belong to an item."""
         has_inputs = inputs and all(role in self.columns for role in inputs)
         if "id" not in self.columns:
@@ -91,7 +94,8 @@ class Predictions:
                     raise self.columns.table.error(row, "this item has an answer already. Remove one.")
                 taken.add(key)
                 if answer := self._answer(row):
-                    answers[key] = answer
+                    rating = number_in(self.columns.table, row, self.columns.name_of("rating"), scale)
+                    answers[key] = replace(answer, rating=rating)
         return answers
 
     def _answer(self, row: Row) -> SavedAnswer | None:

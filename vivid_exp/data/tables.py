@@ -51,6 +51,8 @@ def read_table(path: Path, layout: Layout | None = None) -> Table:
         rows = _under_header(path, sheet_rows(path, content), None)
     elif path.suffix.lower() in (".jsonl", ".ndjson"):
         rows = _json_rows(path, decode(path, content))
+    elif path.suffix.lower() == ".json":
+        rows = _json_list(path, decode(path, content))
     else:
         rows = _delimited_rows(path, decode(path, content), layout)
     return _table(path, hashlib.sha256(content).hexdigest(), list(rows))
@@ -69,8 +71,8 @@ def _table(path: Path, sha256: str, rows: list[Row]) -> Table:
 
 
 def decode(path: Path, content: bytes) -> str:
-    if path.suffix.lower() in (".xls", ".parquet", ".json", ".zip"):
-        raise ConfigError(f"{path} is not CSV, TSV, xlsx or JSON Lines (.jsonl). Save it as one of those.")
+    if path.suffix.lower() in (".xls", ".parquet", ".zip"):
+        raise ConfigError(f"{path} is not CSV, TSV, xlsx, JSON or JSON Lines. Save it as one of those.")
     utf16 = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
     try:
         text = content.decode("utf-16" if utf16 else "utf-8-sig")
@@ -82,12 +84,27 @@ def decode(path: Path, content: bytes) -> str:
     return text
 
 
+def _parse_json(text: str) -> object:
+    return json.loads(text, parse_int=str, parse_float=str, parse_constant=lambda _: None)
+
+
+def _json_list(path: Path, text: str) -> Iterator[Row]:
+    """Its rows are numbered from 1, in place of lines."""
+    try:
+        values = _parse_json(text)
+    except ValueError as error:
+        raise ConfigError(f"{path} is not JSON ({error}). With one object on each line, name it .jsonl.") from error
+    if not (isinstance(values, list) and all(isinstance(row, dict) for row in values)):
+        raise ConfigError(f"{path} must hold a list of JSON objects, one for each row.")
+    return (_row(number, row) for number, row in enumerate(values, start=1))
+
+
 def _json_rows(path: Path, text: str) -> Iterator[Row]:
     for number, line in enumerate(io.StringIO(text, newline=None), start=1):
         if not line.strip():
             continue
         try:
-            values = json.loads(line, parse_int=str, parse_float=str, parse_constant=lambda _: None)
+            values = _parse_json(line)
         except ValueError as error:
             raise ConfigError(f"{path}, line {number}: this is not JSON ({error}).") from error
         if not isinstance(values, dict):
@@ -96,6 +113,9 @@ def _json_rows(path: Path, text: str) -> Iterator[Row]:
 
 
 def _row(number: int, values: Mapping[str, object]) -> Row:
+    """An inner object gives columns such as `scores.overall`."""
+    inner = {f"{name}.{key}": own[key] for name, own in values.items() if isinstance(own, dict) for key in own}
+    values = {**inner, **values}
     missing = [name for name, value in values.items() if value is None or value != value]  # NaN, as pandas has it
     return Row(number, {name: None if name in missing else _as_text(value) for name, value in values.items()})
 

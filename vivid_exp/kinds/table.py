@@ -45,7 +45,7 @@ class TableTask(Task):
         self.folder = self.home or CONF_DIR / "templates" / self.name
         usual = {"id": "id", **{group: group for group in self.groups}, **self.columns}
         self.usual_columns = {role: [names] if isinstance(names, str) else names for role, names in usual.items()}
-        roles = [*usual, *(["prediction"] if "predictions" in self.inputs_taken else [])]
+        roles = [*usual, *(["prediction", "rating"] if "predictions" in self.inputs_taken else [])]
         if unknown := sorted(settings.task.columns.keys() - set(roles)):
             raise ConfigError(f"task.columns.{unknown[0]} is not a role. {suggest(unknown[0], roles)}")
         self.all_items = self.read_items(*self.source())
@@ -83,7 +83,7 @@ class TableTask(Task):
         with_images = "image" in self.columns and self.asks_model
         named = [role for role in self.usual_columns if columns.is_named(role)]
         if self.home:  # a bundled task's other columns are optional
-            named += [*self.columns, *self.groups]
+            named += [*self.columns, *self.groups] if self.asks_model else self.inputs
         columns.require(*self.inputs, *self.answer_roles(), *(role for role in named if role != "image"))
         if with_images:
             columns.require("image")

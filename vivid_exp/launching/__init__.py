@@ -1,6 +1,7 @@
 """From the command's overrides to jobs, here or through one of Hydra's launchers."""
 
 import os
+import re
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
@@ -53,7 +54,9 @@ def run_sweep(configs: Composer, overrides: list[str]) -> int:
     sweep, work = Sweep.start(folder, name, listed), partial(_on_a_worker, Path.cwd())
     returns: Sequence[JobReturn | Exception]
     if launcher in clusters.LAUNCH:
-        returns = clusters.launch(launcher, clusters.Batch(configs, master, work, listed, requests, titles))
+        # Hydra adds its own overrides from the master, and one with a plus sign cannot be given twice.
+        of_jobs = [[own for own in job if not re.match(r"[+~]*hydra[./]", own)] for job in listed]
+        returns = clusters.launch(launcher, clusters.Batch(configs, master, work, of_jobs, requests, titles))
     else:
         returns = [job for batch in configs.app.multirun("config", work, [*overrides, *fixed]) for job in batch]
     show_messages()  # a launcher sets up logging anew

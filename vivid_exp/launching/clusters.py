@@ -56,7 +56,7 @@ def request_for(settings: Settings, launcher: str) -> Request:
     hardware = settings.hardware
     if hardware.gpus is not None or launcher not in LAUNCH:
         return Request(hardware.gpus or 0, hardware)
-    models = [] if settings.task.predictions else [settings.model]
+    models = [settings.model] if settings.asks_model else []
     models += [settings.judge.model] if find_task(settings.task.source).takes_judge() else []
     local = [model for model in models if model.chosen and not model.hosted and hardware.device != "cpu"]
     if not (hardware.tensor_parallel or all(model.tensor_parallel for model in local)):

@@ -18,15 +18,19 @@ RESERVED_NAMES = (
     *("id", "repeat", "status", "score", "reference", "prediction", "judge_reply", "aspects", "reasoning", "refusal"),
     *("answer_status", "error", "model", "judge_model"),
     *("rotation", "right_key", "chosen_key", "chosen", "probabilities", "option_mass"),
+    *("rating", "ratings", "comment"),
 )
 
 
-def write_run(
-    folder: Path, records: Sequence[Record], summary: Mapping[str, Any], files: Mapping[str, bytes]
-) -> list[dict[str, Any]]:
-    """Returns the items as they were written."""
+def to_items(records: Sequence[Record]) -> list[dict[str, Any]]:
+    """As items.jsonl has them."""
     details = dict.fromkeys(name for record in records for name in record.details)
-    items = [_item(record, details | record.details) for record in records]
+    return [_item(record, details | record.details) for record in records]
+
+
+def write_run(
+    folder: Path, items: Sequence[Mapping[str, Any]], summary: Mapping[str, Any], files: Mapping[str, bytes]
+) -> None:
     (folder / "summary.json").unlink(missing_ok=True)  # an older one must never describe these items
     write_atomically(folder / "items.jsonl", lines := b"".join(to_json(item) + b"\n" for item in items))
     summary["provenance"]["items_sha256"] = hashlib.sha256(lines).hexdigest()
@@ -34,7 +38,6 @@ def write_run(
     for name, content in files.items():
         write_atomically(folder / name, content)
     write_atomically(folder / "summary.json", to_json(summary, indent=2) + b"\n")
-    return items
 
 
 def read_items(folder: Path) -> list[dict[str, Any]]:

@@ -2,7 +2,7 @@
 
 import csv
 import io
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from vivid_exp.text import fitted, to_cell
@@ -22,11 +22,18 @@ def to_xlsx(rows: _Rows) -> bytes:
     import openpyxl
 
     workbook = openpyxl.Workbook()
-    for number, line in enumerate([list(rows[0]), *(row.values() for row in rows)], start=1):
+    fill_sheet(workbook.active, [list(rows[0]), *(row.values() for row in rows)])
+    return saved(workbook)
+
+
+def fill_sheet(sheet: Any, lines: Iterable[Iterable[Any]]) -> None:
+    for number, line in enumerate(lines, start=1):
         for column, value in enumerate(line, start=1):
-            cell = workbook.active.cell(number, column, fitted(value) if isinstance(value, str) else value)
+            cell = sheet.cell(number, column, fitted(value) if isinstance(value, str) else value)
             if isinstance(value, str):
                 cell.data_type = "s"  # not a formula, nor an error such as #N/A
-    content = io.BytesIO()
-    workbook.save(content)
+
+
+def saved(workbook: Any) -> bytes:
+    workbook.save(content := io.BytesIO())
     return content.getvalue()

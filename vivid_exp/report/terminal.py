@@ -3,43 +3,37 @@
 from collections.abc import Mapping
 from typing import Any
 
-from rich.console import Console
 from rich.table import Table
 
+from vivid_exp.report.agreement import print_agreement
+from vivid_exp.report.layout import MOST_ROWS, cell_text, figure_table, plain_console, say
 from vivid_exp.report.numbers import interval_text, number_text
-from vivid_exp.text import printable
 
 _BAR_WIDTH = 36
-_MOST_ROWS = 30
-
-
-def plain_console() -> Console:
-    return Console(markup=False, highlight=False, emoji=False, width=400)  # a narrow table would cut its numbers
 
 
 def print_summary(summary: Mapping[str, Any], brief: bool = False) -> None:
     """`brief` leaves out the histogram and the tables, which a sweep's comparison has."""
     console = plain_console()
-
-    def say(text: str = "", style: str | None = None) -> None:
-        console.print(printable(text), style=style, soft_wrap=True)
-
     counts, metrics = summary["counts"], summary["metrics"]
     statuses = ", ".join(f"{count} {status}" for status, count in summary["statuses"].items())
     say(f"\n{summary['provenance']['task']}: {summary['name']}", "bold")
     say(f"{counts['total']} total, {counts['scored']} scored, {counts['unscored']} unscored ({statuses})")
     name = summary["headline"]
-    if headline := metrics.get(name):
+    if (headline := metrics.get(name)) and "verdict" not in summary:  # a mean over control answers says nothing
         interval = f", 95% interval {interval_text(headline, summary)}" if "low" in headline else ""
         say(f"\n{name[0].upper()}{name[1:]} {number_text(headline['value'], summary)}{interval}", "bold")
+        if corrected := metrics.get("corrected_mean"):
+            value, interval = number_text(corrected["value"], summary), interval_text(corrected, summary)
+            say(f"Corrected by {summary['agreement']['n']} ratings: {value}, 95% interval {interval}", "bold")
         if "median" in metrics:
             shares = [f"share of {name[6:]}s {m['value']:.1%}" for name, m in metrics.items() if name[:6] == "share_"]
             say(", ".join([f"Median {metrics['median']['value']:.3g}", *shares]))
     for other, metric in metrics.items():
-        if other not in (name, "median") and other[:6] != "share_":
-            say(f"  {other:<{max(map(len, metrics))}}  {_cell(metric)}")
-    detailed = counts["scored"] and not brief
-    if detailed and len(summary["distribution"]) > 2:
+        if other not in (name, "median", "corrected_mean") and other[:6] != "share_":
+            say(f"  {other:<{max(map(len, metrics))}}  {cell_text(metric)}")
+    detailed = counts["scored"] and (not brief or "verdict" in summary)
+    if detailed and "verdict" not in summary and len(summary["distribution"]) > 2:
         say()
         block = "█" if console.encoding.startswith("utf") else "#"
         for point, count in summary["distribution"].items():
@@ -48,9 +42,13 @@ def print_summary(summary: Mapping[str, Any], brief: bool = False) -> None:
     groups = {group: _group_rows(members, summary) for group, members in summary["groups"].items()}
     for title, rows in [*groups.items(), *summary["tables"].items()] if detailed else ():
         say()
-        console.print(_numbered_matrix(rows) if title == "confusion" else _table(title, rows), crop=False)
-        if len(rows) > _MOST_ROWS:
-            say(f" and {len(rows) - _MOST_ROWS} more, in summary.json")
+        console.print(_numbered_matrix(rows) if title == "confusion" else figure_table(title, rows), crop=False)
+        if len(rows) > MOST_ROWS:
+            say(f" and {len(rows) - MOST_ROWS} more, in summary.json")
+    if "agreement" in summary:
+        print_agreement(summary["agreement"], brief)
+    if "verdict" in summary:
+        say(f"\n{summary['verdict']['text']}", "bold")
     say()
     for role, usage in summary["usage"].items():
         now, total = usage["now"], usage["total"]
@@ -87,28 +85,11 @@ def _group_rows(members: Mapping[str, Any], summary: Mapping[str, Any]) -> dict[
     return rows
 
 
-def _table(title: str, rows: Mapping[str, Mapping[str, Any]]) -> Table:
-    table = Table(box=None, padding=(0, 1), header_style="bold")
-    table.add_column(f"{printable(title):<19}")
-    headings = list(dict.fromkeys(heading for row in rows.values() for heading in row))
-    for heading in headings:
-        table.add_column(printable(heading), justify="right")
-    for label, row in list(rows.items())[:_MOST_ROWS]:
-        table.add_row(printable(label), *(_cell(row.get(heading)) for heading in headings))
-    return table
-
-
 def _numbered_matrix(rows: Mapping[str, Mapping[str, Any]]) -> Table:
     """Labels as headings would be too wide."""
     headings = [*(str(number) for number in range(1, len(rows) + 1)), "none"]
     numbered = {
-        f"{number} {label}": dict(list(zip(headings, row.values(), strict=True))[:_MOST_ROWS])
+        f"{number} {label}": dict(list(zip(headings, row.values(), strict=True))[:MOST_ROWS])
         for number, (label, row) in enumerate(rows.items(), start=1)
     }
-    return _table("right \\ chosen", numbered)
-
-
-def _cell(value: Any) -> str:
-    if isinstance(value, dict):
-        return _cell(value["value"]) + (f" ({value['low']:.3f} to {value['high']:.3f})" if "low" in value else "")
-    return "-" if value is None else f"{value:.3f}" if isinstance(value, float) else str(value)
+    return figure_table("right \\ chosen", numbered)

@@ -36,6 +36,7 @@ class Koffvqa(JudgedTask):
     answer_marker = "최종 답변"
     rubric = {"cot": "judge.j2"}
     scale, bounds = (0, 10), (0, 100)
+    reference_is_an_answer = False
     sample_file = "koffvqa/sample.csv"
 
     def make_rubric(self, template: Template, strategy: str) -> Rubric:

@@ -3,6 +3,7 @@
 import logging
 import re
 import shlex
+import sys
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -18,7 +19,7 @@ def track(folder: Path, settings: TrackingSettings) -> str | None:
     return _page(str(settings.uri), logged[0]) if logged else None
 
 
-def track_all(runs: Sequence[tuple[Path, TrackingSettings]]) -> list[bool]:
+def track_all(runs: Sequence[tuple[Path, TrackingSettings]], aside: bool = False) -> list[bool]:
     """Whether each run that reached MLflow was new to it. Says how to see them."""
     pages, new, failures = dict[str, None](), list[bool](), list[TrackingSettings]()
     for folder, settings in runs:
@@ -30,7 +31,7 @@ def track_all(runs: Sequence[tuple[Path, TrackingSettings]]) -> list[bool]:
         else:
             failures.append(settings)
     for page in pages:
-        print(f"MLflow:  {page}")
+        print(f"MLflow:  {page}", file=sys.stderr if aside else sys.stdout)
     return new
 
 

@@ -1,7 +1,6 @@
 """Logging one run's folder to MLflow, once, under its sweep if it has one."""
 
 import hashlib
-import json
 import os
 import tempfile
 from collections.abc import Mapping
@@ -13,6 +12,7 @@ from typing import Any
 from filelock import FileLock
 
 from vivid_exp.comparing import FILES
+from vivid_exp.comparing.runs import AGREEMENT_FILE, SavedRun
 from vivid_exp.report.figure import draw_scores
 from vivid_exp.report.folder import flatten, read_items
 from vivid_exp.report.sweep_file import Sweep
@@ -29,8 +29,8 @@ def log_run(folder: Path, uri: str, experiment: str | None) -> tuple[str, bool]:
     _set_defaults()
     from mlflow import MlflowClient
 
-    content = (folder / "summary.json").read_bytes()
-    summary, fingerprint = json.loads(content), hashlib.sha256(content).hexdigest()
+    summary = SavedRun.load(folder).summary  # with any ratings that were added later
+    fingerprint = hashlib.sha256((folder / "summary.json").read_bytes()).hexdigest()
     provenance = summary["provenance"]
     with _lock(uri):
         client = MlflowClient(uri)
@@ -38,10 +38,13 @@ def log_run(folder: Path, uri: str, experiment: str | None) -> tuple[str, bool]:
         found = client.get_experiment_by_name(name)
         experiment_id = str(found.experiment_id if found else client.create_experiment(name))
         tags = {"status": summary["status"], "folder": str(folder.resolve()), "summary_sha256": fingerprint}
+        if "verdict" in summary:
+            tags["verdict"] = summary["verdict"]["text"]
         if sweep := Sweep.of_run(folder):
             tags["mlflow.parentRunId"] = _parent(client, experiment_id, sweep)
         for earlier in client.search_runs([experiment_id], f"tags.summary_sha256 = '{fingerprint}'"):
             if "logged" in earlier.data.tags:
+                _log_ratings(client, earlier, folder, summary)
                 return experiment_id, False
             client.delete_run(earlier.info.run_id)  # its logging was cut short
         _log_new(client, experiment_id, folder, summary, tags)
@@ -71,6 +74,17 @@ def _log_new(client: Any, experiment_id: str, folder: Path, summary: Mapping[str
         finished = complete
     finally:
         client.set_terminated(run_id, "FINISHED" if finished else "FAILED", ended)
+
+
+def _log_ratings(client: Any, run: Any, folder: Path, summary: Mapping[str, Any]) -> None:
+    """Those that came after the run was logged."""
+    changed = [
+        (key, value) for key, value, _ in values.of_ratings(summary) if run.data.metrics.get(legal_name(key)) != value
+    ]
+    for key, value in changed:
+        client.log_metric(run.info.run_id, legal_name(key), value)
+    for name in (AGREEMENT_FILE, "report.html") if changed else ():
+        client.log_artifact(run.info.run_id, str(folder / name))
 
 
 def _parent(client: Any, experiment_id: str, sweep: Sweep) -> str:
@@ -117,7 +131,7 @@ def _lock(uri: str) -> AbstractContextManager[Any]:
 def _log_artifacts(client: Any, run_id: str, folder: Path, summary: Mapping[str, Any]) -> None:
     import pandas
 
-    for name in ("summary.json", "items.jsonl", "report.html"):
+    for name in ("summary.json", "items.jsonl", "report.html", AGREEMENT_FILE):
         if (folder / name).is_file():
             client.log_artifact(run_id, str(folder / name))
     rows = [

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
+from vivid_exp.stats.rated import CORRECTED
 from vivid_exp.text import digest, printable
 
 _LONGEST_NAME = 240
@@ -47,12 +48,8 @@ def _as_text(value: object) -> str:
 def metrics(summary: Mapping[str, Any]) -> Iterator[tuple[str, float, int]]:
     """The UI sorts by name and makes sections at slashes, so these names put the mean first."""
 
-    def figures(prefix: str, metrics: Mapping[str, Any]) -> Iterator[tuple[str, float, int]]:
-        for name, metric in metrics.items():
-            for part, value in metric.items():
-                yield prefix + (name if part == "value" else f"{name}_{part}"), value, 0
-
-    yield from figures("", summary["metrics"])
+    yield from _figures("", summary["metrics"])
+    yield from _figures("agreement.", (summary.get("agreement") or {}).get("metrics", {}))
     yield from ((f"n_{name}", count, 0) for name, count in summary["counts"].items())
     if scored := summary["counts"]["scored"]:
         for point, count in summary["distribution"].items():
@@ -70,3 +67,13 @@ def metrics(summary: Mapping[str, Any]) -> Iterator[tuple[str, float, int]]:
                     yield f"{table}.{label}.{name}", cell["value"] if isinstance(cell, dict) else cell, 0
     for role, usage in summary["usage"].items():
         yield from ((f"usage.{role}_{name}", usage["total"][name], 0) for name in ("input_tokens", "output_tokens"))
+
+
+def of_ratings(summary: Mapping[str, Any]) -> list[tuple[str, float, int]]:
+    return [metric for metric in metrics(summary) if metric[0].startswith(("agreement.", *CORRECTED))]
+
+
+def _figures(prefix: str, given: Mapping[str, Any]) -> Iterator[tuple[str, float, int]]:
+    for name, metric in given.items():
+        for part, value in metric.items():
+            yield prefix + (name if part == "value" else f"{name}_{part}"), value, 0

@@ -1,0 +1,1 @@
+"""Rating sheets for people, and a judge's agreement with them."""
