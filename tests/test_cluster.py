@@ -44,7 +44,7 @@ def tracked(lab, *overrides):
 
 def slurm_jobs():
     """Each submitted job's settings, as Slurm itself has them."""
-    ids = sorted(int(path.name) for path in Path("multirun").glob("*/*/.submitit/[0-9]*"))
+    ids = sorted(int(path.name.partition("_")[0]) for path in Path("multirun").glob("*/*/.submitit/*_submitted.pkl"))
     return [dict(part.partition("=")[::2] for part in say("scontrol", "show", "job", str(n)).split()) for n in ids]
 
 

@@ -10,6 +10,8 @@ hydra:
   mode: MULTIRUN
   launcher:
     name: vivid-exp-${now:%H-%M-%S}
+    # Not a folder for each job: Slurm may start one before its folder exists, and it then fails without a log.
+    submitit_folder: ${hydra.sweep.dir}/.submitit
     max_num_timeout: 20  # requeues after a time-out
     signal_delay_s: 30  # replies are stored as they come, so there is nothing to save first
     stderr_to_stdout: true

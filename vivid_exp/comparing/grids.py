@@ -7,6 +7,7 @@ from typing import Any
 from vivid_exp.report.numbers import interval_text, number_text
 
 TIED, INCOMPLETE = "*", "!"
+_MOST_PROMPTS = 4  # side by side; with more, each run gets a row
 _Json = Mapping[str, Any]
 
 
@@ -54,6 +55,9 @@ def grids_of(table: _Json, pairs: Sequence[_Json]) -> list[Grid]:
         lines.append(
             [Cell(model), *(cell for p in prompts for cell in _score_and_count(by_place.get((model, p)), table))]
         )
+    if len(prompts) > _MOST_PROMPTS:
+        header = ["run", table["headline"], "n"]
+        lines = [[Cell(row["name"]), *_score_and_count(row, table)] for row in rows]
     grids = [Grid(title_of(table), header, lines), *further_grids(table)]
 
     best = rows[0]
