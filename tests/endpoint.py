@@ -70,7 +70,7 @@ class Endpoint:
     """`script` takes a Call, and returns text, a completion, an Http or DROP."""
 
     def __init__(self, script, models=("m", "j"), port=0):
-        self.script = script
+        self.script, self.batches = script, None
         self.listing = Http(200, {"data": [{"id": name} for name in models]})
         self.calls, self.listings = [], []
         self._attempts = Counter()
@@ -80,14 +80,19 @@ class Endpoint:
 
         class Handler(BaseHTTPRequestHandler):
             def do_GET(self):
+                if endpoint.batches and self.path.startswith(("/v1/files", "/v1/batches")):
+                    return self.send(endpoint.batches.get(self.path))
                 endpoint.listings.append(dict(self.headers))
                 self.send(endpoint.listing if self.path.startswith("/v1/") else Http(404))
 
             def do_POST(self):
-                body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+                content = self.rfile.read(int(self.headers["Content-Length"]))
+                if endpoint.batches and self.path.startswith(("/v1/files", "/v1/batches")):
+                    return self.send(endpoint.batches.post(self.path, content))
+                body = json.loads(content)
                 if not self.path.endswith("/chat/completions"):
                     return self.send(Http(404))
-                self.send(endpoint._answer(body, {name.lower(): value for name, value in self.headers.items()}))
+                self.send(endpoint.answer(body, {name.lower(): value for name, value in self.headers.items()}))
 
             def send(self, reply):
                 if reply is DROP:
@@ -108,7 +113,7 @@ class Endpoint:
         self.url = f"http://127.0.0.1:{self.port}/v1"
         threading.Thread(target=self._server.serve_forever, args=(0.01,), daemon=True).start()
 
-    def _answer(self, body, headers):
+    def answer(self, body, headers):
         with self._lock:
             phrase = phrase_in(text_of(body))
             call = Call(body, headers, len(self.calls), self._attempts[phrase])

@@ -5,10 +5,12 @@ from typing import Any
 
 from vivid_exp import comparing
 from vivid_exp.config import composer, expand
+from vivid_exp.dry_run import estimate
 from vivid_exp.errors import ConfigError
 from vivid_exp.kinds.choice import ChoiceTask, MultiLabelTask
 from vivid_exp.kinds.judged import JudgedTask
-from vivid_exp.runner import Result
+from vivid_exp.resources import Resources
+from vivid_exp.runner import Result, Run
 from vivid_exp.schedule import execute
 from vivid_exp.tracking import track
 from vivid_exp.types import Item
@@ -27,6 +29,9 @@ def run(*overrides: str, folder: str | Path | None = None) -> Result:
             raise ConfigError("These overrides make a sweep, and `run` does one run. Use the command.")
         settings, config = hydra.compose(expand(overrides))
         path = Path(folder or config.hydra.run.dir)
+    if settings.dry_run:
+        (usage,) = estimate([Run(settings, path, Resources())])
+        return Result(path, {"status": "dry_run", "stopped": None, "estimate": usage})
     try:
         path.mkdir(parents=True, exist_ok=True)
     except OSError as error:

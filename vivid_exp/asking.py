@@ -5,10 +5,11 @@ from collections.abc import Awaitable, Iterable
 from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
-from vivid_exp.errors import RequestFailed, RunStopped, Unsupported
+from vivid_exp.costs import Budget, cost_of, highest_cost
+from vivid_exp.errors import ConfigError, RequestFailed, RunStopped, Unsupported
 from vivid_exp.settings import ModelSettings
 from vivid_exp.store import Store, request_key
-from vivid_exp.types import Backend, Capability, Message, Reply, Request
+from vivid_exp.types import FREE, Backend, Capability, Message, Price, Reply, Request
 
 T = TypeVar("T")
 _GRACE_S = 2.0  # after a stop, how long replies that are already paid for may take to arrive
@@ -19,9 +20,14 @@ class Usage:
     requests: int = 0
     input_tokens: int = 0
     output_tokens: int = 0
+    cached_tokens: int = 0  # of those in
     requests_without_token_counts: int = 0
+    usd: float | None = 0.0  # None once any part of it is unknown
 
-    def add(self, reply: Reply) -> None:
+    def add(self, reply: Reply, price: Price | None) -> None:
+        cost = cost_of(reply, price)
+        self.usd = None if cost is None or self.usd is None else self.usd + cost
+        self.cached_tokens += reply.cached_tokens or 0
         self.requests += 1
         self.input_tokens += reply.input_tokens or 0
         self.output_tokens += reply.output_tokens or 0
@@ -62,7 +68,9 @@ class Asker:
         self.backend = backend
         self.sampling = sampling
         self.spent_now, self.spent_in_total = Usage(), Usage()
+        self.dry_requests: list[Request] | None = None  # where this is a list, they are noted and never sent
         self._store = store
+        self._budget: Budget | None = None
         self._check_first = check_first
         self._slots = asyncio.Semaphore(backend.concurrency)
         self._checking: asyncio.Task[None] | None = None
@@ -70,6 +78,17 @@ class Asker:
         self._in_flight: set[str] = set()
         self._reused: set[str] = set()
         self._stopped: RunStopped | None = None
+
+    def keep_within(self, budget: Budget, key: str) -> None:
+        if not self.backend.price:
+            raise ConfigError(
+                f"budget_usd cannot be kept, because the price of {self.backend.name} is unknown. Give it, in dollars "
+                f"for a million tokens: {key}.price_in=X {key}.price_out=Y"
+            )
+        self._budget = None if self.backend.price == FREE else budget
+
+    def is_stored(self, key: str) -> bool:
+        return key in self._store
 
     def require(self, needs: Iterable[Capability]) -> None:
         if lacking := sorted(set(needs) - self.backend.capabilities):
@@ -81,11 +100,15 @@ class Asker:
 
     async def ask(self, request: Request) -> Reply:
         key = request_key(request)
+        if self.dry_requests is not None:
+            self.dry_requests.append(request)
+            if key not in self._store:
+                raise RequestFailed("This is a dry run.")
         if key not in self._fetches:
             if stored := self._store.get(key):
                 if key not in self._reused:
                     self._reused.add(key)
-                    self.spent_in_total.add(stored)
+                    self.spent_in_total.add(stored, self.backend.price)
                 return stored
             self._fetches[key] = asyncio.create_task(self._fetch(key, request))
         # Shielded: equal requests share one fetch, and a cancelled caller must not lose a paid reply.
@@ -99,19 +122,31 @@ class Asker:
         self.require(request.needs())
         async with self._slots:
             await self._checked()
-            if self._stopped:
-                raise self._stopped
-            self._in_flight.add(key)
             try:
-                reply = await self.backend.generate(request)
-                self._store.put(key, reply)
+                reply = await self._within_budget(key, request)
             except RunStopped as stop:
                 self._stopped = stop
                 raise
             finally:
                 self._in_flight.discard(key)
-        self.spent_now.add(reply)
-        self.spent_in_total.add(reply)
+        self.spent_now.add(reply, self.backend.price)
+        self.spent_in_total.add(reply, self.backend.price)
+        return reply
+
+    async def _within_budget(self, key: str, request: Request) -> Reply:
+        if not (self._budget and (price := self.backend.price)):
+            return await self._send(key, request)
+        async with self._budget.holding(highest_cost(request, price, self.backend.batched)) as charge:
+            reply = await self._send(key, request)
+            charge(cost_of(reply, price))
+            return reply
+
+    async def _send(self, key: str, request: Request) -> Reply:
+        if self._stopped:
+            raise self._stopped
+        self._in_flight.add(key)
+        reply = await self.backend.generate(request)
+        self._store.put(key, reply)
         return reply
 
     async def _checked(self) -> None:

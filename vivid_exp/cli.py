@@ -76,13 +76,12 @@ def _dispatch() -> int:
 
 def _launch(overrides: list[str], sweep: bool, config_dir: Path | None) -> int:
     with composer(config_dir) as configs:
-        sweep = sweep or configs.implies_sweep(overrides)
-        if not sweep:
-            configs.compose(overrides)  # before the import, to keep a mistake quick
+        # Before the import, to keep a mistake quick.
+        alone = None if sweep or configs.implies_sweep(overrides) else configs.compose(overrides)[0]
         from vivid_exp.launching import run_one, run_sweep
 
         try:
-            return (run_sweep if sweep else run_one)(configs, overrides)
+            return run_one(configs, overrides, alone) if alone else run_sweep(configs, overrides)
         except OSError as error:
             raise ConfigError(f"Cannot write the run's folder: {error}") from error
 

@@ -12,6 +12,8 @@ from typing import TypeVar
 
 from vivid_exp.comparing import compare_runs
 from vivid_exp.comparing.runs import SavedRun
+from vivid_exp.costs import dollars
+from vivid_exp.dry_run import estimate, print_estimates
 from vivid_exp.errors import BAD_INPUT, COMPLETE, INCOMPLETE, ConfigError, RunStopped
 from vivid_exp.files import command_name
 from vivid_exp.report.logs import complain, logging_to
@@ -40,6 +42,7 @@ class Outcome:
     status: int
     problem: str = ""
     folder: Path | None = None  # where it has written results
+    usd: float | None = 0.0  # spent now
 
 
 def check_all(jobs: Sequence[Job], check: Callable[[Job], T]) -> list[T]:
@@ -71,6 +74,13 @@ def prepare(jobs: Sequence[Job]) -> list[Run]:
     return check_all(jobs, make_run)
 
 
+def dry_run(jobs: Sequence[Job]) -> int:
+    resources = Resources()
+    runs = check_all(jobs, lambda job: Run(job.settings, job.folder, resources))
+    print_estimates([job.title for job in jobs], estimate(runs))
+    return COMPLETE
+
+
 def run_here(runs: Sequence[Run], tracked: bool = True) -> list[Outcome]:
     """In the order given, whatever order they ran in."""
     with closing(execute_all(runs)) as ended:
@@ -96,11 +106,12 @@ def _report(run: Run, result: Result | Exception, tracked: bool) -> Outcome:
         print(f"To judge these answers: {command_name()}{task} task.predictions={run.folder}{judge}")
     if settings.note and not run.title:
         print(f"\n{settings.note.strip().replace('python run.py', command_name())}")
+    usd = _sum([usage["now"]["usd"] for usage in summary["usage"].values()])
     if result.complete:
-        return Outcome(COMPLETE, folder=run.folder)
+        return Outcome(COMPLETE, "", run.folder, usd)
     cause = summary["stopped"] or next(iter(summary["errors"]), "")
     return Outcome(
-        INCOMPLETE, f"{summary['counts']['scored']} of {summary['counts']['total']} scored. {cause}", run.folder
+        INCOMPLETE, f"{summary['counts']['scored']} of {summary['counts']['total']} scored. {cause}", run.folder, usd
     )
 
 
@@ -122,11 +133,16 @@ def end_sweep(sweep: Sweep, jobs: Sequence[Job], outcomes: Sequence[Outcome]) ->
     except (ConfigError, OSError) as error:
         log.warning("The runs were not compared. %s", error)
     track_all(written)  # those that are logged already get the comparison attached to their parent
+    print(f"The sweep's new requests cost: {dollars(_sum([outcome.usd for outcome in outcomes]))}")
     if not failures:
         return COMPLETE
     print(f"\n{len(failures)} of {len(jobs)} jobs are not complete:", *failures, sep="\n", file=sys.stderr)
     print("Run the same command again: it asks only for what is missing.", file=sys.stderr)
     return BAD_INPUT if all(outcome.status == BAD_INPUT for outcome in outcomes) else INCOMPLETE
+
+
+def _sum(amounts: Sequence[float | None]) -> float | None:
+    return None if None in amounts else sum(filter(None, amounts))
 
 
 def _judged_before(jobs: Sequence[Job]) -> list[Path]:

@@ -141,9 +141,9 @@ def _connect(task: Task, resources: Resources, folder: Path) -> tuple[Asker | No
     if task.judge_rubric:
         judging = resources.backend(settings.judge.model, "judge.model", settings, folder)
         sampling = judge_sampling(settings.judge, task.judge_rubric, settings.seed)
-        judge = Judge(Asker(judging, sampling, resources.store(judging, settings)), task.judge_rubric, settings.judge)
+        judge = Judge(resources.asker(judging, "judge.model", sampling, settings), task.judge_rubric, settings.judge)
     if backend:
-        model = Asker(backend, task.sampling(), resources.store(backend, settings), judge.asker if judge else None)
+        model = resources.asker(backend, "model", task.sampling(), settings, judge.asker if judge else None)
         model.require(task.needs())
         task.attach(model)
     return model, judge

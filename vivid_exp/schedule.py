@@ -79,7 +79,8 @@ def _take(step: _Step, loop: asyncio.Runner) -> Result | Exception | None:
 def _steps(run: Run) -> list[_Step]:
     askers = (run.model, run.judge.asker if run.judge else None)
     model, judge = (asker.backend if asker and asker.backend.local else None for asker in askers)
-    if model and judge:  # they share a device, so the stages do not overlap
+    # Two local models share a device, and a batch must wait for all its requests.
+    if (model and judge) or (run.model and run.judge and run.judge.asker.backend.batched):
         return [_Step(run, model, grade=False), _Step(run, judge, answer=False)]
     return [_Step(run, model or judge)]
 

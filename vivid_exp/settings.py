@@ -46,6 +46,10 @@ class ModelSettings:
     api_key_env: str | None = None
     headers: dict[str, str] = field(default_factory=dict)
     successor: str | None = None
+    batch: bool = False
+    price_in: float | None = _within(None, 0)
+    price_out: float | None = _within(None, 0)
+    price_cached: float | None = _within(None, 0)
     # Local models; null takes the value from `hardware`
     revision: str | None = None
     adapter: str | None = None
@@ -164,6 +168,8 @@ class Settings:
     limit: int | None = _within(None, 1)
     seed: int = 0
     repeats: int = _within(1, 1)
+    dry_run: bool = False
+    budget_usd: float | None = _within(None, 0)
     store_dir: str = "reply_store"
     cache_dir: str | None = None
     note: str | None = None
@@ -217,6 +223,13 @@ def _validate_model(model: ModelSettings, key: str) -> None:
             f"{model.name} is listed as rejecting a temperature, so {key}.temperature would be ignored. "
             f"Drop it, or send it anyway with '{key}.rejects=[]'."
         )
+    priced = [price is not None for price in (model.price_in, model.price_out, model.price_cached)]
+    if any(priced) and not (all(priced[:2]) and model.hosted):
+        raise ConfigError(
+            f"A hosted model's price takes both {key}.price_in and {key}.price_out, in dollars a million."
+        )
+    if model.batch and (not model.hosted or model.provider not in (None, "openai")):
+        raise ConfigError(f"{key}.batch is for OpenAI's Batch API, and {model.name} is not served there. Drop it.")
     if clash := sorted(_OWN_REQUEST_FIELDS & model.extra_body.keys()):
         raise ConfigError(f"{key}.extra_body cannot set {clash[0]}: the runner sets that itself.")
     try:

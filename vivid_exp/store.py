@@ -89,7 +89,12 @@ class Store:
         except OSError as error:
             raise ConfigError(f"Cannot write the reply store: {error}. Fix that, or set store_dir.") from error
 
+    def __contains__(self, key: str) -> bool:
+        return key in self._replies
+
     def put(self, key: str, reply: Reply) -> None:
+        if key in self._replies:  # a batch stores its own
+            return
         body = to_json(_plain(reply))
         crc = zlib.crc32(key.encode() + body)
         line = b'{"key": "%s", "crc": %d, "reply": %s}\n' % (key.encode(), crc, body)

@@ -74,6 +74,24 @@ class Reply:
     starts_in_reasoning: bool = False  # the chat template has already opened the reasoning
     likelihood: float | None = None  # the log probability of the request's continuation
     greedy: bool = False  # greedy decoding would have written that continuation
+    batched: bool = False  # it came through a Batch API, at half the price
+
+
+@dataclass(frozen=True)
+class Price:
+    """US dollars for a million tokens."""
+
+    input: float
+    output: float
+    cached: float
+
+    def of(self, input_tokens: int, output_tokens: int, cached_tokens: int, batched: bool) -> float:
+        cached_tokens = min(cached_tokens, input_tokens)
+        full = (input_tokens - cached_tokens) * self.input + cached_tokens * self.cached + output_tokens * self.output
+        return full / (2e6 if batched else 1e6)
+
+
+FREE = Price(0, 0, 0)
 
 
 class Backend(Protocol):
@@ -84,6 +102,11 @@ class Backend(Protocol):
     capabilities: frozenset[Capability]
     concurrency: int
     local: bool  # holds this machine's memory until closed
+    batched: bool  # its replies come all together, hours later
+
+    @property
+    def price(self) -> Price | None:
+        """None where it is unknown."""
 
     async def check(self) -> None:
         """Raise ConfigError for what would stop the run, without loading the model."""

@@ -8,6 +8,10 @@ from vivid_exp.types import Backend, Capability
 
 def make_backend(model: ModelSettings, key: str, hardware: HardwareSettings, cache: Path, log_folder: Path) -> Backend:
     """`key` is where the model's settings live, `model` or `judge.model`, for messages."""
+    if model.batch:
+        from vivid_exp.backends.batch import BatchBackend
+
+        return BatchBackend(model, key)
     if model.hosted:
         from vivid_exp.backends.hosted import HostedBackend
 

@@ -41,10 +41,18 @@ def to_reply(body: dict[str, Any]) -> Reply:
         model=body.get("model") or None,
         engine_version=body.get("system_fingerprint") or None,
         input_tokens=usage.get("prompt_tokens"),
-        output_tokens=usage.get("completion_tokens"),
+        output_tokens=_billed_output(usage),
         cached_tokens=(usage.get("prompt_tokens_details") or {}).get("cached_tokens"),
         tokens=tuple(map(_token, (choice.get("logprobs") or {}).get("content") or ())),
     )
+
+
+def _billed_output(usage: dict[str, Any]) -> int | None:
+    """Gemini is reported to count its thinking, which is paid for, only in the total."""
+    if (written := usage.get("completion_tokens")) is None:
+        return None
+    total, prompt = usage.get("total_tokens"), usage.get("prompt_tokens")
+    return int(max(written, total - prompt) if total and prompt else written)
 
 
 def _text(content: Any) -> str:

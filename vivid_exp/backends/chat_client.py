@@ -60,23 +60,30 @@ class ChatClient:
 
         return await self._persist(attempt, set())
 
+    async def call(self, action: Callable[..., Awaitable[T]], *arguments: Any) -> T:
+        """Any use of the transport, with the usual retries."""
+        return await self._persist(lambda: action(*arguments), set())
+
     async def _persist(self, attempt: Callable[[], Awaitable[T]], needs: set[Capability]) -> T:
         try:
             return await self.retries.run(attempt)
         except Fault as fault:
             if "logprobs" in needs and fault.kind is Kind.PARAMETER and "logprobs" in str(fault.parameter):
                 raise Unsupported(self.who, "logprobs", fault.message) from None
-            raise self._explain(fault) from None
+            raise self.explain(fault) from None
 
     def _lacking(self, need: Capability, detail: str) -> Exception:
         return self.retries.lose(detail) if need in self.shown else Unsupported(self.who, need, detail)
 
-    async def _attempt(self, request: Request, fields: dict[str, Any]) -> Reply:
+    def body_of(self, request: Request, **fields: Any) -> dict[str, Any]:
         body = {"model": self._model.name, **to_body(request, self._length_field), **fields}
         if self._model.chat_template_kwargs:
             body["chat_template_kwargs"] = self._model.chat_template_kwargs
+        return body | self._model.extra_body
+
+    async def _attempt(self, request: Request, fields: dict[str, Any]) -> Reply:
         try:
-            received = await self.transport.send("/chat/completions", body | self._model.extra_body)
+            received = await self.transport.send("/chat/completions", self.body_of(request, **fields))
         except Fault as fault:
             self._on_fault()
             if "images" in request.needs() and _NO_IMAGES.search(fault.message):
@@ -85,6 +92,9 @@ class ChatClient:
                 self._length_field = "max_completion_tokens"
                 return await self._attempt(request, fields)
             raise
+        return self.read(received, request)
+
+    def read(self, received: dict[str, Any], request: Request) -> Reply:
         try:
             finish = received["choices"][0].get("finish_reason") or ""
             if finish.startswith("content_filter"):
@@ -100,12 +110,12 @@ class ChatClient:
             self.shown |= request.needs()
         return reply
 
-    def _explain(self, fault: Fault) -> Exception:
+    def explain(self, fault: Fault) -> Exception:
         key, variable = self._key, self._endpoint.key_variable
         match fault.kind:
             case Kind.FILTERED:
                 return Filtered(fault.message)
-            case Kind.THIS_REQUEST:
+            case Kind.THIS_REQUEST | Kind.PASSING | Kind.RATE_LIMIT:  # the last two from a batch, which has no retries
                 return RequestFailed(fault.message)
             case Kind.QUOTA:
                 cause, remedy = "is out of quota", "Add credit, or wait for the limit to reset."

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 
 from vivid_exp.backends.local_model import LocalModel
 from vivid_exp.errors import RunStopped
-from vivid_exp.types import Reply, Request
+from vivid_exp.types import FREE, Reply, Request
 
 if TYPE_CHECKING:
     from vivid_exp.backends.transformers_engine import TransformersEngine
@@ -27,7 +27,7 @@ class _Closed(Exception):
 
 
 class EmbeddedBackend:
-    local = True
+    local, batched, price = True, False, FREE
 
     def __init__(self, model: LocalModel) -> None:
         self.name, self.identity, self.capabilities = str(model.settings.name), model.identity, model.capabilities

@@ -10,9 +10,10 @@ from typing import TYPE_CHECKING, Any
 from vivid_exp.backends.completions import Completions
 from vivid_exp.backends.endpoints import find_endpoint
 from vivid_exp.backends.faults import Fault, Kind
+from vivid_exp.costs import find_price
 from vivid_exp.errors import ConfigError, RequestFailed, RunStopped, Unsupported
 from vivid_exp.settings import ModelSettings
-from vivid_exp.types import Capability, Message, Reply, Request
+from vivid_exp.types import Capability, Message, Price, Reply, Request
 
 if TYPE_CHECKING:
     from vivid_exp.backends.chat_client import ChatClient
@@ -22,7 +23,7 @@ _PROBE = Request((Message("user", "Hi"),), max_tokens=16)
 
 
 class HostedBackend:
-    local = False
+    local = batched = False
 
     def __init__(self, model: ModelSettings, key: str) -> None:
         self._model, self._key = model, key
@@ -44,6 +45,10 @@ class HostedBackend:
             "extra_body": model.extra_body,
             "starts_in_reasoning": model.starts_in_reasoning,
         }
+
+    @cached_property
+    def price(self) -> Price | None:
+        return find_price(self._model, self._endpoint.provider)
 
     @cached_property
     def _client(self) -> "ChatClient":

@@ -51,7 +51,7 @@ class Transport:
     async def send(self, path: str, body: dict[str, Any] | None = None) -> dict[str, Any]:
         """GET, or POST with a body. Raises Fault."""
         parameters = [name for name in body or () if name not in ("model", "messages")]
-        try:
+        with self._as_faults(parameters):
             if body is None:
                 response = await self._client.get(path, cast_to=httpx2.Response, options={"headers": self._headers})
             else:
@@ -61,12 +61,6 @@ class Transport:
                     content=json.dumps(body).encode(),
                     options={"headers": {**self._headers, "Content-Type": "application/json"}},
                 )
-        except openai.APIStatusError as error:
-            text = self._redact(error.response.text)
-            raise classify(error.status_code, error.response.headers, text, parameters) from None
-        except openai.APIConnectionError as error:
-            detail = self._redact(str(error.__cause__ or "") or error.message)
-            raise Fault(Kind.UNREACHABLE, f"No reply: {detail}") from None
         try:
             received = response.json()
         except ValueError:
@@ -78,6 +72,27 @@ class Transport:
             status = code if isinstance(code, int) else 500
             raise classify(status, response.headers, self._redact(response.text), parameters)
         return received
+
+    async def upload(self, content: bytes) -> str:
+        """A batch's requests. Returns the file's id."""
+        with self._as_faults([]):
+            file = ("requests.jsonl", content)
+            return (await self._client.files.create(file=file, purpose="batch", extra_headers=self._headers)).id
+
+    async def download(self, file_id: str) -> bytes:
+        with self._as_faults([]):
+            return (await self._client.files.content(file_id, extra_headers=self._headers)).content
+
+    @contextmanager
+    def _as_faults(self, parameters: list[str]) -> Iterator[None]:
+        try:
+            yield
+        except openai.APIStatusError as error:
+            text = self._redact(error.response.text)
+            raise classify(error.status_code, error.response.headers, text, parameters) from None
+        except openai.APIConnectionError as error:
+            detail = self._redact(str(error.__cause__ or "") or error.message)
+            raise Fault(Kind.UNREACHABLE, f"No reply: {detail}") from None
 
     def _redact(self, text: str) -> str:
         # Local servers are often given a dummy key such as `x`, which must not garble the message.

@@ -15,7 +15,7 @@ from vivid_exp.backends.faults import Fault
 from vivid_exp.backends.local_model import LocalModel
 from vivid_exp.errors import ConfigError
 from vivid_exp.store import request_seed
-from vivid_exp.types import Reply, Request
+from vivid_exp.types import FREE, Reply, Request
 
 if TYPE_CHECKING:
     from vivid_exp.backends.chat_client import ChatClient
@@ -28,7 +28,7 @@ _OUR_FLAGS = ("--host", "--port", "--api-key", "--hf-token", "--served-model-nam
 
 
 class VllmBackend:
-    local = True
+    local, batched, price = True, False, FREE
 
     def __init__(self, model: LocalModel, log_folder: Path) -> None:
         if ours := [flag for flag in model.vllm_flags if flag in _OUR_FLAGS]:

@@ -13,14 +13,17 @@ from omegaconf import DictConfig
 from vivid_exp.config import Composer, launcher_of, quoted, to_settings
 from vivid_exp.errors import BAD_INPUT, INCOMPLETE, ConfigError
 from vivid_exp.files import from_here
-from vivid_exp.jobs import Job, Outcome, check_all, end_sweep, prepare, run_here
+from vivid_exp.jobs import Job, Outcome, check_all, dry_run, end_sweep, prepare, run_here
 from vivid_exp.launching import clusters
 from vivid_exp.report.logs import complain, show_messages
 from vivid_exp.report.sweep_file import Sweep
 from vivid_exp.runner import check_from_afar
+from vivid_exp.settings import Settings
 
 
-def run_one(configs: Composer, overrides: list[str]) -> int:
+def run_one(configs: Composer, overrides: list[str], settings: Settings) -> int:
+    if settings.dry_run:
+        return dry_run([Job(settings, Path())])
     job = configs.app.run("config", _as_job, overrides).return_value
     return run_here(prepare([job]))[0].status
 
@@ -37,6 +40,9 @@ def run_sweep(configs: Composer, overrides: list[str]) -> int:
     apart = [[override for override in own if not all(override in other for other in listed)] for own in listed]
     titles = [f"Job {number}: {' '.join(own)}".rstrip(": ") for number, own in enumerate(apart)]
     name = " ".join(override for override in overrides if "," in override or override.startswith("experiment="))
+    jobs = [Job(settings, folder, title) for (settings, _), title in zip(composed, titles, strict=True)]
+    if any(job.settings.dry_run for job in jobs):
+        return dry_run(jobs)
 
     if launcher == "basic":  # Hydra makes the folders; the order of the work is ours
         made = [job for batch in configs.app.multirun("config", _as_job, [*overrides, *fixed]) for job in batch]
@@ -48,10 +54,9 @@ def run_sweep(configs: Composer, overrides: list[str]) -> int:
         sweep = Sweep.start(folder, name, listed)
         return end_sweep(sweep, jobs, run_here(runs))
 
-    jobs = [Job(settings, folder, title) for (settings, _), title in zip(composed, titles, strict=True)]
     requests = check_all(jobs, lambda job: clusters.request_for(job.settings, launcher))
     check_all(jobs, lambda job: check_from_afar(job.settings))
-    sweep, work = Sweep.start(folder, name, listed), partial(_on_a_worker, Path.cwd())
+    sweep, work = Sweep.start(folder, name, listed), partial(_on_a_worker, Path.cwd(), len(jobs))
     returns: Sequence[JobReturn | Exception]
     if launcher in clusters.LAUNCH:
         # Hydra adds its own overrides from the master, and one with a plus sign cannot be given twice.
@@ -67,12 +72,15 @@ def _as_job(config: DictConfig) -> Job:
     return Job(to_settings(config), from_here(Path(HydraConfig.get().runtime.output_dir)))
 
 
-def _on_a_worker(working_directory: Path, config: DictConfig) -> Outcome:
+def _on_a_worker(working_directory: Path, sharers: int, config: DictConfig) -> Outcome:
     """It never opens MLflow, whose SQLite file is not safe on a shared disk. The launching process does."""
     os.chdir(working_directory)
     show_messages()
+    job = _as_job(config)
+    if job.settings.budget_usd:  # jobs on other machines cannot keep one account
+        job.settings.budget_usd /= sharers
     try:
-        return run_here(prepare([_as_job(config)]), tracked=False)[0]
+        return run_here(prepare([job]), tracked=False)[0]
     except ConfigError as error:
         complain(error)
         return Outcome(BAD_INPUT, str(error))

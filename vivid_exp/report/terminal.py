@@ -5,6 +5,7 @@ from typing import Any
 
 from rich.table import Table
 
+from vivid_exp.costs import dollars
 from vivid_exp.report.agreement import print_agreement
 from vivid_exp.report.layout import MOST_ROWS, cell_text, figure_table, plain_console, say
 from vivid_exp.report.numbers import interval_text, number_text
@@ -55,6 +56,7 @@ def print_summary(summary: Mapping[str, Any], brief: bool = False) -> None:
         say(
             f"{role.capitalize()}: {now['requests']:,} new replies, {total['requests'] - now['requests']:,} from "
             f"the store; {total['input_tokens']:,} tokens in and {total['output_tokens']:,} out in all"
+            + _cost(now, total)
         )
     for warning in summary["warnings"]:
         say(f"Warning: {warning}", "yellow")
@@ -69,6 +71,12 @@ def print_summary(summary: Mapping[str, Any], brief: bool = False) -> None:
         if "missing" in summary["statuses"]:
             say("Complete the saved answers, or use the limit and seed that they were made with.")
         say("Every reply received is saved. Run the same command again to ask for the rest.")
+
+
+def _cost(now: Mapping[str, Any], total: Mapping[str, Any]) -> str:
+    if total["usd"] is None:
+        return "; the cost is unknown"
+    return f"; {dollars(now['usd'])} now, {dollars(total['usd'])} in all" if total["usd"] else ""
 
 
 def _group_rows(members: Mapping[str, Any], summary: Mapping[str, Any]) -> dict[str, dict[str, str]]:

@@ -67,6 +67,7 @@ def metrics(summary: Mapping[str, Any]) -> Iterator[tuple[str, float, int]]:
                     yield f"{table}.{label}.{name}", cell["value"] if isinstance(cell, dict) else cell, 0
     for role, usage in summary["usage"].items():
         yield from ((f"usage.{role}_{name}", usage["total"][name], 0) for name in ("input_tokens", "output_tokens"))
+        yield from ((f"usage.{role}_usd_{part}", usd, 0) for part in usage if (usd := usage[part]["usd"]) is not None)
 
 
 def of_ratings(summary: Mapping[str, Any]) -> list[tuple[str, float, int]]:

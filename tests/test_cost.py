@@ -1,0 +1,94 @@
+import re
+from pathlib import Path
+
+import pytest
+from endpoint import completion
+from genai_prices import Usage, calc_price
+from helpers import cli, sweep_summaries
+
+from vivid_exp import ConfigError
+
+PRICES = tuple(f"{key}.price_{side}" for key in ("model", "judge.model") for side in ("in=1", "out=10"))
+
+
+def with_usage(text, **usage):
+    return completion(text) | {"usage": usage}
+
+
+def test_the_cost_now_and_in_total_from_a_maintained_list(lab, monkeypatch):
+    monkeypatch.setenv("OPENAI_API_KEY", "k")
+    monkeypatch.setenv("OPENAI_BASE_URL", lab.model.url)
+    lab.model.listing.status = 404
+    usage = {
+        "prompt_tokens": 900,
+        "completion_tokens": 50,
+        "total_tokens": 1000,
+        "prompt_tokens_details": {"cached_tokens": 600},
+    }
+    lab.model.script = lambda call: with_usage("Biết ơn.", **usage)  # 50 more tokens are hidden thinking
+    each = float(calc_price(Usage(input_tokens=900, cache_read_tokens=600, output_tokens=100), "gpt-4.1").total_price)
+    lab.run("model=gpt_4_1", "limit=1")
+    usage_now = lab.run("model=gpt_4_1").summary["usage"]
+    assert [usage_now["model"][part]["usd"] for part in ("now", "total")] == pytest.approx([2 * each, 3 * each])
+    assert usage_now["judge"]["total"]["usd"] is None
+
+
+def test_an_unknown_cost_is_never_shown_as_0(lab):
+    lab.judge.script = lambda call: with_usage("Điểm: 4")
+    output = cli(*lab.args(*PRICES))[1]
+    assert re.search(r"Model: .*\$0\.0001 now, \$0\.0001 in all\nJudge: .*the cost is unknown", output)
+    with pytest.raises(ConfigError, match=r"price of j is unknown.*judge\.model\.price_in"):
+        lab.run("budget_usd=1", *PRICES[:2])
+
+
+def test_a_budget_holds_over_a_sweep_even_if_every_reply_is_as_dear_as_it_can_be(lab):
+    def dearest(text):
+        return lambda call: with_usage(
+            text, prompt_tokens=len(call.prompt.encode()), completion_tokens=call.body["max_tokens"]
+        )
+
+    lab.use_items(10)
+    lab.model.script, lab.judge.script = dearest("Biết ơn."), dearest("Điểm: 4")
+    job, statuses, asked = ("-m", *lab.args("seed=0,1", "budget_usd=0.15", *PRICES)), [], 0
+    for _ in range(2):
+        status, output = cli(*job)
+        calls = lab.model.take() + lab.judge.take()
+        spent = sum(len(call.prompt.encode()) + 10 * call.body["max_tokens"] for call in calls) / 1e6
+        assert 0.1 < spent <= 0.15
+        assert sum(
+            own["now"]["usd"] for summary in sweep_summaries() for own in summary["usage"].values()
+        ) == pytest.approx(spent)
+        statuses.append((status, "budget_usd=0.15 is reached" in output))
+        asked += len(calls)
+    assert (statuses, asked) == ([(3, True), (0, False)], 40)
+
+
+def test_a_dry_run_foresees_the_requests_of_a_sweep_and_sends_nothing(lab):
+    lab.run("limit=1")
+    lab.requests(), lab.model.listings.clear()
+    job = ("-m", *lab.args("judge.strategy=aspect,cot", *PRICES))
+    status, output = cli(*job, "dry_run=true")
+    assert (status, lab.requests(), lab.model.listings, Path("multirun").exists()) == (0, (0, 0), [], False)
+    counts = re.findall(r"(\d) requests needed, (\d) stored(?:, (\d) shared)?", output)
+    assert counts == [("2", "1", ""), ("2", "1", ""), ("0", "1", "2"), ("3", "0", "")]
+    assert all(part in output for part in ("| Câu: câu số 0", "| Nghĩa chuẩn: nghĩa chuẩn 0", "In all: 7 requests; $"))
+    assert (cli(*job)[0], lab.requests()) == (0, (2, 5))
+    assert "In all: 0 requests; $0.00" in cli(*job, "dry_run=true")[1]
+
+
+@pytest.mark.parametrize(
+    ("task", "reply", "overrides"),
+    [
+        ("koffvqa", "3", ["judge.aggregation=sampling", "judge.samples=2"]),
+        ("summeval", "3", []),
+        ("swordsman_imp", "A", ["task.rotations=true"]),
+        ("vivid_topic", "3", ["repeats=2"]),
+    ],
+)
+def test_a_dry_run_counts_what_each_task_then_sends(lab, task, reply, overrides):
+    lab.model.script = lab.judge.script = lambda call: reply
+    job = (task, "task.data=sample", "limit=2", *overrides)
+    estimate = lab.task(*job, "dry_run=true").summary["estimate"]
+    assert (lab.requests(), estimate["model"]["usd"]["high"]) == ((0, 0), None)
+    lab.task(*job)
+    assert lab.requests() == (estimate["model"]["needed"], estimate.get("judge", {"needed": 0})["needed"])
