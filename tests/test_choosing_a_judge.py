@@ -8,7 +8,8 @@ from pathlib import Path
 import numpy
 import openpyxl
 import pytest
-from helpers import SAMPLES, cli, column, items, last_sweep, mlflow_runs, scored_run, write_csv
+from endpoint import error
+from helpers import SAMPLES, cli, column, items, last_sweep, mlflow_runs, scored_run, sweep_summaries, write_csv
 from sklearn.metrics import cohen_kappa_score
 
 import vivid_exp
@@ -95,7 +96,7 @@ def test_filled_sheets_give_agreement_and_a_corrected_mean_in_every_output(lab):
 
     lab.requests()
     status, output = cli(*lab.args("task.ratings=?.xlsx"))
-    assert (f"Corrected by 20 ratings: {people_would_give:.2f}" in output, lab.requests()) == (True, (0, 0))
+    assert (f"Corrected by people's ratings: {people_would_give:.2f}" in output, lab.requests()) == (True, (0, 0))
 
 
 @pytest.mark.parametrize(
@@ -222,3 +223,39 @@ def test_an_audit_in_the_terminal_and_mlflow_and_where_it_cannot_work(lab):
     assert (run.data.metrics["control.reference"], "passes" in run.data.tags["verdict"]) == (5, True)
     with pytest.raises(vivid_exp.ConfigError, match="are no answers"):
         lab.task("koffvqa", "task.data=sample", "judge.audit=true")
+
+
+@pytest.mark.parametrize("seed", [0, 3])
+def test_only_a_complete_run_that_the_sheet_was_drawn_from_is_corrected(lab, seed):
+    sampled = scored_run(lab, "a", SCORES)
+    shares_the_easy_ones = scored_run(lab, "b", [own if own > 3 else 0 for own in SCORES])
+    unfinished = scored_run(lab, "a", [*SCORES[:-1], error(400, "no")], "seed=1")
+    sheet = fill(draw(sampled, size=36, seed=seed), "a.xlsx", said)
+    runs = [SavedRun.load(run.folder) for run in (sampled, shares_the_easy_ones, unfinished)]
+    (found,) = agree_in_runs(runs, [Path(sheet)])
+    assert [(run["rated"] >= 10, bool(run["corrected_mean"])) for run in found["runs"]] == [
+        (True, True),
+        (True, False),
+        (True, False),
+    ]
+    assert "corrected_mean" not in lab.run("model.name=b", f"task.ratings={sheet}").summary["metrics"]
+
+
+def test_a_sheet_is_judged_only_where_rated_and_never_when_garbled(lab):
+    run = scored_run(lab, "m", SCORES, says="=Lời \x00 giải\r\n")
+    sheet = fill(draw(run), "a.xlsx", said, rows=5)
+    assert vivid_exp.run(*judge_args(lab, f"task.predictions={sheet}")).summary["counts"]["total"] == 5
+    path = Path(draw(run, "a.csv"))
+    assert vivid_exp.run(*judge_args(lab, "task.predictions=a.csv")).summary["counts"]["total"] == 20
+    path.write_bytes(path.read_text("utf-8-sig").encode("ascii", errors="replace"))
+    with pytest.raises(vivid_exp.ConfigError, match=r"a\.csv, line 2: this row's text was changed or garbled"):
+        vivid_exp.run(*judge_args(lab, "task.predictions=a.csv"))
+
+
+def test_a_sweep_is_judged_anew_once_for_each_set_of_answers_and_never_in_place(lab):
+    assert cli("-m", *lab.args("seed=1,2,3", "hydra.sweep.dir=first"))[0] == 0
+    assert cli("-m", *lab.args("seed=4", "judge.strategy=aspect,cot", "hydra.sweep.dir=first"))[0] == 0
+    assert cli(*judge_args(lab, "task.predictions=first", "judge.model.name=m"))[0] == 0
+    assert [summary["provenance"]["predictions"]["seed"] for summary in sweep_summaries()] == [4]
+    assert sum(len(table["runs"]) for table in vivid_exp.compare("first")["tables"]) == 2
+    assert "would overwrite" in cli(*judge_args(lab, "task.predictions=first", "hydra.sweep.dir=first"))[1]

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy
 import pytest
 from endpoint import error
-from helpers import cli, column, program, scored_run
+from helpers import SAMPLES, cli, column, program, scored_run
 from scipy import stats
 
 import vivid_exp
@@ -178,3 +178,19 @@ def test_what_is_no_run_is_refused_with_the_cause(lab):
     for folder, message in (("absent", "no folder absent"), ("empty", "holds no run"), (cut, "has 1 of 3 records")):
         with pytest.raises(vivid_exp.ConfigError, match=message):
             vivid_exp.compare(folder)
+
+
+def test_a_lucky_small_sample_is_not_ranked(lab):
+    rows = compare(scored_run(lab, "lucky", [5] * 16, "limit=3"), scored_run(lab, "m", GOOD))["tables"][0]["runs"]
+    assert [(row["model"], row["rank"]) for row in rows] == [("m", 1), ("lucky", None)]
+
+
+def test_other_sampling_of_the_judge_and_other_numbers_of_options_are_not_comparable(lab):
+    sampled = [scored_run(lab, "m", GOOD[:2], "judge.aggregation=sampling", f"judge.samples={n}") for n in (1, 2)]
+    lab.model.script, quizzes = lambda call: "A", []
+    for count in (1, 3):
+        definition = (SAMPLES / "own/choose.yaml").read_text().replace("distractors: 3", f"distractors: {count}")
+        Path("quiz.yaml").write_text(definition)
+        quizzes.append(lab.task("quiz.yaml", f"task.data={SAMPLES}/own/idioms.csv"))
+    tables = compare(*sampled, *quizzes)["tables"]
+    assert ("2 samples" in tables[1]["apart_because"], "4 drawn" in tables[3]["apart_because"]) == (True, True)

@@ -50,8 +50,8 @@ def _sheet(parser: argparse.ArgumentParser, arguments: Sequence[str]) -> int:
     parser.add_argument("-n", "--n", type=int, default=200, help="how many answers; 200")
     parser.add_argument("--seed", type=int, default=0)
     args = parser.parse_intermixed_args(arguments)
-    if args.n < 1:
-        raise ConfigError("--n must be at least 1.")
+    if args.n < 1 or args.seed < 0:
+        raise ConfigError("--n must be at least 1, and --seed at least 0.")
     from vivid_exp.comparing.runs import SavedRun, find_runs
     from vivid_exp.rating.sheet import write_sheet
 

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, cast
 
@@ -21,6 +21,7 @@ from omegaconf.errors import ConfigAttributeError, ConfigKeyError, OmegaConfBase
 from vivid_exp.errors import ConfigError, missing_extra, suggest
 from vivid_exp.files import CONF_DIR
 from vivid_exp.misspellings import unknown_key
+from vivid_exp.report.sweep_file import Sweep
 from vivid_exp.settings import Settings, validate
 
 GROUPS = ("model", "prompt", "judge", "task", "hardware", "experiment")
@@ -41,18 +42,12 @@ def expand(overrides: Sequence[str]) -> list[str]:
             if not all(own):
                 raise ConfigError("One sweep cannot mix your own tasks with presets. Run them in two.")
             expanded += ["task=own", f"task.source={value}"]
-        elif key == "task.predictions" and (runs := _runs_of_sweep(Path(value.strip("'\"")).expanduser())):
+        elif key == "task.predictions" and (sweep := Sweep.at(Path(value.strip("'\"")).expanduser())):
+            runs = sweep.sets_of_answers() or [sweep.folder]
             expanded += ["hydra.mode=MULTIRUN", f"{key}={','.join(quoted(str(run)) for run in runs)}"]
         else:
             expanded.append(f"++{override}" if key.startswith("task.columns.") else override)
     return expanded
-
-
-def _runs_of_sweep(folder: Path) -> list[Path]:
-    with suppress(OSError):  # a value that is too long to be a path
-        if (folder / "sweep.json").is_file():
-            return sorted((path.parent for path in folder.glob("*/summary.json")), key=lambda run: run.name.zfill(9))
-    return []
 
 
 def quoted(text: str) -> str:

@@ -58,6 +58,7 @@ def provenance(task: Task, records: Sequence[Record], model: Asker | None, judge
             **_describe(judge.asker, (verdict.reply for record in records for verdict in record.verdicts)),
             "strategy": judge.rubric.strategy,
             "aggregation": settings.judge.aggregation,
+            "samples": settings.judge.samples if settings.judge.aggregation == "sampling" else None,
             "constrained": judge.constrained,
             "template_sha256": judge.rubric.template.sha256,
         }

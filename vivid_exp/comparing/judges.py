@@ -37,13 +37,14 @@ def judges_against_people(tables: Sequence[Ranked]) -> dict[str, Any] | None:
     for (table, runs), answers in zip(tables, rated, strict=True):
         if answers:
             rows[table["table"]], found = answers, agreement(list(answers.values()), _SHOWN)
+            factor = score_factor(next(iter(runs.values())).summary)
+            found["metrics"]["bias"] = {part: factor * value for part, value in found["metrics"]["bias"].items()}
             usage = [run.summary["usage"]["judge"]["total"] for run in runs.values()]
             judges.append(
                 {
                     **{key: table[key] for key in ("table", "judge")},
                     "complete": all(row["complete"] for row in table["runs"]),
-                    "mean": score_factor(next(iter(runs.values())).summary)
-                    * fmean(row.judge for row in answers.values()),
+                    "mean": factor * fmean(row.judge for row in answers.values()),
                     **{key: found[key] for key in ("n", "metrics", "left_out")},
                     "tokens": sum(spent["input_tokens"] + spent["output_tokens"] for spent in usage),
                 }

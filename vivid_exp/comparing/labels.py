@@ -9,8 +9,8 @@ from typing import Any
 from vivid_exp.comparing.runs import SavedRun
 from vivid_exp.text import digest
 
-_JUDGE = ("name", "base_url", "revision", "adapter", "extra_body", "chat_template_kwargs", "temperature")
-_WAY_OF_JUDGING = ("aggregation", "constrained")
+_JUDGE = ("name", "base_url", "revision", "adapter", "extra_body", "chat_template_kwargs")
+_WAY_OF_JUDGING = ("aggregation", "constrained", "temperature", "samples")
 _MODEL = ("name", "temperature", "max_tokens", "engine", "dtype", "revision", "adapter", "base_url")
 _MODEL_OPTIONS = ("chat_template_kwargs", "extra_body", "processor_kwargs", "vllm_args")
 
@@ -18,11 +18,11 @@ _MODEL_OPTIONS = ("chat_template_kwargs", "extra_body", "processor_kwargs", "vll
 def conditions(run: SavedRun) -> dict[str, Any]:
     """Runs are comparable where all of these are equal. The first that differs is the reason why not."""
     provenance, judge = run.provenance, run.provenance.get("judge", {})
-    sampled = judge.get("aggregation") == "sampling"
     return {
         "task": provenance["task"],
         "data": [provenance["data"].get(key) for key in ("content_sha256", "images_sha256")],
-        "judge": {key: judge.get(key) for key in _JUDGE if not (key == "temperature" and sampled)},
+        "set of options": provenance.get("choices"),
+        "judge": {key: judge.get(key) for key in _JUDGE},
         "rubric": [judge.get("strategy"), judge.get("template_sha256"), run.summary["bounds"]],
         "way of judging": [judge.get(key) for key in _WAY_OF_JUDGING],
         "metric": run.summary["headline"],
@@ -38,7 +38,13 @@ def comparable_sets(runs: Sequence[SavedRun]) -> list[list[SavedRun]]:
 
 def judge_name(run: SavedRun) -> str | None:
     judge = run.provenance.get("judge")
-    return judge and f"{describe(run, 'judge')} ({judge['strategy']}, {judge['aggregation']})"
+    return judge and f"{describe(run, 'judge')} ({judge['strategy']}, {_way_of_judging(judge)})"
+
+
+def _way_of_judging(judge: Mapping[str, Any]) -> str:
+    if judge.get("samples"):
+        return f"{judge['samples']} samples at temperature {judge['temperature']}"
+    return str(judge.get("aggregation")) + (f", temperature {judge['temperature']}" if judge.get("temperature") else "")
 
 
 def describe(run: SavedRun, condition: str) -> str:
@@ -51,13 +57,13 @@ def describe(run: SavedRun, condition: str) -> str:
         case "rubric":
             return f"{judge.get('strategy', 'none')}, {judge.get('template_sha256', '')[:6]}".rstrip(", ")
         case "way of judging":
-            return str(judge.get("aggregation")) + (", constrained" if judge.get("constrained") else "")
+            return _way_of_judging(judge) + (", constrained" if judge.get("constrained") else "")
     return str(conditions(run)[condition])
 
 
 def name_runs(runs: Sequence[SavedRun]) -> list[tuple[str, str]]:
     """A model and a prompt for each. No two runs get both the same."""
-    origins = [{**run.provenance.get("predictions", {}), **run.provenance} for run in runs]
+    origins = [{**run.provenance, **run.provenance.get("predictions", {})} for run in runs]
     prompts = [
         origin.get("prompt", {}).get("strategy", "saved answers" if "path" in origin else "audit") for origin in origins
     ]

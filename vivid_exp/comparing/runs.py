@@ -13,9 +13,10 @@ from typing import Any
 from vivid_exp.data.ratings import Ratings, answer_key
 from vivid_exp.errors import ConfigError
 from vivid_exp.report.folder import FORMAT, ONLY_IN_JSON, read_items
+from vivid_exp.report.sweep_file import Sweep
 from vivid_exp.stats.rated import CORRECTED, is_rated, score_factor
 from vivid_exp.text import digest
-from vivid_exp.types import Scale
+from vivid_exp.types import ANSWERED, NO_ANSWER, Scale
 
 AGREEMENT_FILE = "agreement.json"
 _COPIES = {"mlruns", "mlartifacts"}  # MLflow keeps a run's files there too
@@ -63,6 +64,11 @@ class SavedRun:
     def scale(self) -> Scale:
         points = list(map(int, self.summary["distribution"]))
         return Scale(min(points), max(points))
+
+    @property
+    def rateable(self) -> list[Mapping[str, Any]]:
+        """Not those that get the lowest score by rule."""
+        return [item for item in self.items if item["answer_status"] in ANSWERED and item["status"] not in NO_ANSWER]
 
     def key_of(self, item: Mapping[str, Any]) -> str:
         return answer_key(item["id"], (item[role] for role in self.fields), item["prediction"] or "")
@@ -115,6 +121,7 @@ def find_runs(folders: Sequence[Path]) -> list[Path]:
             raise ConfigError(f"There is no folder {given}.")
         summaries = (path for path in folder.rglob("summary.json") if path.with_name("items.jsonl").is_file())
         runs = [path.parent for path in summaries if not _COPIES & set(path.relative_to(folder).parts)]
+        runs = [run for run in runs if not (sweep := Sweep.at(run.parent)) or sweep.holds(run)]
         if not runs:
             raise ConfigError(f"{given} holds no run: no folder with both summary.json and items.jsonl.")
         for run in sorted(runs, key=lambda path: re.sub(r"\d+", lambda number: number[0].zfill(12), str(path))):

@@ -54,15 +54,24 @@ def _table(members: Sequence[SavedRun]) -> tuple[dict[str, Any], list[dict[str, 
     named = [(_row(run, *labels), run) for run, labels in zip(members, name_runs(members), strict=True)]
     prompts = list(dict.fromkeys(row["prompt"] for row, _ in named))
     sign = -1 if about["higher_is_better"] else 1
-    named.sort(key=lambda own: (not own[0]["complete"], own[0]["value"] is None, sign * (own[0]["value"] or 0)))
+    # A mean over a small sample must not outrank one over all the data.
+    sizes = {row["name"]: len({item["id"] for item in run.items}) for row, run in named}
+    fullest = max((sizes[row["name"]] for row, _ in named if row["complete"]), default=0)
+
+    def is_ranked(row: Mapping[str, Any]) -> bool:
+        return row["complete"] and row["value"] is not None and sizes[row["name"]] == fullest
+
+    named.sort(key=lambda own: (not is_ranked(own[0]), own[0]["value"] is None, sign * (own[0]["value"] or 0)))
     rows, pairs = [row for row, _ in named], find_pairs({row["name"]: run for row, run in named})
 
-    ranked = [row for row in rows if row["complete"] and row["value"] is not None]
+    ranked = list(filter(is_ranked, rows))
     against_best = {pair["b"]: pair for pair in pairs if ranked and pair["a"] == ranked[0]["name"]}
     for row in ranked:
         row["rank"] = 1 + sum(sign * other["value"] < sign * row["value"] - 1e-12 for other in ranked)
         pair = against_best.get(row["name"])
-        row["tied_with_best"] = row["rank"] == 1 or (pair["p_adjusted"] >= ALPHA if pair else None)
+        row["tied_with_best"] = row["rank"] == 1 or (
+            pair and (pair["p_adjusted"] >= ALPHA or sign * pair["difference"] > 0)
+        )
     detectable = [pair["detectable"] for pair in pairs if pair["detectable"]]
     table = {
         "task": first.provenance["task"],
@@ -127,6 +136,8 @@ def _notes(table: Mapping[str, Any], pairs: Sequence[Mapping[str, Any]], runs: S
             notes.append(
                 f"{row['name']} is incomplete and has no rank: {row['scored']} of {row['total']} scored{possible}."
             )
+    if smaller := [row["name"] for row in rows if row["complete"] and row["value"] is not None and not row["rank"]]:
+        notes.append(f"Without a rank, because they cover fewer items than the others: {'; '.join(smaller)}.")
     if all(row["value"] is None for row in rows):
         notes.append("No run here has a score to rank.")
     return notes

@@ -60,7 +60,7 @@ class Predictions:
         with suppress(OSError, ValueError, LookupError):
             provenance = json.loads(table.path.with_name("summary.json").read_bytes())["provenance"]
             if provenance["items_sha256"] == table.sha256:
-                return {**provenance.get("predictions", {}), **provenance}
+                return {**provenance, **provenance.get("predictions", {})}
         return None
 
     def item_rows(self) -> list[Row]:

@@ -3,28 +3,64 @@
 import glob
 import math
 import re
-from collections.abc import Iterable, Sequence
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 from vivid_exp.data.columns import find_column
 from vivid_exp.data.tables import Row, Table, read_table
 from vivid_exp.errors import ConfigError
-from vivid_exp.text import compose, digest, fold
+from vivid_exp.text import compose, digest, fitted, fold
 from vivid_exp.types import Scale
 
 Ratings = dict[str, dict[str, float]]  # by answer's key, then by rater
-_KEY = re.compile(r"r_[0-9a-f]{12}")
+_ID = re.compile(r"(r_[0-9a-f]{12})(?:_(\d+))?")  # an answer's key, and the draw's seed unless it is 0
 _SHEETS = (".xlsx", ".csv", ".tsv")
+_COVERED = 0.95  # a rater may have deleted a few rows
+
+
+@dataclass(frozen=True)
+class Sheets:
+    ratings: Ratings
+    draws: Sequence[tuple[int, frozenset[str]]]  # a seed, and the keys that it drew, rated or not
+
+    def random_part(self, keys: Collection[str]) -> set[str]:
+        """Those of a run's `keys` that were drawn from it at random.
+
+        A sheet from another run holds only the answers that both gave, which are often the easy ones. A sheet from
+        this run holds all its answers up to some place in the draw.
+        """
+        found: set[str] = set()
+        for seed, drawn in self.draws:
+            last = max(place_in_draw(key, seed) for key in drawn)
+            due = {key for key in keys if place_in_draw(key, seed) <= last}
+            if len(due & drawn) >= _COVERED * len(due):
+                found |= due & drawn
+        return found
+
+
+def place_in_draw(key: str, seed: int) -> str:
+    return digest([seed, key])
+
+
+def sheet_id(key: str, seed: int) -> str:
+    return f"{key}_{seed}" if seed else key
+
+
+def text_key(fields: Iterable[str], answer: str) -> str:
+    """It tells neither the model nor the run, and survives a spreadsheet."""
+    return f"r_{digest([' '.join(compose(fitted(text)).split()) for text in (*fields, answer)])[:12]}"
 
 
 def answer_key(item_id: str, fields: Iterable[str], answer: str) -> str:
-    """A sheet's id for a row. It tells neither the model nor the run. An item read from a sheet has it already."""
-    return item_id if _KEY.fullmatch(item_id) else f"r_{digest([*fields, compose(answer)])[:12]}"
+    """An item that was read from a sheet has it in its id."""
+    return match[1] if (match := _ID.fullmatch(item_id)) else text_key(fields, answer)
 
 
 def is_sheet(table: Table) -> bool:
     column = find_column(table, "id") or ""
-    return any(_KEY.fullmatch((row.cells.get(column) or "").strip()) for row in table.rows)
+    return any(_ID.fullmatch((row.cells.get(column) or "").strip()) for row in table.rows)
 
 
 def number_in(table: Table, row: Row, column: str, scale: Scale | None = None) -> float | None:
@@ -55,9 +91,10 @@ def find_sheets(given: Sequence[str | Path]) -> list[Path]:
     return list(found.values())
 
 
-def read_ratings(paths: Sequence[Path], scale: Scale) -> Ratings:
+def read_sheets(paths: Sequence[Path], scale: Scale) -> Sheets:
     """Each file is a rater; or each of its columns whose name starts with `score`."""
     ratings: Ratings = {}
+    draws: dict[tuple[Path | None, int], set[str]] = defaultdict(set)  # in each file, and in all: raters may share one
     for path in paths:
         table = read_table(path)
         columns = [name for name in table.columns if fold(name).startswith("score")]
@@ -65,13 +102,14 @@ def read_ratings(paths: Sequence[Path], scale: Scale) -> Ratings:
             raise ConfigError(f"{path} is not a sheet from the `sheet` command: it needs that `id` and a `score`.")
         name = path.stem if [own.stem for own in paths].count(path.stem) == 1 else str(path)
         for row, column in ((row, column) for row in table.rows for column in columns):
+            if match := _ID.fullmatch((row.cells.get(find_column(table, "id") or "") or "").strip()):
+                for where in (path, None):
+                    draws[where, int(match[2] or 0)].add(match[1])
             if (score := number_in(table, row, column, scale)) is None:
                 continue
-            if not _KEY.fullmatch(key := (row.cells.get(find_column(table, "id") or "") or "").strip()):
-                raise table.error(
-                    row, "this row has a score, but its id is missing or changed. Copy it from the original."
-                )
+            if not match:
+                raise table.error(row, "this row has a score, but its id is missing or changed. Copy it back.")
             rater = name if len(columns) == 1 else f"{name}: {column}"
-            if ratings.setdefault(key, {}).setdefault(rater, score) != score:
+            if ratings.setdefault(match[1], {}).setdefault(rater, score) != score:
                 raise table.error(row, "an earlier row has this id and another score. Remove one.")
-    return ratings
+    return Sheets(ratings, [(seed, frozenset(keys)) for (_, seed), keys in draws.items()])

@@ -175,6 +175,10 @@ class ChoiceTask(TableTask):
             "chosen": None if chosen is None else [question.options[place].name for place in sorted(chosen)],
         }
 
+    def provenance(self) -> dict[str, Any]:
+        drawn = f"{self.distractors + 1} drawn from the references" if self.distractors else None
+        return {**super().provenance(), "choices": drawn or ", ".join(self.labels or self.options)}
+
     def figures(self, records: Sequence[Record]) -> dict[str, Any]:
         return accuracy_figures(records)
 

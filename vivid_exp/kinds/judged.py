@@ -9,7 +9,8 @@ from vivid_exp.answers import read_answer
 from vivid_exp.asking import Asker
 from vivid_exp.data.columns import Columns
 from vivid_exp.data.predictions import Predictions, SavedAnswer
-from vivid_exp.data.ratings import answer_key, find_sheets, read_ratings
+from vivid_exp.data.ratings import answer_key, find_sheets, read_sheets, text_key
+from vivid_exp.data.sampling import draw_sample
 from vivid_exp.data.tables import Row
 from vivid_exp.errors import ConfigError, RunStopped
 from vivid_exp.files import CONF_DIR
@@ -19,7 +20,7 @@ from vivid_exp.kinds.table import TableTask
 from vivid_exp.settings import Settings
 from vivid_exp.stats.summary import score_figures
 from vivid_exp.templates import Template
-from vivid_exp.types import ANSWERED, Answer, Item, Record, Scale, Status
+from vivid_exp.types import ANSWERED, NO_ANSWER, Answer, Item, Record, Scale, Status
 
 _RUBRIC_ENDING = CONF_DIR / "templates" / "rubric_ending.j2"
 
@@ -64,7 +65,9 @@ class JudgedTask(TableTask):
             self.prompts.render(self.items[0])
         sheets = [settings.task.ratings] if settings.task.ratings else []
         sheets += [str(saved.columns.table.path)] if saved and saved.is_sheet else []
-        self._ratings = read_ratings(find_sheets(sheets), self.points)
+        self._sheets = read_sheets(find_sheets(sheets), self.points)
+        if saved and saved.is_sheet:
+            self._keep_rated_rows(saved)
         self._guide = self._load_guide()
         if self.rubric and settings.judge.model.chosen:
             self.judge_rubric = self._load_rubric(self.rubric)
@@ -75,9 +78,20 @@ class JudgedTask(TableTask):
         task = self.settings.task
         if task.predictions:
             self._predictions = saved = Predictions(Path(task.predictions), self.usual_columns, task.columns)
+            if task.data and saved.is_sheet:
+                raise ConfigError(f"{task.predictions} is a rating sheet, which holds its items. Drop task.data.")
             if not task.data and all(role in saved.columns for role in self._enough_to_judge(saved)):
                 return saved.columns, saved.item_rows()
         return super().source()
+
+    def _keep_rated_rows(self, sheet: Predictions) -> None:
+        """They are judged as the sheet has them, so it must have them as they were drawn."""
+        for item, row in zip(self.all_items, sheet.item_rows(), strict=True):
+            if text_key(item.fields.values(), sheet.columns.cell(row, "prediction")) != answer_key(item.id, (), ""):
+                problem = "this row's text was changed or garbled after the draw"
+                raise self.table.error(row, f"{problem}. Judge the unfilled sheet, with task.ratings={self.table.path}")
+        if rated := [item for item in self.all_items if answer_key(item.id, (), "") in self._sheets.ratings]:
+            self.items = draw_sample(rated, self.settings.limit, self.settings.seed)
 
     def _enough_to_judge(self, saved: Predictions) -> list[str]:
         return [*self.inputs, *self.answer_roles(), *(self.groups if self.home and not saved.is_sheet else ())]
@@ -134,16 +148,13 @@ class JudgedTask(TableTask):
             record.status, record.error = Status.MISSING, "The saved answers have none for this item."
             return
         if saved.rating is not None:
-            record.details["ratings"] = {"rating": saved.rating}
+            record.details |= {"ratings": {"rating": saved.rating}, "drawn_at_random": True}  # as the user vouches
         record.reply = reply = saved.reply
         record.answer = Answer(saved.status, reply.text, reply.reasoning) if saved.status else read_answer(reply)
 
     async def grade(self, record: Record, judge: Judge | None) -> None:
         if not record.answer:
             return
-        if self._ratings:
-            rated = self._ratings.get(answer_key(record.item.id, record.item.fields.values(), record.answer.text), {})
-            record.details["ratings"] = record.details.get("ratings", {}) | rated or None
         if judge or not self.rubric:
             answered = record.answer.status in ANSWERED
             record.score = self._own_score(record.item, record.answer.text) if answered else float(self.points.low)
@@ -151,6 +162,20 @@ class JudgedTask(TableTask):
             await judge.grade(record, judge.rubric.template.render(**_for_the_judge(record.item, record.answer.text)))
         if record.status is Status.PENDING:
             record.status = record.answer.status
+
+    def conclude(self, records: Sequence[Record]) -> None:
+        keyed = [
+            (record, answer_key(record.item.id, record.item.fields.values(), record.answer.text))
+            for record in records
+            if self._sheets.ratings
+            and record.answer
+            and record.answer.status in ANSWERED
+            and record.status not in NO_ANSWER
+        ]
+        drawn = self._sheets.random_part({key for _, key in keyed})
+        for record, key in keyed:
+            record.details["ratings"] = record.details.get("ratings", {}) | self._sheets.ratings.get(key, {}) or None
+            record.details.setdefault("drawn_at_random", key in drawn)
 
     def _own_score(self, item: Item, prediction: str) -> float | None:
         """The user's code must not cost a run its results."""
@@ -174,7 +199,9 @@ class JudgedTask(TableTask):
             table = self._predictions.columns.table
             found["predictions"] = {"path": str(table.path), "sha256": table.sha256}
             if origin := self._predictions.origin():
-                found["predictions"] |= {key: origin[key] for key in ("model", "prompt") if key in origin}
+                found["predictions"] |= {
+                    key: origin[key] for key in ("model", "prompt", "seed", "limit", "repeats") if key in origin
+                }
                 if self.table is table:  # its items may be a sample of the data, and are still that data
                     found["data"]["content_sha256"] = origin["data"]["content_sha256"]
                     found["data"] |= {key: value for key, value in origin["data"].items() if key == "images_sha256"}

@@ -41,6 +41,9 @@ def run_sweep(configs: Composer, overrides: list[str]) -> int:
     titles = [f"Job {number}: {' '.join(own)}".rstrip(": ") for number, own in enumerate(apart)]
     name = " ".join(override for override in overrides if "," in override or override.startswith("experiment="))
     jobs = [Job(settings, folder, title) for (settings, _), title in zip(composed, titles, strict=True)]
+    sources = (Path(job.settings.task.predictions).resolve() for job in jobs if job.settings.task.predictions)
+    if any(source.is_dir() and source.is_relative_to(folder.resolve()) for source in sources):
+        raise ConfigError(f"This sweep would overwrite the runs that it judges, in {folder}. Use another folder.")
     if any(job.settings.dry_run for job in jobs):
         return dry_run(jobs)
 

@@ -8,7 +8,7 @@ from vivid_exp.comparing import write_run_report
 from vivid_exp.comparing.labels import comparable_sets, judge_name
 from vivid_exp.comparing.runs import AGREEMENT_FILE, SavedRun, rated_answers
 from vivid_exp.data.columns import find_column
-from vivid_exp.data.ratings import number_in, read_ratings
+from vivid_exp.data.ratings import Sheets, number_in, read_sheets
 from vivid_exp.data.tables import read_table
 from vivid_exp.errors import ConfigError, suggest
 from vivid_exp.files import to_json, write_atomically
@@ -51,8 +51,8 @@ def agree_in_runs(runs: Sequence[SavedRun], sheets: Sequence[Path]) -> list[dict
     if sheets:
         if len({run.scale for run in runs}) > 1 or not all("guide" in run.provenance for run in runs):
             raise ConfigError("Sheets are for runs of one judged task. Pass the runs that they were drawn from.")
-        ratings = read_ratings(sheets, runs[0].scale)
-        if not ratings:
+        filled = read_sheets(sheets, runs[0].scale)
+        if not (ratings := filled.ratings):
             raise ConfigError(f"No score has been filled in yet, in {', '.join(map(str, sheets))}.")
         strays = ratings.keys() - {run.key_of(item) for run in runs for item in run.items}
         if len(strays) == len(ratings):
@@ -61,13 +61,17 @@ def agree_in_runs(runs: Sequence[SavedRun], sheets: Sequence[Path]) -> list[dict
             notes.append(
                 f"{len(strays)} of the {len(ratings)} rated answers are in none of these runs, and are left out."
             )
-        runs = [_keep_with(run, ratings) for run in runs]
+        runs = [_keep_with(run, filled) for run in runs]
+        if unscored := sum(bool(item["ratings"]) and item["score"] is None for run in runs for item in run.items):
+            notes.append(
+                f"{unscored} rated answers have no score from the judge, and are left out. Finish the run first."
+            )
     scorers = [run for run in runs if run.summary["headline"] == "kendall"]  # each is a judge of its own
     results = []
     for members in [*comparable_sets([run for run in runs if run not in scorers]), *([run] for run in scorers)]:
         if found := against_people(rated_answers(members)):
             own = [_corrected(run) for run in members if run not in scorers]
-            few = [f"A corrected mean needs {FEWEST_RATED} rated answers of that run."] * any(
+            few = [f"A corrected mean needs a complete run, and {FEWEST_RATED} ratings drawn from it."] * any(
                 not run["corrected_mean"] for run in own
             )
             name = members[0].summary["name"] if members[0] in scorers else judge_name(members[0])
@@ -77,9 +81,11 @@ def agree_in_runs(runs: Sequence[SavedRun], sheets: Sequence[Path]) -> list[dict
     return results
 
 
-def _keep_with(run: SavedRun, ratings: dict[str, dict[str, float]]) -> SavedRun:
+def _keep_with(run: SavedRun, sheets: Sheets) -> SavedRun:
     """Beside summary.json, which stays as the run wrote it."""
-    items = [{**item, "ratings": ratings.get(run.key_of(item))} for item in run.items]
+    drawn = sheets.random_part({run.key_of(item) for item in run.rateable})
+    keyed = ((item, run.key_of(item)) for item in run.items)
+    items = [{**item, "ratings": sheets.ratings.get(key), "drawn_at_random": key in drawn} for item, key in keyed]
     kept = {
         "format": 1,
         "items_sha256": run.provenance["items_sha256"],

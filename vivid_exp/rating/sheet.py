@@ -5,11 +5,11 @@ from pathlib import Path
 from typing import Any
 
 from vivid_exp.comparing.runs import SavedRun
+from vivid_exp.data.ratings import place_in_draw, sheet_id
 from vivid_exp.errors import ConfigError
 from vivid_exp.files import write_atomically
 from vivid_exp.report.sheets import fill_sheet, saved, to_csv
-from vivid_exp.text import digest
-from vivid_exp.types import ANSWERED, NO_ANSWER, Scale
+from vivid_exp.types import Scale
 
 
 def write_sheet(runs: Sequence[SavedRun], out: Path, size: int, seed: int) -> str:
@@ -26,19 +26,19 @@ def write_sheet(runs: Sequence[SavedRun], out: Path, size: int, seed: int) -> st
         raise ConfigError("One sheet has one task and one scale. Make a sheet for each task's runs.")
     rows = {
         (key := run.key_of(item)): {
-            "id": key,
+            "id": sheet_id(key, seed),
             **{role: item[role] for role in run.fields},
             "prediction": item["prediction"],
         }
         for run in runs
-        for item in run.items
-        if item["answer_status"] in ANSWERED and item["status"] not in NO_ANSWER
+        for item in run.rateable
     }
     if not rows:
         raise ConfigError("These runs have no answer to rate.")
     # In the order of the draw: the rows above any line are a random sample too.
     drawn = [
-        {**rows[key], "score": None, "comment": None} for key in sorted(rows, key=lambda k: digest([seed, k]))[:size]
+        {**rows[key], "score": None, "comment": None}
+        for key in sorted(rows, key=lambda k: place_in_draw(k, seed))[:size]
     ]
     scale = runs[0].scale
     guide = (

@@ -18,7 +18,7 @@ RESERVED_NAMES = (
     *("id", "repeat", "status", "score", "reference", "prediction", "judge_reply", "aspects", "reasoning", "refusal"),
     *("answer_status", "error", "model", "judge_model"),
     *("rotation", "right_key", "chosen_key", "chosen", "probabilities", "option_mass"),
-    *("rating", "ratings", "comment"),
+    *("rating", "ratings", "drawn_at_random", "comment"),
 )
 
 

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from vivid_exp.files import to_json, write_atomically
+from vivid_exp.text import digest
 
 _NAME = "sweep.json"
 
@@ -42,6 +43,24 @@ class Sweep:
     @classmethod
     def of_run(cls, folder: Path) -> "Sweep | None":
         return next(filter(None, map(cls.at, folder.resolve().parents[:3])), None)
+
+    def holds(self, run: Path) -> bool:
+        """False for a job of an earlier, larger sweep in this folder."""
+        return not run.name.isdecimal() or int(run.name) < len(self.content["jobs"])
+
+    def sets_of_answers(self) -> list[Path]:
+        """One run for each: runs that differ only in their judge have the same answers."""
+        found: dict[str, Path] = {}
+        for run in sorted(
+            (path.parent for path in self.folder.glob("*/summary.json")), key=lambda run: run.name.zfill(9)
+        ):
+            own = json.loads((run / "summary.json").read_bytes())["provenance"]
+            asked = [
+                own.get(key) for key in ("task", "data", "predictions", "model", "prompt", "seed", "limit", "repeats")
+            ]
+            if self.holds(run):
+                found.setdefault(digest([asked, own["settings"]["model"]["stop"]]), run)
+        return list(found.values())
 
     def end(self, problems: Sequence[str | None]) -> None:
         for job, problem in zip(self.content["jobs"], problems, strict=True):

@@ -26,7 +26,7 @@ def print_summary(summary: Mapping[str, Any], brief: bool = False) -> None:
         say(f"\n{name[0].upper()}{name[1:]} {number_text(headline['value'], summary)}{interval}", "bold")
         if corrected := metrics.get("corrected_mean"):
             value, interval = number_text(corrected["value"], summary), interval_text(corrected, summary)
-            say(f"Corrected by {summary['agreement']['n']} ratings: {value}, 95% interval {interval}", "bold")
+            say(f"Corrected by people's ratings: {value}, 95% interval {interval}", "bold")
         if "median" in metrics:
             shares = [f"share of {name[6:]}s {m['value']:.1%}" for name, m in metrics.items() if name[:6] == "share_"]
             say(", ".join([f"Median {metrics['median']['value']:.3g}", *shares]))

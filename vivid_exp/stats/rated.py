@@ -52,19 +52,22 @@ def _between_raters(rated: Sequence[Record]) -> list[dict[str, Any]]:
 
 
 def corrected_metrics(records: Sequence[Record], summary: Mapping[str, Any]) -> dict[str, Any]:
-    """On the headline's scale. Empty with too few ratings."""
-    scored, rated = [record for record in records if record["score"] is not None], list(filter(is_rated, records))
-    if len(rated) < FEWEST_RATED:
+    """On the headline's scale. Empty for an incomplete run, or with too few ratings `drawn_at_random`."""
+
+    def counts(record: Record) -> bool:
+        return is_rated(record) and bool(record["drawn_at_random"])
+
+    if summary["status"] != "complete" or sum(map(counts, records)) < FEWEST_RATED:
         return {}
     factor, bounds = score_factor(summary), (summary["bounds"]["low"], summary["bounds"]["high"])
-    people = [factor * fmean(record["ratings"].values()) if is_rated(record) else None for record in scored]
+    people = [factor * fmean(record["ratings"].values()) if counts(record) else None for record in records]
     by_item: dict[str, list[float]] = {}
-    for record, rating in zip(scored, people, strict=True):
+    for record, rating in zip(records, people, strict=True):
         if rating is not None:
             by_item.setdefault(record["id"], []).append(rating)
-    ids, judge = [record["id"] for record in scored], [factor * record["score"] for record in scored]
+    ids, judge = [record["id"] for record in records], [factor * record["score"] for record in records]
     return {
-        "corrected_mean": corrected_mean(ids, judge, people, [r["status"] in NO_ANSWER for r in scored], bounds),
+        "corrected_mean": corrected_mean(ids, judge, people, [r["status"] in NO_ANSWER for r in records], bounds),
         "rated_mean": mean_with_interval(list(by_item.values()), *bounds),
     }
 
