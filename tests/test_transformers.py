@@ -13,7 +13,7 @@ import transformers
 from helpers import SMALL_MODEL, cli, column, finish, items, last_folder, last_summary, start, stored_replies, wait_for
 
 from vivid_exp import ConfigError
-from vivid_exp.backends import devices, transformers_engine
+from vivid_exp.backends import devices, packed, transformers_engine
 from vivid_exp.backends.local_model import LocalModel
 from vivid_exp.backends.transformers_engine import TransformersEngine
 from vivid_exp.errors import RequestFailed
@@ -186,14 +186,14 @@ def test_a_small_judge_that_rambles_still_ends_with_a_valid_score(lab, short_rub
 
 
 def test_a_batch_that_runs_out_of_memory_is_split(lab, monkeypatch):
-    real = transformers_engine.batch_inputs
+    real = packed.PromptTree
 
-    def cramped(model, prompts, pad):
+    def cramped(prompts, *rest):
         if len(prompts) > 1:
             raise torch.OutOfMemoryError("CUDA out of memory")
-        return real(model, prompts, pad)
+        return real(prompts, *rest)
 
-    monkeypatch.setattr(transformers_engine, "batch_inputs", cramped)
+    monkeypatch.setattr(packed, "PromptTree", cramped)
     assert lab.run(*LOCAL).complete
 
 

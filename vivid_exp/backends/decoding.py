@@ -1,4 +1,4 @@
-"""Choosing each next token, row by row, inside transformers' own generation loop.
+"""Choosing each next token, row by row.
 
 Every row has its own temperature, constraint and random stream, so a reply does not depend on which
 other requests share its batch (beyond floating-point rounding).
@@ -31,8 +31,6 @@ class Row:
 
 
 class Decoder:
-    """A logits processor that leaves one possible token for each row."""
-
     def __init__(
         self,
         rows: Sequence[Row],
@@ -41,20 +39,20 @@ class Decoder:
         on_done: Callable[[Row], None],
         before_step: Callable[[], None],
     ) -> None:
-        self._rows, self._ends, self._on_done, self._before_step = rows, ends, on_done, before_step
+        self.rows, self._ends, self._on_done, self._before_step = rows, ends, on_done, before_step
         self._decode = decode
-        self._streams = [random.Random(request_seed(row.request)) for row in rows]
+        self._streams = {row.place: random.Random(request_seed(row.request)) for row in rows}
 
-    def __call__(self, _tokens: torch.Tensor, logits: torch.Tensor) -> torch.Tensor:
+    def step(self, rows: Sequence[Row], logits: torch.Tensor) -> list[int]:
+        """The next token of each row. One that is done gets an end token."""
         self._before_step()
         broken = (~logits.amax(dim=-1).isfinite()).tolist()
         chosen = []
-        for row, stream, row_logits, is_broken in zip(self._rows, self._streams, logits, broken, strict=True):
+        for row, row_logits, is_broken in zip(rows, logits, broken, strict=True):
             if not row.done and is_broken:
                 raise RunStopped("The model's output is not a number. Try hardware.dtype=bfloat16 or float32.")
-            chosen.append(self._ends[0] if row.done else self._advance(row, stream, row_logits))
-        places = torch.tensor(chosen, device=logits.device)[:, None]
-        return torch.full_like(logits, -torch.inf).scatter_(1, places, 0.0)
+            chosen.append(self._ends[0] if row.done else self._advance(row, self._streams[row.place], row_logits))
+        return chosen
 
     def _advance(self, row: Row, stream: random.Random, logits: torch.Tensor) -> int:
         allowed = _constrained(logits, row.matcher) if row.matcher else logits

@@ -31,7 +31,7 @@ class EmbeddedBackend:
 
     def __init__(self, model: LocalModel) -> None:
         self.name, self.identity, self.capabilities = str(model.settings.name), model.identity, model.capabilities
-        # Many more than a batch, so that prompts of like length can be put together.
+        # Many more than a batch, so that like prompts can be put together.
         self.concurrency = model.settings.concurrency or 32 * model.hardware.batch_size
         self._model = model
         self._worker: _Worker | None = None
@@ -69,6 +69,7 @@ class _Worker(threading.Thread):
         self.closing = threading.Event()
         self._model = model
         self._batch_size = model.hardware.batch_size
+        self._cramped = False
         self._waiting: list[_Job] = []
 
     def run(self) -> None:
@@ -92,10 +93,19 @@ class _Worker(threading.Thread):
     def _serve(self, engine: "TransformersEngine") -> None:
         while True:
             self._gather()
-            self._waiting.sort(key=lambda job: _likeness(job[0]))
-            kind = _likeness(self._waiting[0][0])[0]
-            batch = [job for job in self._waiting[: self._batch_size] if _likeness(job[0])[0] == kind]
-            self._generate(engine, batch)
+            self._waiting.sort(key=lambda job: _likeness(job[0], engine.shares_starts))
+            self._generate(engine, self._next_batch(engine.shares_starts))
+
+    def _next_batch(self, shares_starts: bool) -> list[_Job]:
+        """The options of one question count as one row where their context is computed once."""
+        first, rows, batch = self._waiting[0][0], set[object](), list[_Job]()
+        for request, future in self._waiting:
+            shared = shares_starts and request.continuation is not None and not self._cramped
+            rows.add(request.messages if shared and request.messages[0].text else future)
+            if _kind(request) != _kind(first) or len(rows) > self._batch_size:
+                break
+            batch.append((request, future))
+        return batch
 
     def _generate(self, engine: "TransformersEngine", batch: list[_Job]) -> None:
         try:
@@ -110,7 +120,8 @@ class _Worker(threading.Thread):
                     f"{self._model.settings.name} ran out of memory on a single request. "
                     "Use a smaller model or more GPUs."
                 ) from None
-            self._batch_size = len(batch) // 2  # the unfinished rows are still waiting
+            # The unfinished rows are still waiting.
+            self._batch_size, self._cramped = min(len(batch) // 2, self._batch_size), True
 
     def _gather(self) -> None:
         """Wait until there is work and no more is arriving."""
@@ -128,11 +139,15 @@ class _Worker(threading.Thread):
             raise _Closed
 
 
-def _likeness(request: Request) -> tuple[tuple[bool, int], int, int, str]:
-    """A batch is of one kind, which comes first. Like lengths need little padding, and equal prompts are shared."""
+def _kind(request: Request) -> tuple[bool, int]:
+    """A batch is of one kind."""
+    return request.continuation is None, sum(len(message.images) for message in request.messages)
+
+
+def _likeness(request: Request, shares_starts: bool) -> tuple[tuple[bool, int], int, int, str]:
+    """Like lengths need little padding. But where nothing is padded, a long common start is worth more."""
     text = "".join(message.text for message in request.messages)
-    kind = (request.continuation is None, sum(len(message.images) for message in request.messages))
-    return kind, request.max_tokens or 0, len(text), text
+    return _kind(request), request.max_tokens or 0, 0 if shares_starts else len(text), text
 
 
 def _settle(future: Future[Reply], outcome: Reply | Exception) -> None:

@@ -1,4 +1,4 @@
-"""Loading a model with transformers, and running one padded batch."""
+"""Loading a model with transformers, and running one batch."""
 
 import logging
 import re
@@ -15,8 +15,7 @@ import torch
 import transformers
 
 from vivid_exp.answers import REASONING_TAG
-from vivid_exp.backends import likelihoods
-from vivid_exp.backends.batching import batch_inputs, weigh
+from vivid_exp.backends import likelihoods, packed, padded
 from vivid_exp.backends.chat_template import opens_reasoning
 from vivid_exp.backends.decoding import Decoder, Row
 from vivid_exp.backends.encoding import Encoder
@@ -53,6 +52,7 @@ class TransformersEngine:
         )
         config = self._model.config.get_text_config()
         self._context = local.max_model_len or getattr(config, "max_position_embeddings", None) or sys.maxsize
+        self._packed, self._packs_up_to = packed.Packed(self._model), packed.longest_sequence(self._model)
         self._hidden = {token for token, text in self._encoder.special.items() if not REASONING_TAG.fullmatch(text)}
 
     def generate(self, requests: Sequence[Request], deliver: _Deliver, before_step: Callable[[], None]) -> None:
@@ -63,6 +63,10 @@ class TransformersEngine:
             if not re.search("out of memory|allocate memory", str(error)):
                 raise
             raise MemoryError from None
+
+    @property
+    def shares_starts(self) -> bool:
+        return self._packs_up_to > 0
 
     def encode(self, request: Request) -> list[int]:
         if "images" not in request.needs():
@@ -81,19 +85,17 @@ class TransformersEngine:
                 deliver(place, failure)
         if not rows:
             return
-        if "images" in requests[0].needs():
-            inputs = self._encoder.with_images([row.request for row in rows])
-            inputs = inputs.to(device=self._model.device, dtype=self._model.dtype)
-        else:
-            inputs = batch_inputs(self._model, [row.prompt for row in rows], pad=self._ends[0])
         decoder = Decoder(
             rows, self._ends, self._encoder.decode, lambda row: deliver(row.place, self._reply(row)), before_step
         )
-        self._model.generate(
-            **inputs,
-            max_new_tokens=max(row.limit for row in rows),
-            logits_processor=transformers.LogitsProcessorList([decoder]),
-        )
+        model = self._model
+        if "images" in requests[0].needs():
+            inputs = self._encoder.with_images([row.request for row in rows])
+            padded.write(model, inputs.to(device=model.device, dtype=model.dtype), decoder)
+        elif max(len(row.prompt) + row.limit for row in rows) <= self._packs_up_to:
+            self._packed.write(decoder)
+        else:
+            padded.write(model, padded.left_padded([row.prompt for row in rows], self._ends[0], model.device), decoder)
 
     def _row(self, place: int, request: Request) -> Row:
         prompt = self.encode(request)
@@ -118,10 +120,13 @@ class TransformersEngine:
             return
         span = max(len(w.tokens) for w in windows) - min(len(w.tokens) - w.weighed for w in windows)
         at_once = max(1, _LOGITS_IN_A_PASS // (span * len(tokenizer)))
-        weights = []
+        weights: list[tuple[float, bool]] = []
         for first in range(0, len(windows), at_once):
             before_step()
-            weights += weigh(self._model, windows[first : first + at_once], pad=self._ends[0])
+            some = windows[first : first + at_once]
+            packs = max(len(window.tokens) for window in some) <= self._packs_up_to
+            logits = self._packed.logits_of(some) if packs else padded.logits_of(self._model, some, self._ends[0])
+            weights += map(_weight, some, logits)
         for place, part in parts.items():
             deliver(place, self._signed(likelihoods.to_reply(part, weights[: len(part)]), requests[place]))
             del weights[: len(part)]
@@ -159,6 +164,13 @@ class TransformersEngine:
             engine_version=f"transformers {transformers.__version__}, torch {torch.__version__}",
             prompt_format="plain" if request.plain else self._encoder.template.format,
         )
+
+
+def _weight(window: likelihoods.Window, logits: torch.Tensor) -> tuple[float, bool]:
+    """The log probability of the window's weighed tokens, and whether each of them was the likeliest."""
+    logprobs = logits.float().log_softmax(dim=-1)
+    wanted = torch.tensor(window.tokens[-window.weighed :], device=logprobs.device)
+    return logprobs.gather(1, wanted[:, None]).cpu().double().sum().item(), bool((logprobs.argmax(-1) == wanted).all())
 
 
 def _model_class(local: LocalModel) -> Any:
