@@ -18,16 +18,17 @@ from vivid_exp.types import Item
 __all__ = ["ChoiceTask", "Item", "JudgedTask", "MultiLabelTask", "Result", "compare", "run"]
 
 
-def run(*overrides: str, folder: str | Path | None = None) -> Result:
+def run(*overrides: str, folder: str | Path | None = None, config_dir: str | Path | None = None) -> Result:
     """Do what the command does with these overrides, and log the run to MLflow.
 
     Raises ConfigError where the command exits with 2. A run that stops early returns a Result
     that is not `complete`.
     """
-    with composer() as hydra:
-        if hydra.implies_sweep(overrides):
+    with composer(Path(config_dir) if config_dir else None) as hydra:
+        given = expand(overrides)
+        if hydra.implies_sweep(given):
             raise ConfigError("These overrides make a sweep, and `run` does one run. Use the command.")
-        settings, config = hydra.compose(expand(overrides))
+        settings, config = hydra.compose(given)
         path = Path(folder or config.hydra.run.dir)
     if settings.dry_run:
         (usage,) = estimate([Run(settings, path, Resources())])
@@ -39,7 +40,7 @@ def run(*overrides: str, folder: str | Path | None = None) -> Result:
     result = execute(settings, path)
     if result.interrupted:
         raise KeyboardInterrupt
-    track(path, settings.tracking)
+    track(path, settings.tracking, result.summary)
     return result
 
 

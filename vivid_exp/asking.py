@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 
 from vivid_exp.costs import Budget, cost_of, highest_cost
 from vivid_exp.errors import ConfigError, RequestFailed, RunStopped, Unsupported
+from vivid_exp.gate import Gate
 from vivid_exp.settings import ModelSettings
 from vivid_exp.store import Store, request_key
 from vivid_exp.types import FREE, Backend, Capability, Message, Price, Reply, Request
@@ -72,7 +73,7 @@ class Asker:
         self._store = store
         self._budget: Budget | None = None
         self._check_first = check_first
-        self._slots = asyncio.Semaphore(backend.concurrency)
+        self._slots = Gate(lambda: backend.concurrency)
         self._checking: asyncio.Task[None] | None = None
         self._fetches: dict[str, asyncio.Task[Reply]] = {}
         self._in_flight: set[str] = set()

@@ -1,12 +1,13 @@
 """The command line: `python run.py` in a checkout, `vivid-exp` when installed."""
 
+import gc
 import os
 import signal
 import sys
 import textwrap
 import threading
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Callable, Sequence
+from contextlib import nullcontext, suppress
 from pathlib import Path
 from typing import NoReturn
 
@@ -18,10 +19,18 @@ from vivid_exp.config import GROUPS, composer, expand, presets
 from vivid_exp.errors import BAD_INPUT, COMPLETE, INCOMPLETE, ConfigError, NoModel
 from vivid_exp.files import CONF_DIR, command_name
 from vivid_exp.report.logs import complain, show_messages
+from vivid_exp.tracking import loading_meanwhile
 from vivid_exp.version import __version__
 
 
 def main() -> NoReturn:
+    run_program(_dispatch)
+
+
+def run_program(work: Callable[[], int]) -> NoReturn:
+    _restart_in_utf8()
+    gc.set_threshold(100_000, 20, 100)  # a run's objects live to its end, and searching them takes a fifth of its CPU
+    sys.setswitchinterval(0.0005)  # a thread that loads a package must not hold up replies
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell's background job starts without it
@@ -29,7 +38,7 @@ def main() -> NoReturn:
     os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
     show_messages()
     try:
-        status = _dispatch()
+        status = work()
     except ConfigError as error:
         complain(error)
         status = BAD_INPUT
@@ -40,7 +49,16 @@ def main() -> NoReturn:
         # A thread that is still inside torch or a download would hold up, or abort, a normal exit.
         sys.stdout.flush()
         os._exit(status)
+    gc.freeze()  # or they would all be searched once more
     sys.exit(status)
+
+
+def _restart_in_utf8() -> None:
+    """Under a Western locale, Python can neither read Vietnamese arguments nor open such a path."""
+    if sys.getfilesystemencoding() in ("ascii", "iso8859-1", "iso8859-15"):
+        with suppress(UnicodeError):  # then the arguments really are in that encoding
+            b" ".join(map(os.fsencode, sys.argv)).decode()
+            os.execve(sys.executable, [sys.executable, "-Xutf8", *sys.orig_argv[1:]], os.environ | {"PYTHONUTF8": "1"})
 
 
 def _dispatch() -> int:
@@ -66,7 +84,8 @@ def _dispatch() -> int:
         hydra.main(str(CONF_DIR), "config", version_base="1.3")(lambda _: None)()
         return COMPLETE
     try:
-        return _launch(args.overrides, args.multirun, config_dir)
+        with nullcontext() if {"tracking.uri=null", "dry_run=true"} & {*args.overrides} else loading_meanwhile():
+            return _launch(args.overrides, args.multirun, config_dir)
     except NoModel as error:
         raise ConfigError(
             f"{error}\n\n{_list_presets(['model'], config_dir)}\n\n"
@@ -77,11 +96,11 @@ def _dispatch() -> int:
 def _launch(overrides: list[str], sweep: bool, config_dir: Path | None) -> int:
     with composer(config_dir) as configs:
         # Before the import, to keep a mistake quick.
-        alone = None if sweep or configs.implies_sweep(overrides) else configs.compose(overrides)[0]
+        alone = None if sweep or configs.implies_sweep(overrides) else configs.compose(overrides)
         from vivid_exp.launching import run_one, run_sweep
 
         try:
-            return run_one(configs, overrides, alone) if alone else run_sweep(configs, overrides)
+            return run_one(configs, *alone) if alone else run_sweep(configs, overrides)
         except OSError as error:
             raise ConfigError(f"Cannot write the run's folder: {error}") from error
 

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, cast
 
@@ -33,9 +33,10 @@ def presets(group: str, config_dir: Path | None = None) -> list[str]:
 
 
 def expand(overrides: Sequence[str]) -> list[str]:
-    """What Hydra needs for a task that is no preset, for a sweep's saved answers, and for a task's own columns."""
+    """What Hydra needs for any text, a task that is no preset, a sweep's saved answers, and a task's own columns."""
     expanded = []
-    for override in overrides:
+    sweeping = bool({"-m", "--multirun", "hardware=slurm", "hardware=ray"} & set(overrides))
+    for override in (_readable(given, sweeping) for given in overrides):
         key, _, value = override.partition("=")
         own = [bool(re.search(r"\.ya?ml\W*$|:", part, re.IGNORECASE)) for part in value.split(",")]
         if key == "task" and any(own):
@@ -52,7 +53,26 @@ def expand(overrides: Sequence[str]) -> list[str]:
 
 def quoted(text: str) -> str:
     """As the value of an override."""
-    return QuotedString(text.replace("${", "\\${"), Quote.single).with_quotes()
+    return _in_quotes(text.replace("${", "\\${"))
+
+
+def _in_quotes(text: str) -> str:
+    return QuotedString(text, Quote.single).with_quotes()
+
+
+def _readable(override: str, sweeping: bool) -> str:
+    """Unquoted, Hydra's grammar takes only ASCII, and no brackets or second `=` inside a value."""
+    key, _, value = override.partition("=")
+    if key.startswith("-") or re.fullmatch(r"[\w./:,-]*", value, re.ASCII):
+        return override
+    with suppress(HydraException):
+        OverridesParser.create().parse_overrides([override])
+        return override
+    if value.startswith(("'", '"', "{")) or re.search("[\\[,]['\"]", value):  # meant as Hydra's syntax
+        return override
+    if listed := re.fullmatch(r"\[(.*)\]", value):
+        return f"{key}=[{','.join(_in_quotes(part.strip()) for part in listed[1].split(','))}]"
+    return f"{key}={','.join(map(_in_quotes, value.split(',') if sweeping else [value]))}"
 
 
 def launcher_of(config: DictConfig) -> str:

@@ -24,7 +24,7 @@ from vivid_exp.runner import Result, Run
 from vivid_exp.schedule import execute_all
 from vivid_exp.settings import Settings
 from vivid_exp.text import printable
-from vivid_exp.tracking import track, track_all
+from vivid_exp.tracking import prepare_store, track, track_all
 
 T = TypeVar("T")
 log = logging.getLogger(__name__)
@@ -83,6 +83,8 @@ def dry_run(jobs: Sequence[Job]) -> int:
 
 def run_here(runs: Sequence[Run], tracked: bool = True) -> list[Outcome]:
     """In the order given, whatever order they ran in."""
+    if tracked:
+        prepare_store(runs[0].settings.tracking)
     with closing(execute_all(runs)) as ended:
         outcomes = {run: _report(run, result, tracked) for run, result in ended}
     return [outcomes[run] for run in runs]
@@ -98,7 +100,7 @@ def _report(run: Run, result: Result | Exception, tracked: bool) -> Outcome:
     print(f"\nResults: {run.folder}", flush=True)
     if result.interrupted:
         raise KeyboardInterrupt
-    if tracked and (where := track(run.folder, settings.tracking)) and not run.title:
+    if tracked and (where := track(run.folder, settings.tracking, summary)) and not run.title:
         print(f"MLflow:  {where}")
     if result.complete and run.task.takes_judge() and not run.judge:
         task = "" if settings.task.source == "vivid_explain" else f" {shlex.quote(f'task={settings.task.source}')}"

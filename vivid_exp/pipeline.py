@@ -55,7 +55,7 @@ async def evaluate(
         steps = [_Step(lambda r: task.answer(r, model), model, Status.MODEL_FAILED, shown.get("Answers"))] * answer
         steps += [_Step(lambda r: task.grade(r, judge), judging, Status.JUDGE_FAILED, shown.get("Verdicts"))] * grade
         try:
-            await _run_all(records, *steps)
+            await _run_all(records, steps, model if answer else None)
         except asyncio.CancelledError:  # which is how asyncio passes on Ctrl-C
             return INTERRUPTED
         except (RunStopped, ConfigError) as stop:
@@ -70,9 +70,15 @@ async def evaluate(
     return None
 
 
-async def _run_all(records: Sequence[Record], *steps: _Step) -> None:
+async def _run_all(records: Sequence[Record], steps: Sequence[_Step], model: Asker | None) -> None:
+    unanswered = len(records)
+
     async def run_one(record: Record) -> None:
-        for step in steps:
+        nonlocal unanswered
+        await steps[0](record)
+        if not (unanswered := unanswered - 1) and model and not model.backend.local:
+            await model.backend.close()  # a judge on its endpoint can have its share now
+        for step in steps[1:]:
             await step(record)
 
     try:

@@ -1,7 +1,12 @@
 """One run: check, generate, judge, summarise, write."""
 
+import asyncio
+import importlib
 import logging
+import threading
 from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import asdict, dataclass
 from datetime import UTC, datetime
 from pathlib import Path
@@ -54,10 +59,23 @@ class Run:
         self.model, self.judge = _connect(self.task, resources, folder)
         self.stopped: str | None = None
         self._started = ""
+        self._advancing: asyncio.Task[Any] | None = None
+        self._interrupted = False
 
     async def advance(self, answer: bool, grade: bool) -> None:
         self._started = self._started or _now()
-        self.stopped = await evaluate(self.task, self.records, self.model, self.judge, answer, grade)
+        self._advancing = asyncio.current_task()
+        if self._interrupted:
+            self.stopped = INTERRUPTED
+        else:
+            with _loading_meanwhile(self.settings, self.model, self.judge.asker if self.judge else None):
+                self.stopped = await evaluate(self.task, self.records, self.model, self.judge, answer, grade)
+
+    def interrupt(self) -> None:
+        """Ctrl-C, from another thread."""
+        self._interrupted = True
+        if (task := self._advancing) and not task.done():
+            task.get_loop().call_soon_threadsafe(task.cancel)
 
     def finish(self) -> Result:
         task, records = self.task, self.records
@@ -94,6 +112,20 @@ class Run:
             remedy = "The replies are saved. Fix that and run again."
             raise RunStopped(f"Cannot write the results: {error}\n{remedy}") from error
         return Result(self.folder, summary)
+
+
+@contextmanager
+def _loading_meanwhile(settings: Settings, *askers: Asker | None) -> Iterator[None]:
+    """What the run's end needs, once its first requests have left. Not beside an engine's own imports."""
+    modules = ["scipy.special", *(["matplotlib.figure"] if settings.tracking.uri else [])]
+    idle = not any(asker and asker.backend.local for asker in askers)
+    loading = threading.Timer(1.5, lambda: [importlib.import_module(name) for name in modules if idle])
+    loading.start()
+    try:
+        yield
+    finally:
+        loading.cancel()
+        loading.join()
 
 
 def _add_agreement(summary: dict[str, Any], items: list[dict[str, Any]], wanted: bool) -> None:

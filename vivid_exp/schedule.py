@@ -3,6 +3,7 @@
 import asyncio
 import logging
 from collections.abc import Generator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
@@ -26,7 +27,23 @@ class _Step:
 
 
 def execute(settings: Settings, folder: Path) -> Result:
-    with closing(execute_all([Run(settings, folder, Resources())])) as outcomes:
+    run = Run(settings, folder, Resources())
+    try:
+        asyncio.get_running_loop()
+    except RuntimeError:
+        pass
+    else:  # as in a notebook, whose thread cannot run a second loop
+        with ThreadPoolExecutor(1) as thread:
+            try:
+                return thread.submit(_execute, run).result()
+            except KeyboardInterrupt:
+                run.interrupt()
+                raise
+    return _execute(run)
+
+
+def _execute(run: Run) -> Result:
+    with closing(execute_all([run])) as outcomes:
         _, outcome = next(outcomes)
     if isinstance(outcome, Exception):
         raise outcome

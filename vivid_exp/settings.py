@@ -45,6 +45,7 @@ class ModelSettings:
     base_url: str | None = None
     api_key_env: str | None = None
     headers: dict[str, str] = field(default_factory=dict)
+    requests_per_minute: float | None = _within(None, 0.01)
     successor: str | None = None
     batch: bool = False
     price_in: float | None = _within(None, 0)
@@ -108,6 +109,7 @@ class TaskSettings:
     predictions: str | None = None
     ratings: str | None = None
     columns: dict[str, str | None] = field(default_factory=dict)
+    encoding: str | None = None
     download: DownloadSettings = field(default_factory=DownloadSettings)
     temperature: float | None = _within(None, 0)
     max_tokens: int | None = _within(None, 1)
@@ -241,7 +243,7 @@ def _validate_model(model: ModelSettings, key: str) -> None:
     _refuse_secrets(model, key)
 
     local_only = ("revision", "adapter", "trust_remote_code", "dtype", "max_model_len", "tensor_parallel")
-    hosted_only = ("api_key_env", "headers", "starts_in_reasoning")
+    hosted_only = ("api_key_env", "headers", "requests_per_minute", "starts_in_reasoning")
     idle = (*local_only, "processor_kwargs", "vllm_args") if model.hosted else hosted_only
     if name := next((name for name in idle if getattr(model, name)), None):
         kind = "hosted" if model.hosted else "local"

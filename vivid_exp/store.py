@@ -9,7 +9,7 @@ import uuid
 import zlib
 from collections import defaultdict
 from collections.abc import Mapping
-from dataclasses import fields, is_dataclass
+from dataclasses import fields
 from io import FileIO
 from pathlib import Path
 from typing import Any
@@ -17,11 +17,11 @@ from typing import Any
 from vivid_exp.errors import ConfigError, RunStopped
 from vivid_exp.files import to_json, write_atomically
 from vivid_exp.text import digest
-from vivid_exp.types import Reply, Request, Token
+from vivid_exp.types import Message, Reply, Request, Token
 
 FORMAT = 1
 _LINE = re.compile(rb'\{"key": "(\w+)", "crc": (\d+), "reply": (\{.*\})\}\r?\n?')
-_REPLY_FIELDS = {spec.name for spec in fields(Reply)}
+_DEFAULTS = {kind: {spec.name: spec.default for spec in fields(kind)} for kind in (Message, Reply, Request, Token)}
 log = logging.getLogger(__name__)
 
 
@@ -36,9 +36,8 @@ def request_seed(request: Request) -> int:
 
 def _plain(value: Any) -> Any:
     """JSON-ready, without the fields that are at their default."""
-    if is_dataclass(value):
-        pairs = ((spec, getattr(value, spec.name)) for spec in fields(value))
-        return {spec.name: _plain(content) for spec, content in pairs if content != spec.default}
+    if defaults := _DEFAULTS.get(type(value)):
+        return {name: _plain(content) for name, content in vars(value).items() if content != defaults[name]}
     if isinstance(value, tuple):
         return [_plain(part) for part in value]
     return hashlib.sha256(value).hexdigest() if isinstance(value, bytes) else value
@@ -81,7 +80,7 @@ class Store:
             Token(token["text"], token["logprob"], tuple(map(tuple, token.get("top", ()))))
             for token in saved.get("tokens", ())
         )
-        return Reply(**{name: value for name, value in saved.items() if name in _REPLY_FIELDS})
+        return Reply(**{name: value for name, value in saved.items() if name in _DEFAULTS[Reply]})
 
     def check_writable(self) -> None:
         try:

@@ -100,9 +100,12 @@ class Backend(Protocol):
     name: str
     identity: dict[str, Any]  # everything outside a request that can change its reply
     capabilities: frozenset[Capability]
-    concurrency: int
     local: bool  # holds this machine's memory until closed
     batched: bool  # its replies come all together, hours later
+
+    @property
+    def concurrency(self) -> int:
+        """How many requests it wants at once. This may change as replies come."""
 
     @property
     def price(self) -> Price | None:

@@ -12,6 +12,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from vivid_exp.backends import batch_files
 from vivid_exp.backends.faults import Fault, classify
 from vivid_exp.backends.hosted import HostedBackend
 from vivid_exp.errors import RequestFailed, RunStopped
@@ -33,11 +34,11 @@ class BatchBackend(HostedBackend):
     """Its identity is the live model's, so each finds the other's replies."""
 
     batched = True
+    concurrency = 1_000_000  # all at once, or each batch would wait for the last
     store: Store  # set before the first request
 
     def __init__(self, model: ModelSettings, key: str) -> None:
         super().__init__(model, key)
-        self.concurrency = 1_000_000  # all at once, or each batch would wait for the last
         self.capabilities -= {"likelihoods", "completions"}
         self._waiting: dict[str, tuple[Request, asyncio.Future[Reply]]] = {}
         self._worker: asyncio.Task[None] | None = None
@@ -83,7 +84,7 @@ class BatchBackend(HostedBackend):
             parts[-1][key], size = line, size + len(line)
         notes = {}
         for lines in parts:
-            uploaded = await self._client.call(self._client.transport.upload, b"".join(lines.values()))
+            uploaded = await self._client.call(batch_files.upload, self._client.transport, b"".join(lines.values()))
             note, path = (
                 {"input_file_id": uploaded, "keys": list(lines)},
                 self._folder / f"{digest(uploaded)[:16]}.json",
@@ -135,7 +136,9 @@ class BatchBackend(HostedBackend):
                 wait_s = min(1.5 * wait_s, _LONGEST_POLL_S)
             files = filter(None, (batch.get("output_file_id"), batch.get("error_file_id")))
             lines = [
-                line for file in files for line in (await client.call(client.transport.download, file)).splitlines()
+                line
+                for file in files
+                for line in (await client.call(batch_files.download, client.transport, file)).splitlines()
             ]
         except (RunStopped, RequestFailed) as error:
             raise RunStopped(f"Cannot collect batch {note['id']}. {error}\nTo give it up, delete {path}.") from None

@@ -8,6 +8,7 @@ from vivid_exp.backends.chat_api import to_body, to_reply
 from vivid_exp.backends.endpoints import Endpoint
 from vivid_exp.backends.faults import Fault, Kind
 from vivid_exp.backends.retries import Retries
+from vivid_exp.backends.throttle import Throttle
 from vivid_exp.backends.transport import Transport
 from vivid_exp.errors import Filtered, RequestFailed, RunStopped, Unsupported
 from vivid_exp.settings import ModelSettings
@@ -28,13 +29,14 @@ class ChatClient:
         endpoint: Endpoint,
         model: ModelSettings,
         key: str,
+        throttle: Throttle,
         default_timeout_s: float,
         on_fault: Callable[[], None] = lambda: None,
     ) -> None:
         self._endpoint, self._model, self._key, self._on_fault = endpoint, model, key, on_fault
         self.who = f"{model.name} at {endpoint.url}"
         self.transport = Transport(endpoint, model.headers, model.timeout_s or default_timeout_s)
-        self.retries = Retries(self.who, model.max_attempts)
+        self.retries = Retries(self.who, model.max_attempts, throttle)
         self.shown: set[Capability] = set()  # what the endpoint's replies have shown it to have
         # OpenAI has replaced max_tokens; several other servers ignore its successor.
         self._length_field = "max_completion_tokens" if endpoint.provider == "openai" else "max_tokens"

@@ -7,7 +7,7 @@ from urllib.parse import urlsplit
 from vivid_exp.errors import ConfigError
 from vivid_exp.settings import ModelSettings, validate_url
 
-_PROVIDERS = {
+PROVIDERS = {
     "openai": ("https://api.openai.com/v1", "OPENAI_API_KEY"),
     "gemini": ("https://generativelanguage.googleapis.com/v1beta/openai", "GEMINI_API_KEY"),
     "anthropic": ("https://api.anthropic.com/v1", "ANTHROPIC_API_KEY"),
@@ -23,14 +23,14 @@ class Endpoint:
 
 
 def find_endpoint(model: ModelSettings, key: str) -> Endpoint:
-    urls = {provider: url for provider, (url, _) in _PROVIDERS.items()}
+    urls = {provider: url for provider, (url, _) in PROVIDERS.items()}
     if model.provider == "openai" and (redirected := os.environ.get("OPENAI_BASE_URL")):
         validate_url(redirected, "OPENAI_BASE_URL", "Put the key in OPENAI_API_KEY.")
         urls["openai"] = redirected
     url = (model.base_url or urls[str(model.provider)]).rstrip("/")
     # A provider's key goes to that provider alone, unless the user names the key.
     owners = [provider for provider in urls if urlsplit(urls[provider])[:2] == urlsplit(url)[:2]]
-    variable = model.api_key_env or (_PROVIDERS[owners[0]][1] if owners else None)
+    variable = model.api_key_env or (PROVIDERS[owners[0]][1] if owners else None)
     api_key = os.environ.get(variable, "").strip() if variable else ""
     if variable and not api_key:
         others = "choose another judge, or judge=none to judge later" if key != "model" else "choose another model"

@@ -6,10 +6,12 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
+from weakref import WeakSet
 
 from vivid_exp.backends.completions import Completions
 from vivid_exp.backends.endpoints import find_endpoint
 from vivid_exp.backends.faults import Fault, Kind
+from vivid_exp.backends.throttle import Throttle
 from vivid_exp.costs import find_price
 from vivid_exp.errors import ConfigError, RequestFailed, RunStopped, Unsupported
 from vivid_exp.settings import ModelSettings
@@ -20,6 +22,7 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 _PROBE = Request((Message("user", "Hi"),), max_tokens=16)
+_connected: "WeakSet[HostedBackend]" = WeakSet()
 
 
 class HostedBackend:
@@ -29,7 +32,7 @@ class HostedBackend:
         self._model, self._key = model, key
         self._endpoint = find_endpoint(model, key)
         self.name = str(model.name)
-        self.concurrency = model.concurrency or 32
+        self._throttle = Throttle(model.concurrency, model.requests_per_minute)
         offered: list[Capability] = ["images", "logprobs"]
         if not self._endpoint.provider:  # it may be a vLLM server
             offered += ["likelihoods", "completions"]
@@ -46,6 +49,10 @@ class HostedBackend:
             "starts_in_reasoning": model.starts_in_reasoning,
         }
 
+    @property
+    def concurrency(self) -> int:
+        return self._throttle.wanted
+
     @cached_property
     def price(self) -> Price | None:
         return find_price(self._model, self._endpoint.provider)
@@ -54,7 +61,8 @@ class HostedBackend:
     def _client(self) -> "ChatClient":
         from vivid_exp.backends.chat_client import ChatClient
 
-        return ChatClient(self._endpoint, self._model, self._key, default_timeout_s=300)
+        _connected.add(self)
+        return ChatClient(self._endpoint, self._model, self._key, self._throttle, default_timeout_s=300)
 
     async def check(self) -> None:
         try:
@@ -118,4 +126,8 @@ class HostedBackend:
 
     async def close(self) -> None:
         if client := vars(self).pop("_client", None):
+            _connected.discard(self)
+            for other in _connected:
+                if other._endpoint.url == self._endpoint.url:
+                    self._throttle.hand_over(other._throttle)
             await client.transport.close()

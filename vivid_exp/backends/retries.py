@@ -8,6 +8,7 @@ from collections.abc import Awaitable, Callable
 from typing import TypeVar
 
 from vivid_exp.backends.faults import Fault, Kind
+from vivid_exp.backends.throttle import Throttle
 from vivid_exp.errors import RequestFailed, RunStopped
 
 FIRST_WAIT_S = 0.5
@@ -15,42 +16,63 @@ LONGEST_BACKOFF_S = 15.0
 LONGEST_RATE_LIMIT_S = 600.0
 _LOST_IN_A_ROW = 5  # more than bad luck with single items: the endpoint is down
 _NOTICE_EVERY_S = 30.0
+_WORTH_A_NOTICE_S = 3.0  # shorter waits are how an endpoint's limit is found
 
 log = logging.getLogger(__name__)
 T = TypeVar("T")
 
 
 class Retries:
-    def __init__(self, who: str, max_attempts: int) -> None:
-        self._who, self._max_attempts = who, max_attempts
+    def __init__(self, who: str, max_attempts: int, throttle: Throttle) -> None:
+        self._who, self._max_attempts, self._throttle = who, max_attempts, throttle
         self._lost_in_a_row = 0
         self._last_success = self._last_notice = -float("inf")
 
     async def run(self, attempt: Callable[[], Awaitable[T]]) -> T:
-        """A waiting request keeps its slot, so the whole run backs off with it."""
-        started, failures, backoff_s = time.monotonic(), 0, FIRST_WAIT_S
+        started, failures = time.monotonic(), 0
         while True:
+            turn = await self._throttle.enter()
             try:
                 result = await attempt()
             except Fault as fault:
-                if fault.kind not in (Kind.UNREACHABLE, Kind.PASSING, Kind.RATE_LIMIT):
-                    raise
                 failures += fault.kind is not Kind.RATE_LIMIT
-                if failures >= self._max_attempts:
-                    raise self.lose(f"{fault.message} (attempt {failures} of {failures})") from fault
-                wait_s = max(fault.wait_s, backoff_s) + random.uniform(0, backoff_s / 4)
-                told_to_wait = fault.kind is Kind.RATE_LIMIT or fault.wait_s > 0
-                idle_s = time.monotonic() + wait_s - max(started, self._last_success)
-                if told_to_wait and idle_s > LONGEST_RATE_LIMIT_S:
-                    raise RunStopped(
-                        f"{self._who} takes no requests for now. {fault.message}\nTry again later."
-                    ) from fault
-                self._notify(fault)
-                await asyncio.sleep(wait_s)
-                backoff_s = min(2 * backoff_s, LONGEST_BACKOFF_S)
+                wait_s = self._wait_after(fault, failures, started)
+                if refused := fault.kind is Kind.RATE_LIMIT:
+                    self._throttle.refused(turn, wait_s)
+                else:
+                    self._throttle.failed()
             else:
+                self._throttle.served(turn)
                 self._lost_in_a_row, self._last_success = 0, time.monotonic()
                 return result
+            finally:
+                self._throttle.leave()
+            # Another takes a refused request's place. A failed one keeps it, so that an outage wears out few.
+            self._throttle.resting += refused
+            try:
+                await asyncio.sleep(wait_s)
+            finally:
+                self._throttle.resting -= refused
+
+    def _wait_after(self, fault: Fault, failures: int, started: float) -> float:
+        """Raises where waiting will not help."""
+        if fault.kind not in (Kind.UNREACHABLE, Kind.PASSING, Kind.RATE_LIMIT):
+            raise fault
+        if failures >= self._max_attempts:
+            raise self.lose(f"{fault.message} (attempt {failures} of {failures})") from fault
+        refused, wait_s = fault.kind is Kind.RATE_LIMIT, max(fault.wait_s, 0)
+        waited_s = time.monotonic() - started
+        if refused:  # at once the first time; but one that is refused again and again must not crowd the others
+            wait_s = max(wait_s, min(waited_s / 8, LONGEST_BACKOFF_S))
+        else:
+            backoff_s = min(FIRST_WAIT_S * 2 ** min(failures - 1, 30), LONGEST_BACKOFF_S)
+            wait_s = max(wait_s, backoff_s) + random.uniform(0, backoff_s / 4)
+        idle_s = min(waited_s, time.monotonic() - self._last_success) + wait_s
+        if (refused or fault.wait_s > 0) and idle_s > LONGEST_RATE_LIMIT_S:
+            raise RunStopped(f"{self._who} takes no requests for now. {fault.message}\nTry again later.") from fault
+        if not refused or idle_s > _WORTH_A_NOTICE_S:
+            self._notify(fault)
+        return wait_s
 
     def lose(self, reason: str) -> Exception:
         """The error for a lost request: it stops the run when none has succeeded for a while."""

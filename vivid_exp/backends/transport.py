@@ -1,104 +1,102 @@
-"""JSON over HTTP to one endpoint, through the openai SDK's raw calls."""
+"""JSON over HTTP to one endpoint. Through aiohttp itself: the openai SDK on top of it takes four times the CPU."""
 
 import json
 import os
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+import urllib.request
+from collections.abc import Mapping
+from functools import cached_property
 from typing import Any
 from urllib.parse import urlsplit
 
-import httpx2
-import openai
+import aiohttp
 
 from vivid_exp.backends.endpoints import Endpoint
 from vivid_exp.backends.faults import Fault, Kind, classify
-
-
-@contextmanager
-def _openai_variables_hidden() -> Iterator[None]:
-    """The SDK would send the organisation, project and headers that they hold to any host."""
-    hidden = {name: os.environ.pop(name) for name in list(os.environ) if name.startswith("OPENAI_")}
-    try:
-        yield
-    finally:
-        os.environ.update(hidden)
+from vivid_exp.version import __version__
 
 
 class Transport:
     def __init__(self, endpoint: Endpoint, headers: Mapping[str, str], timeout_s: float) -> None:
-        self._secrets = [endpoint.api_key, *headers.values()]
-        self._headers: dict[str, Any] = dict(headers)
-        if not endpoint.api_key:
-            self._headers["Authorization"] = openai.omit
-        # Clusters often set a proxy, which cannot reach this machine's loopback.
-        on_loopback = urlsplit(endpoint.url).hostname in ("localhost", "127.0.0.1", "::1")
+        self.url, self.timeout_s = endpoint.url, timeout_s
+        given = {**_openai_headers(endpoint), **headers}
+        self._secrets = [endpoint.api_key, *given.values()]
+        usual = {"user-agent": f"vivid-exp/{__version__}", "accept": "application/json"}
+        usual |= {"authorization": f"Bearer {endpoint.api_key}"} if endpoint.api_key else {}
+        self.headers = usual | {name.lower(): value for name, value in given.items()}
+        self.proxy = _proxy_for(endpoint.url)
 
-        def connect() -> openai.AsyncOpenAI:
-            return openai.AsyncOpenAI(
-                base_url=endpoint.url,
-                api_key=endpoint.api_key or "none",
-                max_retries=0,
-                timeout=httpx2.Timeout(timeout_s, connect=min(timeout_s, 15)),
-                http_client=openai.DefaultAioHttpClient(follow_redirects=False, trust_env=not on_loopback),
-            )
+    @cached_property
+    def _session(self) -> aiohttp.ClientSession:
+        checks: Any = True
+        if self.url.startswith("https"):
+            import httpx2
 
-        if endpoint.provider == "openai" and endpoint.key_variable == "OPENAI_API_KEY":
-            self._client = connect()
-        else:
-            with _openai_variables_hidden():
-                self._client = connect()
+            checks = httpx2.create_ssl_context()  # the certificates that the SDK trusts
+        return aiohttp.ClientSession(
+            connector=aiohttp.TCPConnector(limit=0, ssl=checks),
+            headers=self.headers | {"content-type": "application/json"},
+            timeout=aiohttp.ClientTimeout(self.timeout_s, sock_connect=min(self.timeout_s, 15)),
+            cookie_jar=aiohttp.DummyCookieJar(),
+            proxy=self.proxy,
+        )
 
     async def send(self, path: str, body: dict[str, Any] | None = None) -> dict[str, Any]:
-        """GET, or POST with a body. Raises Fault."""
-        parameters = [name for name in body or () if name not in ("model", "messages")]
-        with self._as_faults(parameters):
-            if body is None:
-                response = await self._client.get(path, cast_to=httpx2.Response, options={"headers": self._headers})
-            else:
-                response = await self._client.post(
-                    path,
-                    cast_to=httpx2.Response,
-                    content=json.dumps(body).encode(),
-                    options={"headers": {**self._headers, "Content-Type": "application/json"}},
-                )
+        """GET, or POST with a body. `path` may be a whole URL. Raises Fault."""
+        method, data = ("GET", None) if body is None else ("POST", json.dumps(body).encode())
+        url = self.url + path if path.startswith("/") else path
         try:
-            received = response.json()
+            async with self._session.request(method, url, data=data, allow_redirects=False) as response:
+                text = (await response.read()).decode(errors="replace")
+        except (aiohttp.ClientError, OSError, ValueError) as error:
+            raise self.unreachable(error) from None
+        try:
+            received = json.loads(text)
         except ValueError:
             received = None
-        if not isinstance(received, dict):
-            raise Fault(Kind.PASSING, f"The reply is not a JSON object: {self._redact(response.text)[:80]!r}")
-        if failure := received.get("error"):  # gateways pass on an upstream error with status 200
-            code = failure.get("code") if isinstance(failure, dict) else None
+        status = response.status
+        if status < 300:
+            if not isinstance(received, dict):
+                raise Fault(Kind.PASSING, f"The reply is not a JSON object: {self.redact(text)[:80]!r}")
+            if not (failure := received.get("error")):
+                return received
+            code = failure.get("code") if isinstance(failure, dict) else None  # a gateway passes it on with 200
             status = code if isinstance(code, int) else 500
-            raise classify(status, response.headers, self._redact(response.text), parameters)
-        return received
+        parameters = [name for name in body or () if name not in ("model", "messages")]
+        raise classify(status, response.headers, self.redact(text), parameters)
 
-    async def upload(self, content: bytes) -> str:
-        """A batch's requests. Returns the file's id."""
-        with self._as_faults([]):
-            file = ("requests.jsonl", content)
-            return (await self._client.files.create(file=file, purpose="batch", extra_headers=self._headers)).id
+    def unreachable(self, error: BaseException) -> Fault:
+        timed_out = isinstance(error, TimeoutError) and not str(error)
+        detail = f"it took over {self.timeout_s:g} s (timeout_s)" if timed_out else str(error) or repr(error)
+        return Fault(Kind.UNREACHABLE, f"No reply: {self.redact(detail)}")
 
-    async def download(self, file_id: str) -> bytes:
-        with self._as_faults([]):
-            return (await self._client.files.content(file_id, extra_headers=self._headers)).content
-
-    @contextmanager
-    def _as_faults(self, parameters: list[str]) -> Iterator[None]:
-        try:
-            yield
-        except openai.APIStatusError as error:
-            text = self._redact(error.response.text)
-            raise classify(error.status_code, error.response.headers, text, parameters) from None
-        except openai.APIConnectionError as error:
-            detail = self._redact(str(error.__cause__ or "") or error.message)
-            raise Fault(Kind.UNREACHABLE, f"No reply: {detail}") from None
-
-    def _redact(self, text: str) -> str:
+    def redact(self, text: str) -> str:
         # Local servers are often given a dummy key such as `x`, which must not garble the message.
-        for secret in self._secrets:
+        for secret in [*self._secrets, urlsplit(self.proxy or "").password or ""]:
             text = text.replace(secret, "[key]") if len(secret) > 5 else text
         return text
 
     async def close(self) -> None:
-        await self._client.close()
+        if session := vars(self).pop("_session", None):
+            await session.close()
+
+
+def _openai_headers(endpoint: Endpoint) -> dict[str, str]:
+    """Those that OpenAI's SDK takes from the environment. They go only where its key does."""
+    if (endpoint.provider, endpoint.key_variable) != ("openai", "OPENAI_API_KEY"):
+        return {}
+    lines = (line.partition(":") for line in os.environ.get("OPENAI_CUSTOM_HEADERS", "").splitlines())
+    found = {
+        "OpenAI-Organization": os.getenv("OPENAI_ORG_ID", ""),
+        "OpenAI-Project": os.getenv("OPENAI_PROJECT_ID", ""),
+    }
+    found |= {name.strip(): value.strip() for name, _, value in lines}
+    return {name: value for name, value in found.items() if value}
+
+
+def _proxy_for(url: str) -> str | None:
+    """Clusters often set one, which cannot reach this machine's loopback."""
+    parts, proxies = urlsplit(url), urllib.request.getproxies()
+    if parts.hostname in ("localhost", "127.0.0.1", "::1") or urllib.request.proxy_bypass(parts.netloc):
+        return None
+    proxy = proxies.get(parts.scheme) or proxies.get("all")
+    return f"http://{proxy}" if proxy and "://" not in proxy else proxy

@@ -13,6 +13,7 @@ from vivid_exp.backends.chat_template import ChatTemplate, choose_template, open
 from vivid_exp.backends.completions import Completions
 from vivid_exp.backends.faults import Fault
 from vivid_exp.backends.local_model import LocalModel
+from vivid_exp.backends.throttle import Throttle
 from vivid_exp.errors import ConfigError
 from vivid_exp.store import request_seed
 from vivid_exp.types import FREE, Reply, Request
@@ -79,7 +80,8 @@ class VllmBackend:
         model, role = self._model, self._model.key.split(".")[0]
         self._process = process = VllmProcess(self._command(role), self._log_folder / f"vllm_{role}.log")
         await process.wait_until_ready(model.hardware.startup_timeout_s)
-        self._client = ChatClient(process.endpoint, model.settings, model.key, 3600, process.raise_if_ended)
+        throttle = Throttle(self.concurrency, None)
+        self._client = ChatClient(process.endpoint, model.settings, model.key, throttle, 3600, process.raise_if_ended)
         self._opens_reasoning = await self._prompt_opens_reasoning(self._client, process.endpoint.url)
         return self._client
 

@@ -4,11 +4,13 @@ import asyncio
 import itertools
 import re
 from dataclasses import replace
+from functools import lru_cache, partial
 from statistics import fmean
 
 from vivid_exp.answers import read_answer
 from vivid_exp.asking import Asker, sampling_for
 from vivid_exp.errors import ConfigError, RequestFailed, Unsupported
+from vivid_exp.gate import Gate
 from vivid_exp.judging.probabilities import weighted_score
 from vivid_exp.judging.rubric import Rubric
 from vivid_exp.judging.totals import read_total
@@ -41,7 +43,8 @@ class Judge:
         by_default = "constraints" in backend.capabilities and not settings.model.reasoning_room
         self.constrained = by_default if settings.constrain is None else settings.constrain
         # Further asks go before new items, so that a useless judge shows early.
-        self._turns = asyncio.Semaphore(backend.concurrency)
+        self._turns = Gate(lambda: backend.concurrency)
+        self._read_overall = lru_cache(1024)(partial(_read_overall, rubric=rubric))  # short verdicts repeat
         self._samples = settings.samples if settings.aggregation == "sampling" else 1
 
     async def grade(self, record: Record, prompt: str) -> None:
@@ -99,7 +102,7 @@ class Judge:
                 aspects = {name: score for name, (score, _) in parts.items()}
                 least = min((mass for _, mass in parts.values() if mass is not None), default=None)
                 return Verdict(reply, fmean(aspects.values()), aspects, least)
-            reading = _read_overall(text, rubric)
+            reading = self._read_overall(text)
             score, mass = weighed(reading)
         except Unreadable as problem:
             return Verdict(reply, problem=str(problem))

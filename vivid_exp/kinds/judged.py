@@ -65,7 +65,7 @@ class JudgedTask(TableTask):
             self.prompts.render(self.items[0])
         sheets = [settings.task.ratings] if settings.task.ratings else []
         sheets += [str(saved.columns.table.path)] if saved and saved.is_sheet else []
-        self._sheets = read_sheets(find_sheets(sheets), self.points)
+        self._sheets = read_sheets(find_sheets(sheets), self.points, self.layout)
         if saved and saved.is_sheet:
             self._keep_rated_rows(saved)
         self._guide = self._load_guide()
@@ -77,7 +77,9 @@ class JudgedTask(TableTask):
     def source(self) -> tuple[Columns, Sequence[Row]]:
         task = self.settings.task
         if task.predictions:
-            self._predictions = saved = Predictions(Path(task.predictions), self.usual_columns, task.columns)
+            self._predictions = saved = Predictions(
+                Path(task.predictions), self.usual_columns, task.columns, self.layout
+            )
             if task.data and saved.is_sheet:
                 raise ConfigError(f"{task.predictions} is a rating sheet, which holds its items. Drop task.data.")
             if not task.data and all(role in saved.columns for role in self._enough_to_judge(saved)):

@@ -6,8 +6,10 @@ from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 
+from hydra._internal.callbacks import Callbacks
 from hydra.core.hydra_config import HydraConfig
-from hydra.core.utils import JobReturn
+from hydra.core.utils import JobReturn, run_job
+from hydra.types import HydraContext, RunMode
 from omegaconf import DictConfig
 
 from vivid_exp.config import Composer, launcher_of, quoted, to_settings
@@ -21,10 +23,16 @@ from vivid_exp.runner import check_from_afar
 from vivid_exp.settings import Settings
 
 
-def run_one(configs: Composer, overrides: list[str], settings: Settings) -> int:
+def run_one(configs: Composer, settings: Settings, config: DictConfig) -> int:
     if settings.dry_run:
         return dry_run([Job(settings, Path())])
-    job = configs.app.run("config", _as_job, overrides).return_value
+    # As Hydra's own `run` does, but without composing it all again.
+    config.hydra.mode, callbacks = RunMode.RUN, Callbacks(config)
+    callbacks.on_run_start(config=config, config_name="config")
+    context = HydraContext(configs.app.config_loader, callbacks)
+    made = run_job(lambda _: Job(settings, _job_folder()), config, "hydra.run.dir", None, context)
+    callbacks.on_run_end(config=config, config_name="config", job_return=made)
+    job = made.return_value
     return run_here(prepare([job]))[0].status
 
 
@@ -72,7 +80,11 @@ def run_sweep(configs: Composer, overrides: list[str]) -> int:
 
 
 def _as_job(config: DictConfig) -> Job:
-    return Job(to_settings(config), from_here(Path(HydraConfig.get().runtime.output_dir)))
+    return Job(to_settings(config), _job_folder())
+
+
+def _job_folder() -> Path:
+    return from_here(Path(HydraConfig.get().runtime.output_dir))
 
 
 def _on_a_worker(working_directory: Path, sharers: int, config: DictConfig) -> Outcome:

@@ -28,8 +28,10 @@ def fonts(labels: str) -> Iterator[None]:
         yield
 
 
-def draw_scores(summary: Mapping[str, Any]) -> bytes:
-    """A PNG. The axes are the same for every run of a task, so that two pictures can be compared by eye."""
+def draw_scores(summary: Mapping[str, Any]) -> bytes | None:
+    """A PNG, if anything is scored. The axes are the same for every run of a task, to compare two by eye."""
+    if summary["headline"] not in summary["metrics"]:
+        return None
     with fonts(str([summary["name"], summary["groups"], summary["tables"]])):
         return _draw_scores(summary)
 

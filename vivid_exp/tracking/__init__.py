@@ -1,21 +1,42 @@
 """Showing runs' folders in MLflow. The folder is the truth: a failure here loses nothing."""
 
+import json
 import logging
 import re
 import shlex
 import sys
-from collections.abc import Sequence
+import tempfile
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import Any
 
+from vivid_exp.report.figure import draw_scores
 from vivid_exp.settings import TrackingSettings
-from vivid_exp.tracking.client import SQLITE, log_run
+from vivid_exp.tracking.helper import Helper
 
 log = logging.getLogger(__name__)
+_helpers: list[Helper] = []
 
 
-def track(folder: Path, settings: TrackingSettings) -> str | None:
+@contextmanager
+def loading_meanwhile() -> Iterator[None]:
+    """For a command, which would otherwise wait for MLflow to load once its run has ended."""
+    _helpers.append(Helper())
+    try:
+        yield
+    finally:
+        _helpers.pop().stop()
+
+
+def prepare_store(settings: TrackingSettings) -> None:
+    if _helpers and settings.uri:
+        _begin("prepare", settings.uri)
+
+
+def track(folder: Path, settings: TrackingSettings, summary: Mapping[str, Any]) -> str | None:
     """How to see the run, or None if it was not logged."""
-    logged = _try(folder, settings) if settings.uri else None
+    logged = _try(folder, settings, summary) if settings.uri else None
     return _page(str(settings.uri), logged[0]) if logged else None
 
 
@@ -41,9 +62,9 @@ def sync(folders: Sequence[Path], settings: TrackingSettings) -> bool:
     return len(new) == len(folders)
 
 
-def _try(folder: Path, settings: TrackingSettings) -> tuple[str, bool] | None:
+def _try(folder: Path, settings: TrackingSettings, summary: Mapping[str, Any] | None = None) -> tuple[str, bool] | None:
     try:
-        return log_run(folder, str(settings.uri), settings.experiment)
+        return _log(folder, str(settings.uri), settings.experiment, summary)
     except Exception as error:  # MLflow passes on the errors of whatever store it uses
         cause = _without_password(str(error).strip().partition("\n")[0])[:300]
         remedy = "Check tracking.uri, then log it with `sync`."
@@ -51,10 +72,37 @@ def _try(folder: Path, settings: TrackingSettings) -> tuple[str, bool] | None:
         return None
 
 
+def _log(folder: Path, uri: str, experiment: str | None, summary: Mapping[str, Any] | None) -> tuple[str, bool]:
+    """A run that has just ended is new, so its picture is drawn while the rest is logged."""
+    logged = _begin("log_run", str(folder), uri, experiment)
+    picture = draw_scores(summary) if summary else None
+    experiment_id, run_id = logged()
+    if run_id and (picture := picture or draw_scores(json.loads((folder / "summary.json").read_bytes()))):
+        with tempfile.TemporaryDirectory() as scratch:
+            Path(scratch, "distribution.png").write_bytes(picture)
+            _begin("attach", uri, run_id, str(Path(scratch, "distribution.png")))()
+    return experiment_id, bool(run_id)
+
+
+def _begin(function: str, *arguments: object) -> Callable[[], Any]:
+    """One of `client`'s. Calling what is returned gives its result."""
+    from_helper = _helpers[-1].begin(function, *arguments) if _helpers else None
+
+    def result() -> Any:
+        if from_helper:
+            with suppress(EOFError):  # it has ended
+                return from_helper()
+        from vivid_exp.tracking import client
+
+        return getattr(client, function)(*arguments)
+
+    return result
+
+
 def _page(uri: str, experiment_id: str) -> str:
     # The UI's start page is about traces. This one opens on a chart of each run's mean.
     page = f"/#/experiments/{experiment_id}/runs?workflowType=machine_learning&compareRunsMode=CHART"
-    if uri.startswith(SQLITE):
+    if uri.startswith("sqlite:"):
         store = "" if uri == TrackingSettings.uri else f" --backend-store-uri {shlex.quote(uri)}"
         return f"run `mlflow ui{store}`, then open http://127.0.0.1:5000{page}"
     return _without_password(uri).rstrip("/") + (page if uri.startswith("http") else "")

@@ -1,8 +1,9 @@
 """Logging one run's folder to MLflow, once, under its sweep if it has one."""
 
 import hashlib
+import json
 import os
-import tempfile
+import uuid
 from collections.abc import Mapping
 from contextlib import AbstractContextManager, nullcontext
 from datetime import datetime
@@ -13,47 +14,64 @@ from filelock import FileLock
 
 from vivid_exp.comparing import FILES
 from vivid_exp.comparing.runs import AGREEMENT_FILE, SavedRun
-from vivid_exp.report.figure import draw_scores
-from vivid_exp.report.folder import flatten, read_items
+from vivid_exp.files import to_json
 from vivid_exp.report.sweep_file import Sweep
 from vivid_exp.text import printable
 from vivid_exp.tracking import values
 from vivid_exp.tracking.values import legal_name
 
-SQLITE = "sqlite:///"
+_SQLITE = "sqlite:///"
 _LONGEST_PARAMETER = 500
 
 
-def log_run(folder: Path, uri: str, experiment: str | None) -> tuple[str, bool]:
-    """The experiment's id, and whether the run is new to it."""
+def load() -> Any:
+    """MLflow's client class."""
     _set_defaults()
     from mlflow import MlflowClient
 
-    summary = SavedRun.load(folder).summary  # with any ratings that were added later
-    fingerprint = hashlib.sha256((folder / "summary.json").read_bytes()).hexdigest()
+    return MlflowClient
+
+
+def prepare(uri: str) -> None:
+    """Do now what logging a run would have to do first."""
+    if _database(uri):
+        with _lock(uri):
+            _connect(uri).get_experiment_by_name("Default")
+
+
+def log_run(folder: str, uri: str, experiment: str | None) -> tuple[str, str | None]:
+    """The experiment's id; and the run's, unless it was there already."""
+    path = Path(folder)
+    run = SavedRun.load(path)  # with any ratings that were added later
+    summary = run.summary
+    fingerprint = hashlib.sha256((path / "summary.json").read_bytes()).hexdigest()
     provenance = summary["provenance"]
     with _lock(uri):
-        client = MlflowClient(uri)
+        client = _connect(uri)
         name = experiment or provenance["settings"]["tracking"]["experiment"] or provenance["task"]
         found = client.get_experiment_by_name(name)
         experiment_id = str(found.experiment_id if found else client.create_experiment(name))
-        tags = {"status": summary["status"], "folder": str(folder.resolve()), "summary_sha256": fingerprint}
+        tags = {"status": summary["status"], "folder": str(path.resolve()), "summary_sha256": fingerprint}
         if "verdict" in summary:
             tags["verdict"] = summary["verdict"]["text"]
-        if sweep := Sweep.of_run(folder):
+        if sweep := Sweep.of_run(path):
             tags["mlflow.parentRunId"] = _parent(client, experiment_id, sweep)
         for earlier in client.search_runs([experiment_id], f"tags.summary_sha256 = '{fingerprint}'"):
             if "logged" in earlier.data.tags:
-                _log_ratings(client, earlier, folder, summary)
-                return experiment_id, False
+                _log_ratings(client, earlier, path, summary)
+                return experiment_id, None
             client.delete_run(earlier.info.run_id)  # its logging was cut short
-        _log_new(client, experiment_id, folder, summary, tags)
-    return experiment_id, True
+        return experiment_id, _log_new(client, experiment_id, run, tags)
 
 
-def _log_new(client: Any, experiment_id: str, folder: Path, summary: Mapping[str, Any], tags: dict[str, str]) -> None:
+def attach(uri: str, run_id: str, path: str) -> None:
+    _connect(uri).log_artifact(run_id, path)
+
+
+def _log_new(client: Any, experiment_id: str, run: SavedRun, tags: dict[str, str]) -> str:
     from mlflow.entities import Metric, Param
 
+    summary = run.summary
     complete = summary["status"] == "complete"
     started, ended = (_milliseconds(summary["provenance"][moment]) for moment in ("started", "ended"))
     run_name = printable(summary["name"])[:200] + ("" if complete else " (incomplete)")
@@ -69,11 +87,12 @@ def _log_new(client: Any, experiment_id: str, folder: Path, summary: Mapping[str
             params.append(Param(legal_name(key), value))
         metrics = [Metric(legal_name(key), value, ended, step) for key, value, step in values.metrics(summary)]
         client.log_batch(run_id, metrics=metrics, params=params)
-        _log_artifacts(client, run_id, folder, summary)
+        _log_artifacts(client, run_id, run)
         client.set_tag(run_id, "logged", "true")
         finished = complete
     finally:
         client.set_terminated(run_id, "FINISHED" if finished else "FAILED", ended)
+    return str(run_id)
 
 
 def _log_ratings(client: Any, run: Any, folder: Path, summary: Mapping[str, Any]) -> None:
@@ -123,29 +142,32 @@ def _set_defaults() -> None:
 
 def _lock(uri: str) -> AbstractContextManager[Any]:
     """Processes that create one SQLite store at the same time crash, and two might log one folder."""
-    if not uri.startswith(SQLITE):
-        return nullcontext()
-    return FileLock(uri.removeprefix(SQLITE).partition("?")[0] + ".lock", timeout=300)
+    return FileLock(f"{path}.lock", timeout=300) if (path := _database(uri)) else nullcontext()
 
 
-def _log_artifacts(client: Any, run_id: str, folder: Path, summary: Mapping[str, Any]) -> None:
-    import pandas
+def _database(uri: str) -> Path | None:
+    return Path(uri.removeprefix(_SQLITE).partition("?")[0]) if uri.startswith(_SQLITE) else None
 
+
+def _connect(uri: str) -> Any:
+    """A new SQLite store is made under another name, because MLflow cannot open one that was left half made."""
+    client_class = load()
+    if (path := _database(uri)) and not path.exists() and path.name != ":memory:":
+        for stale in path.parent.glob(f".{path.name}.*.partial*"):
+            stale.unlink()
+        partial = path.with_name(f".{path.name}.{uuid.uuid4().hex}.partial").resolve()
+        store = client_class(f"{_SQLITE}{partial}")._tracking_client.store
+        store.engine.dispose()
+        partial.replace(path)
+    return client_class(uri)
+
+
+def _log_artifacts(client: Any, run_id: str, run: SavedRun) -> None:
     for name in ("summary.json", "items.jsonl", "report.html", AGREEMENT_FILE):
-        if (folder / name).is_file():
-            client.log_artifact(run_id, str(folder / name))
-    rows = [
-        {k: printable(v) if isinstance(v, str) else v for k, v in row.items()} for row in flatten(read_items(folder))
-    ]
-    table = pandas.DataFrame(rows)
-    # The UI shows the first four columns, until the user picks others.
-    first = [*table.loc[:, "score":"prediction"].columns[1:-1][:2], "prediction", "score"]
-    client.log_table(run_id, table[list(dict.fromkeys([*first, *table.columns]))], "items.json")
-    for name, figures in summary["tables"].items():
-        flat = pandas.json_normalize([{name: label, **row} for label, row in figures.items()])
-        client.log_table(run_id, flat, f"{name}.json")
-    if summary["headline"] in summary["metrics"]:
-        with tempfile.TemporaryDirectory() as scratch:
-            picture = Path(scratch) / "distribution.png"
-            picture.write_bytes(draw_scores(summary))
-            client.log_artifact(run_id, str(picture))
+        if (run.folder / name).is_file():
+            client.log_artifact(run_id, str(run.folder / name))
+    # As `log_table` writes them, without the pandas that it would load.
+    tables = dict(values.tables(run.summary, run.items))
+    for name, table in tables.items():
+        client.log_text(run_id, to_json(table).decode(), name)
+    client.set_tag(run_id, "mlflow.loggedArtifacts", json.dumps([{"path": name, "type": "table"} for name in tables]))

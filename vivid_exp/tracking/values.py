@@ -3,10 +3,11 @@
 import json
 import re
 import unicodedata
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from vivid_exp.report.folder import flatten
 from vivid_exp.stats.rated import CORRECTED
 from vivid_exp.text import digest, printable
 
@@ -68,6 +69,28 @@ def metrics(summary: Mapping[str, Any]) -> Iterator[tuple[str, float, int]]:
     for role, usage in summary["usage"].items():
         yield from ((f"usage.{role}_{name}", usage["total"][name], 0) for name in ("input_tokens", "output_tokens"))
         yield from ((f"usage.{role}_usd_{part}", usd, 0) for part in usage if (usd := usage[part]["usd"]) is not None)
+
+
+def tables(summary: Mapping[str, Any], items: Sequence[Mapping[str, Any]]) -> Iterator[tuple[str, dict[str, Any]]]:
+    rows = flatten(items)
+    keys = list(rows[0])
+    # The UI shows the first four columns, until the user picks others.
+    inputs = keys[keys.index("score") + 1 : keys.index("prediction")]
+    yield "items.json", _table(rows, [*inputs[:2], "prediction", "score"])
+    for name, figures in summary["tables"].items():
+        rows = [{name: label, **dict(_cells(row))} for label, row in figures.items()]
+        yield f"{name}.json", _table(rows, [])
+
+
+def _cells(row: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:
+    for name, cell in row.items():
+        yield from ((f"{name}.{part}", cell[part]) for part in cell) if isinstance(cell, dict) else [(name, cell)]
+
+
+def _table(rows: Sequence[Mapping[str, Any]], first: Sequence[str]) -> dict[str, Any]:
+    columns = list(dict.fromkeys([*first, *(name for row in rows for name in row)]))
+    cells = ((row.get(name) for name in columns) for row in rows)
+    return {"columns": columns, "data": [[printable(c) if isinstance(c, str) else c for c in row] for row in cells]}
 
 
 def of_ratings(summary: Mapping[str, Any]) -> list[tuple[str, float, int]]:
