@@ -73,7 +73,7 @@ def test_columns_can_be_mapped(lab):
     [
         ("", "no rows"),
         ("phrase,reference\n", "no rows"),
-        ("phrase,gloss\na,b\n", r"task\.columns\.reference=NAME. Its first line names: phrase, gloss"),
+        ("phrase,gloss\na,b\n", r"task\.columns\.reference=NAME. Its header names: phrase, gloss"),
         ("phrase,reference\na,b\nc, \n", "line 3: the reference .* is empty"),
         ("phrase,reference\na,b,c\n", "line 2: 3 cells under a header of 2"),
         ('phrase,reference\na,"b\nc,d\n', "line 2: .*quotes"),

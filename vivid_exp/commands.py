@@ -68,6 +68,7 @@ def _agree(parser: argparse.ArgumentParser, arguments: Sequence[str]) -> int:
     parser.add_argument("--judge", metavar="COLUMN", help="the table's column of the judge's scores")
     parser.add_argument("--human", metavar="COLUMN", action="append", help="that of people's; once for each rater")
     parser.add_argument("--cluster", metavar="COLUMN", help="rows with one value here are not independent")
+    parser.add_argument("--encoding", metavar="NAME", help="of files that are not Unicode, such as cp1258")
     parser.add_argument("--json", action="store_true", help="print JSON")
     args, tracking = _with_tracking(parser, arguments)
     from vivid_exp.comparing.runs import SavedRun, find_runs
@@ -82,10 +83,10 @@ def _agree(parser: argparse.ArgumentParser, arguments: Sequence[str]) -> int:
         if not (args.judge and args.human and len(args.paths) == 1):
             raise ConfigError("Give a run's folder and its sheets; or one table, with --judge COLUMN --human COLUMN.")
         table = args.paths[0] / "items.jsonl" if of_runs else args.paths[0]
-        results = [agree_in_table(table, args.judge, args.human, args.cluster)]
+        results = [agree_in_table(table, args.judge, args.human, args.cluster, args.encoding)]
     else:
         folders, sheets = find_runs(of_runs), find_sheets([path for path in args.paths if path not in of_runs])
-        results = agree_in_runs(list(map(SavedRun.load, folders)), sheets)
+        results = agree_in_runs(list(map(SavedRun.load, folders)), sheets, args.encoding)
     if args.json:
         print(json.dumps(results[0] if len(results) == 1 else {"judges": results}, indent=2, allow_nan=False))
     for found in [] if args.json else results:

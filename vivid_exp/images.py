@@ -2,9 +2,11 @@
 
 import base64
 import io
+import warnings
 from functools import lru_cache
 from typing import Any
 
+MOST_PIXELS = 80_000_000
 _SIGNATURES = {b"\x89PNG": "png", b"\xff\xd8\xff": "jpeg", b"GIF8": "gif", b"RIFF": "webp"}
 
 
@@ -14,13 +16,17 @@ def checked_image(content: bytes) -> bytes:
     from PIL import Image
 
     try:
-        with Image.open(io.BytesIO(content)) as image:
+        with warnings.catch_warnings(action="ignore"), Image.open(io.BytesIO(content)) as image:
+            if image.width * image.height > MOST_PIXELS:
+                raise Image.DecompressionBombError
             image.load()
         if content.startswith(tuple(_SIGNATURES)):
             return content
         converted = io.BytesIO()
         to_rgb(content).save(converted, "PNG")
-    except (OSError, SyntaxError, Image.DecompressionBombError) as error:
+    except Image.DecompressionBombError as error:
+        raise ValueError(f"it is beyond the limit of {MOST_PIXELS:,} pixels, so scale it down") from error
+    except (OSError, SyntaxError) as error:
         raise ValueError("it is damaged, or not a picture") from error
     return converted.getvalue()
 

@@ -4,7 +4,9 @@ import base64
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
+from functools import cache
 
+from vivid_exp.data.containers import read_file
 from vivid_exp.data.tables import Row, Table
 from vivid_exp.errors import ConfigError, suggest
 from vivid_exp.images import checked_image
@@ -52,7 +54,7 @@ class Columns:
                 wanted = self._chosen.get(role) or " or ".join(self._usual[role])
                 raise ConfigError(
                     f"{self.table.path} has no column {wanted}. Name the right one with "
-                    f"task.columns.{role}=NAME. Its first line names: {', '.join(self.table.columns)}."
+                    f"task.columns.{role}=NAME. Its header names: {', '.join(self.table.columns)}."
                 )
 
     def has_cell(self, row: Row, role: str) -> bool:
@@ -73,11 +75,7 @@ class Columns:
 
     def labels(self, row: Row, role: str, names: Sequence[str]) -> tuple[str, ...]:
         """Labels given by name, or by number from 1 unless a name is itself a number."""
-        numbered = all(whole_number(name) is None for name in names)
-        known = {str(n): name for n, name in enumerate(names, 1) if numbered}
-        folded = [fold(name) for name in names]
-        known |= {key: name for key, name in zip(folded, names, strict=True) if folded.count(key) == 1}
-        known |= {compose(name).casefold(): name for name in names}
+        numbered, known = _spellings(tuple(names))
 
         def find(label: str) -> str | None:
             number = whole_number(label)
@@ -104,11 +102,11 @@ class Columns:
         cell = self.text(row, "image")
         try:
             if re.fullmatch(r"(?!data:).{1,1000}\.\w{2,5}", cell):
-                return checked_image((self.table.path.parent / cell).read_bytes())
+                return checked_image(read_file(self.table.path.parent / cell)[1])
             return checked_image(base64.b64decode(re.sub(r"^data:[^,]*,|\s", "", cell), validate=True))
-        except (OSError, ValueError) as error:
+        except (ConfigError, ValueError) as error:
             remedy = "The cell must hold base64, or the path of a file."
-            raise self.table.error(row, f"cannot read the image: {error}. {remedy}") from error
+            raise self.table.error(row, f"cannot read the image: {str(error).rstrip('.')}. {remedy}") from error
 
     def key(self, row: Row, roles: Sequence[str]) -> str:
         return input_key(self.cell(row, role) for role in roles)
@@ -129,6 +127,16 @@ class Columns:
             seen[base] += 1
             by_line[row.line] = base if seen[base] == 1 else f"{base}-{seen[base]}"
         return [by_line[row.line] for row in rows]
+
+
+@cache
+def _spellings(names: tuple[str, ...]) -> tuple[bool, dict[str, str]]:
+    """Whether labels may be given by number, and the name that each spelling stands for."""
+    numbered = all(whole_number(name) is None for name in names)
+    known = {str(n): name for n, name in enumerate(names, 1) if numbered}
+    folded = [fold(name) for name in names]
+    known |= {key: name for key, name in zip(folded, names, strict=True) if folded.count(key) == 1}
+    return numbered, known | {compose(name).casefold(): name for name in names}
 
 
 def whole_number(cell: str) -> int | None:

@@ -1,4 +1,4 @@
-"""Zip files and workbooks. Both are read in memory, so that nothing is unpacked onto the disk."""
+"""Zip files, workbooks and Parquet. All are read in memory, so that nothing is unpacked onto the disk."""
 
 import io
 import warnings
@@ -7,18 +7,22 @@ import zlib
 from pathlib import Path, PurePosixPath
 from typing import Any
 
+from vivid_exp.data import limits
+from vivid_exp.data.delimited import Line
 from vivid_exp.errors import ConfigError
 
 
 def read_file(path: Path, member: str | None = None, password: str | None = None) -> tuple[Path, bytes]:
     """The file, or where it is a zip file its `member`, with the path to name it by."""
     try:
+        limits.refuse_beyond(limits.BYTES, path.stat().st_size, "bytes", path)
         if not member or path.suffix.lower() != ".zip":
             return path, path.read_bytes()
         with zipfile.ZipFile(path) as archive:
             names = [name for name in archive.namelist() if PurePosixPath(name).name == member]
             if len(names) != 1:
                 raise ConfigError(f"{path} must hold one {member}. It holds: {', '.join(archive.namelist()[:20])}.")
+            limits.refuse_beyond(limits.BYTES, archive.getinfo(names[0]).file_size, "unzipped bytes", path)
             return path / names[0], archive.read(names[0], password.encode() if password else None)
     except OSError as error:
         raise ConfigError(f"Cannot read {path}: {error.strerror or error}.") from error
@@ -26,33 +30,65 @@ def read_file(path: Path, member: str | None = None, password: str | None = None
         raise ConfigError(f"Cannot unzip {path}: {error}. Download it again.") from error
 
 
-def sheet_rows(path: Path, content: bytes) -> list[tuple[int, list[str]]]:
-    """The first sheet as text, with each row's number."""
+def sheet_lines(path: Path, content: bytes) -> list[Line]:
+    """The first sheet's rows that hold anything, as text."""
     written = _values(path, content, computed=False)
     has_formulas = any(isinstance(value, str) and value.startswith("=") for row in written for value in row)
     computed = _values(path, content, computed=True) if has_formulas else written
-    width = max(map(len, written), default=0)
-    rows = []
+    lines = []
     for number, (formulas, values) in enumerate(zip(written, computed, strict=True), start=1):
         # pandas saves a text that starts with = as a formula, which has no value until a spreadsheet opens it.
         cells = [_text(formula if value is None else value) for formula, value in zip(formulas, values, strict=True)]
-        rows.append((number, cells + [""] * (width - len(cells))))
-    return rows
+        if any(cell.strip() for cell in cells):
+            lines.append((number, cells))
+    width = max((len(cells) for _, cells in lines), default=0)
+    limits.refuse_beyond(limits.CELLS, width * len(lines), "cells", path)
+    return [(number, cells + [""] * (width - len(cells))) for number, cells in lines]
 
 
 def _values(path: Path, content: bytes, computed: bool) -> list[tuple[Any, ...]]:
     import openpyxl
 
+    rows, cells = [], 0
     try:
+        unzipped = sum(part.file_size for part in zipfile.ZipFile(io.BytesIO(content)).infolist())
+        limits.refuse_beyond(limits.BYTES, unzipped, "unzipped bytes", path)
         with warnings.catch_warnings(action="ignore"):  # about styles and extensions, which are not read
             sheet = openpyxl.load_workbook(io.BytesIO(content), read_only=True, data_only=computed).worksheets[0]
             sheet.reset_dimensions()  # some writers state them wrongly, and rows would be dropped
-            return list(sheet.iter_rows(values_only=True))
+            for row in sheet.iter_rows(values_only=True):
+                limits.refuse_beyond(limits.CELLS, cells := cells + max(len(row), 1), "cells", path)
+                rows.append(row)
+    except ConfigError:
+        raise
     except Exception as error:  # openpyxl passes on those of zipfile and the XML parser
         raise ConfigError(f"{path} is not a readable workbook ({error}). Save it again as xlsx or CSV.") from error
+    return rows
+
+
+def parquet_rows(path: Path, content: bytes) -> list[dict[str, Any]]:
+    import pyarrow
+    import pyarrow.parquet
+
+    rows, unpacked = [], 0
+    try:
+        file = pyarrow.parquet.ParquetFile(io.BytesIO(content))
+        about = file.metadata
+        limits.refuse_beyond(limits.CELLS, about.num_rows * about.num_columns, "cells", path)
+        stated = sum(about.row_group(number).total_byte_size for number in range(about.num_row_groups))
+        limits.refuse_beyond(limits.BYTES, stated, "unzipped bytes", path)
+        for batch in file.iter_batches(64):  # a value that many rows repeat is stated once
+            limits.refuse_beyond(limits.BYTES, unpacked := unpacked + batch.nbytes, "unzipped bytes", path)
+            rows += [{name: _whole(value) for name, value in row.items()} for row in batch.to_pylist()]
+    except (pyarrow.ArrowException, OSError, ValueError) as error:
+        raise ConfigError(f"{path} is not a readable Parquet file ({error}). Download or save it again.") from error
+    return rows
+
+
+def _whole(value: object) -> object:
+    """A spreadsheet has no integers, nor has pandas in a column with a blank."""
+    return int(value) if isinstance(value, float) and value.is_integer() else value
 
 
 def _text(value: object) -> str:
-    if isinstance(value, float) and value.is_integer():
-        return str(int(value))
-    return "" if value is None else str(value).replace("_x000D_", "\r")
+    return "" if value is None else str(_whole(value)).replace("_x000D_", "\r")

@@ -10,7 +10,7 @@ from typing import Any
 
 from vivid_exp.data.columns import Columns, input_key, whole_number
 from vivid_exp.data.ratings import is_sheet, number_in
-from vivid_exp.data.tables import Row, read_table
+from vivid_exp.data.tables import Layout, Row, read_table
 from vivid_exp.errors import ConfigError
 from vivid_exp.text import CUT_MARK, from_cell
 from vivid_exp.types import ANSWERED, NO_ANSWER, Item, Reply, Scale, Status
@@ -26,19 +26,22 @@ class SavedAnswer:
 
 
 class Predictions:
-    def __init__(self, path: Path, usual: Mapping[str, Sequence[str]], chosen: Mapping[str, str | None]) -> None:
+    def __init__(
+        self, path: Path, usual: Mapping[str, Sequence[str]], chosen: Mapping[str, str | None], layout: Layout
+    ) -> None:
         path = path.expanduser()
-        table = read_table(path / "items.jsonl" if path.is_dir() else path)
+        layout = Layout([*layout.names, *usual, "prediction"], layout.encoding)
+        table = read_table(path / "items.jsonl" if path.is_dir() else path, layout)
         self._from_a_run = _RUN_COLUMNS.issubset(table.columns)
         self.is_sheet = not self._from_a_run and is_sheet(table)
         if self._from_a_run or self.is_sheet:  # their columns are named after their roles
             chosen = {role: chosen.get(role) for role in ("prediction", "rating")}
             usual = {role: [role] for role in usual}
-            if table.path.suffix == ".csv":
-                rows = [Row(r.line, {k: from_cell(v or "") for k, v in r.cells.items()}) for r in table.rows]
-                table = replace(table, rows=rows)
         # VIVID's reference tool names the answers' column after the model.
         named = [name for name in table.columns if name.endswith("_shot_explanation")]
+        if table.path.suffix == ".csv" and (self._from_a_run or self.is_sheet or named):  # we may have written it
+            rows = [Row(r.line, {k: from_cell(v or "") for k, v in r.cells.items()}) for r in table.rows]
+            table = replace(table, rows=rows)
         self.columns = Columns(table, {**usual, "prediction": ["prediction", *named], "rating": []}, chosen)
         self.columns.require("prediction", *(["rating"] if chosen.get("rating") else []))
         if len(named) > 1 and not chosen.get("prediction"):

@@ -5,11 +5,11 @@ import math
 import re
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from vivid_exp.data.columns import find_column
-from vivid_exp.data.tables import Row, Table, read_table
+from vivid_exp.data.tables import Layout, Row, Table, read_table
 from vivid_exp.errors import ConfigError
 from vivid_exp.text import compose, digest, fitted, fold
 from vivid_exp.types import Scale
@@ -91,12 +91,12 @@ def find_sheets(given: Sequence[str | Path]) -> list[Path]:
     return list(found.values())
 
 
-def read_sheets(paths: Sequence[Path], scale: Scale) -> Sheets:
+def read_sheets(paths: Sequence[Path], scale: Scale, layout: Layout) -> Sheets:
     """Each file is a rater; or each of its columns whose name starts with `score`."""
     ratings: Ratings = {}
     draws: dict[tuple[Path | None, int], set[str]] = defaultdict(set)  # in each file, and in all: raters may share one
     for path in paths:
-        table = read_table(path)
+        table = read_table(path, replace(layout, names=("id", "score"), member=None))
         columns = [name for name in table.columns if fold(name).startswith("score")]
         if not (columns and is_sheet(table)):
             raise ConfigError(f"{path} is not a sheet from the `sheet` command: it needs that `id` and a `score`.")

@@ -1,27 +1,33 @@
 """Reading a table as text. No cell is converted, and no row that holds anything is dropped."""
 
+import base64
 import codecs
-import csv
 import hashlib
 import io
 import json
+import logging
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections import Counter
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from vivid_exp.data.containers import read_file, sheet_rows
+from vivid_exp.data import limits
+from vivid_exp.data.containers import parquet_rows, read_file, sheet_lines
+from vivid_exp.data.delimited import Line, delimited_lines, header_place
 from vivid_exp.errors import ConfigError
 from vivid_exp.text import digest
 
-_DELIMITERS = ",;\t"
-_MAX_CELL_CHARACTERS = 100_000_000
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
 class Layout:
-    """What is peculiar to a benchmark's released files."""
+    """What is known of a file before it is read."""
 
+    names: Collection[str] = ()  # of columns that it may have, to tell its header from a title
+    encoding: str | None = None  # for text that is not Unicode
+    encoding_setting: str = "task.encoding="
     member: str | None = None  # the table's name inside a zip file
     password: str | None = None
     unquoted_header: str | None = None  # in a file that starts so, a double quote is a character like any other
@@ -47,15 +53,22 @@ class Table:
 def read_table(path: Path, layout: Layout | None = None) -> Table:
     layout = layout or Layout()
     path, content = read_file(path, layout.member, layout.password)
-    if path.suffix.lower() in (".xlsx", ".xlsm"):
-        rows = _under_header(path, sheet_rows(path, content), None)
-    elif path.suffix.lower() in (".jsonl", ".ndjson"):
-        rows = _json_rows(path, decode(path, content))
-    elif path.suffix.lower() == ".json":
-        rows = _json_list(path, decode(path, content))
-    else:
-        rows = _delimited_rows(path, decode(path, content), layout)
-    return _table(path, hashlib.sha256(content).hexdigest(), list(rows))
+    return _table(path, hashlib.sha256(content).hexdigest(), list(_rows(path, content, layout)))
+
+
+def _rows(path: Path, content: bytes, layout: Layout) -> Iterable[Row]:
+    match path.suffix.lower():
+        case ".xlsx" | ".xlsm":
+            return _under_header(path, sheet_lines(path, content), layout.names)
+        case ".parquet":
+            return [_row(number, row) for number, row in enumerate(parquet_rows(path, content), start=1)]
+        case ".jsonl" | ".ndjson":
+            return _json_rows(path, decode(path, content, layout))
+        case ".json":
+            return _json_list(path, decode(path, content, layout))
+    text = decode(path, content, layout)
+    unquoted = layout.unquoted_header and text.lstrip().startswith(layout.unquoted_header)
+    return _under_header(path, delimited_lines(path, text, layout.names, not unquoted), layout.names)
 
 
 def table_of(values: Iterable[Mapping[str, object]], name: Path) -> Table:
@@ -67,21 +80,37 @@ def table_of(values: Iterable[Mapping[str, object]], name: Path) -> Table:
 def _table(path: Path, sha256: str, rows: list[Row]) -> Table:
     if not rows:
         raise ConfigError(f"{path} has no rows of data.")
-    return Table(path, sha256, list(dict.fromkeys(name for row in rows for name in row.cells)), rows)
+    table = Table(path, sha256, list(dict.fromkeys(name for row in rows for name in row.cells)), rows)
+    for row in rows:
+        if any(cell and len(cell) > limits.CELL_CHARACTERS for cell in row.cells.values()):
+            raise table.error(row, f"a cell is beyond the limit of {limits.CELL_CHARACTERS:,} characters. Shorten it.")
+    return table
 
 
-def decode(path: Path, content: bytes) -> str:
-    if path.suffix.lower() in (".xls", ".parquet", ".zip"):
-        raise ConfigError(f"{path} is not CSV, TSV, xlsx, JSON or JSON Lines. Save it as one of those.")
+def decode(path: Path, content: bytes, layout: Layout) -> str:
+    """Unicode comes first, so that a legacy encoding that is named for one file cannot garble another."""
+    if content.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"\x1f\x8b", b"PAR1\x15")):
+        raise ConfigError(f"{path} is not text. Save it as CSV, TSV, xlsx, JSON, JSON Lines or Parquet, named as such.")
     utf16 = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    try:
-        text = content.decode("utf-16" if utf16 else "utf-8-sig")
-    except UnicodeDecodeError as error:
-        line = content.count(b"\n", 0, error.start) + 1
-        raise ConfigError(f"{path}, line {line}: the text is not UTF-8. Save it as UTF-8.") from error
-    if re.match(r"\s*(<!doctype html|<html|version https://git-lfs)", text, re.IGNORECASE):
+    for encoding in filter(None, ["utf-16" if utf16 else "utf-8-sig", layout.encoding]):
+        try:
+            text = content.decode(encoding)
+            if "\0" not in text[:20]:  # else its letters are wider than these
+                break
+            line = 1
+        except UnicodeDecodeError as error:
+            line = len((content[: error.start] + b".").splitlines())
+        except (LookupError, ValueError) as error:
+            raise ConfigError(f"{layout.encoding_setting}{encoding} names no encoding. Try cp1258, for one.") from error
+    else:
+        raise ConfigError(
+            f"{path}, line {line}: the text is not UTF-8{f' or {layout.encoding}' if layout.encoding else ''}. Save it "
+            f"as UTF-8, or name its encoding: {layout.encoding_setting}cp1258 (Vietnamese), cp949 (Korean) or "
+            "gb18030 (Chinese)."
+        )
+    if re.match(r"\s*(<!doctype html|<html|<\?xml|version https://git-lfs)", text, re.IGNORECASE):
         raise ConfigError(f"{path} is a web page or a Git LFS pointer, not the data. Download the raw file.")
-    return text
+    return text.removeprefix("\ufeff")
 
 
 def _parse_json(text: str) -> object:
@@ -92,10 +121,10 @@ def _json_list(path: Path, text: str) -> Iterator[Row]:
     """Its rows are numbered from 1, in place of lines."""
     try:
         values = _parse_json(text)
-    except ValueError as error:
+    except (ValueError, RecursionError) as error:
         raise ConfigError(f"{path} is not JSON ({error}). With one object on each line, name it .jsonl.") from error
     if not (isinstance(values, list) and all(isinstance(row, dict) for row in values)):
-        raise ConfigError(f"{path} must hold a list of JSON objects, one for each row.")
+        raise ConfigError(f"{path} must hold a list of JSON objects, one for each row: pandas' orient='records'.")
     return (_row(number, row) for number, row in enumerate(values, start=1))
 
 
@@ -105,8 +134,8 @@ def _json_rows(path: Path, text: str) -> Iterator[Row]:
             continue
         try:
             values = _parse_json(line)
-        except ValueError as error:
-            raise ConfigError(f"{path}, line {number}: this is not JSON ({error}).") from error
+        except (ValueError, RecursionError) as error:
+            raise ConfigError(f"{path}, line {number}: this is not JSON ({error}). Mend or remove it.") from error
         if not isinstance(values, dict):
             raise ConfigError(f"{path}, line {number}: each line must be one JSON object.")
         yield _row(number, values)
@@ -123,48 +152,26 @@ def _row(number: int, values: Mapping[str, object]) -> Row:
 def _as_text(value: object) -> str:
     if isinstance(value, list | tuple):
         return "; ".join(map(_as_text, value))
+    if isinstance(value, dict) and isinstance(value.get("bytes"), bytes):  # a picture, as Hugging Face saves it
+        value = value["bytes"]
+    if isinstance(value, bytes):
+        return base64.b64encode(value).decode()
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, default=str)
 
 
-def _delimited_rows(path: Path, text: str, layout: Layout) -> Iterator[Row]:
-    first_line = re.split(r"[\r\n]", text.lstrip(), maxsplit=1)[0]
-    declared = re.fullmatch(r"sep=(.)", first_line)
-    delimiter = declared[1] if declared else max(_DELIMITERS, key=first_line.count)
-    unquoted = layout.unquoted_header and first_line.startswith(layout.unquoted_header)
-    csv.field_size_limit(max(csv.field_size_limit(), _MAX_CELL_CHARACTERS))
-    reader = csv.reader(
-        io.StringIO(text, newline=""),
-        delimiter=delimiter,
-        quoting=csv.QUOTE_NONE if unquoted else csv.QUOTE_MINIMAL,
-        strict=True,
-    )
-
-    def numbered() -> Iterator[tuple[int, list[str]]]:
-        line = 0
-        try:
-            for cells in reader:
-                start, line = line + 1, reader.line_num
-                if not (declared and start == 1):
-                    yield start, cells
-        except csv.Error as error:
-            raise ConfigError(f"{path}, line {line + 1}: {error}. Check the double quotes there.") from error
-
-    return _under_header(path, numbered(), delimiter)
-
-
-def _under_header(path: Path, lines: Iterable[tuple[int, list[str]]], delimiter: str | None) -> Iterator[Row]:
-    header: list[str] = []
-    for line, cells in lines:
-        if not any(cell.strip() for cell in cells):
-            continue
-        if not header:
-            header = [cell.strip() for cell in cells]
-            if twice := [name for name in header if name and header.count(name) > 1]:
-                raise ConfigError(f"{path} has two columns named {twice[0]}. Rename or remove one.")
-        elif len(cells) != len(header):
+def _under_header(path: Path, lines: Sequence[Line], names: Collection[str]) -> Iterator[Row]:
+    if not lines:
+        return
+    place = header_place(lines, names)
+    header = [cell.strip() for cell in lines[place][1]]
+    if place:
+        log.info("%s: the header is on line %d. What is above it is taken for a title.", path, lines[place][0])
+    if twice := [name for name, count in Counter(header).items() if name and count > 1]:
+        raise ConfigError(f"{path} has two columns named {twice[0]}. Rename or remove one.")
+    for line, cells in lines[place + 1 :]:
+        if len(cells) < len(header) or any(cell.strip() for cell in cells[len(header) :]):
             raise ConfigError(
-                f"{path}, line {line}: {len(cells)} cells under a header of {len(header)}. The header "
-                f"must be the first line, and a cell that holds {delimiter!r} must be in double quotes."
+                f"{path}, line {line}: {len(cells)} cells under a header of {len(header)}. Give the row one for each "
+                "column, with double quotes around a cell that holds the delimiter or a line break."
             )
-        else:
-            yield Row(line, {name: cell for name, cell in zip(header, cells, strict=True) if name})
+        yield Row(line, {name: cell for name, cell in zip(header, cells, strict=False) if name})

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -26,7 +27,7 @@ class TableTask(Task):
     prompt: str | Mapping[str, str] = "prompt.j2"
     answer_marker: str | None = None  # what a `cot` prompt asks the model to write before its answer
 
-    inputs_taken: tuple[str, ...] = ("data", "columns", "download")
+    inputs_taken: tuple[str, ...] = ("data", "columns", "encoding", "download")
     home: Path | None = None  # of the files that it names; for a bundled task, its templates' folder
     sample_file: str | None = None
     layout = Layout()
@@ -48,6 +49,8 @@ class TableTask(Task):
         roles = [*usual, *(["prediction", "rating"] if "predictions" in self.inputs_taken else [])]
         if unknown := sorted(settings.task.columns.keys() - set(roles)):
             raise ConfigError(f"task.columns.{unknown[0]} is not a role. {suggest(unknown[0], roles)}")
+        names = [*filter(None, settings.task.columns.values()), *chain.from_iterable(self.usual_columns.values())]
+        self.layout = replace(self.layout, names=names, encoding=settings.task.encoding)
         self.all_items = self.read_items(*self.source())
         self.items = draw_sample(self.all_items, settings.limit, settings.seed)
 

@@ -9,15 +9,19 @@ from vivid_exp.comparing.labels import comparable_sets, judge_name
 from vivid_exp.comparing.runs import AGREEMENT_FILE, SavedRun, rated_answers
 from vivid_exp.data.columns import find_column
 from vivid_exp.data.ratings import Sheets, number_in, read_sheets
-from vivid_exp.data.tables import read_table
+from vivid_exp.data.tables import Layout, read_table
 from vivid_exp.errors import ConfigError, suggest
 from vivid_exp.files import to_json, write_atomically
 from vivid_exp.stats.corrected import FEWEST_RATED
 from vivid_exp.stats.rated import against_people, corrected_metrics
 
+_ENCODING_FLAG = "--encoding "
 
-def agree_in_table(path: Path, judge: str, people: Sequence[str], cluster: str | None) -> dict[str, Any]:
-    table = read_table(path)
+
+def agree_in_table(
+    path: Path, judge: str, people: Sequence[str], cluster: str | None, encoding: str | None
+) -> dict[str, Any]:
+    table = read_table(path, Layout([judge, *people], encoding, _ENCODING_FLAG))
 
     def column(name: str) -> str:
         if not (found := find_column(table, name)):
@@ -43,7 +47,7 @@ def agree_in_table(path: Path, judge: str, people: Sequence[str], cluster: str |
     return {"judge": judge, **found, "notes": notes}
 
 
-def agree_in_runs(runs: Sequence[SavedRun], sheets: Sequence[Path]) -> list[dict[str, Any]]:
+def agree_in_runs(runs: Sequence[SavedRun], sheets: Sequence[Path], encoding: str | None) -> list[dict[str, Any]]:
     """One result for each judge, over all its runs. With sheets, each run's folder keeps its own."""
     if unjudged := next((run for run in runs if not run.scores or run.summary["headline"] == "accuracy"), None):
         raise ConfigError(f"{unjudged.folder} has no scores from a judge to compare with people's.")
@@ -51,7 +55,7 @@ def agree_in_runs(runs: Sequence[SavedRun], sheets: Sequence[Path]) -> list[dict
     if sheets:
         if len({run.scale for run in runs}) > 1 or not all("guide" in run.provenance for run in runs):
             raise ConfigError("Sheets are for runs of one judged task. Pass the runs that they were drawn from.")
-        filled = read_sheets(sheets, runs[0].scale)
+        filled = read_sheets(sheets, runs[0].scale, Layout((), encoding, _ENCODING_FLAG))
         if not (ratings := filled.ratings):
             raise ConfigError(f"No score has been filled in yet, in {', '.join(map(str, sheets))}.")
         strays = ratings.keys() - {run.key_of(item) for run in runs for item in run.items}

@@ -8,7 +8,7 @@ from pathlib import Path
 from vivid_exp.data.columns import Columns
 from vivid_exp.data.containers import read_file
 from vivid_exp.data.download import download
-from vivid_exp.data.tables import Layout, Row, Table, decode
+from vivid_exp.data.tables import Row, Table, decode
 from vivid_exp.errors import ConfigError
 from vivid_exp.files import cache_folder
 from vivid_exp.kinds.table import TableTask
@@ -40,14 +40,14 @@ class SummevalData(TableTask):
         task = self.settings.task
         if task.split != "dev" and task.data and not task.data.lower().endswith(".zip"):
             raise ConfigError("task.split chooses a file inside the released zip. With this task.data, drop it.")
-        self.layout = Layout(member=f"{task.split}_summarization.tsv", unquoted_header="SRC\tHYP")
+        self.layout = replace(self.layout, member=f"{task.split}_summarization.tsv", unquoted_header="SRC\tHYP")
         return super().read_data()
 
     def read_items(self, columns: Columns, rows: Sequence[Row]) -> list[Item]:
         self._by_line: dict[int, str] = {}
         if self.settings.task.ratings or not ("human" in columns or all(aspect in columns for aspect in ASPECTS)):
             path, content = read_file(self._ratings_path(columns.table), "seg.scores")
-            lines = decode(path, content).rstrip().splitlines()
+            lines = decode(path, content, self.layout).rstrip().splitlines()
             if len(lines) != len(rows):
                 raise ConfigError(f"{path} has {len(lines)} ratings, but {columns.table.path} has {len(rows)} rows.")
             self._by_line = {row.line: line for row, line in zip(rows, lines, strict=True)}

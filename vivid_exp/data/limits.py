@@ -1,0 +1,14 @@
+"""The most that is read from a user's file. docs/data.md states these."""
+
+from pathlib import Path
+
+from vivid_exp.errors import ConfigError
+
+BYTES = 1_000_000_000  # of a file, and of what it unpacks to
+CELLS = 50_000_000
+CELL_CHARACTERS = 50_000_000
+
+
+def refuse_beyond(limit: int, size: int, unit: str, path: Path) -> None:
+    if size > limit:
+        raise ConfigError(f"{path} holds more than the limit of {limit:,} {unit}. Split it, or remove what is unused.")
