@@ -1,6 +1,5 @@
 """How quick the HTML report of 16 runs of 1,636 items is in Chromium, against that of one run."""
 
-import csv
 import random
 import shutil
 import sys
@@ -9,16 +8,13 @@ import time
 from contextlib import chdir
 from pathlib import Path
 
+from measuring import ROOT, ROWS, write_items
 from playwright.sync_api import sync_playwright
 
 import vivid_exp
 
-ROOT = Path(__file__).resolve().parent.parent
 sys.path.insert(0, str(ROOT / "tests"))
-from endpoint import Endpoint  # noqa: E402
-
-with (ROOT / "data/vivid_sample.csv").open(encoding="utf-8") as file:
-    HEADER, *ROWS = csv.reader(file)
+from endpoint import Endpoint
 
 
 def reply(call):
@@ -29,8 +25,7 @@ def reply(call):
 
 
 def make_runs():
-    with Path("data.csv").open("w", encoding="utf-8", newline="") as file:
-        csv.writer(file).writerows([HEADER, *([f"{row[0]} {n}", *row[1:]] for n, row in enumerate((ROWS * 28)[:1636]))])
+    write_items("data.csv")
     endpoint = Endpoint(reply)
     both = [f"{key}.base_url={endpoint.url}" for key in ("model", "judge.model")]
     job = ["model=api", "model.name=m", "judge=api", "judge.model.name=j", *both, "task.data=data.csv"]

@@ -1,0 +1,74 @@
+"""A real vLLM server's throughput under our runner, against that under a bare client that sends everything at once."""
+
+import asyncio
+import os
+import time
+from contextlib import chdir
+
+import aiohttp
+from measuring import ROOT, report, scratch, write_items
+
+from vivid_exp.config import composer, quoted
+from vivid_exp.resources import Resources
+from vivid_exp.runner import Run
+
+ITEMS, TOKENS = 384, 24
+
+
+def prepare(resources, folder, *overrides):
+    job = ["task.data=data.csv", "judge=none", f"model.max_tokens={TOKENS}", "+model.extra_body.ignore_eos=true"]
+    with composer() as configs:
+        return Run(configs.compose([*job, *overrides])[0], folder, resources)
+
+
+async def ours(run):
+    start = time.perf_counter()
+    await run.advance(True, True)
+    assert run.model.spent_now.output_tokens == TOKENS * len(run.records), run.stopped
+    return time.perf_counter() - start
+
+
+async def bare(endpoint, run):
+    async def ask(session, record):
+        messages = [{"role": "user", "content": record.prompt}]
+        body = {"messages": messages, "max_tokens": TOKENS, "temperature": 0.7, "ignore_eos": True}
+        async with session.post(f"{endpoint.url}/chat/completions", json=body) as reply:
+            assert (await reply.json())["usage"]["completion_tokens"] == TOKENS
+
+    start, key = time.perf_counter(), {"Authorization": f"Bearer {endpoint.api_key}"}
+    unlimited = {"connector": aiohttp.TCPConnector(limit=0), "timeout": aiohttp.ClientTimeout()}
+    async with aiohttp.ClientSession(headers=key, **unlimited) as session:
+        await asyncio.gather(*(ask(session, record) for record in run.records))
+    return time.perf_counter() - start
+
+
+async def main(folder):
+    command = f"{ROOT / '.venv-vllm/bin/python'} -m vllm.entrypoints.openai.api_server"
+    managed = ["model=smollm2_135m", "model.engine=vllm", "hardware=cpu", f"hardware.vllm_command={quoted(command)}"]
+    managed += ["hardware.vllm_args=[--enforce-eager]", "hardware.max_model_len=1024"]
+    resources = Resources()
+    warm_up = prepare(resources, folder, *managed)  # starts the server, and fills its prefix cache for all alike
+    backend = warm_up.model.backend
+    try:
+        await ours(warm_up)
+        endpoint = backend._process.endpoint
+        os.environ["SERVER_KEY"] = endpoint.api_key
+        hosted = ["model=api", f"model.name={backend.name}", f"model.base_url={endpoint.url}"]
+        ways = {"bare": [], "Managed": managed, "As model=api": [*hosted, "model.api_key_env=SERVER_KEY"]}
+        seconds = dict.fromkeys(ways, 0)
+        for seed, name in enumerate([*ways, *reversed(ways)], start=1):  # there and back, against drift
+            run = ways[name] and prepare(resources, folder, *ways[name], f"seed={seed}")
+            seconds[name] += await (ours(run) if run else bare(endpoint, warm_up))
+    finally:
+        await backend.close()
+    for name in list(ways)[1:]:
+        share = seconds["bare"] / seconds[name]
+        figure = f"{2 * ITEMS * TOKENS / seconds[name]:.0f} tokens/s, {share:.1%} of a bare client's"
+        report(name, figure, "95%", share >= 0.95)
+
+
+if __name__ == "__main__":
+    os.environ.update(VLLM_HOST_IP="127.0.0.1", GLOO_SOCKET_IFNAME="lo", VLLM_CPU_KVCACHE_SPACE="2")
+    with scratch() as place, chdir(place):
+        write_items("data.csv", ITEMS)
+        asyncio.run(main(place))
