@@ -1,6 +1,8 @@
 import unicodedata
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from vivid_exp.answers import read_answer
 from vivid_exp.types import Answer, Reply, Status
@@ -55,3 +57,20 @@ def test_text_after_the_conclusion_does_not_replace_it():
     runs_on = Reply("Bước 1.\n\nKết luận: Biết ơn.\n\nCâu: khác\nKết luận: Hạn hẹp.", cut_off=True)
     assert read_answer(runs_on, ["\n\n"], "Kết luận") == Answer(OK, "Biết ơn.", "Bước 1.")
     assert read_answer(Reply("Kết luận: Biết ơn, ta kết luận: vậy."), marker="Kết luận").text.startswith("Biết ơn")
+
+
+THOUGHTS = st.lists(st.sampled_from(["bí mật", "<think>", "</think>", "[THINK]", "Kết luận:", "\n"]) | st.text())
+
+
+@given(THOUGHTS, st.text(st.characters(exclude_characters="<[")), st.booleans())
+def test_whatever_was_thought_only_what_follows_it_is_the_answer(thoughts, text, cut_off):
+    answer = read_answer(Reply(f"{''.join(thoughts)}</think>{text}", cut_off=cut_off))
+    assert answer.text == text.strip()
+    assert (answer.status in (OK, Status.TRUNCATED)) == bool(text.strip())
+
+
+@given(THOUGHTS, st.booleans(), st.sampled_from([None, "Kết luận"]))
+def test_an_answer_is_part_of_its_reply_and_holds_no_reasoning_tag(parts, cut_off, marker):
+    answer = read_answer(Reply(text := "".join(parts), cut_off=cut_off), marker=marker)
+    assert answer.text in text
+    assert "think" not in answer.text.lower()

@@ -22,6 +22,7 @@ from helpers import (
 
 from vivid_exp import ConfigError, store
 from vivid_exp.store import Store, request_key
+from vivid_exp.text import digest
 from vivid_exp.types import Message, Reply, Request, Token
 
 
@@ -112,14 +113,31 @@ def test_the_key_follows_images_and_constraints_and_is_stable():
 def test_a_reply_comes_back_whole_and_a_damaged_one_not_at_all(tmp_path, caplog):
     reply = Reply("a\u2028\x00\ud800\n4", reasoning="r", cut_off=True, tokens=(Token("4", -0.1, (("4", -0.1),)),))
     first = Store(tmp_path, {"name": "../m"})
-    first.put("a", reply)
-    first.put("b", Reply("Điểm: 4"))
+    first.put("a" * 64, reply)
+    first.put("b" * 64, Reply("Điểm: 4"))
     first.close()
     (path,) = (tmp_path / "v1").glob("*/*.jsonl")
     path.write_bytes(path.read_bytes().replace("Điểm: 4".encode(), "Điểm: 5".encode()))
     reopened = Store(tmp_path, {"name": "../m", "a_later_setting": None})
-    assert (reopened.get("a"), reopened.get("b")) == (reply, None)
-    assert "1 damaged" in caplog.text
+    assert (reopened.get("a" * 64), reopened.get("b" * 64)) == (reply, None)
+    assert f"{path} has damaged lines" in caplog.text
+
+    reopened.put("b" * 64, Reply("Điểm: 3"))
+    reopened.close()
+    caplog.clear()
+    assert Store(tmp_path, {"name": "../m"}).get("b" * 64) == Reply("Điểm: 3")
+    assert not caplog.text
+
+
+def test_among_many_files_the_earliest_reply_wins(tmp_path):
+    writers = [Store(tmp_path, {"name": "m"}) for _ in range(3)]
+    for number, writer in enumerate(writers):
+        for n in range(1000 * number, 1000 * number + 2000):
+            writer.put(digest(n), Reply(f"{number}" * (n % 500)))
+        writer.close()
+    reopened = Store(tmp_path, {"name": "m"})
+    expected = [Reply(f"{max(n // 1000 - 1, 0)}" * (n % 500)) for n in range(4000)]
+    assert [reopened.get(digest(n)) for n in range(4001)] == [*expected, None]
 
 
 def test_a_store_that_cannot_be_written_is_found_before_paying(lab):

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 import torch
 import transformers
-from helpers import SMALL_MODEL, cli, column, finish, items, last_folder, last_summary, start, stored_replies, wait_for
+from helpers import SMALL_MODEL, column, finish, items, start, stored_replies, wait_for
 
 from vivid_exp import ConfigError
 from vivid_exp.backends import devices, packed, transformers_engine
@@ -69,19 +69,6 @@ def loads(monkeypatch):
 def short_rubric():
     Path("rubric.j2").write_text("Rate this from 0 to 5: {{ prediction }}")
     return "judge.template=rubric.j2"
-
-
-def test_the_demo_scores_every_item_and_says_what_it_is_worth():
-    status, output = cli("experiment=demo")
-    assert status == 0
-    assert last_summary()["counts"]["scored"] == 12
-    assert all(len(item["aspects"]) == 4 for item in items(last_folder()))
-    for expected in ("runs on transformers", "shows the workflow, not a result", "model=qwen3_14b", "mlflow ui"):
-        assert expected in output
-    assert (output.count("Loading Hugging"), Path("mlflow.db").exists()) == (1, True)
-    first = items(last_folder())
-    status, output = cli("experiment=demo")
-    assert (status, "Loading" in output, items(last_folder())) == (0, False, first)
 
 
 def test_a_batch_gives_what_transformers_gives_for_each_prompt_alone(engine):

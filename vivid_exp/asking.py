@@ -145,6 +145,7 @@ class Asker:
     async def _send(self, key: str, request: Request) -> Reply:
         if self._stopped:
             raise self._stopped
+        self._store.check_room()
         self._in_flight.add(key)
         reply = await self.backend.generate(request)
         self._store.put(key, reply)

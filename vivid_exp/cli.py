@@ -102,7 +102,7 @@ def _launch(overrides: list[str], sweep: bool, config_dir: Path | None) -> int:
         try:
             return run_one(configs, *alone) if alone else run_sweep(configs, overrides)
         except OSError as error:
-            raise ConfigError(f"Cannot write the run's folder: {error}") from error
+            raise ConfigError(f"Cannot write the run's folder: {error}. Fix that, or set hydra.run.dir.") from error
 
 
 def _list_presets(groups: Sequence[str], config_dir: Path | None) -> str:

@@ -67,7 +67,8 @@ def suggest(wrong: str, names: Iterable[str]) -> str:
 
 
 def missing_extra(what: str, extra: str) -> ConfigError:
+    pins = "" if extra == "vllm" else " -c constraints.txt"  # vLLM has its own
     return ConfigError(
-        f"{what} is not installed. In the vivid-exp checkout, with this environment active, run:\n"
-        f'  pip install -e ".[{extra}]"' + ("" if extra == "vllm" else " -c constraints.txt")  # vLLM has its own pins
+        f'{what} is not installed. With this environment active, run:\n  pip install -e ".[{extra}]"{pins}\n'
+        f'in the checkout, or, for a wheel or a git URL:\n  pip install "vivid-exp[{extra}] @ WHEEL_OR_URL"'
     )

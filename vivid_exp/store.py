@@ -3,16 +3,18 @@
 import hashlib
 import json
 import logging
+import os
 import re
+import tempfile
 import time
 import uuid
 import zlib
-from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
 from dataclasses import fields
 from io import FileIO
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 from vivid_exp.errors import ConfigError, RunStopped
 from vivid_exp.files import to_json, write_atomically
@@ -20,6 +22,8 @@ from vivid_exp.text import digest
 from vivid_exp.types import Message, Reply, Request, Token
 
 FORMAT = 1
+_OPENING, _KEY_LENGTH = b'{"key": "', 64
+_RESERVE_BYTES = 4 << 20
 _LINE = re.compile(rb'\{"key": "(\w+)", "crc": (\d+), "reply": (\{.*\})\}\r?\n?')
 _DEFAULTS = {kind: {spec.name: spec.default for spec in fields(kind)} for kind in (Message, Reply, Request, Token)}
 log = logging.getLogger(__name__)
@@ -53,27 +57,40 @@ class Store:
         self.folder = root / f"v{FORMAT}" / f"{label}-{digest(self._identity)[:16]}"
         self._replies: dict[str, bytes] = {}
         self._file: FileIO | None = None
-        try:
-            self._load()
-        except OSError as error:
-            raise ConfigError(f"Cannot read the reply store: {error}. Fix that, or set store_dir.") from error
-
-    def _load(self) -> None:
-        damaged: dict[Path, int] = defaultdict(int)
+        self._reserve: IO[bytes] | None = None
+        self._full: RunStopped | None = None
+        self._index, self._damaged = None, set[Path]()
         # File names start with their time, so the earliest reply to a request wins in every rerun.
-        for path in sorted(self.folder.glob("*.jsonl")):
-            with path.open("rb") as lines:
-                for line in lines:
-                    match = _LINE.fullmatch(line)
-                    if match and zlib.crc32(match[1] + match[3]) == int(match[2]):
-                        self._replies.setdefault(match[1].decode(), match[3])
-                    elif line.endswith(b"\n") and line.strip():  # a torn last line is routine
-                        damaged[path] += 1
-        for path, count in damaged.items():
-            log.warning("Skipped %d damaged lines of %s; those replies are asked for again.", count, path)
+        if paths := sorted(self.folder.glob("*.jsonl")):
+            from vivid_exp.line_index import LineIndex
+
+            with _reading():
+                self._index = LineIndex(paths, _OPENING, len(_OPENING) + _KEY_LENGTH)
+            for path in filter(self._index.malformed.get, paths):
+                self._warn_of(path)
+
+    def __contains__(self, key: str) -> bool:
+        if key in self._replies or not self._index:
+            return key in self._replies
+        damaged = None
+        with _reading():
+            for path, line in self._index.lines(_OPENING + key.encode()):
+                match = _LINE.fullmatch(line)
+                if match and zlib.crc32(match[1] + match[3]) == int(match[2]):
+                    self._replies[key] = match[3]
+                    return True
+                damaged = path if line.endswith(b"\n") else damaged  # a torn last line is routine
+        if damaged:
+            self._warn_of(damaged)
+        return False
+
+    def _warn_of(self, path: Path) -> None:
+        if path not in self._damaged:
+            self._damaged.add(path)
+            log.warning("%s has damaged lines. The others are used, and what is missing is asked for again.", path)
 
     def get(self, key: str) -> Reply | None:
-        if key not in self._replies:
+        if key not in self:
             return None
         saved = json.loads(self._replies[key])
         saved["tokens"] = tuple(
@@ -83,33 +100,57 @@ class Store:
         return Reply(**{name: value for name, value in saved.items() if name in _DEFAULTS[Reply]})
 
     def check_writable(self) -> None:
+        """It also sets space aside, for the replies that will be on their way if the disk fills up."""
         try:
             write_atomically(self.folder / "model.json", to_json(self._identity, indent=2))
+            self._reserve = self._reserve or tempfile.TemporaryFile(dir=self.folder)  # noqa: SIM115
+            self._reserve.write(os.urandom(_RESERVE_BYTES - self._reserve.tell()))  # zeros might take no space
+            self._reserve.flush()
+            self._full = None
         except OSError as error:
+            self.close()
             raise ConfigError(f"Cannot write the reply store: {error}. Fix that, or set store_dir.") from error
 
-    def __contains__(self, key: str) -> bool:
-        return key in self._replies
+    def check_room(self) -> None:
+        if self._full:
+            raise self._full
 
     def put(self, key: str, reply: Reply) -> None:
         if key in self._replies:  # a batch stores its own
             return
         body = to_json(_plain(reply))
-        crc = zlib.crc32(key.encode() + body)
-        line = b'{"key": "%s", "crc": %d, "reply": %s}\n' % (key.encode(), crc, body)
-        try:
-            if self._file is None:
-                self.folder.mkdir(parents=True, exist_ok=True)
-                # Unbuffered: once this method returns, the reply outlives a kill -9.
-                self._file = FileIO(self.folder / f"{time.time_ns()}-{uuid.uuid4().hex[:8]}.jsonl", "x")
-            while line:
-                line = line[self._file.write(line) :]
-        except OSError as error:
-            self.close()  # a later reply must not be glued to this torn line
-            raise RunStopped(f"Cannot save a reply in {self.folder}: {error}. Free some space.") from error
-        self._replies.setdefault(key, body)
+        line = b'%s%s", "crc": %d, "reply": %s}\n' % (_OPENING, key.encode(), zlib.crc32(key.encode() + body), body)
+        for last_try in (False, True):
+            try:
+                self._append(line)
+                break
+            except OSError as error:
+                self.close()  # which frees the reserve; and a later reply must not be glued to this torn line
+                self._full = RunStopped(f"Cannot save more replies in {self.folder}: {error}. Free some space.")
+                if last_try:
+                    raise self._full from error
+        self._replies[key] = body
+
+    def _append(self, line: bytes) -> None:
+        if self._file is None:
+            self.folder.mkdir(parents=True, exist_ok=True)
+            # Unbuffered: once this method returns, the reply outlives a kill -9.
+            self._file = FileIO(self.folder / f"{time.time_ns()}-{uuid.uuid4().hex[:8]}.jsonl", "x")
+        while line:
+            line = line[self._file.write(line) :]
 
     def close(self) -> None:
-        if self._file is not None:
+        if self._reserve:
+            with suppress(OSError):
+                self._reserve.close()
+        if self._file:
             self._file.close()
-            self._file = None
+        self._file = self._reserve = None
+
+
+@contextmanager
+def _reading() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise ConfigError(f"Cannot read the reply store: {error}. Fix that, or set store_dir.") from error

@@ -3,7 +3,7 @@
 import logging
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from vivid_exp.text import printable
@@ -18,6 +18,17 @@ class _Stderr(logging.Handler):
         print(prefix + printable(record.getMessage()), file=sys.stderr, flush=True)
 
 
+class _LogFile(logging.FileHandler):
+    """A full disk is reported by what matters more: the store, or the results."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        with suppress(OSError):
+            super().emit(record)
+
+    def handleError(self, record: logging.LogRecord) -> None:
+        pass
+
+
 def show_messages() -> None:
     _log.handlers, _log.propagate = [_Stderr()], False
     _log.setLevel(logging.INFO)
@@ -29,7 +40,7 @@ def complain(error: object) -> None:
 
 @contextmanager
 def logging_to(path: Path) -> Iterator[None]:
-    to_file = logging.FileHandler(path, encoding="utf-8", errors="backslashreplace", delay=True)
+    to_file = _LogFile(path, encoding="utf-8", errors="backslashreplace", delay=True)
     to_file.setFormatter(logging.Formatter("%(asctime)s %(levelname)s %(message)s"))
     # Python shows warnings by itself only while there is no handler at all.
     added = [to_file] if _log.hasHandlers() or not logging.lastResort else [to_file, logging.lastResort]
@@ -37,5 +48,6 @@ def logging_to(path: Path) -> Iterator[None]:
     try:
         yield
     finally:
-        to_file.close()
+        with suppress(OSError):
+            to_file.close()
         _log.handlers = [handler for handler in _log.handlers if handler not in added]
