@@ -85,7 +85,7 @@ def test_interrupting_a_notebook_stops_the_requests_and_keeps_the_replies(lab):
     release = threading.Event()
 
     def script(call):
-        if call.number == 2:
+        if call.number == 2 and not release.is_set():
             wait_for(lambda: stored_replies() == 4)
             signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
             release.wait(60)

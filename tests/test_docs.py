@@ -76,7 +76,7 @@ def fill(sheet, *copies):
     book = load_workbook(sheet)
     header, *rows = book.worksheets[0].rows
     for number, row in enumerate(rows):
-        row[[cell.value for cell in header].index("rating")].value = number % 6
+        row[[cell.value for cell in header].index("score")].value = number % 6
     for name in copies:
         book.save(name)
 
@@ -90,7 +90,8 @@ def test_those_of_vivid_eval_have_valid_flags(command, monkeypatch):
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
     for path, _, anchor in (link.partition("#") for link in re.findall(r"\]\((?!http)([^)]+)\)", PAGES[page])):
-        assert (target := (page.parent / path).resolve() if path else page).exists()
+        target = page.parent / path if path else page
+        assert target.exists()
         if anchor:
             headings = re.findall(r"^#+ (.*)$", target.read_text(encoding="utf-8"), re.MULTILINE)
             assert anchor in [re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings]

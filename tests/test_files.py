@@ -91,7 +91,8 @@ def test_parquet_has_whole_numbers_lists_and_pictures(lab):
     rows = {"id": [1.0, 2.0], "q": ["a", "b"], "tags": [["x", "y"], []], "image": [{"bytes": picture.getvalue()}] * 2}
     pandas.DataFrame(rows).to_parquet("own.parquet")
     Path("own.yaml").write_text(
-        "kind: judged\ndata: own.parquet\ncolumns: {q: q, image: image}\ngroups: [tags]\nprompt: '{{ q }}'\nrubric: Rate."
+        "kind: judged\ndata: own.parquet\ncolumns: {q: q, image: image}\n"
+        "groups: [tags]\nprompt: '{{ q }}'\nrubric: Rate."
     )
     result = lab.task("own.yaml")
     assert [(record["id"], record["tags"]) for record in items(result)] == [("1", ["x", "y"]), ("2", [])]

@@ -54,7 +54,7 @@ class PromptTree:
             known_key, known_value = (part[:, :, : self._first] for part in self._known.layers[module.layer_idx])
             key, value = torch.cat([known_key, key], dim=2), torch.cat([known_value, value], dim=2)
         self.layers[module.layer_idx] = key, value
-        outputs, queries = [], query.split([new for _, new in self._branches], dim=2)
+        outputs, queries = [], torch.split(query, [new for _, new in self._branches], dim=2)
         for own, (path, new) in zip(queries, self._branches, strict=True):
             seen = path.to(key.device)
             mask = torch.ones(1, 1, new, len(path), dtype=torch.bool, device=key.device).tril_(len(path) - new)
@@ -100,10 +100,10 @@ class Replies:
         shared_keys, shared_values = (part[0] for part in self._start.layers[module.layer_idx])
         _, heads, rows, size = key.shape
         # Several heads of the query may read one head of keys: (heads, rows, readers, size).
-        query = (query[0] * scale).unflatten(0, (heads, -1)).transpose(1, 2)
-        on_shared = (query.flatten(1, 2) @ shared_keys.mT).unflatten(1, query.shape[1:3])
+        query = torch.unflatten(query[0] * scale, 0, (heads, -1)).transpose(1, 2)
+        on_shared = torch.unflatten(query.flatten(1, 2) @ shared_keys.mT, 1, query.shape[1:3])
         on_own = (query @ keys.mT).masked_fill_(self._hidden.to(key.device), -torch.inf)
         weights = torch.cat([on_shared, on_own], dim=-1).softmax(dim=-1, dtype=torch.float32).to(query.dtype)
-        on_shared, on_own = weights.split([on_shared.shape[-1], self._length], dim=-1)
+        on_shared, on_own = torch.split(weights, [on_shared.shape[-1], self._length], dim=-1)
         output = (on_shared.flatten(1, 2) @ shared_values).unflatten(1, query.shape[1:3]) + on_own @ values
         return output.transpose(0, 1).reshape(1, rows, -1, size)

@@ -7,6 +7,7 @@ from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 from itertools import islice
 from pathlib import Path
+from typing import Literal
 
 from vivid_exp.data import limits
 from vivid_exp.errors import ConfigError
@@ -45,7 +46,7 @@ def _named(cells: Sequence[str], names: Collection[str]) -> int:
 
 
 def _lines(path: Path, text: str, delimiter: str, quoted: bool) -> Iterator[Line]:
-    quoting = csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE
+    quoting: Literal[0, 3] = csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE
     reader, line = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, quoting=quoting, strict=True), 0
     try:
         for cells in reader:

@@ -19,7 +19,7 @@ _ENCODING_FLAG = "--encoding "
 
 
 def agree_in_table(
-    path: Path, judge: str, people: Sequence[str], cluster: str | None, encoding: str | None
+    path: Path, judge: str, people: Sequence[str], cluster: str | None, encoding: str | None = None
 ) -> dict[str, Any]:
     table = read_table(path, Layout([judge, *people], encoding, _ENCODING_FLAG))
 
@@ -47,7 +47,7 @@ def agree_in_table(
     return {"judge": judge, **found, "notes": notes}
 
 
-def agree_in_runs(runs: Sequence[SavedRun], sheets: Sequence[Path], encoding: str | None) -> list[dict[str, Any]]:
+def agree_in_runs(runs: Sequence[SavedRun], sheets: Sequence[Path], encoding: str | None = None) -> list[dict[str, Any]]:
     """One result for each judge, over all its runs. With sheets, each run's folder keeps its own."""
     if unjudged := next((run for run in runs if not run.scores or run.summary["headline"] == "accuracy"), None):
         raise ConfigError(f"{unjudged.folder} has no scores from a judge to compare with people's.")
