@@ -40,7 +40,7 @@ def run(*overrides: str, folder: str | Path | None = None, config_dir: str | Pat
     result = execute(settings, path)
     if result.interrupted:
         raise KeyboardInterrupt
-    track(path, settings.tracking, result.summary)
+    track(path, settings.tracking)
     return result
 
 

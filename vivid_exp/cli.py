@@ -30,7 +30,7 @@ def main() -> NoReturn:
 def run_program(work: Callable[[], int]) -> NoReturn:
     _restart_in_utf8()
     gc.set_threshold(100_000, 20, 100)  # a run's objects live to its end, and searching them takes a fifth of its CPU
-    sys.setswitchinterval(0.0005)  # a thread that loads a package must not hold up replies
+    sys.setswitchinterval(0.0001)  # a thread that loads a package must not hold up replies
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell's background job starts without it

@@ -22,7 +22,8 @@ from vivid_exp.errors import ConfigError, missing_extra, suggest
 from vivid_exp.files import CONF_DIR
 from vivid_exp.misspellings import unknown_key
 from vivid_exp.report.sweep_file import Sweep
-from vivid_exp.settings import Settings, validate
+from vivid_exp.settings import Settings
+from vivid_exp.validation import validate
 
 GROUPS = ("model", "prompt", "judge", "task", "hardware", "experiment")
 

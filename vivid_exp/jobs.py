@@ -100,7 +100,7 @@ def _report(run: Run, result: Result | Exception, tracked: bool) -> Outcome:
     print(f"\nResults: {run.folder}", flush=True)
     if result.interrupted:
         raise KeyboardInterrupt
-    if tracked and (where := track(run.folder, settings.tracking, summary)) and not run.title:
+    if tracked and (where := track(run.folder, settings.tracking)) and not run.title:
         print(f"MLflow:  {where}")
     if result.complete and run.task.takes_judge() and not run.judge:
         task = "" if settings.task.source == "vivid_explain" else f" {shlex.quote(f'task={settings.task.source}')}"

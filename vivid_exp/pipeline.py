@@ -83,7 +83,9 @@ async def _run_all(records: Sequence[Record], steps: Sequence[_Step], model: Ask
 
     try:
         async with asyncio.TaskGroup() as group:
-            for record in records:
+            for number, record in enumerate(records):
                 group.create_task(run_one(record))
+                if not number % 16:  # the first requests leave while later prompts are still being written
+                    await asyncio.sleep(0)
     except ExceptionGroup as failures:
         raise failures.exceptions[0] from failures.exceptions[0].__cause__

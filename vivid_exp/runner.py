@@ -68,7 +68,7 @@ class Run:
         if self._interrupted:
             self.stopped = INTERRUPTED
         else:
-            with _loading_meanwhile(self.settings, self.model, self.judge.asker if self.judge else None):
+            with _loading_meanwhile(self.model, self.judge.asker if self.judge else None):
                 self.stopped = await evaluate(self.task, self.records, self.model, self.judge, answer, grade)
 
     def interrupt(self) -> None:
@@ -115,11 +115,10 @@ class Run:
 
 
 @contextmanager
-def _loading_meanwhile(settings: Settings, *askers: Asker | None) -> Iterator[None]:
+def _loading_meanwhile(*askers: Asker | None) -> Iterator[None]:
     """What the run's end needs, once its first requests have left. Not beside an engine's own imports."""
-    modules = ["scipy.special", *(["matplotlib.figure"] if settings.tracking.uri else [])]
     idle = not any(asker and asker.backend.local for asker in askers)
-    loading = threading.Timer(1.5, lambda: [importlib.import_module(name) for name in modules if idle])
+    loading = threading.Timer(1.5, lambda: idle and importlib.import_module("scipy.special"))
     loading.start()
     try:
         yield

@@ -4,11 +4,26 @@ import hashlib
 import json
 import re
 import unicodedata
+from typing import Any, cast
 
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]")
 _FORMULA = re.compile(r"'*\s*[=+\-@＝＋－＠]")
 _CELL_LIMIT = 32_000  # Excel holds 32,767 UTF-16 units
 CUT_MARK = " [cut: the whole text is in items.jsonl]"
+
+
+class _LazyPattern:
+    def __init__(self, pattern: str, flags: int) -> None:
+        self._source = pattern, flags
+
+    def __getattr__(self, name: str) -> Any:
+        setattr(self, name, found := getattr(re.compile(*self._source), name))
+        return found
+
+
+def lazy_pattern(pattern: str, flags: int) -> re.Pattern[str]:
+    """Compiled on first use: a run needs few of the readers' patterns, which together would delay its start."""
+    return cast(re.Pattern[str], _LazyPattern(pattern, flags))
 
 
 def compose(text: str) -> str:

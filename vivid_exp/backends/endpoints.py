@@ -5,7 +5,8 @@ from dataclasses import dataclass, field
 from urllib.parse import urlsplit
 
 from vivid_exp.errors import ConfigError
-from vivid_exp.settings import ModelSettings, validate_url
+from vivid_exp.settings import ModelSettings
+from vivid_exp.validation import validate_url
 
 PROVIDERS = {
     "openai": ("https://api.openai.com/v1", "OPENAI_API_KEY"),

@@ -5,9 +5,11 @@ Those that end in \\Z are tried on the text just before a mention, and most othe
 
 import re
 
+from vivid_exp.text import lazy_pattern
+
 
 def _compile(pattern: str) -> re.Pattern[str]:
-    return re.compile(pattern, re.IGNORECASE)
+    return lazy_pattern(pattern, re.IGNORECASE)
 
 
 LATIN = "A-Za-zÀ-ÖØ-öø-ɏḀ-ỿ"  # Korean and Chinese put no space around a letter, so \b will not do

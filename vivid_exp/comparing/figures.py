@@ -1,11 +1,13 @@
 """Each table's figures as files for a paper."""
 
 import io
-from collections.abc import Callable, Mapping
+import warnings
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any
 
 from vivid_exp.comparing.grids import group_labels
-from vivid_exp.report.figure import fonts
+from vivid_exp.report.fonts import asian_fonts
 from vivid_exp.report.numbers import number_text
 from vivid_exp.text import printable
 
@@ -26,7 +28,7 @@ def draw_figures(comparison: _Json) -> dict[str, bytes]:
         drawings |= {"groups": (_draw_groups, 3.2 + 0.5 * len(labels), 1.8)} if labels else {}
         names = [printable(row["name"])[:60] + ("" if row["complete"] else " (incomplete)") for row in rows]
         for kind, (draw, width, margin) in drawings.items():
-            with fonts(str([names, labels])):
+            with _style(str([names, labels])):
                 figure = Figure(figsize=(width, margin + 0.26 * len(rows)), layout="constrained")
                 axes = figure.subplots()
                 draw(axes, table, rows, labels)
@@ -77,3 +79,15 @@ def _draw_groups(axes: Any, table: _Json, rows: list[_Json], labels: list[tuple[
                 axes.text(x, y, number_text(value, table), ha="center", va="center", color=colour, fontsize=8)
     names = [printable(f"{group}: {label}")[:40] for group, label in labels]
     axes.set_xticks(range(len(labels)), names, rotation=35, ha="right", rotation_mode="anchor")
+
+
+@contextmanager
+def _style(labels: str) -> Iterator[None]:
+    """Names are drawn as text, never as TeX, and in a font that has their letters where one is installed."""
+    from matplotlib import rc_context
+
+    asian = asian_fonts(labels)
+    style: Any = {"font.family": ["DejaVu Sans", *asian], "font.size": 9, "text.parse_math": False}
+    style["pdf.fonttype"] = 3 if asian else 42  # publishers ask for Type 42, which cannot hold the usual Asian fonts
+    with rc_context(style), warnings.catch_warnings(action="ignore"):  # about letters that every font lacks
+        yield

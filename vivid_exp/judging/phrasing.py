@@ -6,6 +6,8 @@ A pattern that finds a score captures it as `number`. Repeats are possessive, to
 import re
 from functools import cache
 
+from vivid_exp.text import lazy_pattern
+
 _ENGLISH = ("zero", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine", "ten")
 _VIETNAMESE = ("không", "một", "hai", "ba", "bốn", "năm", "sáu", "bảy", "tám", "chín", "mười")
 NUMBER_WORDS = {w: n for words in (_ENGLISH, _VIETNAMESE, "零一二三四五六七八九十") for n, w in enumerate(words)}
@@ -13,7 +15,7 @@ del NUMBER_WORDS["không"]  # also "no" and "not"
 
 
 def _compile(pattern: str) -> re.Pattern[str]:
-    return re.compile(pattern, re.IGNORECASE | re.MULTILINE)
+    return lazy_pattern(pattern, re.IGNORECASE | re.MULTILINE)
 
 
 _LATIN = "a-zà-ỹ"  # Korean and Chinese put no space around a label, so \b will not do

@@ -47,7 +47,9 @@ def agree_in_table(
     return {"judge": judge, **found, "notes": notes}
 
 
-def agree_in_runs(runs: Sequence[SavedRun], sheets: Sequence[Path], encoding: str | None = None) -> list[dict[str, Any]]:
+def agree_in_runs(
+    runs: Sequence[SavedRun], sheets: Sequence[Path], encoding: str | None = None
+) -> list[dict[str, Any]]:
     """One result for each judge, over all its runs. With sheets, each run's folder keeps its own."""
     if unjudged := next((run for run in runs if not run.scores or run.summary["headline"] == "accuracy"), None):
         raise ConfigError(f"{unjudged.folder} has no scores from a judge to compare with people's.")

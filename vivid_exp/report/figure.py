@@ -1,99 +1,120 @@
-"""A run's scores and its groups' figures, as a picture."""
+"""A run's scores and its groups' figures, as a picture. In Pillow: matplotlib would add a second to every run."""
 
 import io
-import unicodedata
-import warnings
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
+from functools import cache
 from typing import Any
 
+from vivid_exp.report.fonts import font_file
 from vivid_exp.report.numbers import interval_text, number_text
+from vivid_exp.text import printable
 
 _COLOURS = ("#3b6ea5", "#c46f2b", "#4f8f5b")
 _MOST_ROWS = 30
-_ASIAN_FONTS = ("Noto Sans CJK JP", "Noto Sans CJK SC", "Arial Unicode MS", "Microsoft YaHei", "Malgun Gothic")
+_WIDTH, _HEIGHT = 640, 540  # of a panel
+_TOP, _BOTTOM, _RIGHT, _LABELS = 75, 480, 615, 270  # of its plot; the last is the room for the rows' labels
+_Summary = Mapping[str, Any]
 
 
-@contextmanager
-def fonts(labels: str) -> Iterator[None]:
-    """Names are drawn as text, never as TeX, and in a font that has their letters where one is installed."""
-    from matplotlib import font_manager, rc_context
-
-    asian = any(unicodedata.east_asian_width(letter) == "W" for letter in labels)
-    installed = {font.name for font in font_manager.fontManager.ttflist}
-    families = ["DejaVu Sans", *(name for name in _ASIAN_FONTS if asian and name in installed)]
-    # Publishers ask for Type 42, which cannot hold the usual Asian fonts.
-    style: Any = {"font.family": families, "font.size": 9, "text.parse_math": False, "pdf.fonttype": 3 if asian else 42}
-    with rc_context(style), warnings.catch_warnings(action="ignore"):  # about letters that every font lacks
-        yield
-
-
-def draw_scores(summary: Mapping[str, Any]) -> bytes | None:
+def draw_scores(summary: _Summary) -> bytes | None:
     """A PNG, if anything is scored. The axes are the same for every run of a task, to compare two by eye."""
-    if summary["headline"] not in summary["metrics"]:
+    if not (headline := summary["metrics"].get(summary["headline"])):
         return None
-    with fonts(str([summary["name"], summary["groups"], summary["tables"]])):
-        return _draw_scores(summary)
+    from PIL import Image
 
-
-def _draw_scores(summary: Mapping[str, Any]) -> bytes:
-    from matplotlib.figure import Figure
-
-    counts, headline = summary["counts"], summary["metrics"][summary["headline"]]
-    panels = [_draw_distribution] if len(summary["distribution"]) > 2 else []
-    panels += [_draw_confusion] if 0 < len(summary["tables"].get("confusion", ())) <= _MOST_ROWS else []
-    panels += [_draw_intervals] if summary["groups"] or not panels else []
-    figure = Figure(figsize=(0.5 + 5.5 * len(panels), 4.5), layout="constrained")
+    panels = [_distribution] if len(summary["distribution"]) > 2 else []
+    panels += [_confusion] if 0 < len(summary["tables"].get("confusion", ())) <= _MOST_ROWS else []
+    panels += [_intervals] if summary["groups"] or not panels else []
+    picture = Image.new("RGB", (_WIDTH * len(panels), _HEIGHT), "white")
+    for place, draw in enumerate(panels):
+        draw(_pen(panel := Image.new("RGB", (_WIDTH, _HEIGHT), "white")), summary)
+        picture.paste(panel, (place * _WIDTH, 0))
     interval = f" (95% interval {interval_text(headline, summary)})" if "low" in headline else ""
-    figure.suptitle(
-        f"{summary['name']}\n{summary['headline']} {number_text(headline['value'], summary)}{interval}, "
-        f"{counts['scored']} of {counts['total']} scored",
-        fontsize=11,
-    )
-    for draw, axes in zip(panels, figure.subplots(1, len(panels), squeeze=False)[0], strict=True):
-        draw(axes, summary)
-        axes.spines[["top", "right"]].set_visible(False)
-    picture = io.BytesIO()
-    figure.savefig(picture, format="png", dpi=110)
-    return picture.getvalue()
+    scored = "{scored} of {total} scored".format(**summary["counts"])
+    figure = f"{summary['headline']} {number_text(headline['value'], summary)}{interval}, {scored}"
+    for y, line in ((18, summary["name"]), (40, figure)):
+        _write(_pen(picture), picture.width / 2, y, line, size=16, room=picture.width - 20)
+    picture.save(content := io.BytesIO(), "PNG", compress_level=3)
+    return content.getvalue()
 
 
-def _draw_distribution(axes: Any, summary: Mapping[str, Any]) -> None:
-    counts = summary["distribution"]
-    shares = [100 * count / summary["counts"]["scored"] for count in counts.values()]
-    axes.bar_label(axes.bar(list(counts), shares, color=_COLOURS[0]), labels=[str(n) for n in counts.values()])
-    axes.set(xlabel="score", ylabel="% of scored answers", ylim=(0, 108))
+def _distribution(pen: Any, summary: _Summary) -> None:
+    counts, left, height = summary["distribution"], 60, _BOTTOM - _TOP - 20
+    for percent in range(0, 101, 20):
+        y = _BOTTOM - height * percent / 100
+        pen.line((left, y, _RIGHT, y), "#e4e4e4" if percent else "black")
+        _write(pen, left - 8, y, f"{percent}%", "rm")
+    step = (_RIGHT - left) / len(counts)
+    for place, (point, count) in enumerate(counts.items()):
+        x, y = left + step * (place + 0.5), _BOTTOM - height * count / summary["counts"]["scored"]
+        pen.rectangle((x - 0.4 * step, y, x + 0.4 * step, _BOTTOM), _COLOURS[0])
+        if len(counts) <= 21:
+            _write(pen, x, y - 10, str(count))
+        if not place % (len(counts) // 22 + 1):
+            _write(pen, x, _BOTTOM + 14, point)
+    _write(pen, (left + _RIGHT) / 2, _BOTTOM + 40, "share of the scored answers, by score", room=_WIDTH)
 
 
-def _draw_confusion(axes: Any, summary: Mapping[str, Any]) -> None:
+def _confusion(pen: Any, summary: _Summary) -> None:
     rows = summary["tables"]["confusion"]
-    matrix = [list(row.values()) for row in rows.values()]
-    axes.imshow(matrix, cmap="Blues", aspect="auto")
-    most = max(map(max, matrix))
-    for y, row in enumerate(matrix):
-        for x, count in enumerate(row):
-            axes.text(x, y, count or "", ha="center", va="center", color="white" if count > most / 2 else "black")
-    chosen = list(next(iter(rows.values())))
-    axes.set_xticks(range(len(chosen)), chosen, rotation=40, ha="right", fontsize=9)
-    axes.set_yticks(range(len(rows)), list(rows), fontsize=9)
-    axes.set(xlabel="chosen", ylabel="right")
+    most = max(1, *(count for row in rows.values() for count in row.values()))
+    height, width = (_BOTTOM - _TOP) / len(rows), (_RIGHT - _LABELS) / (len(rows) + 1)
+    for number, (label, row) in enumerate(rows.items()):
+        y = _TOP + height * number
+        _write(pen, _LABELS - 8, y + height / 2, f"{number + 1}. {label}", "rm")
+        for place, count in enumerate(row.values()):
+            x, shade = _LABELS + width * place, count / most
+            pen.rectangle((x, y, x + width, y + height), f"hsl(211, 50%, {96 - round(66 * shade)}%)")
+            _write(pen, x + width / 2, y + height / 2, str(count or ""), fill="white" if shade > 0.55 else "black")
+    for place, heading in enumerate([*range(1, len(rows) + 1), "none"]):
+        _write(pen, _LABELS + width * (place + 0.5), _BOTTOM + 14, str(heading), size=min(13, int(width * 0.7)))
+    _write(pen, (_LABELS + _RIGHT) / 2, _BOTTOM + 40, "rows: the right label; columns: the chosen one", room=_WIDTH)
 
 
-def _draw_intervals(axes: Any, summary: Mapping[str, Any]) -> None:
-    name = summary["headline"]
-    rows = [("all", summary, "black")]
+def _intervals(pen: Any, summary: _Summary) -> None:
+    name, rows = summary["headline"], [("all", summary, "black")]
     for number, (group, members) in enumerate(summary["groups"].items()):
         rows += [(f"{group}: {label}", own, _COLOURS[number % len(_COLOURS)]) for label, own in members.items()]
     rows = [row for row in rows if name in row[1]["metrics"]][:_MOST_ROWS]
-    for place, (_, figures, colour) in enumerate(rows):
-        metric = figures["metrics"][name]
-        axes.plot([metric.get(end, metric["value"]) for end in ("low", "high")], [place, place], color=colour)
-        axes.plot(metric["value"], place, "o", color=colour, clip_on=False)
-    axes.axvline(summary["metrics"][name]["value"], color="grey", linestyle=":")
-    labels = [f"{label[:40]} ({figures['counts']['scored']})" for label, figures, _ in rows]
-    axes.set_yticks(range(len(rows)), labels, fontsize=9)
-    axes.set_xlabel(f"{name} and 95% interval")
-    if bounds := summary["bounds"]:
-        margin = (bounds["high"] - bounds["low"]) / 50
-        axes.set_xlim(bounds["low"] - margin, bounds["high"] + margin)
-    axes.invert_yaxis()
+    ends = (summary["bounds"] or {}).values() or [end for row in rows for end in row[1]["metrics"][name].values()]
+    low, span = min(ends), max(ends) - min(ends) or 1
+
+    def x_of(value: float) -> float:
+        return float(_LABELS + (_RIGHT - _LABELS) * (value - low) / span)
+
+    ticks = 4 if span in (2, 4) else 5
+    for tick in (low + span * step / ticks for step in range(ticks + 1)):
+        pen.line((x_of(tick), _TOP, x_of(tick), _BOTTOM), "#e4e4e4")
+        _write(pen, x_of(tick), _BOTTOM + 14, f"{tick:.4g}")
+    overall = x_of(summary["metrics"][name]["value"])
+    pen.line((overall, _TOP, overall, _BOTTOM), "grey")
+    for place, (label, figures, colour) in enumerate(rows):
+        metric, y = figures["metrics"][name], round(_TOP + (_BOTTOM - _TOP) * (place + 0.5) / len(rows))
+        pen.line([(x_of(metric.get(end, metric["value"])), y) for end in ("low", "high")], colour, 3)
+        pen.circle((round(x_of(metric["value"])), y), 5, colour)
+        _write(pen, _LABELS - 10, y, f"{label} ({figures['counts']['scored']})", "rm")
+    _write(pen, (_LABELS + _RIGHT) / 2, _BOTTOM + 40, f"{name} and 95% interval")
+
+
+def _write(
+    pen: Any, x: float, y: float, text: str, anchor: str = "mm", size: int = 13, room: int = 258, fill: str = "black"
+) -> None:
+    """A text wider than `room` loses its middle."""
+    text = " ".join(printable(text).split())
+    font, shown, kept = _font(font_file(text), size), text, min(len(text) // 2, 100)
+    while font.getlength(shown) > room:
+        shown = f"{text[: (kept := kept - 1)]}…{text[-kept:]}"
+    pen.text((x, y), shown, fill, font, anchor)
+
+
+@cache
+def _font(path: str, size: int) -> Any:
+    from PIL import ImageFont
+
+    return ImageFont.truetype(path, size)
+
+
+def _pen(image: Any) -> Any:
+    from PIL import ImageDraw
+
+    return ImageDraw.Draw(image)

@@ -6,7 +6,7 @@ import re
 import shlex
 import sys
 import tempfile
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -34,9 +34,9 @@ def prepare_store(settings: TrackingSettings) -> None:
         _begin("prepare", settings.uri)
 
 
-def track(folder: Path, settings: TrackingSettings, summary: Mapping[str, Any]) -> str | None:
+def track(folder: Path, settings: TrackingSettings) -> str | None:
     """How to see the run, or None if it was not logged."""
-    logged = _try(folder, settings, summary) if settings.uri else None
+    logged = _try(folder, settings) if settings.uri else None
     return _page(str(settings.uri), logged[0]) if logged else None
 
 
@@ -62,9 +62,9 @@ def sync(folders: Sequence[Path], settings: TrackingSettings) -> bool:
     return len(new) == len(folders)
 
 
-def _try(folder: Path, settings: TrackingSettings, summary: Mapping[str, Any] | None = None) -> tuple[str, bool] | None:
+def _try(folder: Path, settings: TrackingSettings) -> tuple[str, bool] | None:
     try:
-        return _log(folder, str(settings.uri), settings.experiment, summary)
+        return _log(folder, str(settings.uri), settings.experiment)
     except Exception as error:  # MLflow passes on the errors of whatever store it uses
         cause = _without_password(str(error).strip().partition("\n")[0])[:300]
         remedy = "Check tracking.uri, then log it with `sync`."
@@ -72,12 +72,12 @@ def _try(folder: Path, settings: TrackingSettings, summary: Mapping[str, Any] | 
         return None
 
 
-def _log(folder: Path, uri: str, experiment: str | None, summary: Mapping[str, Any] | None) -> tuple[str, bool]:
-    """A run that has just ended is new, so its picture is drawn while the rest is logged."""
+def _log(folder: Path, uri: str, experiment: str | None) -> tuple[str, bool]:
+    """The experiment's id, and whether the run was new to it."""
     logged = _begin("log_run", str(folder), uri, experiment)
-    picture = draw_scores(summary) if summary else None
+    picture = draw_scores(json.loads((folder / "summary.json").read_bytes()))  # meanwhile
     experiment_id, run_id = logged()
-    if run_id and (picture := picture or draw_scores(json.loads((folder / "summary.json").read_bytes()))):
+    if run_id and picture:
         with tempfile.TemporaryDirectory() as scratch:
             Path(scratch, "distribution.png").write_bytes(picture)
             _begin("attach", uri, run_id, str(Path(scratch, "distribution.png")))()
