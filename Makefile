@@ -10,7 +10,7 @@ demo: .venv/.transformers
 	$(BIN)/python run.py experiment=demo
 
 test: .venv/.dev
-	OMP_NUM_THREADS=1 $(BIN)/python -m pytest --numprocesses=2 --dist=loadfile
+	OMP_NUM_THREADS=1 $(BIN)/python -m pytest --numprocesses=3 --dist=loadfile
 
 lint: .venv/.dev
 	$(BIN)/ruff check .

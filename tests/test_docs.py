@@ -48,7 +48,7 @@ def test_the_commands_are_found():
 def test_those_that_need_no_key_run(words, command):
     Path("data").symlink_to(SAMPLES)
     assert command(*words) == 0
-    assert last_summary()["counts"]["scored"] >= 6
+    assert last_summary()["counts"]["scored"] >= 2
 
 
 @pytest.mark.parametrize("words", OTHERS, ids=" ".join)

@@ -1,6 +1,7 @@
 import re
 import unicodedata
 from collections import Counter
+from itertools import groupby
 from pathlib import Path
 
 import pytest
@@ -80,3 +81,19 @@ def test_a_bad_template_is_refused_before_any_request(lab, setting, template, me
 def test_too_few_items_for_the_examples(lab):
     with pytest.raises(ConfigError, match="needs 4 different items, but the data has 3"):
         lab.run("prompt=few_shot")
+
+
+def alike(texts):
+    return next(place for place, letters in enumerate(zip(*texts, strict=False)) if len(set(letters)) > 1)
+
+
+@pytest.mark.parametrize("task", ["vivid_explain", "vivid_topic", "vivid_pattern", "swordsman_imp_explain", "summeval"])
+def test_what_all_prompts_share_comes_first_where_prefix_caches_find_it(lab, task):
+    lab.model.script = lab.judge.script = lambda call: f"{call.number % 5 + 1}"
+    assert lab.task(task, "task.data=sample", "limit=6", "prompt=zero_shot").complete
+    for calls in filter(None, (lab.model.calls, lab.judge.calls)):
+        by_instruction = groupby(sorted(call.prompt for call in calls), lambda prompt: prompt.partition("\n")[0])
+        for prompts in (list(own) for _, own in by_instruction):
+            assert len(prompts) >= 6
+            assert alike(prompts) > 50
+            assert alike([prompt[::-1] for prompt in prompts]) < 20
