@@ -92,6 +92,12 @@ def test_a_cell_that_is_no_number_is_named():
         in_table(["3,5", 2], [3, "n/a"])
 
 
+def test_a_row_of_totals_is_no_rating():
+    write_csv("t.csv", [("a", 1, 2), ("b", "３．５", 4), ("Tổng", 4.5, 6)], ("item", "judge", "person"))
+    with pytest.raises(ConfigError, match=r"line 4: .* seems to sum up"):
+        agree_in_table(Path("t.csv"), "judge", ["person"], None)
+
+
 def test_the_corrected_mean_is_ppi_plus_plus():
     random = numpy.random.default_rng(0)
     judge = random.normal(size=500)

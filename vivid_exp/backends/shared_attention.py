@@ -105,5 +105,5 @@ class Replies:
         on_own = (query @ keys.mT).masked_fill_(self._hidden.to(key.device), -torch.inf)
         weights = torch.cat([on_shared, on_own], dim=-1).softmax(dim=-1, dtype=torch.float32).to(query.dtype)
         on_shared, on_own = torch.split(weights, [on_shared.shape[-1], self._length], dim=-1)
-        output = (on_shared.flatten(1, 2) @ shared_values).unflatten(1, query.shape[1:3]) + on_own @ values
+        output = torch.unflatten(on_shared.flatten(1, 2) @ shared_values, 1, query.shape[1:3]) + on_own @ values
         return output.transpose(0, 1).reshape(1, rows, -1, size)

@@ -65,7 +65,7 @@ def is_sheet(table: Table) -> bool:
 
 def number_in(table: Table, row: Row, column: str, scale: Scale | None = None) -> float | None:
     """None for a blank."""
-    if not (cell := compose(row.cells.get(column) or "")):
+    if not (cell := compose(row.cells.get(column) or "").replace("．", ".")):
         return None
     try:
         if re.fullmatch(r"[1-9]\d{,2},\d{3}", cell) or not math.isfinite(number := float(cell.replace(",", "."))):

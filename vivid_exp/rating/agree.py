@@ -14,8 +14,10 @@ from vivid_exp.errors import ConfigError, suggest
 from vivid_exp.files import to_json, write_atomically
 from vivid_exp.stats.corrected import FEWEST_RATED
 from vivid_exp.stats.rated import against_people, corrected_metrics
+from vivid_exp.text import fold
 
 _ENCODING_FLAG = "--encoding "
+_SUMS = {"total", "sum", "mean", "average", "tổng", "tổng cộng", "trung bình", "합계", "평균", "合计", "总计", "平均"}
 
 
 def agree_in_table(
@@ -31,6 +33,9 @@ def agree_in_table(
     judge, people, cluster = column(judge), list(map(column, people)), cluster and column(cluster)
     if len({judge, *people}) <= len(people):
         raise ConfigError("--judge and each --human must name a different column.")
+    last = table.rows[-1]
+    if (label := fold(next(iter(last.cells.values()), None) or "")) in _SUMS:
+        raise table.error(last, f"this row, {label!r}, seems to sum up the others. Remove it, or rename it.")
     records = [
         {
             "id": f"line {row.line}",
