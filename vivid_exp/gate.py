@@ -11,6 +11,9 @@ class Gate:
         self._waiting: deque[asyncio.Future[None]] = deque()
 
     async def __aenter__(self) -> None:
+        if not self._waiting and self._inside < self._size():
+            self._inside += 1
+            return
         self._waiting.append(admitted := asyncio.get_running_loop().create_future())
         self._admit()
         try:

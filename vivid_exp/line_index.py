@@ -35,7 +35,7 @@ class LineIndex:
         low, high = self._hashes.searchsorted([hash(start), hash(start) + 1])
         for place in sorted(self._places[low:high].tolist()):
             number, offset = divmod(place, 1 << _OFFSET_BITS)
-            with self._paths[number].open("rb") as file:
+            with self._paths[number].open("rb", buffering=4096) as file:
                 file.seek(offset)
                 line = file.readline()
             if line.startswith(start):

@@ -8,6 +8,7 @@ from typing import Any, cast
 
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]")
 _FORMULA = re.compile(r"'*\s*[=+\-@＝＋－＠]")
+_CANONICAL = json.JSONEncoder(sort_keys=True, separators=(",", ":"), check_circular=False)
 _CELL_LIMIT = 32_000  # Excel holds 32,767 UTF-16 units
 CUT_MARK = " [cut: the whole text is in items.jsonl]"
 
@@ -37,20 +38,20 @@ def fold(text: str) -> str:
 
 
 def digest(value: object) -> str:
-    canonical = json.dumps(value, sort_keys=True, separators=(",", ":"))
-    return hashlib.sha256(canonical.encode()).hexdigest()
+    return hashlib.sha256(_CANONICAL.encode(value).encode()).hexdigest()
 
 
 def printable(text: str) -> str:
     """Control characters written out, so that text cannot drive a terminal or break a spreadsheet."""
+    if text.isprintable():
+        return text
     return _CONTROL.sub(lambda match: ascii(match[0])[1:-1], text.replace("\r\n", "\n"))
 
 
 def fitted(text: str) -> str:
     """Text that a spreadsheet's cell can hold."""
     text = printable(text)
-    units = text.encode("utf-16-le")
-    if len(units) > 2 * _CELL_LIMIT:
+    if 2 * len(text) > _CELL_LIMIT and len(units := text.encode("utf-16-le")) > 2 * _CELL_LIMIT:
         text = units[: 2 * _CELL_LIMIT].decode("utf-16-le", errors="ignore") + CUT_MARK
     return text
 

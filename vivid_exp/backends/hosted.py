@@ -122,7 +122,7 @@ class HostedBackend:
         if request.needs() & {"likelihoods", "completions"}:
             return await Completions(self._client, self._model, {"model": self.name}).generate(request)
         reply = await self._client.complete(request)
-        return replace(reply, starts_in_reasoning=self._model.starts_in_reasoning)
+        return replace(reply, starts_in_reasoning=True) if self._model.starts_in_reasoning else reply
 
     async def close(self) -> None:
         if client := vars(self).pop("_client", None):

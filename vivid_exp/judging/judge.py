@@ -51,9 +51,8 @@ class Judge:
         """Fill in the record's verdicts and score."""
         asked: list[list[Verdict]] = [[] for _ in range(self._samples)]
         async with self._turns:
-            outcomes = await asyncio.gather(
-                *(self._ask(prompt, record.repeat, draw, verdicts) for draw, verdicts in enumerate(asked))
-            )
+            asks = [self._ask(prompt, record.repeat, draw, verdicts) for draw, verdicts in enumerate(asked)]
+            outcomes = await asyncio.gather(*asks) if asks[1:] else [await asks[0]]
         record.verdicts = [verdict for verdicts in asked for verdict in verdicts]
         if failure := next(filter(None, outcomes), None):
             raise failure

@@ -61,9 +61,11 @@ def flatten(items: Sequence[Mapping[str, Any]]) -> list[dict[str, Any]]:
 
 
 def _as_one_value(value: Any) -> Any:
+    if not isinstance(value, (list, dict)):
+        return value
     if isinstance(value, list) and all(isinstance(part, str) for part in value):
         return "; ".join(value)
-    return json.dumps(value, ensure_ascii=False) if isinstance(value, list | dict) else value
+    return json.dumps(value, ensure_ascii=False)
 
 
 def _item(record: Record, details: Mapping[str, Any]) -> dict[str, Any]:
