@@ -50,7 +50,9 @@ def simulate(monkeypatch):
             async def ask():
                 async with gate:
                     await persistent.run(attempt)
+                window.remaining -= 1
 
+            window.remaining = count
             await asyncio.gather(*(ask() for _ in range(count)))
 
         loop = asyncio.SelectorEventLoop(Skipping())
@@ -93,6 +95,14 @@ def test_a_limit_per_minute_is_found(simulate, per_minute, steady, told):
     seen = simulate(count, 0.5, refusal)
     assert seen.seconds < 1.25 * 60 * count / per_minute
     assert seen.share_refused < (0.1 if per_minute > 100 else 0.5)
+
+
+def test_no_refusal_holds_up_the_end(simulate):
+    def seconds(wait_s):
+        return simulate(3000, 0.2, lambda _, active: active >= 64 and Fault(Kind.RATE_LIMIT, "", wait_s))
+
+    first = seconds(0).seconds
+    assert seconds(1).seconds - first < first + 0.3  # the clock runs on
 
 
 def test_a_server_that_queues_is_not_flooded(simulate):

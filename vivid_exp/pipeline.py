@@ -37,6 +37,7 @@ class _Step:
             return
         failed = bool(record.error) and not failed_before
         self.stage.advance(from_store=self.asker.spent_now.requests == received_before and not failed)
+        self.asker.backend.expect(self.stage.remaining)
         self.failures += failed
         skipped = self.on_failure is Status.JUDGE_FAILED and record.status in NO_ANSWER
         self.has_worked |= not record.error and not skipped

@@ -42,7 +42,7 @@ class Template:
             own = DictLoader({path.name: f"{text.rstrip()}\n\n{ending}" if ending else text})
             loader = ChoiceLoader([own, FileSystemLoader(path.parent, encoding="utf-8-sig")])
             environment = SandboxedEnvironment(
-                loader=loader, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
+                loader=loader, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True, auto_reload=False
             )
             environment.filters["delimited"] = _delimited
             while unread:  # the template and all that it includes

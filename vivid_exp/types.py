@@ -111,6 +111,9 @@ class Backend(Protocol):
     def price(self) -> Price | None:
         """None where it is unknown."""
 
+    def expect(self, items: int) -> None:
+        """A hint: this many are still to come, or on their way."""
+
     async def check(self) -> None:
         """Raise ConfigError for what would stop the run, without loading the model."""
 

@@ -37,6 +37,9 @@ class EmbeddedBackend:
         self._worker: _Worker | None = None
         self._abandoned = False
 
+    def expect(self, items: int) -> None:
+        pass
+
     async def check(self) -> None:
         self._model.check_fits()
 

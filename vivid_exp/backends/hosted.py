@@ -64,6 +64,9 @@ class HostedBackend:
         _connected.add(self)
         return ChatClient(self._endpoint, self._model, self._key, self._throttle, default_timeout_s=300)
 
+    def expect(self, items: int) -> None:
+        self._throttle.remaining = items
+
     async def check(self) -> None:
         try:
             listed = await self._client.retries.run(self._list_models)

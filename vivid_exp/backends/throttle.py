@@ -33,6 +33,7 @@ class Throttle:
         self._sent_at_refusal = self._refused_in_a_row = 0
         self._paused, self._last_start = False, -math.inf
         self.resting = 0  # refused requests that wait outside the window
+        self.remaining, self._refusal_costs_s = math.inf, 0.0
 
     @property
     def wanted(self) -> int:
@@ -74,11 +75,14 @@ class Throttle:
         self._served_since_cut += 1
         # A server that queues never refuses: its replies slow down, and more requests would only time out.
         queueing = self._window >= _NARROW and taken_s > 2 * self._unqueued_s
-        if not queueing and self._window < 2 * self._in_flight + _START:
+        # Nor is the limit probed when a refused request would still be waiting after all others.
+        ending = self.remaining * self._latency_s < 1.5 * self._refusal_costs_s * self._window
+        if not (queueing or ending) and self._window < 2 * self._in_flight + _START:
             rounds = min(self._served_since_cut / max(self._window, 64), 3)
             self._window = min(self._window + self._step * min(_PROBING * 4 ** (rounds**2), 1), self._most)
 
     def refused(self, turn: Turn, wait_s: float) -> None:
+        self._refusal_costs_s = min(wait_s, 2)
         if turn.number > self._sent_at_refusal:  # else it had left before the last refusal was known
             follows = turn.number == self._sent_at_refusal + 1
             self._sent_at_refusal, self._refused_in_a_row = self._sent, self._refused_in_a_row * follows + 1

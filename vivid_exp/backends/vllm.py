@@ -46,6 +46,9 @@ class VllmBackend:
         self._start_token: str | None = None
         self._token_ids: dict[tuple[str, ...], asyncio.Task[list[int]]] = {}
 
+    def expect(self, items: int) -> None:
+        pass
+
     async def check(self) -> None:
         self._model.check_fits()
         self._template = self._choose_template()
