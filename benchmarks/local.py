@@ -11,7 +11,7 @@ from measuring import HERE, OURS, SMALL_MODEL, measure, report, scratch, write_i
 import vivid_exp
 from vivid_exp.backends import packed
 
-ITEMS, JUDGED = 96, 48
+ITEMS, JUDGED = 64, 48
 LOCAL = ["hardware=cpu", "task.data=data.csv"]
 
 

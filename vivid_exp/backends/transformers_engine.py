@@ -40,7 +40,8 @@ class TransformersEngine:
             return kind.from_pretrained(source, revision=local.checkpoint.commit, trust_remote_code=trusted, **options)
 
         self._encoder = Encoder(local, load)
-        self._model = load(_model_class(local), dtype=local.dtype, device_map=_device_map(local))
+        # On a GPU, transformers would otherwise fetch kernels from the Hub, and run them.
+        self._model = load(_model_class(local), dtype=local.dtype, device_map=_device_map(local), use_kernels=False)
         if local.adapter:
             self._model = _adapted(self._model, local.adapter.source, local.adapter.commit)
         own_ends = self._model.generation_config.eos_token_id
