@@ -11,7 +11,7 @@ from measuring import HERE, OURS, SMALL_MODEL, measure, report, scratch, write_i
 import vivid_exp
 from vivid_exp.backends import packed
 
-ITEMS, JUDGED = 64, 48
+ITEMS, JUDGED = 128, 48
 LOCAL = ["hardware=cpu", "task.data=data.csv"]
 
 
@@ -25,7 +25,7 @@ def against_lm_eval(folder):
     records = lines(folder / "ours/items.jsonl")
     (folder / "prompts.json").write_text(json.dumps([record["prompt"] for record in records]))
     walls = {}
-    for size in (8, 16, 32):
+    for size in (32, 64):  # smaller ones are slower
         walls[size] = measure([sys.executable, HERE / "peers/lm_eval_hf.py", SMALL_MODEL, str(size)], folder).wall
         replies = json.loads((folder / "replies.json").read_bytes())
         same = sum(r["reply"].rstrip("\ufffd") == own.rstrip("\ufffd") for r, own in zip(records, replies, strict=True))

@@ -9,6 +9,7 @@ from helpers import SMALL_MODEL
 from test_transformers import QUESTIONS, SHARED_START, ask, generate, load
 
 from vivid_exp.backends import packed
+from vivid_exp.backends.embedded import _rows_that_fit
 
 WRITTEN = [ask(question, top_logprobs=2, max_tokens=3 + 4 * n) for n, question in enumerate(QUESTIONS)]
 BATCHES = [
@@ -69,3 +70,10 @@ def test_a_common_start_is_computed_once_and_a_finished_row_leaves():
     widths.clear()
     generate(engine, [ask(SHARED_START + "Why?")])
     assert widths[0] < 10
+
+
+def test_only_short_rows_make_a_batch_larger_than_usual():
+    def rows(own, max_tokens):
+        return _rows_that_fit([ask(f"{SHARED_START * 99}{n}{own}", max_tokens=max_tokens) for n in range(64)])
+
+    assert (rows("", 64), rows("", 1024), rows("long " * 500, 8), rows("", None)) == (64, 16, 16, 16)

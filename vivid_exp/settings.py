@@ -128,7 +128,7 @@ class HardwareSettings:
     dtype: str = _one_of("auto", *_DTYPES)
     max_model_len: int | None = _within(None, 1)
     check_memory: bool = True
-    batch_size: int = _within(16, 1)
+    batch_size: int | None = _within(None, 1)
     tensor_parallel: int | None = _within(1, 1)
     data_parallel: int = _within(1, 1)
     gpu_memory: float = _within(0.85, 0.01, 1)

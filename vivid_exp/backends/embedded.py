@@ -8,6 +8,7 @@ import time
 import traceback
 from concurrent.futures import Future, InvalidStateError
 from contextlib import suppress
+from itertools import takewhile
 from typing import TYPE_CHECKING
 
 from vivid_exp.backends.local_model import LocalModel
@@ -20,6 +21,8 @@ if TYPE_CHECKING:
 _Job = tuple[Request, Future[Reply]]
 _GATHER_S = 0.05
 _STOP_WAIT_S = 1.0
+_USUAL_ROWS, _MOST_ROWS = 16, 64
+_OWN_TOKENS = 16_000  # in a batch beyond the usual size, outside its common start
 
 
 class _Closed(Exception):
@@ -32,7 +35,7 @@ class EmbeddedBackend:
     def __init__(self, model: LocalModel) -> None:
         self.name, self.identity, self.capabilities = str(model.settings.name), model.identity, model.capabilities
         # Many more than a batch, so that like prompts can be put together.
-        self.concurrency = model.settings.concurrency or 32 * model.hardware.batch_size
+        self.concurrency = model.settings.concurrency or 32 * (model.hardware.batch_size or _USUAL_ROWS)
         self._model = model
         self._worker: _Worker | None = None
         self._abandoned = False
@@ -71,7 +74,7 @@ class _Worker(threading.Thread):
         self.inbox: queue.SimpleQueue[_Job] = queue.SimpleQueue()
         self.closing = threading.Event()
         self._model = model
-        self._batch_size = model.hardware.batch_size
+        self._batch_size = model.hardware.batch_size or _USUAL_ROWS
         self._cramped = False
         self._waiting: list[_Job] = []
 
@@ -102,10 +105,13 @@ class _Worker(threading.Thread):
     def _next_batch(self, shares_starts: bool) -> list[_Job]:
         """The options of one question count as one row where their context is computed once."""
         first, rows, batch = self._waiting[0][0], set[object](), list[_Job]()
+        size = self._batch_size
+        if shares_starts and not (self._model.hardware.batch_size or self._cramped or "images" in first.needs()):
+            size = _rows_that_fit([request for request, _ in self._waiting[:_MOST_ROWS]])
         for request, future in self._waiting:
             shared = shares_starts and request.continuation is not None and not self._cramped
             rows.add(request.messages if shared and request.messages[0].text else future)
-            if _kind(request) != _kind(first) or len(rows) > self._batch_size:
+            if _kind(request) != _kind(first) or len(rows) > size:
                 break
             batch.append((request, future))
         return batch
@@ -145,6 +151,16 @@ class _Worker(threading.Thread):
 def _kind(request: Request) -> tuple[bool, int]:
     """A batch is of one kind."""
     return request.continuation is None, sum(len(message.images) for message in request.messages)
+
+
+def _rows_that_fit(requests: list[Request]) -> int:
+    """A step costs less for each row in a larger batch, and short rows take little memory."""
+    texts = ["".join(message.text for message in request.messages).encode() for request in requests]
+    shared = sum(1 for _ in takewhile(lambda letters: len(set(letters)) == 1, zip(*texts, strict=False)))
+    if not all(request.max_tokens for request in requests):
+        return _USUAL_ROWS
+    longest = (max(map(len, texts)) - shared) // 2 + max(request.max_tokens or 0 for request in requests)
+    return max(_USUAL_ROWS, min(_MOST_ROWS, _OWN_TOKENS // longest))
 
 
 def _likeness(request: Request, shares_starts: bool) -> tuple[tuple[bool, int], int, int, str]:
