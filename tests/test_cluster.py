@@ -89,7 +89,8 @@ def test_a_slurm_job_is_requeued_and_resumes(lab, slurm, held, cause):
         say("scontrol", "requeue", job["JobId"])  # as PreemptMode=REQUEUE does: SIGTERM, then SIGKILL
     wait_for(lambda: slurm_jobs()[0]["JobState"] == "PENDING", timeout=150)
     held.set()
-    say("scontrol", "update", f"JobId={job['JobId']}", "StartTime=now")  # Slurm would wait two minutes
+    # Slurm would wait two minutes. A start in the second of the requeue fails, as its credential is revoked.
+    say("scontrol", "update", f"JobId={job['JobId']}", "StartTime=now+3")
     assert_resumed(lab, sweep)
     assert slurm_jobs()[0]["Restarts"] == "1"
 
