@@ -12,7 +12,7 @@ from vivid_exp.config import composer, quoted
 from vivid_exp.resources import Resources
 from vivid_exp.runner import Run
 
-ITEMS, TOKENS = 320, 12
+ITEMS, TOKENS = 64, 12
 
 
 def prepare(resources, folder, *overrides):
