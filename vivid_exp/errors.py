@@ -70,5 +70,5 @@ def missing_extra(what: str, extra: str) -> ConfigError:
     pins = "" if extra == "vllm" else " -c constraints.txt"  # vLLM has its own
     return ConfigError(
         f'{what} is not installed. With this environment active, run:\n  pip install -e ".[{extra}]"{pins}\n'
-        f'in the checkout, or else install it again from its wheel or URL, as vivid-exp[{extra}].'
+        f"in the checkout, or else install it again from its wheel or URL, as vivid-exp[{extra}]."
     )
