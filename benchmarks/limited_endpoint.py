@@ -21,6 +21,7 @@ class Limits:
 
     def reset(self):
         self.served = self.refused = 0
+        self.first = self.last = None
         self.allowance, self.since = None, None
 
     def wait(self):
@@ -45,6 +46,7 @@ class Limits:
 
     async def complete(self, request):
         content = await request.read()
+        self.first = self.first or time.monotonic()
         if (wait := self.wait()) is not None:
             self.refused += 1
             headers = {"Retry-After": str(math.ceil(wait))} if self.options.retry_after else {}
@@ -55,7 +57,7 @@ class Limits:
             await asyncio.sleep(self.options.latency)
         finally:
             self.active -= 1
-        self.served += 1
+        self.served, self.last = self.served + 1, time.monotonic()
         model, mark = json.loads(content)["model"], zlib.crc32(content)
         text = VERDICT.format(mark % 6) if model == "judge" else f"{ANSWER} ({mark})"
         choice = {"index": 0, "message": {"role": "assistant", "content": text}, "finish_reason": "stop"}
@@ -67,14 +69,14 @@ class Limits:
         return web.json_response({"data": [{"id": "model"}, {"id": "judge"}]})
 
     async def stats(self, _):
-        counts = {"served": self.served, "refused": self.refused}
+        counts = {"served": self.served, "refused": self.refused, "span": self.last and self.last - self.first}
         self.reset()
         return web.json_response(counts)
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--latency", type=float, default=0.2)
+    parser.add_argument("--latency", type=float, default=1.0)
     parser.add_argument("--capacity", type=int, default=64)
     parser.add_argument("--per-minute", type=int, default=0)
     parser.add_argument("--refill", choices=["steadily", "each_minute"], default="steadily")

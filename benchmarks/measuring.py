@@ -49,7 +49,7 @@ def endpoint(**limits):
 
 
 def counts(url):
-    """Requests served and refused since the last time."""
+    """The requests served and refused since the last call, and the seconds from the first to the last reply."""
     with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(f"{url}/stats") as reply:
         return tuple(json.load(reply).values())
 

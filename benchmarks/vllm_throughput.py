@@ -23,7 +23,7 @@ def prepare(resources, folder, *overrides):
 
 async def ours(run):
     start = time.perf_counter()
-    await run.advance(True, True)
+    await run.advance(answer=True, grade=True)
     assert run.model.spent_now.output_tokens == TOKENS * len(run.records), run.stopped
     return time.perf_counter() - start
 

@@ -11,6 +11,10 @@ defaults:
   - override hydra/job_logging: none
   - override hydra/hydra_logging: none
 
+tracking:
+  uri: ${oc.env:MLFLOW_TRACKING_URI,'sqlite:///mlflow.db'}
+  experiment: ${oc.env:MLFLOW_EXPERIMENT_NAME,null}
+
 hydra:
   job:
     chdir: false

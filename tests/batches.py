@@ -3,7 +3,7 @@
 import json
 import re
 
-from endpoint import DROP, Http, error
+from endpoint import DROP, Http, error, text_of
 
 
 class Batches:
@@ -12,6 +12,7 @@ class Batches:
         self.files, self.created = {}, []
         self.ends_as, self.finishes = "completed", None  # how the next batches end, and after how many requests
         self.drops_next_reply = False
+        self.token_limit = None  # This counts a token for every two bytes of the prompts in all open batches.
 
     def _keep(self, lines):
         self.files[name := f"file-{len(self.files)}"] = lines
@@ -24,6 +25,12 @@ class Batches:
                 200, {"id": self._keep([json.loads(line) for line in re.findall(rb'\{"custom_id".*', content)])}
             )
         self.created.append({"id": f"batch-{len(self.created)}", "status": "in_progress", **json.loads(content)})
+        open_files = (self.files[batch["input_file_id"]] for batch in self.created if batch["status"] == "in_progress")
+        tokens = sum(len(text_of(line["body"]).encode()) // 2 for lines in open_files for line in lines)
+        if self.token_limit is not None and tokens > self.token_limit:
+            message = f"Enqueued token limit reached for m. Limit: {self.token_limit:,} enqueued tokens."
+            errors = {"data": [{"code": "token_limit_exceeded", "message": message}]}
+            self.created[-1] |= {"status": "failed", "errors": errors}
         dropped, self.drops_next_reply = self.drops_next_reply, False
         return DROP if dropped else Http(200, self.created[-1])
 

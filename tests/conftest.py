@@ -23,7 +23,7 @@ def isolated(tmp_path, monkeypatch):
     """Every test has an empty working folder, and none of the developer's keys."""
     monkeypatch.chdir(tmp_path)
     for name in list(os.environ):
-        if name.startswith(("OPENAI_", "GEMINI_", "ANTHROPIC_")):
+        if name.startswith(("OPENAI_", "GEMINI_", "ANTHROPIC_", "MLFLOW_TRACKING_", "MLFLOW_EXPERIMENT_")):
             monkeypatch.delenv(name)
 
 

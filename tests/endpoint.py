@@ -69,7 +69,7 @@ class _Server(ThreadingHTTPServer):
 class Endpoint:
     """`script` takes a Call, and returns text, a completion, an Http or DROP."""
 
-    def __init__(self, script, models=("m", "j"), port=0):
+    def __init__(self, script, models=("m", "j"), port=0, tls=None):
         self.script, self.batches = script, None
         self.listing = Http(200, {"data": [{"id": name} for name in models]})
         self.calls, self.listings = [], []
@@ -109,6 +109,8 @@ class Endpoint:
                 pass
 
         self._server = _Server(("127.0.0.1", port), Handler)
+        if tls:
+            self._server.socket = tls.wrap_socket(self._server.socket, server_side=True)
         self.port = self._server.server_address[1]
         self.url = f"http://127.0.0.1:{self.port}/v1"
         threading.Thread(target=self._server.serve_forever, args=(0.01,), daemon=True).start()

@@ -70,11 +70,20 @@ def wait_for(condition, timeout=60):
         time.sleep(0.02)
 
 
+def require(found, what):
+    """.ci/run installs what the tests need and sets CI, so that there no test can be skipped for the want of it."""
+    if not found:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{what} is not installed")
+    return found
+
+
 def program(name):
-    """Its path. .ci/run installs it and sets CI, so that there the test cannot be skipped."""
-    if not (path := shutil.which(name)):
-        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{name} is not installed")
-    return path
+    return require(shutil.which(name), name)
+
+
+def installed(command, what):
+    """Requires that the command, which looks something up, prints anything."""
+    require(subprocess.run([program(command[0]), *command[1:]], capture_output=True, check=False).stdout.strip(), what)
 
 
 def free_port():

@@ -1,9 +1,10 @@
 import json
+import signal
 from pathlib import Path
 
 import pytest
 from batches import Batches
-from endpoint import error
+from endpoint import error, first_token
 from helpers import column, finish, start, wait_for
 
 from vivid_exp.backends import batch
@@ -74,3 +75,53 @@ def test_a_failed_batch_gives_its_reason(lab):
     assert "Enqueued token limit" in next(iter(lab.run(*BATCHED).summary["errors"]))
     service.ends_as = "completed"
     assert (lab.run(*BATCHED).complete, service.sizes()) == (True, [3, 3])
+
+
+def test_a_job_beyond_the_enqueued_token_limit_goes_in_parts_that_fit(lab):
+    lab.use_items(30)
+    service = Batches(lab.model)
+    service.token_limit = 1000
+    assert lab.run(*BATCHED).complete
+    ended = [(batch["status"], size) for batch, size in zip(service.created, service.sizes(), strict=True)]
+    assert ended[0] == ("failed", 30)
+    assert sum(size for status, size in ended if status == "completed") == len(lab.model.calls) == 30
+    assert len(ended) < 10
+
+
+def test_a_queue_that_stays_full_stops_the_run_with_the_services_reason(lab, monkeypatch):
+    monkeypatch.setattr(batch, "LONGEST_FULL_QUEUE_S", 0)
+    Batches(lab.model).token_limit = 0
+    assert "Limit: 0 enqueued tokens" in lab.run(*BATCHED).summary["stopped"]
+    assert not list(Path("reply_store").rglob("batches/*.json"))
+
+
+def test_a_batch_is_sent_again_in_the_form_that_the_service_takes(lab):
+    service = Batches(lab.model)
+    refusal = error(400, "'top_logprobs' must be less than or equal to 5.", param="top_logprobs")
+    lab.model.script = lambda call: refusal if call.body["top_logprobs"] > 5 else first_token({"A": 0.9})
+    assert lab.task("swordsman_imp", "task.data=sample", "task.mode=logprob", "limit=2", *BATCHED).complete
+    assert service.sizes() == [2, 2]
+
+
+def test_a_sweep_submits_all_its_batches_before_any_has_ended_and_each_request_once(lab):
+    answers, verdicts = Batches(lab.model), Batches(lab.judge)
+    answers.ends_as = verdicts.ends_as = None
+    lab.model.script = lambda call: f"{call.body['model']}: {call.phrase}"
+    swept = ("model.name=m,j", "judge.model.name=j,m", "judge.model.batch=true")
+    process = start("-m", *lab.args(*BATCHED, *swept))
+    for service, requests in ((answers, 6), (verdicts, 12)):
+        wait_for(lambda: sum(service.sizes()) == requests)  # noqa: B023
+        service.ends_as = "completed"
+    assert (finish(process)[0], lab.requests()) == (0, (6, 12))
+
+
+def test_ctrl_c_leaves_a_sweeps_batches_to_be_collected(lab):
+    service = Batches(lab.model)
+    service.ends_as = None
+    job = ("-m", *lab.args(*BATCHED, "model.name=m,j"))
+    process = start(*job)
+    wait_for(lambda: len(service.created) == 2)
+    process.send_signal(signal.SIGINT)
+    assert finish(process)[0] == 3
+    service.ends_as = "completed"
+    assert (finish(start(*job))[0], service.sizes()) == (0, [3, 3])

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy
 import pytest
 from endpoint import error
-from helpers import SAMPLES, cli, column, program, scored_run
+from helpers import SAMPLES, cli, column, installed, program, scored_run
 from scipy import stats
 
 import vivid_exp
@@ -155,6 +155,7 @@ def test_differences_are_on_each_tasks_own_scale(lab):
 
 def test_the_latex_compiles_and_names_stay_text(lab):
     program("pdflatex"), program("pdftotext")
+    installed(["kpsewhich", "booktabs.sty"], "LaTeX's booktabs")
     names = [r"\input{x}_$&%#~^", "[1]<b>|*", "=1+1"]
     compare(*(scored_run(lab, f"'{name}'", scores) for name, scores in zip(names, (GOOD, CLOSE, POOR), strict=True)))
     Path("paper.tex").write_text(

@@ -8,7 +8,7 @@ import transformers
 from helpers import SMALL_MODEL
 from test_transformers import QUESTIONS, SHARED_START, ask, generate, load
 
-from vivid_exp.backends import packed
+from vivid_exp.backends import packed, shared_attention
 from vivid_exp.backends.embedded import _rows_that_fit
 
 WRITTEN = [ask(question, top_logprobs=2, max_tokens=3 + 4 * n) for n, question in enumerate(QUESTIONS)]
@@ -77,3 +77,35 @@ def test_only_short_rows_make_a_batch_larger_than_usual():
         return _rows_that_fit([ask(f"{SHARED_START * 99}{n}{own}", max_tokens=max_tokens) for n in range(64)])
 
     assert (rows("", 64), rows("", 1024), rows("long " * 500, 8), rows("", None)) == (64, 16, 16, 16)
+
+
+def attend_to_padding(self):
+    step(self)
+    self._hidden = torch.zeros_like(self._hidden)
+
+
+def forget_the_known_start(self, prompts, known, usable):
+    tree(self, prompts, known, usable)
+    self._known = replace(known, layers={n: (0 * keys, values) for n, (keys, values) in known.layers.items()})
+
+
+step, tree = shared_attention.Replies.step, shared_attention.PromptTree.__init__
+
+
+@pytest.mark.parametrize(
+    ("dtype", "method", "fault", "said"),
+    [
+        ("bfloat16", "Replies.step", step, None),
+        ("float32", "Replies.step", attend_to_padding, "differed from the plain one"),
+        ("bfloat16", "PromptTree.__init__", forget_the_known_start, "differed from the plain one"),
+        ("float32", "Replies.attend", lambda *_: torch.zeros(1) @ torch.zeros(2), "failed on a probe"),
+    ],
+)
+def test_a_faulty_shared_prefix_is_found_at_loading_and_the_plain_path_answers(
+    monkeypatch, caplog, dtype, method, fault, said
+):
+    monkeypatch.setattr(f"vivid_exp.backends.shared_attention.{method}", fault)
+    engine = load(SMALL_MODEL, dtype=dtype)
+    assert engine.shares_starts == (said is None)
+    assert said in caplog.text if said else "padded" not in caplog.text
+    assert "Paris" in generate(engine, [ask("What is the capital of France?", max_tokens=8)])[0].text

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 import pytest
-from helpers import program, scored_run, write_csv
+from helpers import installed, program, scored_run, write_csv
 from playwright.sync_api import sync_playwright
 
 import vivid_exp
@@ -60,6 +60,8 @@ def test_a_comparison_is_sorted_by_disagreement_and_can_be_searched(lab):
     [("koffvqa", "빨간 원입니다.", "ko"), ("swordsman_imp", "答案是C。", "zh"), ("summeval", "3", None)],
 )
 def test_a_runs_own_report_has_fonts_for_its_language(lab, task, reply, language):
+    if language:
+        installed(["fc-list", f"Noto Sans CJK {'KR' if language == 'ko' else 'SC'}"], "the font Noto Sans CJK")
     lab.model.script = lambda call: reply
     result = lab.task(task, "task.data=sample")
 

@@ -113,6 +113,8 @@ def test_the_papers_grid():
         ("model=qwen3_14b hardware.tensor_parallel=2 hardware.data_parallel=2", 4),
         ("model=gpt_6_luna judge=gemma_4_31b judge.model.tensor_parallel=2", 2),
         ("model=qwen3_14b model.tensor_parallel=4 judge=gemma_4_31b", 4),
+        ("model=llama4_scout", 4),
+        ("model=llama4_scout hardware.tensor_parallel=8", 8),
         ("model=qwen3_14b task.predictions=x", 0),
         ("model=qwen3_14b hardware.device=cpu", 0),
         ("model=qwen3_14b hardware.gpus=3", 3),

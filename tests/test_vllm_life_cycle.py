@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import signal
 import sys
 from contextlib import suppress
@@ -62,7 +63,7 @@ def test_it_is_chosen_started_asked_and_not_started_again(lab, adapter, caplog):
     for expected in (
         *("--host 127.0.0.1", "--generation-config vllm", "--tensor-parallel-size 2", "--data-parallel-size 2"),
         *("--gpu-memory-utilization 0.85", "--dtype bfloat16", "--max-model-len 2048", "--enforce-eager --seed 7"),
-        *("--enable-lora", f"--lora-modules adapter={adapter}", "--max-lora-rank 32"),
+        *("--max-num-seqs 256", "--enable-lora", f"--lora-modules adapter={adapter}", "--max-lora-rank 32"),
     ):
         assert expected in command
     assert (started["no_usage_stats"], "--trust-remote-code" in command) == ("1", False)
@@ -84,6 +85,27 @@ def test_one_model_in_both_roles_starts_once_and_its_verdict_is_constrained(lab)
 def test_another_judge_starts_after_the_model_has_stopped(lab):
     assert lab.run(*MODEL, "judge=smollm2_135m", "judge.model.dtype=float16").complete
     assert [each["others_running"] for each in starts()] == [0, 0]
+
+
+def test_a_hybrid_model_runs_fewer_sequences_unless_the_user_says(lab, variant):
+    config = variant() / "config.json"
+    config.write_text(json.dumps(json.loads(config.read_bytes()) | {"layer_types": ["linear_attention"]}))
+    for seed, own in enumerate(([], ["model.concurrency=9"], ["model.vllm_args=[--max-num-seqs,5]"])):
+        lab.run(*MODEL, f"model.name={config.parent}", f"seed={seed}", *own)
+    commands = [" ".join(own["arguments"]) for own in starts()]
+    assert [re.findall(r"--max-num-seqs (\d+)", command) for command in commands] == [["64"], ["9"], ["5"]]
+
+
+def test_a_large_presets_gpus_yield_to_the_machine_and_to_the_user(lab):
+    for seed, own in enumerate(
+        (["model.usual_gpus=2"], ["model.usual_gpus=8"], ["model.usual_gpus=4", "hardware.tensor_parallel=3"])
+    ):
+        lab.run(*MODEL, f"seed={seed}", *own)
+    assert [own["arguments"][own["arguments"].index("--tensor-parallel-size") + 1] for own in starts()] == [
+        "2",
+        "4",
+        "3",
+    ]
 
 
 def test_multi_gpu_takes_the_visible_gpus(lab, monkeypatch):

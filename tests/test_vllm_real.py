@@ -1,12 +1,17 @@
 """Against a real vLLM server on the CPU: `make test-vllm`."""
 
+import json
 import os
 import re
+import shutil
+import subprocess
+import urllib.request
+from contextlib import suppress
 from pathlib import Path
 
 import psutil
 import pytest
-from helpers import ask_about_colours, column, items
+from helpers import SMALL_MODEL, VISION_MODEL, ask_about_colours, column, free_port, items, wait_for
 
 pytestmark = pytest.mark.vllm
 SMALL = ("model=smollm2_135m", "hardware=cpu")
@@ -95,3 +100,42 @@ def test_it_sees_pictures_and_an_adapter_changes_its_answers(lab, vllm, vision_a
     assert column(base, "chosen") == [["red"], ["blue"]]
     assert adapted.complete
     assert column(adapted, "reply") != column(base, "reply")
+
+
+def test_a_vision_model_without_a_chat_template_gets_a_plain_prompt_and_its_picture(lab, vllm):
+    from huggingface_hub import snapshot_download
+
+    whole = snapshot_download(VISION_MODEL, allow_patterns=["*.json", "*.txt", "model.safetensors"])
+    folder = Path(shutil.copytree(whole, "base", ignore=shutil.ignore_patterns("chat_template.*", "onnx")))
+    settings = json.loads((folder / "tokenizer_config.json").read_bytes())
+    (folder / "tokenizer_config.json").write_text(json.dumps(settings | {"chat_template": None}))
+    summary = lab.task(ask_about_colours(), "model=smolvlm_256m", "model.name=./base", "hardware=cpu", *vllm).summary
+    assert (summary["status"], summary["provenance"]["model"]["prompt_format"]) == ("complete", "plain")
+    assert summary["usage"]["model"]["now"]["input_tokens"] > 2 * 64  # Each picture takes 64 tokens.
+
+
+def test_the_users_own_server_gives_the_perplexity_of_transformers_and_judges_vivid(lab, vllm, real_data):
+    def is_up():
+        with suppress(OSError):
+            return urllib.request.urlopen(f"{url}/models").status == 200
+
+    Path("texts.jsonl").write_text('{"text": "The cat sat on the mat."}\n{"text": "Paris is in France."}\n')
+    task = {"task": "texts", "dataset_path": "json", "dataset_kwargs": {"data_files": {"test": "texts.jsonl"}}}
+    task |= {"test_split": "test", "output_type": "loglikelihood_rolling", "doc_to_text": "", "doc_to_target": "text"}
+    Path("texts.yaml").write_text(json.dumps(task))
+    url = f"http://127.0.0.1:{(port := free_port())}/v1"
+    command = [os.environ["VIVID_TEST_VLLM"], "-m", "vllm.entrypoints.openai.api_server", "--model", SMALL_MODEL]
+    command += ["--served-model-name", "m", "--host", "127.0.0.1", "--port", str(port), "--dtype", "float32"]
+    with subprocess.Popen([*command, "--enforce-eager"], env=os.environ | {"VLLM_NO_USAGE_STATS": "1"}) as server:
+        try:
+            wait_for(is_up, timeout=300)
+            job = ("lm_eval", "task.name=texts", "task.include_path=.")
+            served, embedded = lab.task(*job, f"model.base_url={url}"), lab.task(*job, *SMALL)
+            excerpt = (f"task.data={real_data / 'vivid/VIVID_excerpt.csv'}", "limit=4", "model.max_tokens=16")
+            judge = ("judge.model.name=m", f"judge.model.base_url={url}", "judge.model.max_tokens=16")
+            vivid = lab.run(f"model.base_url={url}", *excerpt, *judge, "judge.strategy=zero_shot")
+        finally:
+            server.terminate()
+    likelihoods = [[own for (own,) in column(run, "likelihoods")] for run in (served, embedded)]
+    assert likelihoods[0] == pytest.approx(likelihoods[1], abs=0.01)
+    assert all(column(vivid, "prediction")) and all(column(vivid, "judge_reply"))

@@ -1,16 +1,16 @@
 """Asking a backend through the store, so that nothing is paid for twice."""
 
 import asyncio
-from collections.abc import Awaitable, Iterable
+from collections.abc import Awaitable, Callable, Iterable
 from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
+from vivid_exp.backends.base import Backend
 from vivid_exp.costs import Budget, cost_of, highest_cost
 from vivid_exp.errors import ConfigError, RequestFailed, RunStopped, Unsupported
-from vivid_exp.gate import Gate
 from vivid_exp.settings import ModelSettings
 from vivid_exp.store import Store, request_key
-from vivid_exp.types import FREE, Backend, Capability, Message, Price, Reply, Request
+from vivid_exp.types import FREE, Capability, Message, Price, Reply, Request
 
 T = TypeVar("T")
 _GRACE_S = 2.0  # after a stop, how long replies that are already paid for may take to arrive
@@ -70,10 +70,9 @@ class Asker:
         self.sampling = sampling
         self.spent_now, self.spent_in_total = Usage(), Usage()
         self.dry_requests: list[Request] | None = None  # where this is a list, they are noted and never sent
-        self._store = store
+        self.store = store
         self._budget: Budget | None = None
-        self._check_first = check_first
-        self._slots = Gate(lambda: backend.concurrency)
+        self.check_first = check_first
         self._checking: asyncio.Task[None] | None = None
         self._fetches: dict[str, asyncio.Task[Reply]] = {}
         self._in_flight: set[str] = set()
@@ -88,8 +87,14 @@ class Asker:
             )
         self._budget = None if self.backend.price == FREE else budget
 
+    def offline(self) -> "Asker":
+        """A copy that notes its requests and answers them from the store alone."""
+        copy = Asker(self.backend, self.sampling, self.store)
+        copy.dry_requests = []
+        return copy
+
     def is_stored(self, key: str) -> bool:
-        return key in self._store
+        return key in self.store
 
     def require(self, needs: Iterable[Capability]) -> None:
         if lacking := sorted(set(needs) - self.backend.capabilities):
@@ -99,19 +104,20 @@ class Asker:
         # One user turn: some models have no system role, and all should see the same prompt.
         return replace(self.sampling, messages=(Message("user", prompt, images),), sample=sample, **changes)
 
-    async def ask(self, request: Request) -> Reply:
+    async def ask(self, request: Request, urgent: bool = False) -> Reply:
+        """An urgent request goes before those that are waiting."""
         key = request_key(request)
         if self.dry_requests is not None:
             self.dry_requests.append(request)
-            if key not in self._store:
+            if key not in self.store:
                 raise RequestFailed("This is a dry run.")
         if key not in self._fetches:
-            if stored := self._store.get(key):
+            if stored := self.store.get(key):
                 if key not in self._reused:
                     self._reused.add(key)
                     self.spent_in_total.add(stored, self.backend.price)
                 return stored
-            self._fetches[key] = asyncio.create_task(self._fetch(key, request))
+            self._fetches[key] = asyncio.create_task(self._fetch(key, request, urgent))
         # Shielded: equal requests share one fetch, and a cancelled caller must not lose a paid reply.
         return await asyncio.shield(self._fetches[key])
 
@@ -119,17 +125,14 @@ class Asker:
         """Whether this run sent the request, rather than finding its reply in the store."""
         return request_key(request) in self._fetches
 
-    async def _fetch(self, key: str, request: Request) -> Reply:
+    async def _fetch(self, key: str, request: Request, urgent: bool) -> Reply:
         self.require(request.needs())
-        async with self._slots:
-            await self._checked()
-            try:
-                reply = await self._within_budget(key, request)
-            except RunStopped as stop:
-                self._stopped = stop
-                raise
-            finally:
-                self._in_flight.discard(key)
+        await self._checked()
+        try:
+            reply = await self.backend.retries.run(lambda: self._within_budget(key, request), urgent)
+        except RunStopped as stop:
+            self._stopped = stop
+            raise
         self.spent_now.add(reply, self.backend.price)
         self.spent_in_total.add(reply, self.backend.price)
         return reply
@@ -137,7 +140,7 @@ class Asker:
     async def _within_budget(self, key: str, request: Request) -> Reply:
         if not (self._budget and (price := self.backend.price)):
             return await self._send(key, request)
-        async with self._budget.holding(highest_cost(request, price, self.backend.batched)) as charge:
+        async with self._budget.holding(highest_cost(request, price, self.backend.mode == "batch")) as charge:
             reply = await self._send(key, request)
             charge(cost_of(reply, price))
             return reply
@@ -145,21 +148,29 @@ class Asker:
     async def _send(self, key: str, request: Request) -> Reply:
         if self._stopped:
             raise self._stopped
-        self._store.check_room()
+        self.store.check_room()
         self._in_flight.add(key)
-        reply = await self.backend.generate(request)
-        self._store.put(key, reply)
+        try:
+            reply = await self.backend.generate(request)
+        finally:
+            self._in_flight.discard(key)
+        self.store.put(key, reply)
         return reply
 
-    async def _checked(self) -> None:
-        self._checking = self._checking or asyncio.create_task(self._check())
+    async def check_served(self) -> None:
+        """Raises ModelGone if the service no longer has the model. This takes the place of the usual check."""
+        self._checking = asyncio.create_task(self._check(self.backend.check_served))
         await self._checking
 
-    async def _check(self) -> None:
-        if self._check_first:
-            await self._check_first._checked()
-        await self.backend.check()
-        self._store.check_writable()
+    async def _checked(self) -> None:
+        self._checking = self._checking or asyncio.create_task(self._check(self.backend.check))
+        await self._checking
+
+    async def _check(self, check_backend: Callable[[], Awaitable[None]]) -> None:
+        if self.check_first:
+            await self.check_first._checked()
+        await check_backend()
+        self.store.check_writable()
 
     async def finish(self) -> None:
         """Send nothing more, and save what is about to arrive."""
@@ -171,4 +182,4 @@ class Asker:
         for fetch in self._fetches.values():
             fetch.cancel()
         await asyncio.gather(*self._fetches.values(), return_exceptions=True)
-        self._store.close()
+        self.store.close()

@@ -99,7 +99,7 @@ def _with_tracking(
     parser: argparse.ArgumentParser, arguments: Sequence[str]
 ) -> tuple[argparse.Namespace, TrackingSettings]:
     parser.epilog = "It takes tracking.uri=URI and tracking.experiment=NAME too."
-    tracking, rest = TrackingSettings(), []
+    tracking, rest = TrackingSettings.from_environment(), []
     for argument in arguments:
         key, _, value = argument.partition("=")
         if key in ("tracking.uri", "tracking.experiment"):

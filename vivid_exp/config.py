@@ -11,19 +11,20 @@ import yaml
 from hydra.core.config_search_path import SearchPathQuery
 from hydra.core.config_store import ConfigStore
 from hydra.core.global_hydra import GlobalHydra
+from hydra.core.hydra_config import HydraConfig
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.override_parser.types import Quote, QuotedString
 from hydra.errors import HydraException, MissingConfigException, OverrideParseException
 from hydra.types import RunMode
-from omegaconf import DictConfig, OmegaConf
+from omegaconf import DictConfig, OmegaConf, open_dict
 from omegaconf.errors import ConfigAttributeError, ConfigKeyError, OmegaConfBaseException
 
 from vivid_exp.errors import ConfigError, missing_extra, suggest
 from vivid_exp.files import CONF_DIR
 from vivid_exp.misspellings import unknown_key
 from vivid_exp.report.sweep_file import Sweep
-from vivid_exp.settings import Settings
-from vivid_exp.validation import validate
+from vivid_exp.settings import Settings, TrackingSettings
+from vivid_exp.validation import SECRET_HEADER, validate
 
 GROUPS = ("model", "prompt", "judge", "task", "hardware", "experiment")
 
@@ -124,12 +125,29 @@ class Composer:
             parsed = OverridesParser.create(self.app.config_loader).parse_overrides(given)
             return [list(job) for job in BasicSweeper.split_arguments(parsed, None)[0]]
 
+    def job_config(self, master: DictConfig, overrides: Sequence[str], number: int) -> DictConfig:
+        """One job's config, as a launcher would make it."""
+        # Hydra adds its own overrides from the master, and one with a plus sign cannot be given twice.
+        own = [override for override in overrides if not re.match(r"[+~]*hydra[./]", override)]
+        with self._explained(overrides):
+            config: DictConfig = self.app.config_loader.load_sweep_config(master, own)
+            with open_dict(config):
+                config.hydra.job.id, config.hydra.job.num = str(number), number
+            HydraConfig.instance().set_config(config)  # The folder's name may refer to ${hydra:...}.
+            str(config.hydra.sweep.subdir)  # A fault in the name is explained here.
+        return config
+
     def compose(self, overrides: Sequence[str]) -> tuple[Settings, DictConfig]:
         """Writes nothing, so a key passed by mistake is refused before Hydra could save it."""
         with self._explained(overrides):
             config = self.app.compose_config("config", list(overrides), RunMode.RUN)
-            settings = to_settings(config)
+            settings = to_settings(config, overrides)
         _refuse_idle_cluster_settings(settings, launcher_of(config))
+        if config.hydra.job.chdir:
+            raise ConfigError(
+                "hydra.job.chdir=true is not supported: relative paths, the reply store's among them, are relative to "
+                "the working directory. Drop it. A run writes to its own folder anyway."
+            )
         return settings, config
 
     @contextmanager
@@ -184,12 +202,18 @@ def composer(config_dir: Path | None = None) -> Iterator[Composer]:
         yield Composer(app, config_dir)
 
 
-def to_settings(config: DictConfig) -> Settings:
+def to_settings(config: DictConfig, overrides: Sequence[str]) -> Settings:
     # Into a fresh schema: `+model.temprature=1` passes the one that Hydra composed with.
     own = OmegaConf.masked_copy(config, [str(key) for key in config if key != "hydra"])
     merged = OmegaConf.merge(OmegaConf.structured(Settings), OmegaConf.to_container(own))
     _refuse_written_secrets(OmegaConf.to_container(merged))
     settings = cast(Settings, OmegaConf.to_object(merged))
+    for key in ("uri", "experiment"):  # An empty variable is an unset one, as it is for MLflow.
+        if getattr(settings.tracking, key) == "" and OmegaConf.is_interpolation(own.tracking, key):
+            setattr(settings.tracking, key, getattr(TrackingSettings(), key))
+    judge = settings.judge
+    if judge.model.name != judge.default or any(re.match(r"\+*judge\.model(\.name)?=", given) for given in overrides):
+        judge.default, judge.successor = None, {}  # A judge that the user has named is never replaced.
     validate(settings)
     return settings
 
@@ -200,5 +224,5 @@ def _refuse_written_secrets(unresolved: Any) -> None:
     if re.search(r"//[^/@$]*:[^/@$]+@", unresolved["tracking"]["uri"] or ""):
         raise ConfigError(f"tracking.uri holds a password, which would be saved with the run. {remedy}")
     for name, value in [*unresolved["model"]["headers"].items(), *unresolved["judge"]["model"]["headers"].items()]:
-        if re.search("auth|key|token|secret", name, re.IGNORECASE) and "${" not in value:
+        if SECRET_HEADER.search(name) and "${" not in value:
             raise ConfigError(f"The header {name} holds a secret, which would be saved with the run. {remedy}")

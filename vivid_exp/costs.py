@@ -7,29 +7,30 @@ from dataclasses import dataclass
 
 from vivid_exp.errors import RunStopped
 from vivid_exp.settings import ModelSettings
-from vivid_exp.types import FREE, Price, Reply, Request
+from vivid_exp.types import FIRST_TOKEN_ROOM, FREE, Price, Reply, Request
 
-_PROVIDER_IDS = {"gemini": "google"}
 _PER_MESSAGE, _BYTES_PER_TOKEN = 8, 4
 _PER_IMAGE, _MOST_PER_IMAGE = 1_000, 50_000  # gpt-4o-mini counts up to 48,169 tokens for one
 _UNLIMITED_REPLY = 128_000
 
 
-def find_price(model: ModelSettings, provider: str | None) -> Price | None:
+def find_price(model: ModelSettings, price_list: str | None) -> Price | None:
     if model.price_in is not None and model.price_out is not None:
         cached = model.price_in if model.price_cached is None else model.price_cached
-        return Price(model.price_in, model.price_out, cached)
-    if not provider:  # another host may charge anything for a known model's name
+        written = model.price_in if model.price_cache_write is None else model.price_cache_write
+        return Price(model.price_in, model.price_out, cached, written)
+    if not price_list:  # another host may charge anything for a known model's name
         return None
     from genai_prices import Usage, calc_price
 
     def per_million(**tokens: int) -> float:
-        found = calc_price(Usage(**tokens), str(model.name), provider_id=_PROVIDER_IDS.get(provider, provider))
+        found = calc_price(Usage(**tokens), str(model.name), provider_id=price_list)
         return float(found.total_price * 1000)
 
     try:  # by the thousand, which is below any tier for long prompts
         rates = per_million(input_tokens=1000), per_million(output_tokens=1000)
-        return Price(*rates, per_million(input_tokens=1000, cache_read_tokens=1000)) if all(rates) else None
+        cached = per_million(input_tokens=1000, cache_read_tokens=1000)
+        return Price(*rates, cached, per_million(input_tokens=1000, cache_write_tokens=1000)) if all(rates) else None
     except LookupError:
         return None
 
@@ -39,7 +40,8 @@ def cost_of(reply: Reply, price: Price | None) -> float | None:
         return 0.0
     if not price or reply.input_tokens is None or reply.output_tokens is None:
         return None
-    return price.of(reply.input_tokens, reply.output_tokens, reply.cached_tokens or 0, reply.batched)
+    cached, written = reply.cached_tokens or 0, reply.cache_write_tokens or 0
+    return price.of(reply.input_tokens, reply.output_tokens, reply.batched, cached, written)
 
 
 def likely_input_tokens(request: Request) -> int:
@@ -48,6 +50,8 @@ def likely_input_tokens(request: Request) -> int:
 
 
 def most_output_tokens(request: Request) -> int:
+    if request.reads_first_token:
+        return FIRST_TOKEN_ROOM
     return 1 if request.continuation is not None else request.max_tokens or _UNLIMITED_REPLY
 
 
@@ -55,11 +59,12 @@ def highest_cost(request: Request, price: Price, batched: bool) -> float:
     """No token is shorter than a byte."""
     size, images = _size(request)
     most_input = size + 4 * _PER_MESSAGE * len(request.messages) + _MOST_PER_IMAGE * images
-    return price.of(most_input, most_output_tokens(request), 0, batched)
+    written = most_input if price.cache_write > price.input else 0
+    return price.of(most_input, most_output_tokens(request), batched, written=written)
 
 
 def _size(request: Request) -> tuple[int, int]:
-    text = "".join(message.text for message in request.messages) + (request.continuation or "")
+    text = request.text + (request.continuation or "")
     return len(text.encode(errors="replace")), sum(len(message.images) for message in request.messages)
 
 

@@ -26,8 +26,9 @@ def estimate(runs: Sequence[Run]) -> list[dict[str, Any]]:
 
 async def _estimate(run: Run, claimed: set[tuple[str, str]]) -> dict[str, Any]:
     askers = {role: own for role, own in (("model", run.model), ("judge", run.judge and run.judge.asker)) if own}
+    run.describe_engines()
     for asker in askers.values():
-        asker.dry_requests = []
+        asker.dry_requests, asker.store.may_write = [], False
     awaited: set[str] = set()
     for record in run.records:
         with suppress(RequestFailed):
@@ -64,10 +65,10 @@ def _of_role(asker: Asker, claimed: set[tuple[str, str]], awaited: set[str], ans
     claimed |= {(identity, key) for key in lacking}
     input_tokens, output_tokens = sum(map(likely_input_tokens, needed)), sum(map(most_output_tokens, needed))
     unwritten = answer_tokens * sum(bool(stand_in(request)) for request in needed)
-    price, batched = asker.backend.price, asker.backend.batched
+    price, batched = asker.backend.price, asker.backend.mode == "batch"
     low = high = None if needed else 0.0
     if price:
-        low, high = price.of(input_tokens, 0, 0, batched), price.of(input_tokens + unwritten, output_tokens, 0, batched)
+        low, high = price.of(input_tokens, 0, batched), price.of(input_tokens + unwritten, output_tokens, batched)
     prompt = text_of(requests[0]).replace(stand_in(requests[0]) or _SHOWN_ANSWER, _SHOWN_ANSWER) if requests else None
     return {
         "name": asker.backend.name,

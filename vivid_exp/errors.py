@@ -46,8 +46,16 @@ class Unsupported(ConfigError):
         super().__init__(f"{model} {lack}. {detail}".strip() + f"\n{remedy}")
 
 
+class ModelGone(ConfigError):
+    """The check before a run found that the service does not have the model."""
+
+
 class RunStopped(Exception):
     """No further request can succeed. What was received is in the store."""
+
+
+class ModelNotFound(RunStopped):
+    """The service answered a request by saying that it has no such model."""
 
 
 class RequestFailed(Exception):

@@ -43,6 +43,7 @@ class Outcome:
     problem: str = ""
     folder: Path | None = None  # where it has written results
     usd: float | None = 0.0  # spent now
+    notice: str | None = None  # The sweep's last lines repeat this.
 
 
 def check_all(jobs: Sequence[Job], check: Callable[[Job], T]) -> list[T]:
@@ -108,13 +109,14 @@ def _report(run: Run, result: Result | Exception, tracked: bool) -> Outcome:
         print(f"To judge these answers: {command_name()}{task} task.predictions={run.folder}{judge}")
     if settings.note and not run.title:
         print(f"\n{settings.note.strip().replace('python run.py', command_name())}")
+    if run.stand_in_notice:
+        print(f"\n{run.stand_in_notice}")
     usd = _sum([usage["now"]["usd"] for usage in summary["usage"].values()])
     if result.complete:
-        return Outcome(COMPLETE, "", run.folder, usd)
+        return Outcome(COMPLETE, "", run.folder, usd, run.stand_in_notice)
     cause = summary["stopped"] or next(iter(summary["errors"]), "")
-    return Outcome(
-        INCOMPLETE, f"{summary['counts']['scored']} of {summary['counts']['total']} scored. {cause}", run.folder, usd
-    )
+    problem = f"{summary['counts']['scored']} of {summary['counts']['total']} scored. {cause}"
+    return Outcome(INCOMPLETE, problem, run.folder, usd, run.stand_in_notice)
 
 
 def end_sweep(sweep: Sweep, jobs: Sequence[Job], outcomes: Sequence[Outcome]) -> int:
@@ -124,7 +126,7 @@ def end_sweep(sweep: Sweep, jobs: Sequence[Job], outcomes: Sequence[Outcome]) ->
     ]
     failures = list(_failures(jobs, outcomes))
     try:
-        sweep.end([outcome.problem or None for outcome in outcomes])
+        sweep.end([(outcome.problem or None, outcome.folder) for outcome in outcomes])
         if written:
             compare_runs(
                 [*_judged_before(jobs), *(folder for folder, _ in written)],
@@ -136,6 +138,8 @@ def end_sweep(sweep: Sweep, jobs: Sequence[Job], outcomes: Sequence[Outcome]) ->
         log.warning("The runs were not compared. %s", error)
     track_all(written)  # those that are logged already get the comparison attached to their parent
     print(f"The sweep's new requests cost: {dollars(_sum([outcome.usd for outcome in outcomes]))}")
+    for notice in filter(None, dict.fromkeys(outcome.notice for outcome in outcomes)):
+        print(notice, flush=True)
     if not failures:
         return COMPLETE
     print(f"\n{len(failures)} of {len(jobs)} jobs are not complete:", *failures, sep="\n", file=sys.stderr)

@@ -16,7 +16,7 @@ class LineIndex:
     def __init__(self, paths: Sequence[Path], opening: bytes, width: int) -> None:
         """Every line should begin with `opening`, and is known by its first `width` bytes."""
         self._paths = paths
-        self.malformed: dict[Path, int] = {}
+        self.malformed: set[Path] = set()
         hashes, places, start_of = array("q"), array("q"), itemgetter(slice(width))
         for number, path in enumerate(paths):
             with path.open("rb", buffering=_CHUNK) as file:
@@ -26,7 +26,7 @@ class LineIndex:
                     hashes.fromlist(list(map(hash, map(start_of, lines))))
                     if not all(map(bytes.startswith, lines, repeat(opening))):
                         odd = (line for line in lines if not line.startswith(opening) and line.endswith(b"\n"))
-                        self.malformed[path] = self.malformed.get(path, 0) + sum(1 for line in odd if line.strip())
+                        self.malformed |= {path for line in odd if line.strip()}
         order = np.argsort(hashes)
         self._hashes, self._places = np.asarray(hashes)[order], np.asarray(places)[order]
 

@@ -5,6 +5,7 @@ from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 
 from vivid_exp.asking import Asker
+from vivid_exp.backends.limiter import AdaptiveLimiter
 from vivid_exp.errors import ConfigError, Filtered, RequestFailed, RunStopped
 from vivid_exp.judging.judge import Judge
 from vivid_exp.kinds.task import Task
@@ -21,6 +22,7 @@ class _Step:
     asker: Asker | None
     on_failure: Status
     stage: Stage | None
+    heir: Asker | None = None  # It is at the same address, and gets this step's share of the capacity at the end.
     failures: int = 0
     has_worked: bool = False
 
@@ -37,7 +39,10 @@ class _Step:
             return
         failed = bool(record.error) and not failed_before
         self.stage.advance(from_store=self.asker.spent_now.requests == received_before and not failed)
-        self.asker.backend.expect(self.stage.remaining)
+        limiter = self.asker.backend.retries.limiter
+        limiter.remaining = self.stage.remaining
+        if not self.stage.remaining and self.heir and isinstance(limiter, AdaptiveLimiter):
+            limiter.hand_over(self.heir.backend.retries.limiter)
         self.failures += failed
         skipped = self.on_failure is Status.JUDGE_FAILED and record.status in NO_ANSWER
         self.has_worked |= not record.error and not skipped
@@ -46,17 +51,26 @@ class _Step:
 
 
 async def evaluate(
-    task: Task, records: Sequence[Record], model: Asker | None, judge: Judge | None, answer: bool, grade: bool
+    task: Task,
+    records: Sequence[Record],
+    model: Asker | None,
+    judge: Judge | None,
+    answer: bool,
+    grade: bool,
+    alone: bool = True,
 ) -> str | None:
     """Fill in `records`, by either stage or by both at once. Returns why the run stopped early, if it did."""
     judging = judge.asker if judge else None
     stages = (("Answers", model, answer), ("Verdicts", judging, grade))
     askers = {name: asker for name, asker, wanted in stages if asker and wanted}
-    with show_progress(list(askers), len(records)) as shown:
-        steps = [_Step(lambda r: task.answer(r, model), model, Status.MODEL_FAILED, shown.get("Answers"))] * answer
+    with show_progress(list(askers), len(records), alone) as shown:
+        addresses = {asker.backend.identity.get("base_url") for asker in askers.values()}
+        heir = judging if len(addresses) == 1 else None
+        first = _Step(lambda r: task.answer(r, model), model, Status.MODEL_FAILED, shown.get("Answers"), heir)
+        steps = [first] * answer
         steps += [_Step(lambda r: task.grade(r, judge), judging, Status.JUDGE_FAILED, shown.get("Verdicts"))] * grade
         try:
-            await _run_all(records, steps, model if answer else None)
+            await _run_all(records, steps)
         except asyncio.CancelledError:  # which is how asyncio passes on Ctrl-C
             return INTERRUPTED
         except (RunStopped, ConfigError) as stop:
@@ -66,20 +80,14 @@ async def evaluate(
         finally:
             await asyncio.gather(*(asker.finish() for asker in askers.values()))
             for asker in askers.values():
-                if not asker.backend.local:  # a local one may serve the next run
+                if asker.backend.mode == "live":  # The others are shared between runs.
                     await asker.backend.close()
     return None
 
 
-async def _run_all(records: Sequence[Record], steps: Sequence[_Step], model: Asker | None) -> None:
-    unanswered = len(records)
-
+async def _run_all(records: Sequence[Record], steps: Sequence[_Step]) -> None:
     async def run_one(record: Record) -> None:
-        nonlocal unanswered
-        await steps[0](record)
-        if not (unanswered := unanswered - 1) and model and not model.backend.local:
-            await model.backend.close()  # a judge on its endpoint can have its share now
-        for step in steps[1:]:
+        for step in steps:
             await step(record)
 
     try:

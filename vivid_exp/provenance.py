@@ -1,7 +1,7 @@
 """What a reader needs to name and repeat a run."""
 
 import platform
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import asdict
 from importlib import metadata
@@ -52,10 +52,10 @@ def provenance(task: Task, records: Sequence[Record], model: Asker | None, judge
         "repeats": task.repeats,
     }
     if model:
-        found["model"] = _describe(model, (record.reply for record in records if record.reply))
+        found["model"] = _describe(model, [record.reply for record in records if record.reply])
     if judge:
         found["judge"] = {
-            **_describe(judge.asker, (verdict.reply for record in records for verdict in record.verdicts)),
+            **_describe(judge.asker, [verdict.reply for record in records for verdict in record.verdicts]),
             "strategy": judge.rubric.strategy,
             "aggregation": settings.judge.aggregation,
             "samples": settings.judge.samples if settings.judge.aggregation == "sampling" else None,
@@ -68,12 +68,14 @@ def provenance(task: Task, records: Sequence[Record], model: Asker | None, judge
     return {**found, "versions": _versions(), "settings": everything}
 
 
-def _describe(asker: Asker, replies: Iterable[Reply]) -> dict[str, Any]:
+def _describe(asker: Asker, replies: Sequence[Reply]) -> dict[str, Any]:
     seen = {(reply.model, reply.prompt_format, reply.engine_version) for reply in replies}
+    likeliest = max((len(token.top) for reply in replies for token in reply.tokens), default=0)
     return {
+        **({"top_logprobs": likeliest} if likeliest else {}),
         **{name: value for name, value in asker.backend.identity.items() if value},
         "name": asker.backend.name,
-        "temperature": asker.sampling.temperature,
+        "temperature": None if asker.backend.ignores_temperature else asker.sampling.temperature,
         "max_tokens": asker.sampling.max_tokens,
         "reported_names": sorted({name for name, _, _ in seen if name}),
         "prompt_format": ", ".join(sorted({prompt_format for _, prompt_format, _ in seen})),

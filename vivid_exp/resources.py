@@ -6,6 +6,7 @@ from pathlib import Path
 
 from vivid_exp.asking import Asker
 from vivid_exp.backends import make_backend
+from vivid_exp.backends.base import Backend
 from vivid_exp.backends.batch import BatchBackend
 from vivid_exp.costs import Budget
 from vivid_exp.errors import ConfigError
@@ -13,7 +14,7 @@ from vivid_exp.files import cache_folder
 from vivid_exp.settings import ModelSettings, Settings
 from vivid_exp.store import Store
 from vivid_exp.text import digest
-from vivid_exp.types import Backend, Request
+from vivid_exp.types import Request
 
 log = logging.getLogger(__name__)
 
@@ -21,20 +22,24 @@ log = logging.getLogger(__name__)
 class Resources:
     def __init__(self) -> None:
         self._resolved: dict[str, Backend] = {}
-        self._local: dict[str, Backend] = {}
+        self._shared: dict[str, Backend] = {}
         self._budget: Budget | None = None
         self._stores: dict[str, Store] = {}
 
     def backend(self, model: ModelSettings, key: str, settings: Settings, log_folder: Path) -> Backend:
-        """One for each local model, whichever runs and roles it serves. A hosted one is each run's own."""
+        """Runs and roles share a local model, to load it once, and a batched one, to submit each request once."""
         hardware = asdict(settings.hardware)
-        asked = digest([asdict(model), hardware])
+        asked = digest([asdict(model), hardware, settings.store_dir])
         if asked not in self._resolved:
             backend = make_backend(model, key, settings.hardware, cache_folder(settings.cache_dir), log_folder)
-            if not backend.local:
+            if backend.mode == "live":
                 return backend
-            loaded_as = digest([backend.name, backend.identity, hardware, model.max_model_len, model.tensor_parallel])
-            self._resolved[asked] = self._local.setdefault(loaded_as, backend)
+            held = (
+                [hardware, model.max_model_len, model.tensor_parallel]
+                if backend.mode == "local"
+                else settings.store_dir
+            )
+            self._resolved[asked] = self._shared.setdefault(digest([backend.name, backend.identity, held]), backend)
         return self._resolved[asked]
 
     def asker(

@@ -7,17 +7,17 @@ import threading
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
 from vivid_exp.asking import Asker
 from vivid_exp.backends import capabilities_of
-from vivid_exp.backends.endpoints import find_endpoint
+from vivid_exp.backends.providers import find_endpoint
 from vivid_exp.comparing import write_run_report
 from vivid_exp.comparing.runs import SavedRun
-from vivid_exp.errors import RunStopped, Unsupported
+from vivid_exp.errors import ModelGone, RequestFailed, RunStopped, Unsupported
 from vivid_exp.files import cache_folder
 from vivid_exp.judging.judge import Judge, judge_sampling
 from vivid_exp.kinds.audit import Audit
@@ -58,18 +58,75 @@ class Run:
         self.records = self.task.records()
         self.model, self.judge = _connect(self.task, resources, folder)
         self.stopped: str | None = None
+        self.retired_judge: str | None = None  # This is the default judge's name, if its successor stands in.
+        self._resources = resources
         self._started = ""
         self._advancing: asyncio.Task[Any] | None = None
         self._interrupted = False
 
-    async def advance(self, answer: bool, grade: bool) -> None:
-        self._started = self._started or _now()
+    async def advance(self, answer: bool, grade: bool, alone: bool = True) -> None:
         self._advancing = asyncio.current_task()
+        try:
+            if not self._started:
+                self._started = _now()
+                await self._replace_retired_judge()
+                self.describe_engines()
+        except asyncio.CancelledError:
+            self._interrupted = True
         if self._interrupted:
             self.stopped = INTERRUPTED
         else:
             with _loading_meanwhile(self.model, self.judge.asker if self.judge else None):
-                self.stopped = await evaluate(self.task, self.records, self.model, self.judge, answer, grade)
+                self.stopped = await evaluate(self.task, self.records, self.model, self.judge, answer, grade, alone)
+
+    def describe_engines(self) -> None:
+        askers = filter(None, (self.model, self.judge.asker if self.judge else None))
+        for description in filter(None, dict.fromkeys(asker.backend.description for asker in askers)):
+            log.info("%s", description)
+
+    async def _replace_retired_judge(self) -> None:
+        """This comes before any model is loaded or paid for, so that one judge has the whole run."""
+        settings = self.settings
+        if not (self.judge and settings.judge.successor and await self._lacks_verdicts(self.judge)):
+            return
+        backend = self.judge.asker.backend
+        try:
+            await self.judge.asker.check_served()
+            return
+        except ModelGone:
+            self.retired_judge, settings.judge = backend.name, settings.judge.with_successor()
+        finally:
+            await backend.close()
+        self.judge = _connect_judge(self.task, self._resources, self.folder)
+        assert self.judge
+        try:
+            await self.judge.asker.check_served()
+        finally:
+            await self.judge.asker.backend.close()
+        if self.model:
+            self.model.check_first = self.judge.asker
+        log.warning("%s", self.stand_in_notice)
+
+    @property
+    def stand_in_notice(self) -> str | None:
+        successor = self.settings.judge.model.name
+        return self.retired_judge and (
+            f"The default judge, {self.retired_judge}, is no longer served, so its successor {successor} judges this "
+            f"whole run. Its scores are not comparable with those of {self.retired_judge}."
+        )
+
+    async def _lacks_verdicts(self, judge: Judge) -> bool:
+        model, offline = (
+            self.model and self.model.offline(),
+            Judge(judge.asker.offline(), judge.rubric, self.settings.judge),
+        )
+        for record in self.records:
+            try:
+                await self.task.answer(scratch := replace(record, details={}), model)
+                await self.task.grade(scratch, offline)
+            except RequestFailed:
+                return True
+        return False
 
     def interrupt(self) -> None:
         """Ctrl-C, from another thread."""
@@ -84,14 +141,14 @@ class Run:
         except RunStopped as stop:
             self.stopped = self.stopped or str(stop)
         askers = {"model": self.model, "judge": self.judge.asker if self.judge else None}
-        summary = {
+        summary: dict[str, Any] = {
             "format": FORMAT,
             "status": "complete" if is_complete(records) else "incomplete",
             "name": run_name(task, records),
             **task.summarise(records),
             "stopped": self.stopped,
             "errors": dict(Counter(record.error for record in records if record.error).most_common(5)),
-            "warnings": [*task.warnings, *cautions(records, **askers)],
+            "warnings": [*filter(None, [self.stand_in_notice]), *task.warnings, *cautions(records, **askers)],
             "usage": {
                 role: {"now": asdict(asker.spent_now), "total": asdict(asker.spent_in_total)}
                 for role, asker in askers.items()
@@ -103,6 +160,8 @@ class Run:
                 **provenance(task, records, self.model, self.judge),
             },
         }
+        if self.retired_judge:
+            summary["provenance"]["judge"]["stands_in_for"] = self.retired_judge
         items = to_items(records)
         _add_agreement(summary, items, wanted=bool(self.settings.task.ratings) and task.takes_judge())
         try:
@@ -117,7 +176,7 @@ class Run:
 @contextmanager
 def _loading_meanwhile(*askers: Asker | None) -> Iterator[None]:
     """What the run's end needs, once its first requests have left. Not beside an engine's own imports."""
-    idle = not any(asker and asker.backend.local for asker in askers)
+    idle = not any(asker and asker.backend.mode == "local" for asker in askers)
     loading = threading.Timer(1.5, lambda: idle and importlib.import_module("scipy.special"))
     loading.start()
     try:
@@ -163,21 +222,27 @@ def _check_keys(settings: Settings, kind: type[Task]) -> None:
 
 
 def _connect(task: Task, resources: Resources, folder: Path) -> tuple[Asker | None, Judge | None]:
-    settings, model, judge = task.settings, None, None
+    settings, model = task.settings, None
     if settings.judge.model.chosen and not task.takes_judge():
         log.info("%s needs no judge, so none is asked.", task.name)
     if not task.asks_model and settings.model.chosen:
         log.warning("The answers are given already, so %s is not asked.", settings.model.name)
     backend = resources.backend(settings.model, "model", settings, folder) if task.asks_model else None
-    if task.judge_rubric:
-        judging = resources.backend(settings.judge.model, "judge.model", settings, folder)
-        sampling = judge_sampling(settings.judge, task.judge_rubric, settings.seed)
-        judge = Judge(resources.asker(judging, "judge.model", sampling, settings), task.judge_rubric, settings.judge)
+    judge = _connect_judge(task, resources, folder)
     if backend:
         model = resources.asker(backend, "model", task.sampling(), settings, judge.asker if judge else None)
         model.require(task.needs())
         task.attach(model)
     return model, judge
+
+
+def _connect_judge(task: Task, resources: Resources, folder: Path) -> Judge | None:
+    if not task.judge_rubric:
+        return None
+    settings = task.settings
+    backend = resources.backend(settings.judge.model, "judge.model", settings, folder)
+    sampling = judge_sampling(settings.judge, task.judge_rubric, settings.seed)
+    return Judge(resources.asker(backend, "judge.model", sampling, settings), task.judge_rubric, settings.judge)
 
 
 def _now() -> str:

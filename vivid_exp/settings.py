@@ -1,9 +1,11 @@
 """The typed schema of every setting. docs/configuration.md says what each one means."""
 
 import math
-from dataclasses import dataclass, field
+import os
+from dataclasses import dataclass, field, replace
 from typing import Any
 
+DEFAULT_TRACKING_URI = "sqlite:///mlflow.db"
 _DTYPES = ("auto", "float32", "float16", "bfloat16")
 _AGGREGATIONS = ("direct", "logprob", "sampling")
 
@@ -37,11 +39,16 @@ class ModelSettings:
     api_key_env: str | None = None
     headers: dict[str, str] = field(default_factory=dict)
     requests_per_minute: float | None = _within(None, 0.01)
+    neutral_headers: list[str] = field(default_factory=list)
+    finish_reasons: dict[str, str] = field(default_factory=dict, metadata={"choices": ("stop", "length")})
+    ignores_temperature: bool | None = None
+    start_token: str | None = None
     successor: str | None = None
     batch: bool = False
     price_in: float | None = _within(None, 0)
     price_out: float | None = _within(None, 0)
     price_cached: float | None = _within(None, 0)
+    price_cache_write: float | None = _within(None, 0)
     # Local models; null takes the value from `hardware`
     revision: str | None = None
     adapter: str | None = None
@@ -50,7 +57,13 @@ class ModelSettings:
     dtype: str | None = _one_of(None, *_DTYPES)
     max_model_len: int | None = _within(None, 1)
     tensor_parallel: int | None = _within(None, 1)
+    usual_gpus: int = _within(1, 1)
     vllm_args: list[str] = field(default_factory=list)
+
+    def gpus_wanted(self, hardware: "HardwareSettings", present: float = math.inf) -> int | None:
+        """The GPUs for one replica, or None for all that there are. Any choice of the user's wins over the preset's."""
+        usual = int(min(self.usual_gpus, present))
+        return self.tensor_parallel or (usual if hardware.tensor_parallel == 1 else hardware.tensor_parallel)
 
     @property
     def chosen(self) -> bool:
@@ -82,6 +95,16 @@ class JudgeSettings:
     constrain: bool | None = None
     template: str | None = None
     audit: bool = False
+    # Only a task's default judge has these: its name, and the preset of the model that stands in once it is retired.
+    default: str | None = None
+    successor: dict[str, Any] = field(default_factory=dict)
+
+    def with_successor(self) -> "JudgeSettings":
+        """The user's settings, such as an address or `batch`, carry over. The retired model's price does not."""
+        prices = dict.fromkeys(("price_in", "price_out", "price_cached", "price_cache_write"))
+        changes: dict[str, Any] = {**prices, "successor": None, **self.successor}
+        changes["extra_body"] = self.successor.get("extra_body", {}) | self.model.extra_body
+        return replace(self, model=replace(self.model, **changes), default=None, successor={})
 
 
 @dataclass
@@ -146,8 +169,13 @@ class HardwareSettings:
 
 @dataclass
 class TrackingSettings:
-    uri: str | None = "sqlite:///mlflow.db"
+    uri: str | None = DEFAULT_TRACKING_URI
     experiment: str | None = None
+
+    @classmethod
+    def from_environment(cls) -> "TrackingSettings":
+        uri, experiment = os.environ.get("MLFLOW_TRACKING_URI"), os.environ.get("MLFLOW_EXPERIMENT_NAME")
+        return cls(uri or DEFAULT_TRACKING_URI, experiment or None)
 
 
 @dataclass

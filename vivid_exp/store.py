@@ -18,6 +18,7 @@ from typing import IO, Any
 
 from vivid_exp.errors import ConfigError, RunStopped
 from vivid_exp.files import to_json, write_atomically
+from vivid_exp.line_index import LineIndex
 from vivid_exp.text import digest
 from vivid_exp.types import Message, Reply, Request, Token
 
@@ -52,7 +53,11 @@ class Store:
 
     def __init__(self, root: Path, identity: Mapping[str, Any]) -> None:
         # Empty settings stay out, so that a new setting leaves stored replies valid.
-        self._identity = {name: value for name, value in identity.items() if value}
+        self._identity = {name: value for name, value in identity.items() if value and name != "routing_headers"}
+        # Routing headers mark a file and not the folder, so that the files from before they were recorded are found.
+        self._headers = identity.get("routing_headers")
+        self.route = digest(self._headers or {})[:12]
+        self.may_write = True
         label = re.sub(r"[^A-Za-z0-9._-]+", "_", self._identity.get("name", "local"))[-60:]
         self.folder = root / f"v{FORMAT}" / f"{label}-{digest(self._identity)[:16]}"
         self._replies: dict[str, bytes] = {}
@@ -61,13 +66,13 @@ class Store:
         self._full: RunStopped | None = None
         self._index, self._damaged = None, set[Path]()
         # File names start with their time, so the earliest reply to a request wins in every rerun.
-        if paths := sorted(self.folder.glob("*.jsonl")):
-            from vivid_exp.line_index import LineIndex
-
-            with _reading():
+        with _reading():
+            routes = {path: _route_of(path) for path in sorted(self.folder.glob("*.jsonl"))}
+            self._unclaimed = {path for path, route in routes.items() if route is None and self._headers is not None}
+            if paths := [path for path, route in routes.items() if route in (None, self.route)]:
                 self._index = LineIndex(paths, _OPENING, len(_OPENING) + _KEY_LENGTH)
-            for path in filter(self._index.malformed.get, paths):
-                self._warn_of(path)
+        for path in self._index.malformed if self._index else ():
+            self._warn_of(path)
 
     def __contains__(self, key: str) -> bool:
         if key in self._replies or not self._index:
@@ -77,12 +82,32 @@ class Store:
             for path, line in self._index.lines(_OPENING + key.encode()):
                 match = _LINE.fullmatch(line)
                 if match and zlib.crc32(match[1] + match[3]) == int(match[2]):
+                    if not self._claim(path):
+                        continue
                     self._replies[key] = match[3]
                     return True
                 damaged = path if line.endswith(b"\n") else damaged  # a torn last line is routine
         if damaged:
             self._warn_of(damaged)
         return False
+
+    def _claim(self, path: Path) -> bool:
+        """A file that records no headers belongs to those of the first run that finds a reply in it."""
+        if path not in self._unclaimed:
+            return True
+        if route := _route_of(path):  # Another run has claimed it since this store was opened.
+            return route == self.route
+        self._unclaimed.remove(path)
+        if self._headers:
+            log.warning(
+                "%s is from before headers were recorded. Its replies are taken to be those for today's %s. "
+                "If that header had another value then, move the file away.",
+                *(path, ", ".join(self._headers)),
+            )
+        if self.may_write:
+            with suppress(OSError):  # A store that is read-only still serves.
+                write_atomically(path.with_suffix(".route"), self.route.encode())
+        return True
 
     def _warn_of(self, path: Path) -> None:
         if path not in self._damaged:
@@ -135,7 +160,7 @@ class Store:
         if self._file is None:
             self.folder.mkdir(parents=True, exist_ok=True)
             # Unbuffered: once this method returns, the reply outlives a kill -9.
-            self._file = FileIO(self.folder / f"{time.time_ns()}-{uuid.uuid4().hex[:8]}.jsonl", "x")
+            self._file = FileIO(self.folder / f"{time.time_ns()}-{uuid.uuid4().hex[:8]}-{self.route}.jsonl", "x")
         while line:
             line = line[self._file.write(line) :]
 
@@ -146,6 +171,14 @@ class Store:
         if self._file:
             self._file.close()
         self._file = self._reserve = None
+
+
+def _route_of(path: Path) -> str | None:
+    """The hash of the routing headers that a file's replies were asked with, if that is known."""
+    if named := re.fullmatch(r"\d+-[0-9a-f]{8}-([0-9a-f]{12}).*", path.stem):
+        return named[1]
+    claim = path.with_suffix(".route")
+    return claim.read_text(encoding="ascii") if claim.is_file() else None
 
 
 @contextmanager

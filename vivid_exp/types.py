@@ -3,10 +3,11 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
-from typing import Any, Literal, Protocol
+from typing import Any, Literal
 
 Capability = Literal["images", "logprobs", "likelihoods", "completions", "constraints"]
-TOP_LOGPROBS = 20  # the most that OpenAI and vLLM give
+TOP_LOGPROBS = 20  # This is the most that OpenAI and vLLM give.
+FIRST_TOKEN_ROOM = 16  # Newer OpenAI models are reported to refuse a lower token limit.
 
 
 @dataclass(frozen=True)
@@ -37,6 +38,14 @@ class Request:
     def prefilled(self) -> bool:
         """Whether the model is to go on with a reply that has been begun for it."""
         return bool(self.messages) and self.messages[-1].role == "assistant"
+
+    @property
+    def reads_first_token(self) -> bool:
+        return self.max_tokens == 1 and self.top_logprobs > 0
+
+    @property
+    def text(self) -> str:
+        return "".join(message.text for message in self.messages)
 
     def needs(self) -> set[Capability]:
         wanted: dict[Capability, object] = {
@@ -69,6 +78,7 @@ class Reply:
     input_tokens: int | None = None
     output_tokens: int | None = None
     cached_tokens: int | None = None
+    cache_write_tokens: int | None = None
     tokens: tuple[Token, ...] = ()
     prompt_format: Literal["chat", "plain"] = "chat"
     starts_in_reasoning: bool = False  # the chat template has already opened the reasoning
@@ -84,43 +94,17 @@ class Price:
     input: float
     output: float
     cached: float
+    cache_write: float
 
-    def of(self, input_tokens: int, output_tokens: int, cached_tokens: int, batched: bool) -> float:
-        cached_tokens = min(cached_tokens, input_tokens)
-        full = (input_tokens - cached_tokens) * self.input + cached_tokens * self.cached + output_tokens * self.output
-        return full / (2e6 if batched else 1e6)
+    def of(self, input_tokens: int, output_tokens: int, batched: bool, cached: int = 0, written: int = 0) -> float:
+        """`cached` and `written` are the input tokens that were read from the prompt cache, and written to it."""
+        cached = min(cached, input_tokens)
+        written = min(written, input_tokens - cached)
+        prompt = (input_tokens - cached - written) * self.input + cached * self.cached + written * self.cache_write
+        return (prompt + output_tokens * self.output) / (2e6 if batched else 1e6)
 
 
-FREE = Price(0, 0, 0)
-
-
-class Backend(Protocol):
-    """A model or a judge. Making one loads nothing and sends nothing."""
-
-    name: str
-    identity: dict[str, Any]  # everything outside a request that can change its reply
-    capabilities: frozenset[Capability]
-    local: bool  # holds this machine's memory until closed
-    batched: bool  # its replies come all together, hours later
-
-    @property
-    def concurrency(self) -> int:
-        """How many requests it wants at once. This may change as replies come."""
-
-    @property
-    def price(self) -> Price | None:
-        """None where it is unknown."""
-
-    def expect(self, items: int) -> None:
-        """A hint: this many are still to come, or on their way."""
-
-    async def check(self) -> None:
-        """Raise ConfigError for what would stop the run, without loading the model."""
-
-    async def generate(self, request: Request) -> Reply:
-        """Raise RequestFailed if this request is lost, RunStopped if all would be."""
-
-    async def close(self) -> None: ...
+FREE = Price(0, 0, 0, 0)
 
 
 @dataclass(frozen=True)

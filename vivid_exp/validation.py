@@ -10,6 +10,7 @@ from urllib.parse import urlsplit
 from vivid_exp.errors import ConfigError, NoModel, suggest
 from vivid_exp.settings import ModelSettings, Settings
 
+SECRET_HEADER = re.compile("auth|(?<!port)key|token|secret", re.IGNORECASE)  # Portkey is a gateway's name.
 _OWN_REQUEST_FIELDS = {
     *("model", "messages", "temperature", "max_tokens", "max_completion_tokens", "n", "stream"),
     *("logprobs", "top_logprobs", "stop", "chat_template_kwargs"),
@@ -38,7 +39,7 @@ def _validate_values(section: Any, prefix: str) -> None:
         elif isinstance(value, list) and not all(isinstance(part, str) and part for part in value):
             raise ConfigError(f"{key} must be a list of texts, none of them empty.")
         elif value is not None and "choices" in spec.metadata:
-            for choice in value if isinstance(value, list) else [value]:
+            for choice in value.values() if isinstance(value, dict) else value if isinstance(value, list) else [value]:
                 if choice not in spec.metadata["choices"]:
                     hint = suggest(str(choice), map(str, spec.metadata["choices"]))
                     raise ConfigError(f"{key} cannot be {choice}. {hint}")
@@ -59,7 +60,8 @@ def _validate_model(model: ModelSettings, key: str) -> None:
             f"{model.name} is listed as rejecting a temperature, so {key}.temperature would be ignored. "
             f"Drop it, or send it anyway with '{key}.rejects=[]'."
         )
-    priced = [price is not None for price in (model.price_in, model.price_out, model.price_cached)]
+    prices = (model.price_in, model.price_out, model.price_cached, model.price_cache_write)
+    priced = [price is not None for price in prices]
     if any(priced) and not (all(priced[:2]) and model.hosted):
         raise ConfigError(
             f"A hosted model's price takes both {key}.price_in and {key}.price_out, in dollars a million."
@@ -77,7 +79,7 @@ def _validate_model(model: ModelSettings, key: str) -> None:
     _refuse_secrets(model, key)
 
     local_only = ("revision", "adapter", "trust_remote_code", "dtype", "max_model_len", "tensor_parallel")
-    hosted_only = ("api_key_env", "headers", "requests_per_minute", "starts_in_reasoning")
+    hosted_only = ("api_key_env", "headers", "requests_per_minute", "starts_in_reasoning", "start_token")
     idle = (*local_only, "processor_kwargs", "vllm_args") if model.hosted else hosted_only
     if name := next((name for name in idle if getattr(model, name)), None):
         kind = "hosted" if model.hosted else "local"

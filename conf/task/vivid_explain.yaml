@@ -1,7 +1,7 @@
 # @package _global_
 defaults:
   - _vivid_data
-  - override /judge: gpt_4_1
+  - override /judge: _gpt_4_1_or_successor
 
 task:
   source: vivid_explain

@@ -2,8 +2,9 @@
 
 from pathlib import Path
 
+from vivid_exp.backends.base import Backend
 from vivid_exp.settings import HardwareSettings, ModelSettings
-from vivid_exp.types import Backend, Capability
+from vivid_exp.types import Capability
 
 
 def make_backend(model: ModelSettings, key: str, hardware: HardwareSettings, cache: Path, log_folder: Path) -> Backend:

@@ -1,16 +1,15 @@
-"""Chat completions from one endpoint, hosted or our own vLLM, with retries and remedies."""
+"""One attempt at a completion from one endpoint, hosted or our own vLLM, with a remedy for each final fault."""
 
 import re
 from collections.abc import Awaitable, Callable
 from typing import Any, TypeVar
 
-from vivid_exp.backends.chat_api import to_body, to_reply
-from vivid_exp.backends.endpoints import Endpoint
+from vivid_exp.backends.chat_api import Dialect, to_reply
+from vivid_exp.backends.connection import Connection, Json
 from vivid_exp.backends.faults import Fault, Kind
+from vivid_exp.backends.providers import Endpoint
 from vivid_exp.backends.retries import Retries
-from vivid_exp.backends.throttle import Throttle
-from vivid_exp.backends.transport import Transport
-from vivid_exp.errors import Filtered, RequestFailed, RunStopped, Unsupported
+from vivid_exp.errors import Filtered, ModelNotFound, RequestFailed, RunStopped, Unsupported
 from vivid_exp.settings import ModelSettings
 from vivid_exp.types import Capability, Reply, Request
 
@@ -29,81 +28,53 @@ class ChatClient:
         endpoint: Endpoint,
         model: ModelSettings,
         key: str,
-        throttle: Throttle,
-        default_timeout_s: float,
+        retries: Retries,
+        timeout_s: float,
         on_fault: Callable[[], None] = lambda: None,
     ) -> None:
         self._endpoint, self._model, self._key, self._on_fault = endpoint, model, key, on_fault
-        self.who = f"{model.name} at {endpoint.url}"
-        self.transport = Transport(endpoint, model.headers, model.timeout_s or default_timeout_s)
-        self.retries = Retries(self.who, model.max_attempts, throttle)
-        self.shown: set[Capability] = set()  # what the endpoint's replies have shown it to have
-        # OpenAI has replaced max_tokens; several other servers ignore its successor.
-        self._length_field = "max_completion_tokens" if endpoint.provider == "openai" else "max_tokens"
+        self._retries, self.who = retries, f"{model.name} at {endpoint.url}"
+        self.connection, self.dialect = Connection(endpoint, timeout_s), Dialect(endpoint.provider)
+        self.root = endpoint.url.removesuffix("/v1")
+        self.shown: set[Capability] = set()  # The endpoint's replies have shown that it has these.
 
-    async def complete(self, request: Request, **fields: Any) -> Reply:
-        """`fields` go into the body beside the request's own."""
-        return await self._persist(lambda: self._attempt(request, fields), request.needs())
-
-    async def post(self, path: str, body: dict[str, Any], need: Capability, read: Callable[[Any], T]) -> T:
-        """Another route than chat, which not every endpoint has. `read` takes what is wanted from the reply."""
-
-        async def attempt() -> T:
-            url = self._endpoint.url.removesuffix("/v1") + path
-            try:
-                return read(await self.transport.send(url, {"model": self._model.name, **body}))
-            except (LookupError, TypeError, AttributeError, ValueError):
-                raise self._lacking(need, f"Its reply to {path} lacks what was asked for.") from None
-            except Fault as fault:
-                self._on_fault()
-                if fault.kind is Kind.UNKNOWN_MODEL:
-                    raise self._lacking(need, f"{path} gives {fault.message}") from None
-                raise
-
-        return await self._persist(attempt, set())
-
-    async def call(self, action: Callable[..., Awaitable[T]], *arguments: Any) -> T:
-        """Any use of the transport, with the usual retries."""
-        return await self._persist(lambda: action(*arguments), set())
-
-    async def _persist(self, attempt: Callable[[], Awaitable[T]], needs: set[Capability]) -> T:
-        try:
-            return await self.retries.run(attempt)
-        except Fault as fault:
-            if "logprobs" in needs and fault.kind is Kind.PARAMETER and "logprobs" in str(fault.parameter):
-                raise Unsupported(self.who, "logprobs", fault.message) from None
-            raise self.explain(fault) from None
-
-    def _lacking(self, need: Capability, detail: str) -> Exception:
-        return self.retries.lose(detail) if need in self.shown else Unsupported(self.who, need, detail)
-
-    def body_of(self, request: Request, **fields: Any) -> dict[str, Any]:
-        body = {"model": self._model.name, **to_body(request, self._length_field), **fields}
+    def body_of(self, request: Request, **fields: Any) -> Json:
+        body = {"model": self._model.name, **self.dialect.to_body(request), **fields}
         if self._model.chat_template_kwargs:
             body["chat_template_kwargs"] = self._model.chat_template_kwargs
         return body | self._model.extra_body
 
-    async def _attempt(self, request: Request, fields: dict[str, Any]) -> Reply:
+    async def complete(self, request: Request, **fields: Any) -> Reply:
+        """`fields` go into the body beside the request's own."""
+        body = self.body_of(request, **fields)
         try:
-            received = await self.transport.send("/chat/completions", self.body_of(request, **fields))
+            return self.read(await self.connection.send("/chat/completions", body), request)
         except Fault as fault:
             self._on_fault()
-            if "images" in request.needs() and _NO_IMAGES.search(fault.message):
-                raise self._lacking("images", fault.message) from None
-            if fault.parameter == "max_tokens" and "max_completion_tokens" in fault.message:
-                self._length_field = "max_completion_tokens"
-                return await self._attempt(request, fields)
-            raise
-        return self.read(received, request)
+            if self.adapts_to(fault, request, body, **fields):
+                return await self.complete(request, **fields)
+            raise (fault if fault.is_transient else self.explain(fault, request)) from None
 
-    def read(self, received: dict[str, Any], request: Request) -> Reply:
+    def adapts_to(self, fault: Fault, request: Request, refused: Json, **fields: Any) -> bool:
+        """Whether the refusal has taught us another body for this request."""
+        self.dialect.learn(fault, request)
+        return fault.status in (400, 422) and self.body_of(request, **fields) != refused
+
+    async def post(self, path: str, body: Json, need: Capability, read: Callable[[Any], T]) -> T:
+        """Asks another route than chat, which not every endpoint has. `read` takes what is wanted from the reply."""
         try:
-            finish = received["choices"][0].get("finish_reason") or ""
-            if finish.startswith("content_filter"):
-                raise Fault(Kind.FILTERED, "The service's content filter blocked the reply.")
-            if finish in ("error", "abort"):
-                raise Fault(Kind.PASSING, f"The service ended the reply with `{finish}`.")
-            reply = to_reply(received)
+            return read(await self.connection.send(self.root + path, {"model": self._model.name, **body}))
+        except (LookupError, TypeError, AttributeError, ValueError):
+            raise self._lacking(need, f"Its reply to {path} lacks what was asked for.") from None
+        except Fault as fault:
+            self._on_fault()
+            if fault.kind is Kind.UNKNOWN_MODEL:
+                raise self._lacking(need, f"{path} gives {fault.message}") from None
+            raise (fault if fault.is_transient else self.explain(fault, Request())) from None
+
+    def read(self, received: Json, request: Request) -> Reply:
+        try:
+            reply = self.to_reply(received)
         except (LookupError, TypeError, AttributeError, ValueError):
             raise Fault(Kind.PASSING, "The reply is not a chat completion.") from None
         if request.top_logprobs and reply.text and not any(token.top for token in reply.tokens):
@@ -112,13 +83,33 @@ class ChatClient:
             self.shown |= request.needs()
         return reply
 
-    def explain(self, fault: Fault) -> Exception:
-        key, variable = self._key, self._endpoint.key_variable
+    def to_reply(self, received: Json) -> Reply:
+        if reply := to_reply(received, self._model.finish_reasons):
+            return reply
+        reason = str(received["choices"][0]["finish_reason"])[:60]
+        raise self._retries.lose(
+            f"The reply ended with the unknown finish reason `{reason}`, so it may not be whole. If it is, add "
+            f"'+{self._key}.finish_reasons.{reason}=stop'; if it was cut off, use `length` in place of `stop`."
+        )
+
+    async def with_retries(self, action: Callable[..., Awaitable[T]], *arguments: Any) -> T:
+        """For a call that is no request of the run's, such as the upload of a batch."""
+        try:
+            return await self._retries.run(lambda: action(*arguments))
+        except Fault as fault:
+            raise self.explain(fault, Request()) from None
+
+    def _lacking(self, need: Capability, detail: str) -> Exception:
+        return self._retries.lose(detail) if need in self.shown else Unsupported(self.who, need, detail)
+
+    def explain(self, fault: Fault, request: Request) -> Exception:
+        """The error for a fault that is not tried again."""
+        key, variable, stop = self._key, self._endpoint.key_variable, RunStopped
+        if "images" in request.needs() and _NO_IMAGES.search(fault.message):
+            return self._lacking("images", fault.message)
         match fault.kind:
             case Kind.FILTERED:
                 return Filtered(fault.message)
-            case Kind.THIS_REQUEST | Kind.PASSING | Kind.RATE_LIMIT:  # the last two from a batch, which has no retries
-                return RequestFailed(fault.message)
             case Kind.QUOTA:
                 cause, remedy = "is out of quota", "Add credit, or wait for the limit to reset."
             case Kind.KEY if variable:
@@ -129,14 +120,20 @@ class ChatClient:
                 cause, remedy = "was not found", f"Check {key}.name and {key}.base_url."
                 if self._model.successor:
                     remedy += f" If it is retired, use {key.split('.')[0]}={self._model.successor}."
-            case _:
+                if fault.status != 403:  # With that status the model exists, and this key may not use it.
+                    stop = ModelNotFound
+            case Kind.PARAMETER if request.top_logprobs and "logprobs" in str(fault.parameter):
+                return Unsupported(self.who, "logprobs", fault.message)
+            case Kind.PARAMETER:
                 cause, remedy = f"rejects {fault.parameter}", self._how_to_drop(str(fault.parameter))
-        return RunStopped(f"{self.who} {cause}. {fault.message}\n{remedy}")
+            case _:
+                return RequestFailed(fault.message)
+        return stop(f"{self.who} {cause}. {fault.message}\n{remedy}")
 
     def _how_to_drop(self, parameter: str) -> str:
         if parameter == "temperature":
             return f"To depart from the protocol and use the service's own, add '{self._key}.rejects=[temperature]'."
         if parameter in self._model.extra_body:
             return f"Drop it with '~{self._key}.extra_body.{parameter}'."
-        setting = "max_tokens" if parameter == self._length_field else parameter
+        setting = "max_tokens" if parameter == self.dialect.length_field else parameter
         return f"Change {self._key}.{setting}." if hasattr(self._model, setting) else "Check the server's version."

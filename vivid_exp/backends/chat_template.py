@@ -2,7 +2,7 @@
 
 import re
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 _BOS = "{{- bos_token or '' -}}"
 _PLAIN = _BOS + "{{- messages | map(attribute='content') | join('\\n\\n') -}}"
@@ -20,6 +20,11 @@ def choose_template(own: str | None, bos_token: str | None) -> ChatTemplate:
         return ChatTemplate(_PLAIN, "plain")
     lacks_bos = bos_token and "bos_token" not in own and bos_token not in own
     return ChatTemplate("{{- bos_token }}" + own if lacks_bos else None, "chat")
+
+
+def special_token(tokenizer_settings: dict[str, Any], kind: Literal["bos", "eos"]) -> str | None:
+    token = tokenizer_settings.get(f"{kind}_token")
+    return token["content"] if isinstance(token, dict) else token
 
 
 def opens_reasoning(prompt: str) -> bool:

@@ -34,12 +34,14 @@ class Checkpoint:
     config: dict[str, Any]
 
     @classmethod
-    def find(cls, name: str, revision: str | None, config_file: str, key: str, cache: Path) -> "Checkpoint":
+    def find(cls, name: str, revision: str | None, config_file: str, key: str, cache: Path | None) -> "Checkpoint":
+        """Without a `cache` for the hashes of its files, a folder gets no fingerprint."""
         folder = Path(name).expanduser().resolve()
         if folder.is_dir():
             if not (folder / config_file).is_file():
                 raise ConfigError(f"{key}: the folder {folder} has no {config_file}.")
-            return cls(str(folder), folder, None, _fingerprint(folder, cache), _json(folder / config_file))
+            fingerprint = _fingerprint(folder, cache) if cache else None
+            return cls(str(folder), folder, None, fingerprint, _json(folder / config_file))
         if name.startswith(("/", ".", "~")) or name.count("/") > 1:
             raise ConfigError(f"{key}: there is no folder {folder}.")
         try:  # offline, this gives the cached revision
@@ -70,6 +72,17 @@ class Checkpoint:
     def read(self, filename: str) -> str | None:
         path = self.fetch(filename)
         return path.read_text(encoding="utf-8") if path else None
+
+    def tokenizer_settings(self) -> dict[str, Any] | None:
+        """None where the tokenizer is not in Hugging Face's format."""
+        if (settings := self.read("tokenizer_config.json")) is None:
+            return None
+        return {**json.loads(self.read("special_tokens_map.json") or "{}"), **json.loads(settings)}
+
+    @property
+    def is_hybrid(self) -> bool:
+        """Whether some layers keep a recurrent state, as Mamba's do, in place of an attention cache."""
+        return bool(re.search("mamba|linear_attention|linear_attn", json.dumps(self.config), re.IGNORECASE))
 
     @property
     def saved_dtype(self) -> str:

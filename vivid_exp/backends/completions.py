@@ -1,11 +1,16 @@
 """Likelihoods and plain prompts from a vLLM server, ours or the user's, through its routes beyond chat."""
 
+import asyncio
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from vivid_exp.backends import chat_api, likelihoods
+from vivid_exp.backends.chat_template import special_token
+from vivid_exp.backends.faults import Fault
+from vivid_exp.errors import ConfigError
 from vivid_exp.settings import ModelSettings
 from vivid_exp.types import Capability, Reply, Request
 
@@ -13,14 +18,14 @@ if TYPE_CHECKING:
     from vivid_exp.backends.chat_client import ChatClient
 
 
-@dataclass(frozen=True)
+@dataclass
 class Completions:
     client: "ChatClient"
     model: ModelSettings
-    fields: dict[str, Any]  # for the body of each completion
-    start_token: str | None = None
+    start_token: str | None  # The first token of a text with no context is predicted from this one.
 
-    async def generate(self, request: Request) -> Reply:
+    async def generate(self, request: Request, fields: dict[str, Any]) -> Reply:
+        """`fields` go into the body of each completion."""
         need: Capability = "completions" if request.continuation is None else "likelihoods"
         prompt = request.messages[0].text if request.plain else await self._render(request, need)
         if request.continuation is None:
@@ -32,10 +37,10 @@ class Completions:
                 "add_special_tokens": None if request.plain else False,
             }
             body = {name: value for name, value in body.items() if value is not None}
-            body |= self.fields | self.model.extra_body
-            reply = await self.client.post("/v1/completions", body, need, chat_api.to_reply)
+            body |= fields | self.model.extra_body
+            reply = await self.client.post("/v1/completions", body, need, self.client.to_reply)
         else:
-            reply = await self._weigh(prompt, request.continuation, request.plain)
+            reply = await self._weigh(prompt, request.continuation, request.plain, fields)
         self.client.shown.add(need)
         return replace(reply, prompt_format="plain" if request.plain else "chat")
 
@@ -45,7 +50,7 @@ class Completions:
 
     async def _render(self, request: Request, need: Capability) -> str:
         chat = {
-            "messages": chat_api.to_body(request, "max_tokens")["messages"],
+            "messages": chat_api.to_messages(request),
             "chat_template_kwargs": self.model.chat_template_kwargs,
             "add_generation_prompt": not request.prefilled,
             "continue_final_message": request.prefilled,
@@ -58,18 +63,45 @@ class Completions:
         body = {"prompt": text, "add_special_tokens": add_special_tokens}
         return await self.client.post("/tokenize", body, "likelihoods", lambda r: (r["tokens"], r["max_model_len"]))
 
-    async def _weigh(self, prompt: str, continuation: str, plain: bool) -> Reply:
+    async def _weigh(self, prompt: str, continuation: str, plain: bool, fields: dict[str, Any]) -> Reply:
         context_text, whole_text = likelihoods.texts_to_encode(prompt, continuation)
         (context, _), (whole, longest) = await self._encode(context_text, plain), await self._encode(whole_text, plain)
         start = context[:1] if not context_text else []
-        if not context and self.start_token:
+        if not context:
+            self.start_token = self.start_token or await self._find_start_token()
             start = await self.single_tokens([self.start_token])
         parts = likelihoods.windows(context, whole, next(iter(start), None), longest - 1)
         weights = []
         for window in parts:
-            body = {"prompt": window.tokens, "max_tokens": 1, "temperature": 0, "prompt_logprobs": 1, **self.fields}
+            body = {"prompt": window.tokens, "max_tokens": 1, "temperature": 0, "prompt_logprobs": 1, **fields}
             weights.append(await self.client.post("/v1/completions", body, "likelihoods", partial(_read, window)))
         return replace(likelihoods.to_reply(parts, weights), model=self.model.name)
+
+    async def _find_start_token(self) -> str:
+        """A user's server shows its tokenizer only if it was told to, but it always names the files that it loaded."""
+        from vivid_exp.backends.checkpoints import Checkpoint
+
+        def in_files(source: str) -> dict[str, Any]:
+            return Checkpoint.find(source, None, "config.json", "model.name", cache=None).tokenizer_settings() or {}
+
+        def source_of(listing: dict[str, Any]) -> str:
+            served = {entry["id"]: entry for entry in listing["data"]}
+            own = served[self.model.name]
+            return str(served.get(own.get("parent"), own)["root"])  # An adapter uses its parent's tokenizer.
+
+        settings: dict[str, Any] = {}
+        send = self.client.connection.send
+        with suppress(Fault):
+            settings = await send(f"{self.client.root}/tokenizer_info")
+        if not settings:
+            with suppress(Fault, LookupError, ConfigError):
+                settings = await asyncio.to_thread(in_files, source_of(await send("/models")))
+        if token := special_token(settings, "bos") or special_token(settings, "eos"):
+            return token
+        raise ConfigError(
+            f"A text with no context needs a start token, and {self.client.who} does not name one. Give the "
+            "tokenizer's BOS token, or its EOS token if it has none: \"model.start_token='<|endoftext|>'\""
+        )
 
 
 def _read(window: likelihoods.Window, body: dict[str, Any]) -> tuple[float, bool]:

@@ -11,9 +11,12 @@ from contextlib import suppress
 from itertools import takewhile
 from typing import TYPE_CHECKING
 
+from vivid_exp.backends.base import Backend
+from vivid_exp.backends.limiter import Limiter
 from vivid_exp.backends.local_model import LocalModel
+from vivid_exp.backends.retries import Retries
 from vivid_exp.errors import RunStopped
-from vivid_exp.types import FREE, Reply, Request
+from vivid_exp.types import Reply, Request
 
 if TYPE_CHECKING:
     from vivid_exp.backends.transformers_engine import TransformersEngine
@@ -29,19 +32,17 @@ class _Closed(Exception):
     pass
 
 
-class EmbeddedBackend:
-    local, batched, price = True, False, FREE
+class EmbeddedBackend(Backend):
+    mode = "local"
 
     def __init__(self, model: LocalModel) -> None:
         self.name, self.identity, self.capabilities = str(model.settings.name), model.identity, model.capabilities
         # Many more than a batch, so that like prompts can be put together.
-        self.concurrency = model.settings.concurrency or 32 * (model.hardware.batch_size or _USUAL_ROWS)
-        self._model = model
+        concurrency = model.settings.concurrency or 32 * (model.hardware.batch_size or _USUAL_ROWS)
+        self.retries = Retries(self.name, 1, Limiter(concurrency))
+        self._model, self.description = model, model.description
         self._worker: _Worker | None = None
         self._abandoned = False
-
-    def expect(self, items: int) -> None:
-        pass
 
     async def check(self) -> None:
         self._model.check_fits()
@@ -155,7 +156,7 @@ def _kind(request: Request) -> tuple[bool, int]:
 
 def _rows_that_fit(requests: list[Request]) -> int:
     """A step costs less for each row in a larger batch, and short rows take little memory."""
-    texts = ["".join(message.text for message in request.messages).encode() for request in requests]
+    texts = [request.text.encode(errors="replace") for request in requests]
     shared = sum(1 for _ in takewhile(lambda letters: len(set(letters)) == 1, zip(*texts, strict=False)))
     if not all(request.max_tokens for request in requests):
         return _USUAL_ROWS
@@ -165,8 +166,7 @@ def _rows_that_fit(requests: list[Request]) -> int:
 
 def _likeness(request: Request, shares_starts: bool) -> tuple[tuple[bool, int], int, int, str]:
     """Like lengths need little padding. But where nothing is padded, a long common start is worth more."""
-    text = "".join(message.text for message in request.messages)
-    return _kind(request), request.max_tokens or 0, 0 if shares_starts else len(text), text
+    return _kind(request), request.max_tokens or 0, 0 if shares_starts else len(request.text), request.text
 
 
 def _settle(future: Future[Reply], outcome: Reply | Exception) -> None:

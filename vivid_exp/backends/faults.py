@@ -4,30 +4,38 @@ import json
 import math
 import re
 import time
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 from email.utils import parsedate_to_datetime
 from enum import Enum, auto
 from typing import Any
 
-_QUOTA_CODES = {
-    "insufficient_quota",
-    "credit_balance_exhausted",
-    "organization_usage_limit_exceeded",
-    "organization_spend_limit_exceeded",
-    "project_spend_limit_exceeded",
-}
+_QUOTA_CODES = re.compile(
+    r"insufficient_quota|credit_balance_exhausted|(usage|spend)_limit_(exceeded|reached)|budget_exceeded|billing_error"
+)
+_SPENT = re.compile(
+    r"credit balance|credits are depleted|insufficient (credit|balance)|usage limits?|spend(ing)? (limit|cap)"
+    r"|(budget|key) limit exceeded|\blimit: 0\b",
+    re.IGNORECASE,
+)
+_DAILY = re.compile(r"per[ _-]day|\bdaily\b|\b[RT]PD\b|after 86400 seconds", re.IGNORECASE)
+_BY_THE_MINUTE = re.compile(r"per[ _-](min|sec)|\b[RT]PM\b", re.IGNORECASE)
 _FILTER_CODES = {"content_filter", "content_policy_violation", "invalid_prompt"}
 _FLAGGED = re.compile(r"\bflagged\b|moderation|content (management )?policy", re.IGNORECASE)
-_SPENT = re.compile(r"credit balance|usage limits?|spend(ing)? limit", re.IGNORECASE)
 _BAD_KEY = re.compile(r"api.key.(is )?(not valid|invalid|expired)|valid api key", re.IGNORECASE)
-_BAD_MODEL = re.compile(r"(invalid|unknown) model|not a valid model|model\b.{,80}(not found|not exist)", re.I)
+_BAD_MODEL = re.compile(
+    r"(invalid|unknown) model|not a valid model"
+    r"|model\b.{,80}(not found|not exist|deprecated|decommissioned|retired|shut down|no longer (available|supported))",
+    re.IGNORECASE,
+)
 _TOO_LONG = re.compile(r"context.(length|window|size)|too long|request too large|input token", re.IGNORECASE)
 
 
 class Kind(Enum):
     UNREACHABLE = auto()
+    TIMEOUT = auto()
     PASSING = auto()
+    OVERLOADED = auto()
     RATE_LIMIT = auto()
     FILTERED = auto()
     THIS_REQUEST = auto()
@@ -43,20 +51,28 @@ class Fault(Exception):
     message: str
     wait_s: float = 0.0
     parameter: str | None = None
+    status: int | None = None
+
+    @property
+    def is_transient(self) -> bool:
+        return self.kind in (Kind.UNREACHABLE, Kind.TIMEOUT, Kind.PASSING, Kind.OVERLOADED, Kind.RATE_LIMIT)
 
 
 def classify(status: int, headers: Mapping[str, str], text: str, parameters: Collection[str]) -> Fault:
-    """`parameters` are the optional ones that the request held."""
+    """`text` is the response's body, and `parameters` are the optional ones that the request held."""
     error = _error_object(text)
-    said = " ".join(str(error.get("message") or text).split())
+    said = " ".join(f"{error.get('message') or text} {_upstream_cause(error)}".split())
     codes = {str(error.get("type")), str(error.get("code"))}
     named = [name for name in parameters if name == error.get("param")]
     named += [name for name in parameters if re.search(rf"\b{re.escape(name)}\b", said)]
-    rejected = status in (400, 422)
-    daily_limit = status == 429 and "PerDay" in text  # Gemini names the quota in the details
+    rejected, wait_s = status in (400, 422), _requested_wait(headers)
 
-    if status == 402 or codes & _QUOTA_CODES or daily_limit or (rejected and _SPENT.search(said)):
+    if status == 402 and ("retry-after" in headers or "in_flight_budget" in text):
+        kind = Kind.RATE_LIMIT  # OpenRouter holds credit back for the requests in flight, and soon releases it.
+    elif status == 402 or _QUOTA_CODES.search(text) or (status in (400, 403, 422, 429) and _SPENT.search(said)):
         kind = Kind.QUOTA
+    elif status == 429 and ("PerDay" in text or (_DAILY.search(said) and not _BY_THE_MINUTE.search(said))):
+        kind = Kind.QUOTA  # A daily quota often comes with a wait of seconds, which would be repeated until midnight.
     elif codes & _FILTER_CODES or (status in (400, 403) and _FLAGGED.search(said)):
         kind = Kind.FILTERED
     elif "model_not_found" in codes or status in (404, 405, 410, 501) or 300 <= status < 400:
@@ -68,23 +84,47 @@ def classify(status: int, headers: Mapping[str, str], text: str, parameters: Col
     elif status == 429:
         kind = Kind.RATE_LIMIT
     elif status in (408, 409) or status >= 500:
-        kind = Kind.PASSING
+        kind = Kind.OVERLOADED if status in (409, 503, 529) else Kind.PASSING
     elif rejected and named:
         kind = Kind.PARAMETER
     else:
         kind = Kind.UNKNOWN_MODEL if _BAD_MODEL.search(said) else Kind.THIS_REQUEST
-    return Fault(kind, f"HTTP {status}: {said[:400]}", _requested_wait(headers), next(iter(named), None))
+    return Fault(kind, f"HTTP {status}: {said[:400]}", wait_s, next(iter(named), None), status)
+
+
+def error_inside(
+    body: Any, headers: Mapping[str, str], parameters: Collection[str], redact: Callable[[str], str]
+) -> Fault | None:
+    """A gateway that has begun its response with 200 can report an error only in the body, or in its choice."""
+    body = _first_of(body)
+    for part in (body, _first_of(body.get("choices")) if isinstance(body, dict) else None):
+        if isinstance(part, dict) and (error := part.get("error")):
+            code = str(error.get("code")) if isinstance(error, dict) else ""
+            status = int(code) if re.fullmatch(r"[45]\d\d", code) else 500
+            return classify(status, headers, redact(json.dumps({"error": error})), parameters)
+    return None
+
+
+def _first_of(value: Any) -> Any:
+    return value[0] if isinstance(value, list) and value else value
 
 
 def _error_object(text: str) -> dict[str, Any]:
     try:
-        body = json.loads(text)
+        body = _first_of(json.loads(text))  # Gemini wraps its error in a list.
     except ValueError:
         return {}
-    if isinstance(body, list) and body:  # Gemini
-        body = body[0]
     error = body.get("error", body) if isinstance(body, dict) else body
     return error if isinstance(error, dict) else {"message": error}
+
+
+def _upstream_cause(error: dict[str, Any]) -> str:
+    """OpenRouter's own message says only that a provider failed."""
+    metadata = error.get("metadata")
+    if not (raw := isinstance(metadata, dict) and metadata.get("raw")):
+        return ""
+    text = raw if isinstance(raw, str) else json.dumps(raw)
+    return f"({_error_object(text).get('message') or text})"
 
 
 def _requested_wait(headers: Mapping[str, str]) -> float:

@@ -2,18 +2,20 @@
 
 import asyncio
 import logging
+import re
 from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
-from weakref import WeakSet
 
+from vivid_exp.backends.base import Backend
 from vivid_exp.backends.completions import Completions
-from vivid_exp.backends.endpoints import find_endpoint
 from vivid_exp.backends.faults import Fault, Kind
-from vivid_exp.backends.throttle import Throttle
+from vivid_exp.backends.limiter import AdaptiveLimiter
+from vivid_exp.backends.providers import UNKNOWN_PROVIDER, find_endpoint
+from vivid_exp.backends.retries import Retries
 from vivid_exp.costs import find_price
-from vivid_exp.errors import ConfigError, RequestFailed, RunStopped, Unsupported
+from vivid_exp.errors import ConfigError, ModelGone, ModelNotFound, RequestFailed, RunStopped, Unsupported
 from vivid_exp.settings import ModelSettings
 from vivid_exp.types import Capability, Message, Price, Reply, Request
 
@@ -22,66 +24,69 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 _PROBE = Request((Message("user", "Hi"),), max_tokens=16)
-_connected: "WeakSet[HostedBackend]" = WeakSet()
 
 
-class HostedBackend:
-    local = batched = False
-
+class HostedBackend(Backend):
     def __init__(self, model: ModelSettings, key: str) -> None:
-        self._model, self._key = model, key
-        self._endpoint = find_endpoint(model, key)
-        self.name = str(model.name)
-        self._throttle = Throttle(model.concurrency, model.requests_per_minute)
+        self._model, self._key, self.name = model, key, str(model.name)
+        self._endpoint = endpoint = find_endpoint(model, key)
+        self._timeout_s = model.timeout_s or 300
+        limiter = AdaptiveLimiter(model.concurrency, model.requests_per_minute, self._timeout_s)
+        self.retries = self._call_retries = Retries(f"{self.name} at {endpoint.url}", model.max_attempts, limiter)
         offered: list[Capability] = ["images", "logprobs"]
-        if not self._endpoint.provider:  # it may be a vLLM server
+        if endpoint.provider is UNKNOWN_PROVIDER:  # It may be a vLLM server.
             offered += ["likelihoods", "completions"]
         self.capabilities = frozenset(capability for capability in offered if capability not in model.rejects)
-        self._trial = asyncio.Lock()
-        self._tried: set[Capability] = set()
-        self._unsupported: Unsupported | None = None
-        self.identity: dict[str, Any] = {
+        reported = bool(re.match(endpoint.provider.ignores_temperature, self.name))
+        self.ignores_temperature = reported if model.ignores_temperature is None else model.ignores_temperature
+        self.identity = {
             "engine": "api",
             "name": model.name,
-            "base_url": self._endpoint.url,
+            "base_url": endpoint.url,
             "chat_template_kwargs": model.chat_template_kwargs,
             "extra_body": model.extra_body,
             "starts_in_reasoning": model.starts_in_reasoning,
+            "start_token": model.start_token,
+            "routing_headers": endpoint.routing_headers(model.neutral_headers),
         }
-
-    @property
-    def concurrency(self) -> int:
-        return self._throttle.wanted
+        self._trial = asyncio.Lock()
+        self._tried: set[Capability] = set()
+        self._unsupported: Unsupported | None = None
 
     @cached_property
     def price(self) -> Price | None:
-        return find_price(self._model, self._endpoint.provider)
+        return find_price(self._model, self._endpoint.provider.price_list)
 
     @cached_property
     def _client(self) -> "ChatClient":
         from vivid_exp.backends.chat_client import ChatClient
 
-        _connected.add(self)
-        return ChatClient(self._endpoint, self._model, self._key, self._throttle, default_timeout_s=300)
+        return ChatClient(self._endpoint, self._model, self._key, self._call_retries, self._timeout_s)
 
-    def expect(self, items: int) -> None:
-        self._throttle.remaining = items
+    @cached_property
+    def _completions(self) -> Completions:
+        return Completions(self._client, self._model, self._model.start_token)
 
     async def check(self) -> None:
+        await self._check(always_probe=False)
+
+    async def check_served(self) -> None:
+        await self._check(always_probe=True)  # A gateway's list goes on naming a model that is retired.
+
+    async def _check(self, always_probe: bool) -> None:
         try:
-            listed = await self._client.retries.run(self._list_models)
+            listed = await self._call_retries.run(self._list_models)
             if listed is None:
                 await self._check_path()
-                return
-            if self.name not in listed:
-                # Lists omit aliases and deployments, and a key may be barred from the list alone.
-                # A tiny request settles it, and is free if it fails.
+            # Lists omit aliases and deployments, and a key may be barred from the list alone.
+            # A tiny request settles it, and is free if it fails.
+            if always_probe or (listed is not None and self.name not in listed):
                 with suppress(RequestFailed):
-                    await self._client.complete(_PROBE)
-            elif date := listed[self.name].get("shutdown_date"):
+                    await self._client.with_retries(self._client.complete, _PROBE)
+            if date := (listed or {}).get(self.name, {}).get("shutdown_date"):
                 log.warning("%s shuts down on %s.", self.name, date)
         except RunStopped as stop:
-            raise ConfigError(str(stop)) from None
+            raise (ModelGone if isinstance(stop, ModelNotFound) else ConfigError)(str(stop)) from None
         except RequestFailed as failure:
             raise ConfigError(
                 f"Cannot reach {self._client.who}. {failure}\nCheck {self._key}.base_url and the network."
@@ -96,12 +101,12 @@ class HostedBackend:
     async def _list_models(self, path: str = "/models") -> dict[str, Any] | None:
         """None where the endpoint answers but keeps no list."""
         try:
-            listing = await self._client.transport.send(path)
+            listing = await self._client.connection.send(path)
             return {str(entry["id"]).removeprefix("models/"): entry for entry in listing["data"]}
         except (LookupError, TypeError):
             return None
         except Fault as fault:
-            if fault.kind is Kind.UNREACHABLE:
+            if fault.kind in (Kind.UNREACHABLE, Kind.TIMEOUT):
                 raise
             return {} if fault.kind in (Kind.KEY, Kind.QUOTA) else None
 
@@ -123,14 +128,11 @@ class HostedBackend:
 
     async def _send(self, request: Request) -> Reply:
         if request.needs() & {"likelihoods", "completions"}:
-            return await Completions(self._client, self._model, {"model": self.name}).generate(request)
+            return await self._completions.generate(request, {"model": self.name})
         reply = await self._client.complete(request)
         return replace(reply, starts_in_reasoning=True) if self._model.starts_in_reasoning else reply
 
     async def close(self) -> None:
+        vars(self).pop("_completions", None)
         if client := vars(self).pop("_client", None):
-            _connected.discard(self)
-            for other in _connected:
-                if other._endpoint.url == self._endpoint.url:
-                    self._throttle.hand_over(other._throttle)
-            await client.transport.close()
+            await client.connection.close()

@@ -1,7 +1,6 @@
 """How a local model will run here: its engine, device and precision, and whether it fits."""
 
 import importlib.util
-import logging
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -12,7 +11,6 @@ from vivid_exp.errors import ConfigError, missing_extra
 from vivid_exp.settings import HardwareSettings, ModelSettings
 from vivid_exp.types import Capability
 
-log = logging.getLogger(__name__)
 _WORKING_MEMORY = 1.1  # the least that activations and the attention cache add to the weights
 # With these, vLLM needs less memory on each GPU than the size of the weights tells.
 _SHRINKING_FLAGS = ("--quantization", "-q", "--cpu-offload-gb", "--pipeline-parallel-size", "-pp")
@@ -28,6 +26,7 @@ class LocalModel:
     gpus: list[int]  # bytes on each
     checkpoint: Checkpoint
     adapter: Checkpoint | None
+    why_this_engine: str
 
     @classmethod
     def resolve(cls, model: ModelSettings, key: str, hardware: HardwareSettings, cache: Path) -> "LocalModel":
@@ -41,17 +40,12 @@ class LocalModel:
             raise ConfigError(f"{key}.extra_body has no effect on the transformers engine. Drop it.")
         checkpoint, adapter = find_checkpoints(model, key, cache)
         _check_code(checkpoint, model, key, engine)
-        local = cls(model, key, hardware, engine, device, gpus, checkpoint, adapter)
-        log.info(
-            "The %s %s runs on %s, %s, %s: %s.",
-            key.split(".")[0],
-            model.name,
-            engine,
-            device,
-            local.dtype,
-            why,
-        )
-        return local
+        return cls(model, key, hardware, engine, device, gpus, checkpoint, adapter, why)
+
+    @property
+    def description(self) -> str:
+        way = f"{self.engine}, {self.device}, {self.dtype}"
+        return f"The {self.key.split('.')[0]} {self.settings.name} runs on {way}: {self.why_this_engine}."
 
     @property
     def dtype(self) -> str:
@@ -69,7 +63,7 @@ class LocalModel:
     @property
     def tensor_parallel(self) -> int:
         all_gpus = max(1, len(self.gpus) // self.hardware.data_parallel)
-        return self.settings.tensor_parallel or self.hardware.tensor_parallel or all_gpus
+        return self.settings.gpus_wanted(self.hardware, all_gpus) or all_gpus
 
     @property
     def vllm_args(self) -> list[str]:

@@ -1,4 +1,4 @@
-"""Waiting out an endpoint's passing faults, for a bounded time."""
+"""Sending a request through its limiter, and waiting out transient faults for a bounded time."""
 
 import asyncio
 import logging
@@ -8,67 +8,69 @@ from collections.abc import Awaitable, Callable
 from typing import TypeVar
 
 from vivid_exp.backends.faults import Fault, Kind
-from vivid_exp.backends.throttle import Throttle
+from vivid_exp.backends.limiter import Limiter
 from vivid_exp.errors import RequestFailed, RunStopped
 
 FIRST_WAIT_S = 0.5
-LONGEST_BACKOFF_S = 15.0
-LONGEST_RATE_LIMIT_S = 600.0
-_LOST_IN_A_ROW = 5  # more than bad luck with single items: the endpoint is down
+_LONGEST_BACKOFF_S = 15.0
+_LONGEST_RATE_LIMIT_S = 600.0
+_LOST_IN_A_ROW = 5  # This is more than bad luck with single items: the endpoint is down.
+_ALIVE_S = 10.0  # An overloaded endpoint that has served a request this lately is full, not down.
 _NOTICE_EVERY_S = 30.0
-_WORTH_A_NOTICE_S = 3.0  # shorter waits are how an endpoint's limit is found
+_WORTH_A_NOTICE_S = 3.0  # Shorter waits are how an endpoint's limit is found.
 
 log = logging.getLogger(__name__)
 T = TypeVar("T")
 
 
 class Retries:
-    def __init__(self, who: str, max_attempts: int, throttle: Throttle) -> None:
-        self._who, self._max_attempts, self._throttle = who, max_attempts, throttle
+    def __init__(self, who: str, max_attempts: int, limiter: Limiter) -> None:
+        self._who, self._max_attempts, self.limiter = who, max_attempts, limiter
         self._lost_in_a_row = 0
         self._last_success = self._last_notice = -float("inf")
 
-    async def run(self, attempt: Callable[[], Awaitable[T]]) -> T:
-        started, failures = time.monotonic(), 0
+    async def run(self, attempt: Callable[[], Awaitable[T]], urgent: bool = False) -> T:
+        limiter, started, failures = self.limiter, None, 0
         while True:
-            turn = await self._throttle.enter()
+            turn = await limiter.enter(urgent or started is not None)
+            started = turn.started if started is None else started
             try:
                 result = await attempt()
             except Fault as fault:
                 failures += fault.kind is not Kind.RATE_LIMIT
                 wait_s = self._wait_after(fault, failures, started)
-                if refused := fault.kind is Kind.RATE_LIMIT:
-                    self._throttle.refused(turn, wait_s)
+                if fault.kind is Kind.RATE_LIMIT:
+                    limiter.refused(turn, wait_s)
+                elif fault.kind is Kind.OVERLOADED and time.monotonic() - self._last_success < _ALIVE_S:
+                    limiter.refused(turn, fault.wait_s)
                 else:
-                    self._throttle.failed()
+                    limiter.failed(timed_out=fault.kind is Kind.TIMEOUT)
+                    # A failed request keeps its place while it waits, so that an outage uses up the attempts of few.
+                    await asyncio.sleep(wait_s)
+                    continue
             else:
-                self._throttle.served(turn)
+                limiter.served(turn)
                 self._lost_in_a_row, self._last_success = 0, time.monotonic()
                 return result
             finally:
-                self._throttle.leave()
-            # Another takes a refused request's place. A failed one keeps it, so that an outage wears out few.
-            self._throttle.resting += refused
-            try:
-                await asyncio.sleep(wait_s)
-            finally:
-                self._throttle.resting -= refused
+                limiter.leave()
+            await asyncio.sleep(wait_s)
 
     def _wait_after(self, fault: Fault, failures: int, started: float) -> float:
         """Raises where waiting will not help."""
-        if fault.kind not in (Kind.UNREACHABLE, Kind.PASSING, Kind.RATE_LIMIT):
+        if not fault.is_transient:
             raise fault
         if failures >= self._max_attempts:
             raise self.lose(f"{fault.message} (attempt {failures} of {failures})") from fault
         refused, wait_s = fault.kind is Kind.RATE_LIMIT, max(fault.wait_s, 0)
         waited_s = time.monotonic() - started
-        if refused:  # at once the first time; but one that is refused again and again must not crowd the others
-            wait_s = max(wait_s, min(waited_s / 8, LONGEST_BACKOFF_S))
+        if refused:  # The first retry goes at once, but a request that is refused again must not crowd the others.
+            wait_s = max(wait_s, min(waited_s / 8, _LONGEST_BACKOFF_S))
         else:
-            backoff_s = min(FIRST_WAIT_S * 2 ** min(failures - 1, 30), LONGEST_BACKOFF_S)
+            backoff_s = min(FIRST_WAIT_S * 2 ** min(failures - 1, 30), _LONGEST_BACKOFF_S)
             wait_s = max(wait_s, backoff_s) + random.uniform(0, backoff_s / 4)
         idle_s = min(waited_s, time.monotonic() - self._last_success) + wait_s
-        if (refused or fault.wait_s > 0) and idle_s > LONGEST_RATE_LIMIT_S:
+        if (refused or fault.wait_s > 0) and idle_s > _LONGEST_RATE_LIMIT_S:
             raise RunStopped(f"{self._who} takes no requests for now. {fault.message}\nTry again later.") from fault
         if not refused or idle_s > _WORTH_A_NOTICE_S:
             self._notify(fault)

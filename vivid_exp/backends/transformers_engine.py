@@ -20,6 +20,7 @@ from vivid_exp.backends.chat_template import opens_reasoning
 from vivid_exp.backends.decoding import Decoder, Row
 from vivid_exp.backends.encoding import Encoder
 from vivid_exp.backends.local_model import LocalModel
+from vivid_exp.backends.packing_check import find_packing_fault
 from vivid_exp.errors import RequestFailed, RunStopped
 from vivid_exp.types import Reply, Request, Token
 
@@ -54,6 +55,9 @@ class TransformersEngine:
         config = self._model.config.get_text_config()
         self._context = local.max_model_len or getattr(config, "max_position_embeddings", None) or sys.maxsize
         self._packed, self._packs_up_to = packed.Packed(self._model), packed.longest_sequence(self._model)
+        if self._packs_up_to and (fault := find_packing_fault(self._model, self._encoder.encode, self._packs_up_to)):
+            log.warning("%s runs in padded batches, which is slower. %s", local.settings.name, fault)
+            self._packs_up_to = 0
         self._hidden = {token for token, text in self._encoder.special.items() if not REASONING_TAG.fullmatch(text)}
 
     def generate(self, requests: Sequence[Request], deliver: _Deliver, before_step: Callable[[], None]) -> None:

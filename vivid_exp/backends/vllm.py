@@ -3,20 +3,23 @@
 import asyncio
 import json
 import logging
+import math
 import secrets
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from vivid_exp.backends import devices
-from vivid_exp.backends.chat_template import ChatTemplate, choose_template, opens_reasoning
+from vivid_exp.backends.base import Backend
+from vivid_exp.backends.chat_template import ChatTemplate, choose_template, opens_reasoning, special_token
 from vivid_exp.backends.completions import Completions
 from vivid_exp.backends.faults import Fault
+from vivid_exp.backends.limiter import Limiter
 from vivid_exp.backends.local_model import LocalModel
-from vivid_exp.backends.throttle import Throttle
+from vivid_exp.backends.retries import Retries
 from vivid_exp.errors import ConfigError
 from vivid_exp.store import request_seed
-from vivid_exp.types import FREE, Reply, Request
+from vivid_exp.types import Reply, Request
 
 if TYPE_CHECKING:
     from vivid_exp.backends.chat_client import ChatClient
@@ -26,16 +29,22 @@ log = logging.getLogger(__name__)
 _ADAPTER = "adapter"
 _LORA_RANKS = (8, 16, 32, 64, 128, 256, 320, 512)  # what --max-lora-rank accepts
 _OUR_FLAGS = ("--host", "--port", "--api-key", "--hf-token", "--served-model-name", "--model")
+# vLLM brings chat templates for these vision models, which have none of their own.
+_TEMPLATED_BY_VLLM = ("blip-2", "deepseek_ocr", "deepseek_vl_v2", "minicpmv", "paligemma", "unlimited")
 
 
-class VllmBackend:
-    local, batched, price = True, False, FREE
+class VllmBackend(Backend):
+    mode = "local"
 
     def __init__(self, model: LocalModel, log_folder: Path) -> None:
         if ours := [flag for flag in model.vllm_flags if flag in _OUR_FLAGS]:
             raise ConfigError(f"vllm_args cannot hold {ours[0]}: the runner sets that itself.")
         self.name, self.identity, self.capabilities = str(model.settings.name), model.identity, model.capabilities
-        self.concurrency = model.settings.concurrency or 256 * model.hardware.data_parallel
+        self.description = model.description
+        # vLLM does not start unless a hybrid model's cache holds a large state for every sequence that it may run.
+        usual = (64 if model.checkpoint.is_hybrid else 256) * model.hardware.data_parallel
+        self._concurrency = model.settings.concurrency or usual
+        self.retries = Retries(f"{self.name} on vLLM", model.settings.max_attempts, Limiter(self._concurrency))
         self._model, self._log_folder = model, log_folder
         self._served_name = _ADAPTER if model.adapter else self.name  # or the base model would answer
         self._process: VllmProcess | None = None
@@ -44,10 +53,7 @@ class VllmBackend:
         self._template = ChatTemplate(None, "chat")
         self._opens_reasoning = False
         self._start_token: str | None = None
-        self._token_ids: dict[tuple[str, ...], asyncio.Task[list[int]]] = {}
-
-    def expect(self, items: int) -> None:
-        pass
+        self._token_ids: dict[tuple[str, ...], list[int]] = {}
 
     async def check(self) -> None:
         self._model.check_fits()
@@ -64,13 +70,13 @@ class VllmBackend:
             fields["seed"] = request_seed(request)
         if request.pattern:
             fields["structured_outputs"] = {"regex": request.pattern}
-        completions = Completions(client, self._model.settings, fields, self._start_token)
+        completions = Completions(client, self._model.settings, self._start_token)
         if names := request.named_tokens:
             if names not in self._token_ids:
-                self._token_ids[names] = asyncio.create_task(completions.single_tokens(names))
-            fields["logprob_token_ids"] = await self._token_ids[names]
+                self._token_ids[names] = await completions.single_tokens(names)
+            fields["logprob_token_ids"] = self._token_ids[names]
         if request.needs() & {"likelihoods", "completions"}:
-            reply = await completions.generate(request)
+            reply = await completions.generate(request, fields)
         else:
             reply = await client.complete(request, **fields)
             reply = replace(reply, starts_in_reasoning=self._opens_reasoning and not request.pattern)
@@ -83,9 +89,11 @@ class VllmBackend:
         model, role = self._model, self._model.key.split(".")[0]
         self._process = process = VllmProcess(self._command(role), self._log_folder / f"vllm_{role}.log")
         await process.wait_until_ready(model.hardware.startup_timeout_s)
-        throttle = Throttle(self.concurrency, None)
-        self._client = ChatClient(process.endpoint, model.settings, model.key, throttle, 3600, process.raise_if_ended)
-        self._opens_reasoning = await self._prompt_opens_reasoning(self._client, process.endpoint.url)
+        timeout_s = model.settings.timeout_s or 3600
+        self._client = ChatClient(
+            process.endpoint, model.settings, model.key, self.retries, timeout_s, process.raise_if_ended
+        )
+        self._opens_reasoning = await self._prompt_opens_reasoning(self._client)
         return self._client
 
     def _command(self, role: str) -> list[str]:
@@ -102,6 +110,7 @@ class VllmBackend:
             "--data-parallel-size": hardware.data_parallel,
             "--gpu-memory-utilization": hardware.gpu_memory,
             "--max-model-len": model.max_model_len,
+            "--max-num-seqs": math.ceil(self._concurrency / hardware.data_parallel),
             "--mm-processor-kwargs": json.dumps(kwargs) if (kwargs := model.settings.processor_kwargs) else None,
             # Without seeded requests, every start would replay the same samples for new repeats.
             "--seed": secrets.randbits(31) if model.device == "cpu" else None,
@@ -110,7 +119,7 @@ class VllmBackend:
             path = self._log_folder / f"vllm_{role}_template.jinja"
             path.write_text(self._template.replacement, encoding="utf-8")
             options["--chat-template"] = str(path)
-        if self._template.format == "plain":
+        if self._template.format == "plain":  # In this format, vLLM writes each image's placeholder into the text.
             options["--chat-template-content-format"] = "string"
         if adapter := model.adapter:
             rank = max([adapter.config.get("r", 16), *(adapter.config.get("rank_pattern") or {}).values()])
@@ -119,29 +128,28 @@ class VllmBackend:
             command.append("--enable-lora")
         if model.settings.trust_remote_code:
             command.append("--trust-remote-code")
+        if "--max-num-seqs" in model.vllm_flags:
+            del options["--max-num-seqs"]
         command += [str(part) for option in options.items() if option[1] is not None for part in option]
         return command + model.vllm_args
 
     def _choose_template(self) -> ChatTemplate:
-        read = self._model.checkpoint.read
-        config = json.loads(read("special_tokens_map.json") or "{}")
-        if (tokenizer_config := read("tokenizer_config.json")) is None:
-            return ChatTemplate(None, "chat")  # not a Hugging Face tokenizer: vLLM knows its format
-        config |= json.loads(tokenizer_config)
+        checkpoint, read = self._model.checkpoint, self._model.checkpoint.read
+        if (config := checkpoint.tokenizer_settings()) is None:
+            return ChatTemplate(None, "chat")  # vLLM knows the format of such a tokenizer.
         own = read("chat_template.jinja") or config.get("chat_template")
         own = own or json.loads(read("chat_template.json") or "{}").get("chat_template")
         if isinstance(own, list):
             own = {entry["name"]: entry["template"] for entry in own}.get("default")
-        tokens = (config.get("bos_token"), config.get("eos_token"))
-        bos, eos = (token["content"] if isinstance(token, dict) else token for token in tokens)
-        self._start_token = bos or eos
-        # Our plain template has no place for an image, and vLLM brings templates for such models.
-        if "--chat-template" in self._model.vllm_flags or (not own and self._model.checkpoint.has_vision):
+        bos = special_token(config, "bos")
+        self._start_token = bos or special_token(config, "eos")
+        templated = not own and str(checkpoint.config.get("model_type")).startswith(_TEMPLATED_BY_VLLM)
+        if templated or "--chat-template" in self._model.vllm_flags:
             return ChatTemplate(None, "chat")
         return choose_template(own, bos)
 
-    async def _prompt_opens_reasoning(self, client: "ChatClient", url: str) -> bool:
-        root, send = url.removesuffix("/v1"), client.transport.send
+    async def _prompt_opens_reasoning(self, client: "ChatClient") -> bool:
+        root, send = client.root, client.connection.send
         chat = {
             "messages": [{"role": "user", "content": "Hi"}],
             "chat_template_kwargs": self._model.settings.chat_template_kwargs,
@@ -155,7 +163,7 @@ class VllmBackend:
 
     async def close(self) -> None:
         if self._client:
-            await self._client.transport.close()
+            await self._client.connection.close()
         if self._process:
             await self._process.stop()
         self._process = self._client = self._starting = None

@@ -13,9 +13,9 @@ import time
 from pathlib import Path
 
 from vivid_exp.backends import supervisor
-from vivid_exp.backends.endpoints import Endpoint
+from vivid_exp.backends.connection import Connection
 from vivid_exp.backends.faults import Fault
-from vivid_exp.backends.transport import Transport
+from vivid_exp.backends.providers import Endpoint
 from vivid_exp.errors import RunStopped
 
 log = logging.getLogger(__name__)
@@ -51,22 +51,25 @@ class VllmProcess:
 
     async def wait_until_ready(self, timeout_s: float) -> None:
         deadline = time.monotonic() + timeout_s
-        transport = Transport(self.endpoint, {}, timeout_s=5)
+        connection = Connection(self.endpoint, timeout_s=5)
         try:
             while time.monotonic() < deadline:
                 self.raise_if_ended()
                 try:
-                    await transport.send("/models")
+                    await connection.send("/models")
                     return
                 except Fault:
                     await asyncio.sleep(0.25)
         finally:
-            await transport.close()
+            await connection.close()
         raise self._failure(f"vLLM was not ready after {timeout_s:g} s.", "Raise hardware.startup_timeout_s.")
 
     def raise_if_ended(self) -> None:
         if (status := self._process.poll()) is None:
             return
+        if most := re.search(r"lower max_num_seqs to at most (\d+)", self._read_log()):
+            remedy = f"Set model.concurrency={most[1]} or less (judge.model.concurrency for a judge)."
+            raise self._failure("vLLM's cache is too small for this many requests at once.", remedy)
         if status == _KILLED or _OUT_OF_MEMORY.search(self._read_log()):
             raise self._failure(
                 "vLLM was killed, most likely out of memory." if status == _KILLED else "vLLM ran out of memory.",

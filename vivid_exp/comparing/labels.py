@@ -9,10 +9,10 @@ from typing import Any
 from vivid_exp.comparing.runs import SavedRun
 from vivid_exp.text import digest
 
-_JUDGE = ("name", "base_url", "revision", "adapter", "extra_body", "chat_template_kwargs")
+_JUDGE = ("name", "base_url", "revision", "adapter", "extra_body", "chat_template_kwargs", "routing_headers")
 _WAY_OF_JUDGING = ("aggregation", "constrained", "temperature", "samples")
 _MODEL = ("name", "temperature", "max_tokens", "engine", "dtype", "revision", "adapter", "base_url")
-_MODEL_OPTIONS = ("chat_template_kwargs", "extra_body", "processor_kwargs", "vllm_args")
+_MODEL_OPTIONS = ("chat_template_kwargs", "extra_body", "processor_kwargs", "vllm_args", "routing_headers")
 
 
 def conditions(run: SavedRun) -> dict[str, Any]:

@@ -10,7 +10,6 @@ from statistics import fmean
 from vivid_exp.answers import read_answer
 from vivid_exp.asking import Asker, sampling_for
 from vivid_exp.errors import ConfigError, RequestFailed, Unsupported
-from vivid_exp.gate import Gate
 from vivid_exp.judging.probabilities import weighted_score
 from vivid_exp.judging.rubric import Rubric
 from vivid_exp.judging.totals import read_total
@@ -42,17 +41,14 @@ class Judge:
         # A constraint would forbid a reasoning model to think.
         by_default = "constraints" in backend.capabilities and not settings.model.reasoning_room
         self.constrained = by_default if settings.constrain is None else settings.constrain
-        # Further asks go before new items, so that a useless judge shows early.
-        self._turns = Gate(lambda: backend.concurrency)
         self._read_overall = lru_cache(1024)(partial(_read_overall, rubric=rubric))  # short verdicts repeat
         self._samples = settings.samples if settings.aggregation == "sampling" else 1
 
     async def grade(self, record: Record, prompt: str) -> None:
         """Fill in the record's verdicts and score."""
         asked: list[list[Verdict]] = [[] for _ in range(self._samples)]
-        async with self._turns:
-            asks = [self._ask(prompt, record.repeat, draw, verdicts) for draw, verdicts in enumerate(asked)]
-            outcomes = await asyncio.gather(*asks) if asks[1:] else [await asks[0]]
+        asks = [self._ask(prompt, record.repeat, draw, verdicts) for draw, verdicts in enumerate(asked)]
+        outcomes = await asyncio.gather(*asks) if asks[1:] else [await asks[0]]
         record.verdicts = [verdict for verdicts in asked for verdict in verdicts]
         if failure := next(filter(None, outcomes), None):
             raise failure
@@ -70,8 +66,8 @@ class Judge:
             pattern = self.rubric.pattern(self.asker.sampling.max_tokens or 0) if constrain else None
             text = f"{prompt}\n\n{self.rubric.reminder}" if attempt else prompt
             request = self.asker.request(text, (repeat, draw, attempt), pattern=pattern)
-            try:
-                verdicts.append(self._read(await self.asker.ask(request), request))
+            try:  # Further asks go before new items, so that a useless judge shows early.
+                verdicts.append(self._read(await self.asker.ask(request, urgent=attempt > 0), request))
             except RequestFailed as failure:
                 return failure  # raised once the other samples, which are paid for, have arrived
             last_ask = (attempt + 1) % _ASKS == 0 and self.asker.asked_now(request)

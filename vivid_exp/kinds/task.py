@@ -57,7 +57,7 @@ class Task(ABC):
         if (strategy := self.settings.prompt.strategy) not in self.strategies:
             raise ConfigError(f"{self.name} has no prompt={strategy}. It takes: {', '.join(self.strategies)}.")
         for key, value in asdict(judge).items():
-            if not self.takes_judge() and key != "model" and value != getattr(type(judge), key):
+            if not self.takes_judge() and key != "model" and value != getattr(type(judge)(), key):
                 remedy = f"Use task.{key}." if key in taken else "Drop it."
                 raise ConfigError(f"{self.name} has no judge, so judge.{key} has no effect. {remedy}")
 

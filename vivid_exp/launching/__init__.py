@@ -30,14 +30,18 @@ def run_one(configs: Composer, settings: Settings, config: DictConfig) -> int:
     config.hydra.mode, callbacks = RunMode.RUN, Callbacks(config)
     callbacks.on_run_start(config=config, config_name="config")
     context = HydraContext(configs.app.config_loader, callbacks)
-    made = run_job(lambda _: Job(settings, _job_folder()), config, "hydra.run.dir", None, context)
-    callbacks.on_run_end(config=config, config_name="config", job_return=made)
-    job = made.return_value
-    return run_here(prepare([job]))[0].status
+
+    def work(_: DictConfig) -> int:
+        return run_here(prepare([Job(settings, _job_folder())]))[0].status
+
+    ended = run_job(work, config, "hydra.run.dir", None, context)
+    callbacks.on_run_end(config=config, config_name="config", job_return=ended)
+    return int(ended.return_value)
 
 
 def run_sweep(configs: Composer, overrides: list[str]) -> int:
-    folder = Path(configs.master(overrides).hydra.sweep.dir)
+    asked = configs.master(overrides)
+    folder = Path(asked.hydra.sweep.dir)
     # Whole, because a worker may start elsewhere, and at another time.
     fixed = ["hydra.mode=MULTIRUN", f"hydra.sweep.dir={quoted(str(folder.resolve()))}"]
     master, listed = configs.master([*overrides, *fixed]), configs.jobs(overrides)
@@ -45,6 +49,7 @@ def run_sweep(configs: Composer, overrides: list[str]) -> int:
     launcher = launcher_of(master)
     if any(launcher_of(config) != launcher for _, config in composed):
         raise ConfigError("One sweep has one launcher, so it cannot sweep over hardware=slurm or ray.")
+    job_folders = _check_hydra_settings(configs, asked, listed)
     apart = [[override for override in own if not all(override in other for other in listed)] for own in listed]
     titles = [f"Job {number}: {' '.join(own)}".rstrip(": ") for number, own in enumerate(apart)]
     name = " ".join(override for override in overrides if "," in override or override.startswith("experiment="))
@@ -62,12 +67,12 @@ def run_sweep(configs: Composer, overrides: list[str]) -> int:
             for job, title in zip(made, titles, strict=True)
         ]
         runs = prepare(jobs)
-        sweep = Sweep.start(folder, name, listed)
+        sweep = Sweep.start(folder, name, listed, job_folders)
         return end_sweep(sweep, jobs, run_here(runs))
 
     requests = check_all(jobs, lambda job: clusters.request_for(job.settings, launcher))
     check_all(jobs, lambda job: check_from_afar(job.settings))
-    sweep, work = Sweep.start(folder, name, listed), partial(_on_a_worker, Path.cwd(), len(jobs))
+    sweep, work = Sweep.start(folder, name, listed, job_folders), partial(_on_a_worker, Path.cwd(), len(jobs))
     returns: Sequence[JobReturn | Exception]
     if launcher in clusters.LAUNCH:
         # Hydra adds its own overrides from the master, and one with a plus sign cannot be given twice.
@@ -79,8 +84,32 @@ def run_sweep(configs: Composer, overrides: list[str]) -> int:
     return end_sweep(sweep, jobs, list(map(_outcome, returns)))
 
 
+def _check_hydra_settings(configs: Composer, master: DictConfig, jobs: Sequence[Sequence[str]]) -> list[Path]:
+    """Refuses those of Hydra's settings that a sweep could not honour, and returns the jobs' folders."""
+    if not master.hydra.sweeper._target_.endswith(".BasicSweeper"):
+        raise ConfigError("A sweep is a grid that is known before it starts, so hydra/sweeper cannot be changed.")
+    folders: list[Path] = []
+    for number, overrides in enumerate(jobs):
+        own = configs.job_config(master, overrides, number).hydra
+        if launcher_of(master) == "basic" and (own.callbacks or own.job.env_set):
+            raise ConfigError(
+                "On one machine, a sweep's jobs are interleaved so that each model loads once. So hydra.callbacks and "
+                "hydra.job.env_set cannot apply to a job. Drop them, and set any variable in the shell."
+            )
+        if own.sweep.dir != master.hydra.sweep.dir:
+            raise ConfigError("hydra.sweep.dir must be the same for all jobs. Use hydra.sweep.subdir instead.")
+        folder = Path(own.sweep.dir, str(own.sweep.subdir)).resolve()
+        if folder in folders or Path(own.sweep.dir).resolve() not in folder.parents:
+            raise ConfigError(
+                f"hydra.sweep.subdir must give each job a folder of its own inside the sweep's, and gives job {number} "
+                f"{from_here(folder)}. Add '${{hydra.job.num}}' to it."
+            )
+        folders.append(folder)
+    return folders
+
+
 def _as_job(config: DictConfig) -> Job:
-    return Job(to_settings(config), _job_folder())
+    return Job(to_settings(config, HydraConfig.get().overrides.task), _job_folder())
 
 
 def _job_folder() -> Path:

@@ -19,7 +19,7 @@ from hydra.core.plugins import Plugins
 from hydra.core.singleton import Singleton
 from hydra.core.utils import JobReturn
 from hydra.types import HydraContext
-from omegaconf import DictConfig, OmegaConf, open_dict
+from omegaconf import DictConfig, OmegaConf
 
 from vivid_exp.config import Composer
 from vivid_exp.errors import ConfigError
@@ -59,10 +59,10 @@ def request_for(settings: Settings, launcher: str) -> Request:
     models = [settings.model] if settings.asks_model else []
     models += [settings.judge.model] if find_task(settings.task.source).takes_judge() else []
     local = [model for model in models if model.chosen and not model.hosted and hardware.device != "cpu"]
-    if not (hardware.tensor_parallel or all(model.tensor_parallel for model in local)):
+    wanted = [model.gpus_wanted(hardware) for model in local]
+    if None in wanted:
         raise ConfigError("On a cluster, hardware.tensor_parallel must be a number: it says how many GPUs to ask for.")
-    widest = max((model.tensor_parallel or hardware.tensor_parallel or 1 for model in local), default=0)
-    return Request(widest * hardware.data_parallel, hardware)
+    return Request(max(filter(None, wanted), default=0) * hardware.data_parallel, hardware)
 
 
 def launch(launcher: str, batch: Batch) -> list[JobReturn | Exception]:
@@ -162,9 +162,7 @@ def _on_ray(batch: Batch) -> "list[Future[JobReturn]]":
                     "would wait for ever. Set RAY_ADDRESS to a cluster's, or ask for less: hardware.gpus=0 uses none."
                 )
     for number, (overrides, options) in enumerate(zip(batch.overrides, wanted, strict=True)):
-        config = batch.configs.app.config_loader.load_sweep_config(batch.master, list(overrides))
-        with open_dict(config):
-            config.hydra.job.id, config.hydra.job.num = str(number), number
+        config = batch.configs.job_config(batch.master, overrides, number)
         # A worker of its own for each job, so that its memory is freed.
         remote = OmegaConf.create({"max_calls": 1, **options, **own.remote})
         futures.append(launch_job_on_ray(batch.context, remote, config, batch.work, Singleton.get_state()).future())

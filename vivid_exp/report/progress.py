@@ -56,8 +56,9 @@ class Stage:
 
 
 @contextmanager
-def show_progress(names: Sequence[str], total: int) -> Iterator[dict[str, Stage]]:
-    if not sys.stderr.isatty():
+def show_progress(names: Sequence[str], total: int, alone: bool) -> Iterator[dict[str, Stage]]:
+    """A run that is not `alone` prints lines, because a terminal has room for one set of bars."""
+    if not (alone and sys.stderr.isatty()):
         stages = {name: Stage(name, total, None) for name in names}
         printer = asyncio.create_task(_print_lines(list(stages.values())))
         try:

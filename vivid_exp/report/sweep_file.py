@@ -1,6 +1,7 @@
 """`sweep.json`, which makes a folder of runs one sweep."""
 
 import json
+import os
 import uuid
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -20,13 +21,16 @@ class Sweep:
     content: dict[str, Any]
 
     @classmethod
-    def start(cls, folder: Path, name: str, jobs: Sequence[Sequence[str]]) -> "Sweep":
+    def start(cls, folder: Path, name: str, jobs: Sequence[Sequence[str]], folders: Sequence[Path]) -> "Sweep":
         content = {
             "format": 1,
             "id": uuid.uuid4().hex,
             "name": name,
             "started": datetime.now(UTC).isoformat(timespec="milliseconds"),
-            "jobs": [{"overrides": list(overrides), "problem": "It has not ended."} for overrides in jobs],
+            "jobs": [
+                {"overrides": list(overrides), "problem": "It has not ended.", "folder": _inside(folder, own)}
+                for overrides, own in zip(jobs, folders, strict=True)
+            ],
         }
         for stale in ("comparison.json", "report.html"):  # of an earlier sweep in this folder
             (folder / stale).unlink(missing_ok=True)
@@ -42,17 +46,20 @@ class Sweep:
 
     @classmethod
     def of_run(cls, folder: Path) -> "Sweep | None":
-        return next(filter(None, map(cls.at, folder.resolve().parents[:3])), None)
+        return next((sweep for sweep in map(cls.at, folder.resolve().parents) if sweep and sweep.holds(folder)), None)
 
     def holds(self, run: Path) -> bool:
-        """False for a job of an earlier, larger sweep in this folder."""
+        """False for a job of an earlier sweep in this folder."""
+        if all("folder" in job for job in self.content["jobs"]):
+            return _inside(self.folder, run) in [job["folder"] for job in self.content["jobs"]]
+        # The first release did not record its jobs' folders.
         return not run.name.isdecimal() or int(run.name) < len(self.content["jobs"])
 
     def sets_of_answers(self) -> list[Path]:
         """One run for each: runs that differ only in their judge have the same answers."""
         found: dict[str, Path] = {}
         for run in sorted(
-            (path.parent for path in self.folder.glob("*/summary.json")), key=lambda run: run.name.zfill(9)
+            (path.parent for path in self.folder.rglob("summary.json")), key=lambda run: run.name.zfill(9)
         ):
             own = json.loads((run / "summary.json").read_bytes())["provenance"]
             asked = [
@@ -62,7 +69,12 @@ class Sweep:
                 found.setdefault(digest([asked, own["settings"]["model"]["stop"]]), run)
         return list(found.values())
 
-    def end(self, problems: Sequence[str | None]) -> None:
-        for job, problem in zip(self.content["jobs"], problems, strict=True):
-            job["problem"] = problem
+    def end(self, outcomes: Sequence[tuple[str | None, Path | None]]) -> None:
+        """Each job has its problem, if any, and the folder that it wrote, if any."""
+        for job, (problem, folder) in zip(self.content["jobs"], outcomes, strict=True):
+            job["problem"], job["folder"] = problem, _inside(self.folder, folder) if folder else job["folder"]
         write_atomically(self.folder / _NAME, to_json(self.content, indent=2))
+
+
+def _inside(sweep: Path, run: Path) -> str:
+    return os.path.relpath(run.resolve(), sweep.resolve())

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from vivid_exp.report.figure import draw_scores
-from vivid_exp.settings import TrackingSettings
+from vivid_exp.settings import DEFAULT_TRACKING_URI, TrackingSettings
 from vivid_exp.tracking.helper import Helper
 
 log = logging.getLogger(__name__)
@@ -103,7 +103,7 @@ def _page(uri: str, experiment_id: str) -> str:
     # The UI's start page is about traces. This one opens on a chart of each run's mean.
     page = f"/#/experiments/{experiment_id}/runs?workflowType=machine_learning&compareRunsMode=CHART"
     if uri.startswith("sqlite:"):
-        store = "" if uri == TrackingSettings.uri else f" --backend-store-uri {shlex.quote(uri)}"
+        store = "" if uri == DEFAULT_TRACKING_URI else f" --backend-store-uri {shlex.quote(uri)}"
         return f"run `mlflow ui{store}`, then open http://127.0.0.1:5000{page}"
     return _without_password(uri).rstrip("/") + (page if uri.startswith("http") else "")
 

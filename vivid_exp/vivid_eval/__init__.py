@@ -15,7 +15,7 @@ _FLAGS: dict[str, dict[str, Any]] = {
     "--temperature": {"type": float, "default": 0.7},
     "--input": {"type": Path, "required": True, "help": "a file that `generate` wrote"},
     "--model-col": {"required": True, "help": "its column of explanations"},
-    "--judge-model": {"default": "gpt-4.1"},
+    "--judge-model": {"help": "by default gpt-4.1, or its successor once it is retired"},
     "--task": {"choices": ["both", "topic", "pattern"], "default": "both"},
     "--num-fewshot": {"type": int, "default": 3},
     "--rebuild-eval-data": {"action": "store_true", "help": "has no effect: it is built anew each time"},

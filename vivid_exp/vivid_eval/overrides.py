@@ -7,18 +7,17 @@ from pathlib import Path
 
 import yaml
 
-from vivid_exp.backends.endpoints import PROVIDERS
+from vivid_exp.backends.providers import PROVIDERS
 from vivid_exp.config import presets, quoted
 from vivid_exp.files import CONF_DIR
 
-_NAMES = {"openai": r"(ft:)?((chat)?gpt-(?!oss)|o\d\b)", "gemini": "gemini-", "anthropic": "claude-"}
-_KEY_STARTS = {"AIza": "gemini", "sk-ant-": "anthropic"}
+DEFAULT_JUDGE = "gpt-4.1"
 _DTYPES = {"half": "float16", "float": "float32"}  # vLLM's other names
 _USUAL_DATASET = Path("dataset/VIVID_Dataset.csv")
 
 
 def provider_of(name: str) -> str | None:
-    found = (provider for provider, start in _NAMES.items() if re.match(start, name, re.IGNORECASE))
+    found = (own.name for own in PROVIDERS.values() if re.match(own.model_names, name, re.IGNORECASE))
     return None if "/" in name else next(found, None)
 
 
@@ -28,16 +27,19 @@ def place_keys(args: Namespace) -> None:
         key = os.environ.pop("OPENAI_API_KEY")
         os.environ["GEMINI_API_KEY"] = os.environ.get("GEMINI_API_KEY") or key
     if args.api_key:
-        used = {provider_of(vars(args).get(flag, "")) for flag in ("model", "judge_model")}
-        owners = [provider for start, provider in _KEY_STARTS.items() if args.api_key.startswith(start)]
-        owners += [provider for provider in _NAMES if provider in used]
+        judge = (args.judge_model or DEFAULT_JUDGE) if "judge_model" in args else ""
+        used = {provider_of(vars(args).get("model", "")), provider_of(judge)}
+        owners = [own for own in PROVIDERS.values() if own.key_prefix and args.api_key.startswith(own.key_prefix)]
+        owners += [own for own in PROVIDERS.values() if own.name in used]
         if owners:
-            os.environ[PROVIDERS[owners[0]][1]] = args.api_key
+            os.environ[owners[0].key_variable] = args.api_key
 
 
 def for_model(args: Namespace, group: str) -> list[str]:
     """`group` is `model` or `judge`. A model that has a preset gets it."""
     name, key = (args.model, "model") if group == "model" else (args.judge_model, "judge.model")
+    if not name:  # The task's default judge is left unnamed, so that its successor may stand in.
+        return as_overrides({f"{key}.requests_per_minute": 60 / args.api_delay if args.api_delay else None})
     preset = next((own for own in presets("model") if _name_in(own) == name), None)
     given: dict[str, object] = {f"{key}.name": name}
     if provider := provider_of(name):

@@ -97,7 +97,7 @@ def _judge(args: Namespace, source: Path, name: str) -> int:
             record.status = Status.PENDING if record.score is None else Status.OK
         figures = score_figures(records, _SCALE)
         path = _write_rows(args, f"judge_{_tag(column)}", rows)
-        about = {"model_col": column, "judge_model": args.judge_model, "scored_earlier": earlier}
+        about = {"model_col": column, "judge_model": run.settings.judge.model.name, "scored_earlier": earlier}
         _write(path.with_suffix(".json"), to_json(about | _their_figures(figures), indent=2))
     counts = figures["counts"]
     if len(due) < len(rows) and counts["scored"]:

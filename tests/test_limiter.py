@@ -11,15 +11,14 @@ from types import SimpleNamespace
 import pytest
 from endpoint import error
 
-from vivid_exp.backends import retries, throttle
+from vivid_exp.backends import limiter, retries
 from vivid_exp.backends.faults import Fault, Kind
-from vivid_exp.gate import Gate
 
 
 @pytest.fixture
 def simulate(monkeypatch):
     clock = SimpleNamespace(now=0.0, monotonic=lambda: clock.now)
-    monkeypatch.setattr(throttle, "time", clock)
+    monkeypatch.setattr(limiter, "time", clock)
     monkeypatch.setattr(retries, "time", clock)
 
     class Skipping(selectors.SelectSelector):
@@ -44,12 +43,11 @@ def simulate(monkeypatch):
             seen.active -= 1
 
         async def job():
-            window = throttle.Throttle(concurrency, per_minute)
-            gate, persistent = Gate(lambda: window.wanted), retries.Retries("it", 8, window)
+            window = limiter.AdaptiveLimiter(concurrency, per_minute)
+            persistent = retries.Retries("it", 8, window)
 
             async def ask():
-                async with gate:
-                    await persistent.run(attempt)
+                await persistent.run(attempt)
                 window.remaining -= 1
 
             window.remaining = count
