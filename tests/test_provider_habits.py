@@ -143,7 +143,6 @@ def test_a_server_that_takes_one_request_at_a_time_gets_few_more_than_it_serves(
     lab.use_items(120)
     lab.model.script = script
     assert lab.run("judge=none", "model.max_attempts=20").complete
-    print("REQUESTS", len(lab.model.calls))
     assert len(lab.model.calls) < 180
 
 
