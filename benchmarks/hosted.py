@@ -8,8 +8,8 @@ from statistics import median
 
 from measuring import HERE, ITEMS, OURS, ROOT, counts, endpoint, measure, our_job, report, scratch, write_items
 
-from vivid_exp.store import Store
-from vivid_exp.types import Reply
+from vivid_exp.core.requests import Reply
+from vivid_exp.models.store import Store
 
 PEERS = ROOT / ".venv-peers/bin"
 LIMIT_S = 2 * ITEMS / 64  # Each request takes 1 s.

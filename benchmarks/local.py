@@ -9,7 +9,7 @@ from unittest.mock import patch
 from measuring import HERE, OURS, SMALL_MODEL, measure, report, scratch, write_items
 
 import vivid_exp
-from vivid_exp.backends import packed
+from vivid_exp.models.transformers import packed
 
 ITEMS, JUDGED = 128, 48
 LOCAL = ["hardware=cpu", "task.data=data.csv"]

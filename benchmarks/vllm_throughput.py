@@ -8,9 +8,10 @@ from contextlib import chdir
 import aiohttp
 from measuring import ROOT, report, scratch, write_items
 
-from vivid_exp.config import composer, quoted
-from vivid_exp.resources import Resources
-from vivid_exp.runner import Run
+from vivid_exp.config.composing import composer
+from vivid_exp.config.quoting import quoted
+from vivid_exp.running.resources import Resources
+from vivid_exp.running.runner import Run
 
 ITEMS, TOKENS = 64, 12
 
@@ -23,8 +24,8 @@ def prepare(resources, folder, *overrides):
 
 async def ours(run):
     start = time.perf_counter()
-    await run.advance(answer=True, grade=True)
-    assert run.model.spent_now.output_tokens == TOKENS * len(run.records), run.stopped
+    await run.advance()
+    assert run.models["model"].spent_now.output_tokens == TOKENS * len(run.transcripts), run.stopped
     return time.perf_counter() - start
 
 
@@ -38,7 +39,7 @@ async def bare(endpoint, run):
     start, key = time.perf_counter(), {"Authorization": f"Bearer {endpoint.api_key}"}
     unlimited = {"connector": aiohttp.TCPConnector(limit=0), "timeout": aiohttp.ClientTimeout()}
     async with aiohttp.ClientSession(headers=key, **unlimited) as session:
-        await asyncio.gather(*(ask(session, record) for record in run.records))
+        await asyncio.gather(*(ask(session, record) for record in run.transcripts))
     return time.perf_counter() - start
 
 
@@ -48,7 +49,7 @@ async def main(folder):
     managed += ["hardware.vllm_args=[--enforce-eager]", "hardware.max_model_len=1024"]
     resources = Resources()
     warm_up = prepare(resources, folder, *managed)  # starts the server, and fills its prefix cache for all alike
-    backend = warm_up.model.backend
+    backend = warm_up.models["model"].backend
     try:
         await ours(warm_up)
         endpoint = backend._process.endpoint

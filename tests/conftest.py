@@ -1,4 +1,3 @@
-import gc
 import json
 import os
 import shutil
@@ -10,9 +9,8 @@ from helpers import SMALL_MODEL, VISION_MODEL, idioms, write_csv
 from hypothesis import settings
 
 import vivid_exp
-from vivid_exp.backends import retries
+from vivid_exp.models import retries
 
-gc.set_threshold(100_000, 20, 100)  # as the command does: with torch loaded, each search takes long
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None, max_examples=200)
 settings.load_profile("seeded")
 os.environ["HF_HUB_DISABLE_TELEMETRY"] = os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"

@@ -9,6 +9,7 @@ import time
 from pathlib import Path
 
 import pytest
+from forking import run_forked
 
 RUN_PY = Path(__file__).parent.parent / "run.py"
 SAMPLES = RUN_PY.parent / "data"
@@ -60,7 +61,12 @@ def finish(process, timeout=600):
 
 
 def cli(*args, **options):
-    return finish(start(*args, **options))
+    """With options, such as `env`, the command starts in a new interpreter."""
+    if options:
+        return finish(start(*args, **options))
+    status, output = run_forked([RUN_PY, *args])
+    assert "Traceback" not in output, output
+    return status, output
 
 
 def wait_for(condition, timeout=60):

@@ -2,8 +2,8 @@
 
 from typing import TYPE_CHECKING, Any
 
-from vivid_exp.errors import ConfigError
-from vivid_exp.version import __version__
+from vivid_exp.core.errors import ConfigError
+from vivid_exp.core.version import __version__
 
 if TYPE_CHECKING:
     from vivid_exp.api import ChoiceTask, Item, JudgedTask, MultiLabelTask, Result, compare, run
@@ -24,6 +24,6 @@ __all__ = [
 def __getattr__(name: str) -> Any:
     if name not in __all__:
         raise AttributeError(f"module 'vivid_exp' has no attribute {name!r}")
-    from vivid_exp import api  # on first use, to keep `--help` quick
+    from vivid_exp import api
 
     return getattr(api, name)

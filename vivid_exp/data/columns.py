@@ -6,11 +6,11 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cache
 
+from vivid_exp.core.errors import ConfigError, suggest
+from vivid_exp.core.text import compose, digest, fold
 from vivid_exp.data.containers import read_file
+from vivid_exp.data.images import checked_image
 from vivid_exp.data.tables import Row, Table
-from vivid_exp.errors import ConfigError, suggest
-from vivid_exp.images import checked_image
-from vivid_exp.text import compose, digest, fold
 
 
 def input_key(texts: Iterable[str]) -> str:

@@ -7,9 +7,9 @@ import zlib
 from pathlib import Path, PurePosixPath
 from typing import Any
 
+from vivid_exp.core.errors import ConfigError
 from vivid_exp.data import limits
 from vivid_exp.data.delimited import Line
-from vivid_exp.errors import ConfigError
 
 
 def read_file(path: Path, member: str | None = None, password: str | None = None) -> tuple[Path, bytes]:

@@ -9,9 +9,9 @@ from itertools import islice
 from pathlib import Path
 from typing import Literal
 
+from vivid_exp.core.errors import ConfigError
+from vivid_exp.core.text import fold
 from vivid_exp.data import limits
-from vivid_exp.errors import ConfigError
-from vivid_exp.text import fold
 
 Line = tuple[int, list[str]]  # its number in the file, and its cells
 _DELIMITERS = ",;\t"
@@ -25,24 +25,27 @@ def delimited_lines(path: Path, text: str, names: Collection[str], quoted: bool)
         blanked = re.sub(r"[^\r\n]", "", declared[0]) + text[declared.end() :]
         return list(_lines(path, blanked, declared[1], quoted))
 
+    folded = set(map(fold, names))
+
     def likeness(delimiter: str) -> tuple[int, int]:
         top: list[Line] = []
         with suppress(ConfigError):
             top.extend(islice(_lines(path, text[:1_000_000], delimiter, quoted), _HEADER_WITHIN))
         header = top[header_place(top, names)][1] if top else []
-        return _named(header, names), len(header)
+        return _named(header, folded), len(header)
 
     return list(_lines(path, text, max(_DELIMITERS, key=likeness), quoted))
 
 
 def header_place(lines: Sequence[Line], names: Collection[str]) -> int:
     """The first line with the most of `names`. Without any, the first that is more than a title."""
-    likeness = [(_named(cells, names), sum(map(bool, cells)) > 1) for _, cells in lines[:_HEADER_WITHIN]]
+    folded = set(map(fold, names))
+    likeness = [(_named(cells, folded), sum(map(bool, cells)) > 1) for _, cells in lines[:_HEADER_WITHIN]]
     return likeness.index(max(likeness))
 
 
-def _named(cells: Sequence[str], names: Collection[str]) -> int:
-    return len({fold(cell) for cell in cells if len(cell) < 500} & set(map(fold, names)))
+def _named(cells: Sequence[str], folded_names: set[str]) -> int:
+    return len({fold(cell) for cell in cells if len(cell) < 500} & folded_names)
 
 
 def _lines(path: Path, text: str, delimiter: str, quoted: bool) -> Iterator[Line]:

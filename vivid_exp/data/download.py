@@ -7,11 +7,11 @@ import urllib.error
 import urllib.request
 from pathlib import Path
 
+from vivid_exp.config.settings import DownloadSettings
+from vivid_exp.core.errors import ConfigError
+from vivid_exp.core.files import write_atomically
+from vivid_exp.core.text import digest
 from vivid_exp.data.tables import read_table
-from vivid_exp.errors import ConfigError
-from vivid_exp.files import write_atomically
-from vivid_exp.settings import DownloadSettings
-from vivid_exp.text import digest
 
 log = logging.getLogger(__name__)
 

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from vivid_exp.errors import ConfigError
+from vivid_exp.core.errors import ConfigError
 
 BYTES = 1_000_000_000  # of a file, and of what it unpacks to
 CELLS = 50_000_000

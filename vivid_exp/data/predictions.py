@@ -8,14 +8,20 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from vivid_exp.core.errors import ConfigError
+from vivid_exp.core.requests import Reply
+from vivid_exp.core.text import CUT_MARK, from_cell
+from vivid_exp.core.transcripts import ANSWERED, NO_ANSWER, Item, Scale, Status
 from vivid_exp.data.columns import Columns, input_key, whole_number
-from vivid_exp.data.ratings import is_sheet, number_in
+from vivid_exp.data.ratings import is_sheet, number_in, refuse_a_row_of_totals
 from vivid_exp.data.tables import Layout, Row, read_table
-from vivid_exp.errors import ConfigError
-from vivid_exp.text import CUT_MARK, from_cell
-from vivid_exp.types import ANSWERED, NO_ANSWER, Item, Reply, Scale, Status
 
 _RUN_COLUMNS = {"id", "repeat", "status", "prediction", "answer_status"}
+
+
+def input_column(role: str) -> str:
+    """Where a run saves an input's text if its role is a group too, whose labels take the role's own name."""
+    return f"{role} (text)"
 
 
 @dataclass(frozen=True)
@@ -36,7 +42,7 @@ class Predictions:
         self.is_sheet = not self._from_a_run and is_sheet(table)
         if self._from_a_run or self.is_sheet:  # their columns are named after their roles
             chosen = {role: chosen.get(role) for role in ("prediction", "rating")}
-            usual = {role: [role] for role in usual}
+            usual = {role: [input_column(role), role] for role in usual}
         # VIVID's reference tool names the answers' column after the model.
         named = [name for name in table.columns if name.endswith("_shot_explanation")]
         if table.path.suffix == ".csv" and (self._from_a_run or self.is_sheet or named):  # we may have written it
@@ -44,6 +50,8 @@ class Predictions:
             table = replace(table, rows=rows)
         self.columns = Columns(table, {**usual, "prediction": ["prediction", *named], "rating": []}, chosen)
         self.columns.require("prediction", *(["rating"] if chosen.get("rating") else []))
+        if chosen.get("rating"):
+            refuse_a_row_of_totals(table)
         if len(named) > 1 and not chosen.get("prediction"):
             raise ConfigError(
                 f"{path} holds several sets of answers: {', '.join(named)}. "
@@ -72,7 +80,9 @@ class Predictions:
             return self.columns.table.rows
         return list({row.cells.get("id"): row for row in self.columns.table.rows}.values())
 
-    def match(self, items: Sequence[Item], inputs: Sequence[str], scale: Scale) -> dict[tuple[str, int], SavedAnswer]:
+    def by_item(
+        self, items: Sequence[Item], inputs: Sequence[str], scale: Scale | None
+    ) -> dict[tuple[str, int], SavedAnswer]:
         """The answers by item id and repeat. Every row must belong to an item."""
         has_inputs = inputs and all(role in self.columns for role in inputs)
         if "id" not in self.columns:

@@ -8,15 +8,16 @@ from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from vivid_exp.core.errors import ConfigError
+from vivid_exp.core.text import compose, digest, fitted, fold
+from vivid_exp.core.transcripts import Scale
 from vivid_exp.data.columns import find_column
 from vivid_exp.data.tables import Layout, Row, Table, read_table
-from vivid_exp.errors import ConfigError
-from vivid_exp.text import compose, digest, fitted, fold
-from vivid_exp.types import Scale
 
 Ratings = dict[str, dict[str, float]]  # by answer's key, then by rater
 _ID = re.compile(r"(r_[0-9a-f]{12})(?:_(\d+))?")  # an answer's key, and the draw's seed unless it is 0
 _SHEETS = (".xlsx", ".csv", ".tsv")
+_SUMS = {"total", "sum", "mean", "average", "tổng", "tổng cộng", "trung bình", "합계", "평균", "合计", "总计", "平均"}
 _COVERED = 0.95  # a rater may have deleted a few rows
 
 
@@ -75,6 +76,12 @@ def number_in(table: Table, row: Row, column: str, scale: Scale | None = None) -
     if scale and number not in scale:
         raise table.error(row, f"{column} is {cell}, outside {scale.low} to {scale.high}.")
     return number
+
+
+def refuse_a_row_of_totals(table: Table) -> None:
+    last = table.rows[-1]
+    if (label := fold(next(iter(last.cells.values()), None) or "")) in _SUMS:
+        raise table.error(last, f"this row, {label!r}, seems to sum up the others. Remove it, or rename it.")
 
 
 def find_sheets(given: Sequence[str | Path]) -> list[Path]:

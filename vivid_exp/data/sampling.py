@@ -2,9 +2,9 @@
 
 from collections.abc import Callable, Sequence
 
-from vivid_exp.errors import ConfigError
-from vivid_exp.text import digest
-from vivid_exp.types import Item
+from vivid_exp.core.errors import ConfigError
+from vivid_exp.core.text import digest
+from vivid_exp.core.transcripts import Item
 
 
 def _shuffled(items: Sequence[Item], seed: int, purpose: str) -> list[Item]:

@@ -12,11 +12,11 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from vivid_exp.core.errors import ConfigError
+from vivid_exp.core.text import digest
 from vivid_exp.data import limits
 from vivid_exp.data.containers import parquet_rows, read_file, sheet_lines
 from vivid_exp.data.delimited import Line, delimited_lines, header_place
-from vivid_exp.errors import ConfigError
-from vivid_exp.text import digest
 
 log = logging.getLogger(__name__)
 
@@ -31,6 +31,11 @@ class Layout:
     member: str | None = None  # the table's name inside a zip file
     password: str | None = None
     unquoted_header: str | None = None  # in a file that starts so, a double quote is a character like any other
+
+    @classmethod
+    def for_command(cls, names: Collection[str], encoding: str | None) -> "Layout":
+        """A command takes the encoding as a flag, which its messages then name."""
+        return cls(names, encoding, "--encoding ")
 
 
 @dataclass(frozen=True)

@@ -1,1 +1,1 @@
-"""Intervals and summaries."""
+"""Arrays go in, and estimates come out."""

@@ -1,81 +1,70 @@
-"""How closely two sets of scores agree. docs/choosing_a_judge.md gives the method."""
+"""How closely a judge's scores agree with people's. docs/choosing_a_judge.md gives the method."""
 
 import math
 from collections import Counter
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from functools import partial
 from statistics import fmean
-from typing import Any
 
-from vivid_exp.stats.intervals import mean_with_interval, share_with_interval
+import numpy as np
+from pydantic import BaseModel
 
-CORRELATIONS = {"pearson": "pearsonr", "spearman": "spearmanr", "kendall": "kendalltau"}
-KAPPAS = {"kappa": None, "kappa_quadratic": "quadratic"}
+from vivid_exp.stats.correlations import correlation
+from vivid_exp.stats.estimates import Metrics, in_clusters, mean_with_interval, share_with_interval, without_variation
+from vivid_exp.stats.resampling import Counts, Statistic, bootstrap
+
+_KAPPAS = {"kappa": None, "kappa_quadratic": "quadratic"}
+_CORRELATIONS = ("pearson", "spearman", "kendall")
 _MOST_CATEGORIES = 21
-Measure = Callable[[Any], float]  # of how often each row counts
 
 
 @dataclass(frozen=True)
 class Row:
     """One answer, with the judge's score and one or more people's."""
 
-    cluster: str  # rows that are not independent, such as answers to one item, share it
+    cluster: str  # Rows that are not independent, such as answers to one item, share this.
     judge: float
     people: tuple[float, ...]
 
 
-def agreement(rows: Sequence[Row], only: Collection[str] | None = None) -> dict[str, Any]:
-    """`metrics`, the `confusion` matrix, and by name why a figure is `left_out`."""
-    import numpy
-    from sklearn.metrics import cohen_kappa_score
+class Agreement(BaseModel):
+    n: int
+    metrics: Metrics
+    confusion: dict[str, dict[str, int]] | None  # People's scores are its rows, and the judge's its columns.
+    left_out: dict[str, str]  # This says why each metric that is absent could not be given.
 
-    left_out = why_not(rows)
-    wanted = [name for name in (*KAPPAS, *CORRELATIONS) if name not in left_out and (only is None or name in only)]
-    judged, given = zip(*((row.judge, rating) for row in rows for rating in row.people), strict=True)
-    points = range(int(min(*judged, *given)), int(max(*judged, *given)) + 1)
-    clusters = numpy.unique([row.cluster for row in rows], return_inverse=True)[1]
-    size, random = clusters.max() + 1, numpy.random.default_rng(0)
-    resamples = max(200, min(1000, 1_000_000 // len(rows)))
-    draws = [numpy.bincount(random.integers(size, size=size), minlength=size)[clusters] for _ in range(resamples)]
 
-    metrics = {}
-    for name in wanted:
-        measure = measure_of(name, rows)
-        value = measure(numpy.ones(len(rows), int))
-        if name in KAPPAS:  # every point between the ends is a category, or the weights would shrink a gap
-            value = float(cohen_kappa_score(judged, given, labels=points, weights=KAPPAS[name]))
-        resampled = [own for own in map(measure, draws) if not math.isnan(own)] or [value]
-        low, high = map(float, numpy.quantile(resampled, [0.025, 0.975]))
-        if high - low < 1e-12:  # no resample differs, which is no certainty: as for a mean without variation
-            low, high = (mean_with_interval([[value]] * size, -1, 1)[end] for end in ("low", "high"))
-        metrics[name] = {"value": value, "low": min(low, value), "high": max(high, value)}
-
-    def by_cluster(values: Callable[[Row], list[float]]) -> list[list[float]]:
-        grouped: dict[str, list[float]] = {}
-        for row in rows:
-            grouped.setdefault(row.cluster, []).extend(values(row))
-        return list(grouped.values())
-
+def agreement(rows: Sequence[Row], only: Collection[str] = (*_KAPPAS, *_CORRELATIONS)) -> Agreement:
+    left_out, clusters = why_not(rows), [row.cluster for row in rows]
+    resamples, if_constant = max(200, min(1000, 1_000_000 // len(rows))), partial(without_variation, low=-1, high=1)
+    metrics = {
+        name: bootstrap(agreement_statistic(name, rows), clusters, resamples, if_constant)
+        for name in (*_KAPPAS, *_CORRELATIONS)
+        if name in only and name not in left_out
+    }
+    owners, judged, given = zip(*((row.cluster, row.judge, own) for row in rows for own in row.people), strict=True)
+    gaps = np.abs(np.subtract(judged, given))
     for name, slack in {"exact": 0, "within_one": 1}.items():
-        near = by_cluster(lambda row, slack=slack: [float(abs(row.judge - own) <= slack + 1e-9) for own in row.people])  # type: ignore[misc]
-        metrics[name] = share_with_interval(near)
-    width = max(*judged, *given) - min(*judged, *given)
-    metrics["bias"] = mean_with_interval(by_cluster(lambda row: [row.judge - fmean(row.people)]), -width, width)
-    pairs = Counter(zip(given, judged, strict=True))
+        metrics[name] = share_with_interval(in_clusters(owners, (gaps <= slack + 1e-9).tolist()))
+    lowest, highest = min(*judged, *given), max(*judged, *given)
+    biases = in_clusters(clusters, [row.judge - fmean(row.people) for row in rows])
+    metrics["bias"] = mean_with_interval(biases, lowest - highest, highest - lowest)
+    pairs, points = Counter(zip(given, judged, strict=True)), range(int(lowest), int(highest) + 1)
     confusion = None if _why_not_categories(rows) else {str(a): {str(b): pairs[a, b] for b in points} for a in points}
-    return {"n": len(rows), "metrics": metrics, "confusion": confusion, "left_out": left_out}
+    return Agreement(n=len(rows), metrics=metrics, confusion=confusion, left_out=left_out)
 
 
 def why_not(rows: Sequence[Row]) -> dict[str, str]:
-    """The figures that these rows do not allow."""
+    """The metrics that these rows do not allow, each with the reason."""
     sides = {"judge's": {row.judge for row in rows}, "people's": {own for row in rows for own in row.people}}
     for side, scores in sides.items():
         if len(scores) == 1:
             reason = f"The {side} scores are all {scores.pop():g}, so nothing shows whether the two rise together."
-            return dict.fromkeys((*KAPPAS, *CORRELATIONS), reason)
-    reasons = dict.fromkeys(KAPPAS, why) if (why := _why_not_categories(rows)) else {}
-    if len({round(fmean(row.people), 12) for row in rows}) == 1:
-        reasons |= dict.fromkeys(CORRELATIONS, "The people's mean score is the same for every answer.")
+            return dict.fromkeys((*_KAPPAS, *_CORRELATIONS), reason)
+    reasons = dict.fromkeys(_KAPPAS, why) if (why := _why_not_categories(rows)) else {}
+    if len({round(fmean(row.people), 9) for row in rows}) == 1:
+        reasons |= dict.fromkeys(_CORRELATIONS, "The people's mean score is the same for every answer.")
     return reasons
 
 
@@ -88,41 +77,22 @@ def _why_not_categories(rows: Sequence[Row]) -> str | None:
     return None
 
 
-def measure_of(name: str, rows: Sequence[Row]) -> Measure:
-    """NaN where it does not exist. Kappa is between the judge and each person; a correlation, their mean."""
-    import numpy
-    from scipy import stats
+def agreement_statistic(name: str, rows: Sequence[Row]) -> Statistic:
+    """Kappa is between the judge and each person, and a correlation between the judge and the people's mean."""
+    from statsmodels.stats.inter_rater import cohens_kappa
 
-    if name in CORRELATIONS:
-        judge, people = numpy.array([(row.judge, round(fmean(row.people), 12)) for row in rows]).T
+    if name in _CORRELATIONS:
+        return correlation(name, [row.judge for row in rows], [fmean(row.people) for row in rows])
+    places, *scores = np.array([(n, row.judge, own) for n, row in enumerate(rows) for own in row.people], int).T
+    # Every point between the ends is a category, or the weights would shrink a gap in the scores.
+    judged, given = np.array(scores) - np.min(scores)
+    size = max(judged.max(), given.max()) + 1
 
-        def correlation(counts: Any) -> float:
-            x, y = judge.repeat(counts), people.repeat(counts)
-            varies = len(x) > 1 and numpy.ptp(x) and numpy.ptp(y)
-            return float(getattr(stats, CORRELATIONS[name])(x, y).statistic) if varies else math.nan
-
-        return correlation
-
-    places, *scores = numpy.array([(n, row.judge, own) for n, row in enumerate(rows) for own in row.people], int).T
-    a, b = numpy.array(scores) - numpy.min(scores)
-    size = max(a.max(), b.max()) + 1
-    gaps = numpy.abs(numpy.subtract.outer(range(size), range(size)))
-    cost = gaps**2 if KAPPAS[name] else gaps > 0
-
-    def kappa(counts: Any) -> float:
-        """scikit-learn's, which is too slow to call for each resample."""
-        seen = numpy.bincount(a * size + b, counts[places], size**2).reshape(size, size)
-        by_chance = (cost * numpy.outer(seen.sum(axis=1), seen.sum(axis=0))).sum()
-        return float(1 - (cost * seen).sum() * seen.sum() / by_chance) if by_chance else math.nan
+    def kappa(counts: Counts) -> float:
+        table = np.bincount(judged * size + given, counts[places], size**2).reshape(size, size)
+        if np.diag(table).max() == table.sum():  # Both gave one score to everything.
+            return math.nan
+        with np.errstate(all="ignore"):  # Its variance, which is not used, may not exist.
+            return float(cohens_kappa(table, wt=_KAPPAS[name], return_results=False))
 
     return kappa
-
-
-def with_each_left_out(name: str, rows: Sequence[Row]) -> list[float] | None:
-    """The figure on all rows, then without each cluster in turn. None where one of these does not exist."""
-    import numpy
-
-    blocks = numpy.unique([row.cluster for row in rows], return_inverse=True)[1] % 200
-    measure = measure_of(name, rows)
-    values = [measure((blocks != block).astype(int)) for block in range(-1, blocks.max() + 1)]
-    return values if len(values) > 3 and not any(map(math.isnan, values)) else None

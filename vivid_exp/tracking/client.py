@@ -1,10 +1,9 @@
 """Logging one run's folder to MLflow, once, under its sweep if it has one."""
 
 import hashlib
-import json
 import os
+import tempfile
 import uuid
-from collections.abc import Mapping
 from contextlib import AbstractContextManager, nullcontext
 from datetime import datetime
 from pathlib import Path
@@ -12,11 +11,10 @@ from typing import Any
 
 from filelock import FileLock
 
-from vivid_exp.comparing import FILES
-from vivid_exp.comparing.runs import AGREEMENT_FILE, SavedRun
-from vivid_exp.files import to_json
-from vivid_exp.report.sweep_file import Sweep
-from vivid_exp.text import printable
+from vivid_exp.core.text import printable
+from vivid_exp.render.comparison import FILES
+from vivid_exp.results.saved_run import AGREEMENT_FILE, SavedRun
+from vivid_exp.results.sweep_file import Sweep
 from vivid_exp.tracking import values
 from vivid_exp.tracking.values import legal_name
 
@@ -24,57 +22,42 @@ _SQLITE = "sqlite:///"
 _LONGEST_PARAMETER = 500
 
 
-def load() -> Any:
-    """MLflow's client class."""
-    _set_defaults()
-    from mlflow import MlflowClient
-
-    return MlflowClient
-
-
-def prepare(uri: str) -> None:
-    """Do now what logging a run would have to do first."""
-    if _database(uri):
+def prepare_store(uri: str | None) -> None:
+    """Imports MLflow and makes a new SQLite store, which logging a run would otherwise have to do first."""
+    if uri:
         with _lock(uri):
-            _connect(uri).get_experiment_by_name("Default")
+            _connect(uri)
 
 
-def log_run(folder: str, uri: str, experiment: str | None) -> tuple[str, str | None]:
-    """The experiment's id; and the run's, unless it was there already."""
-    path = Path(folder)
-    run = SavedRun.load(path)  # with any ratings that were added later
-    summary = run.summary
-    fingerprint = hashlib.sha256((path / "summary.json").read_bytes()).hexdigest()
-    provenance = summary["provenance"]
+def log_run(run: SavedRun, uri: str, experiment: str | None) -> tuple[str, bool]:
+    """The experiment's id, and whether the run was new to it."""
+    summary, provenance = run.summary, run.summary.provenance
+    fingerprint = hashlib.sha256((run.folder / "summary.json").read_bytes()).hexdigest()
     with _lock(uri):
         client = _connect(uri)
-        name = experiment or provenance["settings"]["tracking"]["experiment"] or provenance["task"]
+        name = experiment or provenance.settings["tracking"]["experiment"] or provenance.task
         found = client.get_experiment_by_name(name)
         experiment_id = str(found.experiment_id if found else client.create_experiment(name))
-        tags = {"status": summary["status"], "folder": str(path.resolve()), "summary_sha256": fingerprint}
-        if "verdict" in summary:
-            tags["verdict"] = summary["verdict"]["text"]
-        if sweep := Sweep.of_run(path):
+        tags = {"status": summary.status, "folder": str(run.folder.resolve()), "summary_sha256": fingerprint}
+        if summary.verdict:
+            tags["verdict"] = summary.verdict.text
+        if sweep := Sweep.of_run(run.folder):
             tags["mlflow.parentRunId"] = _parent(client, experiment_id, sweep)
         for earlier in client.search_runs([experiment_id], f"tags.summary_sha256 = '{fingerprint}'"):
             if "logged" in earlier.data.tags:
-                _log_ratings(client, earlier, path, summary)
-                return experiment_id, None
-            client.delete_run(earlier.info.run_id)  # its logging was cut short
-        return experiment_id, _log_new(client, experiment_id, run, tags)
+                _log_later_ratings(client, earlier, run)
+                return experiment_id, False
+            client.delete_run(earlier.info.run_id)  # Its logging was cut short.
+        _log_new(client, experiment_id, run, tags)
+        return experiment_id, True
 
 
-def attach(uri: str, run_id: str, path: str) -> None:
-    _connect(uri).log_artifact(run_id, path)
-
-
-def _log_new(client: Any, experiment_id: str, run: SavedRun, tags: dict[str, str]) -> str:
+def _log_new(client: Any, experiment_id: str, run: SavedRun, tags: dict[str, str]) -> None:
     from mlflow.entities import Metric, Param
 
     summary = run.summary
-    complete = summary["status"] == "complete"
-    started, ended = (_milliseconds(summary["provenance"][moment]) for moment in ("started", "ended"))
-    run_name = printable(summary["name"])[:200] + ("" if complete else " (incomplete)")
+    started, ended = _milliseconds(summary.provenance.started), _milliseconds(summary.provenance.ended)
+    run_name = printable(summary.name)[:200] + ("" if summary.complete else " (incomplete)")
     run_id = client.create_run(experiment_id, started, tags, run_name).info.run_id
     finished = False
     try:
@@ -89,21 +72,18 @@ def _log_new(client: Any, experiment_id: str, run: SavedRun, tags: dict[str, str
         client.log_batch(run_id, metrics=metrics, params=params)
         _log_artifacts(client, run_id, run)
         client.set_tag(run_id, "logged", "true")
-        finished = complete
+        finished = summary.complete
     finally:
         client.set_terminated(run_id, "FINISHED" if finished else "FAILED", ended)
-    return str(run_id)
 
 
-def _log_ratings(client: Any, run: Any, folder: Path, summary: Mapping[str, Any]) -> None:
-    """Those that came after the run was logged."""
-    changed = [
-        (key, value) for key, value, _ in values.of_ratings(summary) if run.data.metrics.get(legal_name(key)) != value
-    ]
-    for key, value in changed:
-        client.log_metric(run.info.run_id, legal_name(key), value)
+def _log_later_ratings(client: Any, logged: Any, run: SavedRun) -> None:
+    of_ratings = {legal_name(key): value for key, value, _ in values.of_ratings(run.summary)}
+    changed = {key: value for key, value in of_ratings.items() if logged.data.metrics.get(key) != value}
+    for key, value in changed.items():
+        client.log_metric(logged.info.run_id, key, value)
     for name in (AGREEMENT_FILE, "report.html") if changed else ():
-        client.log_artifact(run.info.run_id, str(folder / name))
+        client.log_artifact(logged.info.run_id, str(run.folder / name))
 
 
 def _parent(client: Any, experiment_id: str, sweep: Sweep) -> str:
@@ -151,23 +131,28 @@ def _database(uri: str) -> Path | None:
 
 def _connect(uri: str) -> Any:
     """A new SQLite store is made under another name, because MLflow cannot open one that was left half made."""
-    client_class = load()
+    _set_defaults()
+    from mlflow import MlflowClient
+
     if (path := _database(uri)) and not path.exists() and path.name != ":memory:":
         for stale in path.parent.glob(f".{path.name}.*.partial*"):
             stale.unlink()
         partial = path.with_name(f".{path.name}.{uuid.uuid4().hex}.partial").resolve()
-        store = client_class(f"{_SQLITE}{partial}")._tracking_client.store
+        store = MlflowClient(f"{_SQLITE}{partial}")._tracking_client.store
         store.engine.dispose()
         partial.replace(path)
-    return client_class(uri)
+    return MlflowClient(uri)
 
 
 def _log_artifacts(client: Any, run_id: str, run: SavedRun) -> None:
+    from vivid_exp.render.plots import run_plot
+
+    if picture := run_plot(run.summary):
+        with tempfile.TemporaryDirectory() as scratch:
+            Path(scratch, "distribution.png").write_bytes(picture)
+            client.log_artifact(run_id, str(Path(scratch, "distribution.png")))
     for name in ("summary.json", "items.jsonl", "report.html", AGREEMENT_FILE):
         if (run.folder / name).is_file():
             client.log_artifact(run_id, str(run.folder / name))
-    # As `log_table` writes them, without the pandas that it would load.
-    tables = dict(values.tables(run.summary, run.items))
-    for name, table in tables.items():
-        client.log_text(run_id, to_json(table).decode(), name)
-    client.set_tag(run_id, "mlflow.loggedArtifacts", json.dumps([{"path": name, "type": "table"} for name in tables]))
+    for name, rows in values.tables(run):
+        client.log_table(run_id, rows, name)

@@ -1,0 +1,129 @@
+"""A judge against people, from any table; and the corrected mean."""
+
+import json
+import re
+from pathlib import Path
+
+import numpy
+import pytest
+from helpers import cli, write_csv
+from scipy import stats
+from sklearn.metrics import cohen_kappa_score
+
+from vivid_exp import ConfigError
+from vivid_exp.analysis.agree import agree_in_table
+from vivid_exp.stats.agreement import Row, agreement, agreement_statistic
+from vivid_exp.stats.corrected import corrected_mean
+from vivid_exp.stats.estimates import mean_with_interval
+
+JUDGE, PEOPLE = [0, 1, 5, 5, 4, 0, 1, 4, 5, 0], [0, 0, 5, 4, 4, 1, 5, 4, 5, 0]  # no 2 or 3
+
+
+def in_table(*columns):
+    names = ["judge", *(f"rater {n}" for n in range(1, len(columns)))]
+    return agree_in_table(
+        Path(write_csv("t.csv", zip(*columns, strict=True), names)), "judge", names[1:], None
+    ).model_dump()
+
+
+@pytest.mark.parametrize(
+    ("aspect", "published"),
+    [("naturalness", (0.443666, 0.513986, 0.373973)), ("overall", (0.632796, 0.662583, 0.487272))],
+)
+def test_the_published_correlations(real_data, aspect, published):
+    columns = ("--judge", f"predict_scores.{aspect}", "--human", f"scores.{aspect}")
+    status, output = cli("agree", real_data / "unieval/topical_chat_result.json", *columns, "--json")
+    found = json.loads(output)
+    assert tuple(round(found["metrics"][name]["value"], 6) for name in ("pearson", "spearman", "kendall")) == published
+    assert (status, "kappa" in found["metrics"], "not whole numbers" in found["left_out"]["kappa"]) == (0, False, True)
+
+
+def test_every_metric_with_its_interval():
+    found = in_table(JUDGE, PEOPLE)
+    assert {name: metric["value"] for name, metric in found["metrics"].items()} == pytest.approx(
+        {
+            "kappa": cohen_kappa_score(JUDGE, PEOPLE),
+            "kappa_quadratic": cohen_kappa_score(JUDGE, PEOPLE, labels=range(6), weights="quadratic"),
+            "pearson": stats.pearsonr(JUDGE, PEOPLE).statistic,
+            "spearman": stats.spearmanr(JUDGE, PEOPLE).statistic,
+            "kendall": stats.kendalltau(JUDGE, PEOPLE).statistic,
+            "exact": 0.6,
+            "within_one": 0.9,
+            "bias": -0.3,
+        }
+    )
+    assert all(metric["low"] < metric["value"] < metric["high"] for metric in found["metrics"].values())
+    assert (found["confusion"]["5"], found["worst"][0]["id"]) == (
+        dict(zip("012345", [0, 1, 0, 0, 0, 2], strict=True)),
+        "line 8",
+    )
+    rows = [Row("", judge, (own,)) for judge, own in zip(JUDGE, PEOPLE, strict=True)]
+    for name in ("kappa", "kappa_quadratic"):  # the quick one, for resamples
+        assert agreement_statistic(name, rows)(numpy.ones(10, int)) == pytest.approx(found["metrics"][name]["value"])
+
+
+def test_kappas_interval_covers_the_truth():
+    random = numpy.random.default_rng(0)
+    covered = 0
+    for _ in range(60):  # a judge that copies 6 times in 10, and else guesses, has a kappa of 0.6
+        people = random.integers(6, size=200)
+        judge = numpy.where(random.random(200) < 0.6, people, random.integers(6, size=200))
+        kappa = agreement([Row(str(n), judge[n], (people[n],)) for n in range(200)], ["kappa"]).metrics["kappa"]
+        covered += kappa.low <= 0.6 <= kappa.high
+        assert 0.1 < kappa.high - kappa.low < 0.2
+    assert covered >= 53
+
+
+def test_several_raters_who_leave_blanks():
+    found = in_table([*JUDGE, "", 3], [*PEOPLE, 2, ""], [*JUDGE[:6], *[""] * 6])
+    (raters,) = found["raters"]
+    assert (found["n"], raters["n"], found["metrics"]["exact"]["value"]) == (10, 6, 12 / 16)
+    assert raters["metrics"]["kappa"]["value"] == pytest.approx(cohen_kappa_score(PEOPLE[:6], JUDGE[:6]))
+    assert found["notes"] == ["2 of 12 rows lack one of the two scores, and are left out."]
+
+
+def test_a_constant_column_gets_a_message_and_no_nan():
+    write_csv("t.csv", [(3, own) for own in PEOPLE], ("judge", "human"))
+    status, output = cli("agree", "t.csv", "--judge", "JUDGE", "--human", "human")
+    assert (status, "The judge's scores are all 3" in output, "nan" in output.lower()) == (0, True, False)
+    assert in_table([3] * 3, [3] * 3)["metrics"].keys() == {"exact", "within_one", "bias"}
+
+
+def test_a_cell_that_is_no_number_is_named():
+    with pytest.raises(ConfigError, match=re.escape("t.csv, line 3: rater 1 is 'n/a', not a number")):
+        in_table(["3,5", 2], [3, "n/a"])
+
+
+def test_a_row_of_totals_is_no_rating():
+    write_csv("t.csv", [("a", 1, 2), ("b", "３．５", 4), ("Tổng", 4.5, 6)], ("item", "judge", "person"))
+    with pytest.raises(ConfigError, match=r"line 4: .* seems to sum up"):
+        agree_in_table(Path("t.csv"), "judge", ["person"], None)
+
+
+def test_the_corrected_mean_is_ppi_plus_plus():
+    random = numpy.random.default_rng(0)
+    judge = random.normal(size=500)
+    people = 2 + 0.7 * judge + random.normal(size=500)
+    rated, rest = judge[:100], judge[100:]
+    power = numpy.cov(rated, people[:100])[0, 1] / ((1 + 100 / 400) * rated.var(ddof=1))
+    expected = people[:100].mean() + power * (rest.mean() - rated.mean())
+    found = corrected_mean(range(500), judge, [*people[:100], *[None] * 400], [False] * 500, (-9, 9))
+    error = numpy.sqrt((people[:100] - power * rated).var() / 100 + (power * rest).var() / 400)
+    assert found.value == pytest.approx(expected)
+    assert found.high - found.low == pytest.approx(2 * 1.96 * error, rel=0.05)
+
+
+def test_on_topical_chat_it_covers_the_truth_and_is_narrower_than_the_ratings_alone(real_data):
+    rows = json.loads((real_data / "unieval/topical_chat_result.json").read_bytes())
+    judge, people = (numpy.array([row[key]["overall"] for row in rows]) for key in ("predict_scores", "scores"))
+    random, covered, widths = numpy.random.default_rng(0), 0, []
+    for _ in range(1000):
+        drawn = random.integers(len(rows), size=1636)
+        ratings = people[drawn[:200]].tolist()
+        found = corrected_mean(range(1636), judge[drawn], ratings + [None] * 1436, [False] * 1636, (1, 5))
+        alone = mean_with_interval([[own] for own in ratings], 1, 5)
+        covered += found.low <= people.mean() <= found.high
+        widths.append((found.high - found.low) / (alone.high - alone.low))
+    print(f"covers {covered / 10}%, and is {1 - numpy.mean(widths):.1%} narrower")
+    assert 930 <= covered <= 970
+    assert numpy.mean(widths) <= 0.85

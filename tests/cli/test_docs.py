@@ -1,0 +1,98 @@
+"""The manual's commands and links."""
+
+import re
+import shlex
+import sys
+from pathlib import Path
+
+import pytest
+from helpers import RUN_PY, SAMPLES, last_summary, last_sweep, scored_run
+from openpyxl import load_workbook
+
+from vivid_exp.cli import program as cli
+from vivid_exp.cli import vivid_eval
+from vivid_exp.config.composing import composer
+from vivid_exp.sweeps.overrides import expand
+
+ROOT = RUN_PY.parent
+PAGES = {path: path.read_text(encoding="utf-8") for path in sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])}
+TEXT = "\n".join(PAGES.values()).replace("\\\n", " ")
+TRIES = re.findall(r"^\| \[`([^`]+)`.*\| `(.*model=smol.*)` \|$", PAGES[ROOT / "README.md"], re.MULTILINE)
+LINES = [
+    *re.findall(r"^(?:\w+=\S+ )?python run\.py (.*)$", TEXT, re.MULTILINE),
+    *(f"task={t} {own}" for t, own in TRIES),
+]
+COMMANDS = list({frozenset(words): words for words in (shlex.split(line, comments=True) for line in LINES)}.values())
+OFFLINE = [words for words in COMMANDS if any(word.startswith("model=smol") for word in words)]
+ON_RESULTS = [words for words in COMMANDS if words[0].isalpha()]
+OTHERS = [words for words in COMMANDS if words not in [*OFFLINE, *ON_RESULTS, ["--help"]]]
+
+
+@pytest.fixture
+def command(monkeypatch):
+    """In this process, which has loaded torch and MLflow already."""
+
+    def run(*words, program=cli):
+        monkeypatch.setattr(sys, "argv", ["run.py", *words])
+        return program._dispatch()
+
+    monkeypatch.setattr("vivid_exp.sweeps.jobs.track", lambda *_: None)
+    return run
+
+
+def test_the_commands_are_found():
+    assert len(TRIES) >= 6
+    assert min(len(OFFLINE), len(ON_RESULTS), len(OTHERS)) >= 6
+
+
+@pytest.mark.parametrize("words", OFFLINE, ids=lambda words: words[0])
+def test_those_that_need_no_key_run(words, command):
+    Path("data").symlink_to(SAMPLES)
+    assert command(*words) == 0
+    assert last_summary()["counts"]["scored"] >= 2
+
+
+@pytest.mark.parametrize("words", OTHERS, ids=" ".join)
+def test_those_that_need_a_key_or_a_gpu_have_valid_settings(words):
+    blanks = ["model.name=NAME", "model.base_url=http://localhost/v1"]
+    given = [part for word in expand(words, "-m" in words) for part in {"-m": [], "...": blanks}.get(word, [word])]
+    with composer() as configs:
+        assert [configs.compose(job) for job in configs.jobs(given)]
+
+
+def test_those_on_saved_results_run(lab, command, capsys):
+    scored_run(lab, "m", [0, 1, 2, 3, 4, 5] * 3)
+    Path("outputs/DATE").symlink_to(next(Path("outputs").iterdir()).name)
+    assert command("-m", *lab.args("model.name=m,other")) == 0
+    Path("table.csv").write_text("auto,first,second\n" + "".join(f"{n % 5},{n % 4},{n % 3}\n" for n in range(30)))
+    for words in ON_RESULTS:
+        line = shlex.join(words).replace("multirun/DATE/TIME", str(last_sweep()))
+        assert command(*shlex.split(line.replace("http://HOST:5000", "sqlite:///own.db"))) == 0, line
+        if words[0] == "sheet":
+            fill("ratings.xlsx", "rater_a.xlsx", "rater_b.xlsx")
+    assert "corrected" in capsys.readouterr().out.lower()
+
+
+def fill(sheet, *copies):
+    book = load_workbook(sheet)
+    header, *rows = book.worksheets[0].rows
+    for number, row in enumerate(rows):
+        row[[cell.value for cell in header].index("score")].value = number % 6
+    for name in copies:
+        book.save(name)
+
+
+def test_those_of_vivid_eval_have_valid_flags(command, monkeypatch):
+    monkeypatch.setattr("vivid_exp.cli.vivid_eval.steps.carry_out", lambda args: args.command)
+    lines = re.findall(r"^vivid-eval (.*)$", TEXT, re.MULTILINE)
+    assert len({command(*shlex.split(line, comments=True), program=vivid_eval) for line in lines}) == 4
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for path, _, anchor in (link.partition("#") for link in re.findall(r"\]\((?!http)([^)]+)\)", PAGES[page])):
+        target = page.parent / path if path else page
+        assert target.exists()
+        if anchor:
+            headings = re.findall(r"^#+ (.*)$", target.read_text(encoding="utf-8"), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings]

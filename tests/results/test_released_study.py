@@ -1,0 +1,88 @@
+"""A study that the first release ran gives the same results today, with no new request."""
+
+import csv
+import json
+import shutil
+import tarfile
+from pathlib import Path
+
+import pytest
+from helpers import items, mlflow_runs
+
+import vivid_exp
+from vivid_exp.cli.commands import run_command
+
+ARCHIVE = Path(__file__).with_name("format_1") / "study.tar.xz"
+with tarfile.open(ARCHIVE) as archive:
+    JOBS = json.load(archive.extractfile("jobs.json"))
+# These describe one execution, not its results.
+CIRCUMSTANCES = {"started", "ended", "versions", "now", "items_sha256", "warnings"}
+
+
+@pytest.fixture(autouse=True)
+def study(isolated):
+    shutil.unpack_archive(ARCHIVE, filter="data")
+
+
+def read(path):
+    return json.loads(Path(path).read_bytes())
+
+
+def assert_kept(old, new, place=""):
+    """Every field that the release wrote has its value still. There may be new fields."""
+    if isinstance(old, dict):
+        for key in old.keys() - CIRCUMSTANCES:
+            assert key in new, f"{place}.{key}"
+            assert_kept(old[key], new[key], f"{place}.{key}")
+    elif isinstance(old, list):
+        assert len(old) == len(new), place
+        for number, (old_part, new_part) in enumerate(zip(old, new, strict=True)):
+            assert_kept(old_part, new_part, f"{place}[{number}]")
+    else:
+        assert new == (pytest.approx(old, abs=1e-9) if isinstance(old, float) else old), place
+
+
+def rows(path):
+    with Path(path).open(encoding="utf-8-sig", newline="") as file:
+        return list(csv.DictReader(file))
+
+
+@pytest.mark.parametrize("name", JOBS)
+def test_the_store_serves_every_task_and_gives_the_same_run(name):
+    pinned = read("runs/local_judge/summary.json")["provenance"]["model"]["revision"]
+    revisions = [
+        f"{key}.revision={pinned}"
+        for key in ("model", "judge.model")[: name.startswith("local") + (name == "local_judge")]
+    ]
+    old, new = Path("runs", name), vivid_exp.run(*JOBS[name], *revisions, "tracking.uri=null").folder
+    summaries = [read(folder / "summary.json") for folder in (old, new)]
+    assert [usage["now"]["requests"] for usage in summaries[1]["usage"].values()] == [0] * len(summaries[0]["usage"])
+    for model in (
+        summaries[1]["provenance"]["settings"]["model"],
+        summaries[1]["provenance"]["settings"]["judge"]["model"],
+    ):
+        model["revision"] = None
+    assert_kept(*summaries)
+    assert_kept(items(old), items(new))
+    assert_kept(rows(old / "items.csv"), rows(new / "items.csv"))
+    assert {path.name for path in old.rglob("*")} - {"agreement.json"} <= {path.name for path in new.rglob("*")}
+
+
+def test_its_folders_give_the_same_comparison():
+    assert_kept(read("comparison/comparison.json"), vivid_exp.compare("runs", "sweep", out="again"))
+    assert_kept(rows("comparison/leaderboard.csv"), rows("again/leaderboard.csv"))
+
+
+def test_its_folders_give_the_same_sheet_and_agreement():
+    runs, kept = ["runs/explain", "runs/few_shot"], read("runs/explain/agreement.json")
+    assert run_command("sheet", [*runs, "--out", "again.csv"]) == 0
+    assert rows("again.csv") == rows("sheet.csv")
+    Path("runs/explain/agreement.json").unlink()
+    assert run_command("agree", [*runs, "rater1.csv", "rater2.csv", "tracking.uri=null"]) == 0
+    assert_kept(kept, read("runs/explain/agreement.json"))
+
+
+def test_its_folders_are_logged_to_mlflow():
+    assert run_command("sync", ["runs", "sweep", f"tracking.uri=sqlite:///{Path('mlflow.db').resolve()}"]) == 0
+    (logged,) = mlflow_runs(experiment="koffvqa")[1]
+    assert logged.data.metrics["mean"] == read("runs/koffvqa/summary.json")["metrics"]["mean"]["value"]

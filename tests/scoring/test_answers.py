@@ -1,0 +1,77 @@
+import unicodedata
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from vivid_exp.core.requests import Reply
+from vivid_exp.core.transcripts import Answer, Status
+from vivid_exp.scoring.answers import read_answer
+
+OK, CUT = Status.OK, Status.CUT_IN_REASONING
+
+
+@pytest.mark.parametrize(
+    ("reply", "expected"),
+    [
+        (Reply("<think>có lẽ A</think>C"), Answer(OK, "C", "có lẽ A")),
+        (Reply("có lẽ A</think>\n\nC"), Answer(OK, "C", "có lẽ A")),
+        (Reply("[THINK]hừm[/THINK]C"), Answer(OK, "C", "hừm")),
+        (Reply("<|channel>thought\nhừm<channel|>C"), Answer(OK, "C", "hừm")),
+        (Reply("C", reasoning="có lẽ A"), Answer(OK, "C", "có lẽ A")),
+        (Reply("<think>hừm</think> <answer>C</answer>"), Answer(OK, "C", "hừm")),
+        (Reply("<think>Đáp án là B, nhưng", cut_off=True), Answer(CUT, "", "Đáp án là B, nhưng")),
+        (Reply("Đáp án là B", cut_off=True, starts_in_reasoning=True), Answer(CUT, "", "Đáp án là B")),
+        (Reply("", reasoning="hừm", cut_off=True), Answer(CUT, "", "hừm")),
+        (Reply("", cut_off=True), Answer(CUT)),
+        (Reply("<think>hừm</think>Nghĩa là", cut_off=True), Answer(Status.TRUNCATED, "Nghĩa là", "hừm")),
+        (Reply(" \n"), Answer(Status.EMPTY)),
+        (Reply("", refusal="No."), Answer(Status.REFUSED)),
+        (Reply("None"), Answer(OK, "None")),
+    ],
+)
+def test_reasoning_is_kept_apart(reply, expected):
+    assert read_answer(reply) == expected
+
+
+def test_a_stop_string_ends_the_answer_and_not_the_reasoning():
+    reply = Reply("<think>một\n\nhai</think>\n\nNghĩa đây.\n\nCâu: khác", cut_off=True)
+    assert read_answer(reply, stop=["\n\n"]) == Answer(OK, "Nghĩa đây.", "một\n\nhai")
+
+
+@pytest.mark.parametrize(
+    "label",
+    ["Kết luận:", "**Kết luận:**", "**Kết luận**:", "### Kết luận\n", unicodedata.normalize("NFD", "kết luận:")],
+)
+def test_steps_end_at_the_last_marker(label):
+    answer = read_answer(Reply(f"Chưa kết luận: vội.\n{label} Biết ơn."), marker="Kết luận")
+    assert (answer.status, answer.text) == (OK, "Biết ơn.")
+    assert answer.reasoning.startswith("Chưa kết luận: vội.")
+
+
+def test_steps_without_a_marker():
+    assert read_answer(Reply("Bước 1", cut_off=True), marker="Kết luận") == Answer(CUT, "", "Bước 1")
+    assert read_answer(Reply("Biết ơn."), marker="Kết luận") == Answer(OK, "Biết ơn.")
+
+
+def test_text_after_the_conclusion_does_not_replace_it():
+    runs_on = Reply("Bước 1.\n\nKết luận: Biết ơn.\n\nCâu: khác\nKết luận: Hạn hẹp.", cut_off=True)
+    assert read_answer(runs_on, ["\n\n"], "Kết luận") == Answer(OK, "Biết ơn.", "Bước 1.")
+    assert read_answer(Reply("Kết luận: Biết ơn, ta kết luận: vậy."), marker="Kết luận").text.startswith("Biết ơn")
+
+
+THOUGHTS = st.lists(st.sampled_from(["bí mật", "<think>", "</think>", "[THINK]", "Kết luận:", "\n"]) | st.text())
+
+
+@given(THOUGHTS, st.text(st.characters(exclude_characters="<[")), st.booleans())
+def test_whatever_was_thought_only_what_follows_it_is_the_answer(thoughts, text, cut_off):
+    answer = read_answer(Reply(f"{''.join(thoughts)}</think>{text}", cut_off=cut_off))
+    assert answer.text == text.strip()
+    assert (answer.status in (OK, Status.TRUNCATED)) == bool(text.strip())
+
+
+@given(THOUGHTS, st.booleans(), st.sampled_from([None, "Kết luận"]))
+def test_an_answer_is_part_of_its_reply_and_holds_no_reasoning_tag(parts, cut_off, marker):
+    answer = read_answer(Reply(text := "".join(parts), cut_off=cut_off), marker=marker)
+    assert answer.text in text
+    assert "think" not in answer.text.lower()

@@ -1,0 +1,1 @@
+"""Saved runs go in, and typed comparisons and agreements come out."""

@@ -1,0 +1,150 @@
+"""Across a comparison's leaderboards: which judge agrees best with people, and what changes with the judge."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cache
+from itertools import combinations
+from statistics import fmean
+
+from vivid_exp.analysis.labels import conditions
+from vivid_exp.analysis.people import rated_answers
+from vivid_exp.core.text import digest
+from vivid_exp.core.transcripts import ANSWERED
+from vivid_exp.results.comparison import (
+    Flip,
+    JudgeChange,
+    JudgePair,
+    JudgesAgainstPeople,
+    Leaderboard,
+    RankedJudge,
+    RejudgedRun,
+    RunPair,
+)
+from vivid_exp.results.saved_run import SavedRun
+from vivid_exp.stats.agreement import Row, agreement, agreement_statistic, why_not
+from vivid_exp.stats.estimates import in_clusters, mean_with_interval
+from vivid_exp.stats.paired import ALPHA, holm, paired_jackknife
+from vivid_exp.stats.resampling import jackknife
+
+_SHOWN = ("kappa", "kappa_quadratic", "spearman", "kendall")
+
+
+@dataclass(frozen=True)
+class JudgedTable:
+    table: Leaderboard
+    runs: Sequence[SavedRun]  # These are in the order of the table's rows.
+
+
+def by_subject(tables: Sequence[JudgedTable]) -> list[list[JudgedTable]]:
+    """Sets of tables whose runs differ only in how they were judged."""
+    alike: dict[str, list[JudgedTable]] = {}
+    for own in tables:
+        if own.table.judge:
+            found = conditions(own.runs[0])
+            alike.setdefault(digest([found["task"], found["data"], str(own.table.bounds)]), []).append(own)
+    return list(alike.values())
+
+
+def judges_against_people(tables: Sequence[JudgedTable]) -> JudgesAgainstPeople | None:
+    """A rating holds for an answer whoever judged it, so one table's ratings serve the others too."""
+    ratings = {key: rated.answer.ratings for own in tables for key, rated in rated_answers(own.runs).items()}
+    rows = {own.table.table: {k: rated.row for k, rated in rated_answers(own.runs, ratings).items()} for own in tables}
+    judges = [_ranked_judge(own, list(found.values())) for own in tables if (found := rows[own.table.table])]
+    if not judges:
+        return None
+    # All are ranked by one measure. A judge that gives one score to everything has none.
+    measure = "kappa" if all("kappa" in own.metrics for own in judges if "kendall" in own.metrics) else "kendall"
+    judges.sort(key=lambda own: (not own.complete, -own.metrics[measure].value if measure in own.metrics else 2))
+    pairs = _test_judges([own.table for own in judges], rows, measure)
+    against_best = {pair.b: pair.p_adjusted for pair in pairs if pair.a == judges[0].table}
+    for own in judges:
+        own.p_against_best = p = against_best.get(own.table)
+        own.tied_with_best = own.complete and measure in own.metrics and (own is judges[0] or (p or 0) >= ALPHA)
+    return JudgesAgainstPeople(task=tables[0].table.task, measure=measure, judges=judges, pairs=pairs)
+
+
+def _ranked_judge(judged: JudgedTable, rows: Sequence[Row]) -> RankedJudge:
+    found, factor = agreement(rows, _SHOWN), judged.runs[0].summary.display_factor
+    return RankedJudge(
+        table=judged.table.table,
+        judge=str(judged.table.judge),
+        complete=all(row.complete for row in judged.table.runs),
+        mean=factor * fmean(row.judge for row in rows),
+        n=found.n,
+        metrics=found.metrics | {"bias": found.metrics["bias"].times(factor)},
+        left_out=found.left_out,
+        tokens=sum(run.summary.usage["judge"].tokens for run in judged.runs),
+    )
+
+
+def _test_judges(order: Sequence[int], rows: Mapping[int, Mapping[str, Row]], measure: str) -> list[JudgePair]:
+    @cache
+    def with_each_left_out(table: int, shared: tuple[str, ...]) -> list[float] | None:
+        own = [rows[table][key] for key in shared]
+        exists = own and measure not in why_not(own)
+        return jackknife(agreement_statistic(measure, own), [row.cluster for row in own]) if exists else None
+
+    found = {}
+    for a, b in combinations(order, 2):
+        shared = tuple(sorted(rows[a].keys() & rows[b].keys()))
+        if (one := with_each_left_out(a, shared)) and (other := with_each_left_out(b, shared)):
+            found[a, b] = paired_jackknife(len(shared), one, other)
+    return [
+        JudgePair(**dict(gap), a=a, b=b, p_adjusted=adjusted)
+        for ((a, b), gap), adjusted in zip(found.items(), holm([gap.p for gap in found.values()]), strict=True)
+    ]
+
+
+def change_of_judge(first: JudgedTable, second: JudgedTable, pairs: Sequence[RunPair]) -> JudgeChange | None:
+    """What changes on the answers that both have judged."""
+    before, after = _verdicts(first), _verdicts(second)
+    rows = [Row(before[key][0], after[key][1], (before[key][1],)) for key in before if key in after]
+    if not (rows and (bounds := first.table.bounds)):
+        return None
+    factor, width = first.runs[0].summary.display_factor, bounds.high - bounds.low
+    shifts = in_clusters([row.cluster for row in rows], [factor * (row.judge - row.people[0]) for row in rows])
+    found = agreement(rows, ("kappa", "kappa_quadratic", "spearman"))
+    del found.metrics["bias"]
+
+    later = {run.answers_hash: row for row, run in zip(second.table.runs, second.runs, strict=True)}
+    twins = ((row, later.get(run.answers_hash)) for row, run in zip(first.table.runs, first.runs, strict=True))
+    both = [
+        (twin.name, RejudgedRun(name=row.name, values=[row.value or 0, twin.value or 0], ranks=[row.rank, twin.rank]))
+        for row, twin in twins
+        if row.rank and twin and twin.rank
+    ]
+
+    def told_apart(judged: JudgedTable, *names: str) -> bool:
+        own = (pair for pair in pairs if pair.table == judged.table.table and {pair.a, pair.b} == set(names))
+        return any(pair.p_adjusted < ALPHA for pair in own)
+
+    flips = [
+        Flip(
+            was_ahead=a.name,
+            is_ahead=b.name,
+            significant_before=told_apart(first, a.name, b.name),
+            significant_after=told_apart(second, later_a, later_b),
+        )
+        for (later_a, a), (later_b, b) in combinations(both, 2)
+        if a.ranks[0] < b.ranks[0] and a.ranks[1] > b.ranks[1]
+    ]
+    return JudgeChange(
+        from_table=first.table.table,
+        to=second.table.table,
+        n=found.n,
+        metrics=found.metrics,
+        left_out=found.left_out,
+        shift=mean_with_interval(shifts, -width, width),
+        runs=[run for _, run in both],
+        flips=flips,
+    )
+
+
+def _verdicts(judged: JudgedTable) -> dict[tuple[str, int], tuple[str, float]]:
+    """The cluster and the score of each answer, by its key and repeat."""
+    return {
+        (record.key, record.repeat): (run.cluster_of(record), record.score)
+        for run in judged.runs
+        for record in run.records
+        if record.status in ANSWERED and record.score is not None
+    }

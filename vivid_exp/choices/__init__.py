@@ -1,1 +1,0 @@
-"""Reading which options a reply chooses."""

@@ -1,0 +1,1 @@
+"""The settings, their checks, and their composition through Hydra."""

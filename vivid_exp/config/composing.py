@@ -1,0 +1,212 @@
+"""From presets and overrides to checked settings, through Hydra."""
+
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, cast
+
+import hydra
+import yaml
+from hydra.core.config_search_path import SearchPathQuery
+from hydra.core.config_store import ConfigStore
+from hydra.core.global_hydra import GlobalHydra
+from hydra.core.hydra_config import HydraConfig
+from hydra.core.override_parser.overrides_parser import OverridesParser
+from hydra.core.plugins import Plugins
+from hydra.core.singleton import Singleton
+from hydra.core.utils import JobRuntime
+from hydra.errors import HydraException, MissingConfigException, OverrideParseException
+from hydra.types import RunMode
+from hydra.version import VersionBase
+from omegaconf import DictConfig, OmegaConf, open_dict
+from omegaconf.errors import ConfigAttributeError, ConfigKeyError, OmegaConfBaseException
+
+from vivid_exp.config.misspellings import unknown_key
+from vivid_exp.config.settings import Settings, TrackingSettings
+from vivid_exp.config.validation import SECRET_HEADER, validate
+from vivid_exp.core.errors import ConfigError, missing_extra, suggest
+from vivid_exp.core.files import CONF_DIR
+
+GROUPS = ("model", "prompt", "judge", "task", "hardware", "experiment")
+
+
+def presets(group: str, config_dir: Path | None = None) -> list[str]:
+    folders = [CONF_DIR, *([config_dir] if config_dir else [])]
+    return sorted({path.stem for folder in folders for path in (folder / group).glob("[!_]*.yaml")})
+
+
+def launcher_of(config: DictConfig) -> str:
+    """`basic`, `slurm`, `ray`, `joblib` and so on."""
+    return str(config.hydra.launcher._target_).rpartition(".")[2].removesuffix("Launcher").lower()
+
+
+def _refuse_idle_cluster_settings(settings: Settings, launcher: str) -> None:
+    either = ("slurm", "ray")
+    needs = {"partition": either[:1], "time_min": either[:1]} | dict.fromkeys(
+        ("gpus", "gpu_type", "cpus", "memory_gb"), either
+    )
+    for key, launchers in needs.items():
+        if getattr(settings.hardware, key) is not None and launcher not in launchers:
+            raise ConfigError(f"hardware.{key} has an effect only with hardware={' or '.join(launchers)}.")
+
+
+def register_schemas(config_dir: Path | None) -> None:
+    store = ConfigStore.instance()
+    store.store(name="schema", node=Settings)
+    for name in set(presets("model", config_dir)) - set(presets("judge", config_dir)):  # any model can judge
+        store.store(group="judge", name=name, node={"defaults": [{"/model@model": name}]})
+
+
+class Composer:
+    """Hydra, set up with our presets and the user's."""
+
+    def __init__(self, app: Any, config_dir: Path | None) -> None:
+        self.app, self._config_dir = app, config_dir
+        self._last: tuple[object, DictConfig] | None = None
+
+    def _config(self, overrides: Sequence[str], mode: RunMode) -> DictConfig:
+        """Composing takes a tenth of a second, and one run's settings are looked at twice."""
+        if not self._last or self._last[0] != ([*overrides], mode):
+            with self._explained(overrides):
+                self._last = ([*overrides], mode), self.app.compose_config("config", list(overrides), mode)
+        return self._last[1]
+
+    def master(self, overrides: Sequence[str]) -> DictConfig:
+        """What the jobs of a sweep have in common."""
+        return self._config(overrides, RunMode.MULTIRUN)
+
+    def implies_sweep(self, overrides: Sequence[str]) -> bool:
+        with self._explained(overrides):
+            lists_values = any(
+                own.is_sweep_override() for own in OverridesParser.create().parse_overrides([*overrides])
+            )
+        return self._config(overrides, RunMode.MULTIRUN if lists_values else RunMode.RUN).hydra.mode is RunMode.MULTIRUN
+
+    def jobs(self, overrides: Sequence[str]) -> list[list[str]]:
+        """The overrides of each job in a sweep."""
+        from hydra._internal.core_plugins.basic_sweeper import BasicSweeper
+
+        swept = self.master(overrides).hydra.sweeper.get("params")
+        with self._explained(overrides):
+            given = [*(f"{key}={values}" for key, values in (swept or {}).items()), *overrides]
+            parsed = OverridesParser.create(self.app.config_loader).parse_overrides(given)
+            return [list(job) for job in BasicSweeper.split_arguments(parsed, None)[0]]
+
+    def job_config(self, master: DictConfig, overrides: Sequence[str], number: int) -> DictConfig:
+        """One job's config, as a launcher would make it."""
+        # Hydra adds its own overrides from the master, and one with a plus sign cannot be given twice.
+        own = [override for override in overrides if not re.match(r"[+~]*hydra[./]", override)]
+        with self._explained(overrides):
+            config: DictConfig = self.app.config_loader.load_sweep_config(master, own)
+            with open_dict(config):
+                config.hydra.job.id, config.hydra.job.num = str(number), number
+            HydraConfig.instance().set_config(config)  # The folder's name may refer to ${hydra:...}.
+            str(config.hydra.sweep.subdir)  # A fault in the name is explained here.
+        return config
+
+    def compose(self, overrides: Sequence[str]) -> tuple[Settings, DictConfig]:
+        """Writes nothing, so a key passed by mistake is refused before Hydra could save it."""
+        config = self._config(overrides, RunMode.RUN)
+        with self._explained(overrides):
+            settings = to_settings(config, overrides)
+        _refuse_idle_cluster_settings(settings, launcher_of(config))
+        if config.hydra.job.chdir:
+            raise ConfigError(
+                "hydra.job.chdir=true is not supported: relative paths, the reply store's among them, are relative to "
+                "the working directory. Drop it. A run writes to its own folder anyway."
+            )
+        return settings, config
+
+    @contextmanager
+    def _explained(self, overrides: Sequence[str]) -> Iterator[None]:
+        try:
+            yield
+        except (HydraException, OmegaConfBaseException, yaml.YAMLError, ValueError) as error:
+            raise self._explain(error, overrides) from error
+
+    def _explain(self, error: Exception, overrides: Sequence[str]) -> ConfigError:
+        if isinstance(error, OverrideParseException):
+            key, equals, _ = error.override.partition("=")
+            if not equals:
+                return ConfigError(f"{key} is not of the form key=value. See --help.")
+            return ConfigError(f"Cannot read the value of {key}. Put it in two pairs of quotes: \"{key}='VALUE'\"")
+        if isinstance(error, MissingConfigException) and error.missing_cfg_file:
+            group, _, name = error.missing_cfg_file.rpartition("/")
+            if group == "hydra/launcher" and name.startswith(("submitit", "ray")):
+                return missing_extra(f"The launcher {name}", "ray" if name.startswith("ray") else "slurm")
+            hint = suggest(name, error.options or presets(group, self._config_dir))
+            if "/" in group and not group.startswith("hydra"):
+                given = next((text for text in overrides if text.endswith(f"/{name}")), "model")
+                group, name = given.partition("=")[0], given.partition("=")[2]
+                key = "judge.model" if group == "judge" else group
+                hint = f"For a Hugging Face id or a folder, use {group}=local {key}.name={name}"
+            return ConfigError(f"There is no {group} preset {name}. {hint}")
+        cause: BaseException = error
+        while not isinstance(cause, OmegaConfBaseException) and (earlier := cause.__cause__ or cause.__context__):
+            cause = earlier
+        first_line = str(cause).partition("\n")[0]
+        key = str(getattr(cause, "full_key", None) or "")
+        if typed := re.search(r"Could not override '([^']+)'", str(error)):
+            return unknown_key(typed[1])
+        if isinstance(cause, ConfigKeyError | ConfigAttributeError):
+            return unknown_key(key)
+        if "Ambiguous value" in first_line or "only supported in multirun" in str(error):
+            return ConfigError(f"{first_line}. Add -m to sweep over several values, or quote the value.")
+        return ConfigError(f"{key}: {first_line}" if key else str(error).strip())
+
+
+@contextmanager
+def composer(config_dir: Path | None = None) -> Iterator[Composer]:
+    if config_dir and not config_dir.is_dir():
+        raise ConfigError(f"There is no config folder {config_dir}.")
+    with _hydra_of_our_own(), hydra.initialize_config_dir(str(CONF_DIR), job_name="run", version_base="1.3"):
+        register_schemas(config_dir)
+        app: Any = GlobalHydra.instance().hydra
+        if config_dir:
+            search_path = app.config_loader.get_search_path()
+            search_path.prepend("user", f"file://{config_dir.resolve()}", SearchPathQuery(provider="main"))
+            app.config_loader.repository.initialize_sources(search_path)
+        yield Composer(app, config_dir)
+
+
+@contextmanager
+def _hydra_of_our_own() -> Iterator[None]:
+    """Hydra's state is global, and the program that calls us may be a Hydra application itself."""
+    Plugins.instance()  # Plugins register their configs only once, so that must not happen in a copy of the store.
+    store, instances = ConfigStore.instance(), Singleton._instances
+    callers = {kind: instances.pop(kind, None) for kind in (GlobalHydra, HydraConfig, JobRuntime, VersionBase)}
+    callers_configs, store.repo = store.repo, {name: own for name, own in store.repo.items() if name not in GROUPS}
+    try:
+        yield
+    finally:
+        store.repo = callers_configs
+        for kind, instance in callers.items():
+            instances.pop(kind, None)
+            instances.update({kind: instance} if instance else {})
+
+
+def to_settings(config: DictConfig, overrides: Sequence[str]) -> Settings:
+    # Into a fresh schema: `+model.temprature=1` passes the one that Hydra composed with.
+    own = OmegaConf.masked_copy(config, [str(key) for key in config if key != "hydra"])
+    merged = OmegaConf.merge(OmegaConf.structured(Settings), OmegaConf.to_container(own))
+    _refuse_written_secrets(OmegaConf.to_container(merged))
+    settings = cast(Settings, OmegaConf.to_object(merged))
+    for key in ("uri", "experiment"):  # An empty variable is an unset one, as it is for MLflow.
+        if getattr(settings.tracking, key) == "" and OmegaConf.is_interpolation(own.tracking, key):
+            setattr(settings.tracking, key, getattr(TrackingSettings(), key))
+    judge = settings.judge
+    if judge.model.name != judge.default or any(re.match(r"\+*judge\.model(\.name)?=", given) for given in overrides):
+        judge.default, judge.successor = None, {}  # A judge that the user has named is never replaced.
+    validate(settings)
+    return settings
+
+
+def _refuse_written_secrets(unresolved: Any) -> None:
+    """Hydra saves the settings as they were written, so a secret must come from the environment."""
+    remedy = "Put it in an environment variable, and write '${oc.env:NAME}' in its place."
+    if re.search(r"//[^/@$]*:[^/@$]+@", unresolved["tracking"]["uri"] or ""):
+        raise ConfigError(f"tracking.uri holds a password, which would be saved with the run. {remedy}")
+    for name, value in [*unresolved["model"]["headers"].items(), *unresolved["judge"]["model"]["headers"].items()]:
+        if SECRET_HEADER.search(name) and "${" not in value:
+            raise ConfigError(f"The header {name} holds a secret, which would be saved with the run. {remedy}")

@@ -1,0 +1,32 @@
+"""Quoting text for Hydra's grammar of overrides."""
+
+import re
+from contextlib import suppress
+
+from hydra.core.override_parser.overrides_parser import OverridesParser
+from hydra.core.override_parser.types import Quote, QuotedString
+from hydra.errors import HydraException
+
+
+def quoted(text: str) -> str:
+    """The text as the value of an override."""
+    return _in_quotes(text.replace("${", "\\${"))
+
+
+def _in_quotes(text: str) -> str:
+    return QuotedString(text, Quote.single).with_quotes()
+
+
+def with_quotes_if_needed(override: str, sweeping: bool) -> str:
+    """Unquoted, Hydra's grammar takes only ASCII, and no brackets or second `=` inside a value."""
+    key, _, value = override.partition("=")
+    if key.startswith("-") or re.fullmatch(r"[\w./:,-]*", value, re.ASCII):
+        return override
+    with suppress(HydraException):
+        OverridesParser.create().parse_overrides([override])
+        return override
+    if value.startswith(("'", '"', "{")) or re.search("[\\[,]['\"]", value):  # The user meant Hydra's syntax.
+        return override
+    if listed := re.fullmatch(r"\[(.*)\]", value):
+        return f"{key}=[{','.join(_in_quotes(part.strip()) for part in listed[1].split(','))}]"
+    return f"{key}={','.join(map(_in_quotes, value.split(',') if sweeping else [value]))}"

@@ -1,0 +1,1 @@
+"""The values, errors and small helpers that every part shares. Only the standard library is imported here."""

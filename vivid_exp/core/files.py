@@ -1,0 +1,45 @@
+"""Where bundled files lie, and how files are written."""
+
+import json
+import os
+import sys
+import uuid
+from pathlib import Path
+
+_PACKAGE = Path(__file__).resolve().parents[1]
+# A wheel holds conf/ and data/ inside the package; a checkout has them beside it.
+_INSTALLED = (_PACKAGE / "conf").is_dir()
+CONF_DIR = _PACKAGE / "conf" if _INSTALLED else _PACKAGE.parent / "conf"
+SAMPLES_DIR = _PACKAGE / "samples" if _INSTALLED else _PACKAGE.parent / "data"
+
+
+def command_name() -> str:
+    return f"python {sys.argv[0]}" if sys.argv[0].endswith(".py") else "vivid-exp"
+
+
+def from_here(path: Path) -> Path:
+    return path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path
+
+
+def cache_folder(chosen: str | None) -> Path:
+    if chosen:
+        return Path(chosen).expanduser()
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "vivid-exp"
+
+
+def write_atomically(path: Path, content: bytes) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = path.with_name(f".{path.name}.{uuid.uuid4().hex}.partial")
+    try:
+        partial.write_bytes(content)
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def to_json(value: object, indent: int | None = None) -> bytes:
+    """Readable UTF-8 JSON that survives lone surrogates and readers that split on any line break."""
+    text = json.dumps(value, ensure_ascii=False, indent=indent, allow_nan=False)
+    for line_break in "\x85\u2028\u2029":
+        text = text.replace(line_break, f"\\u{ord(line_break):04x}")
+    return text.encode(errors="backslashreplace")

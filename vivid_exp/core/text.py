@@ -1,0 +1,51 @@
+"""Normalising, hashing and escaping text."""
+
+import hashlib
+import json
+import re
+import unicodedata
+
+_CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]")
+_FORMULA = re.compile(r"'*\s*[=+\-@＝＋－＠]")
+_CANONICAL = json.JSONEncoder(sort_keys=True, separators=(",", ":"), check_circular=False)
+_CELL_LIMIT = 32_000  # Excel holds 32,767 UTF-16 units
+CUT_MARK = " [cut: the whole text is in items.jsonl]"
+
+
+def compose(text: str) -> str:
+    return unicodedata.normalize("NFC", text).replace("\xa0", " ").strip()
+
+
+def fold(text: str) -> str:
+    """Equal for texts that differ only in case, spacing, punctuation or Unicode form; accents and signs count."""
+    words = re.findall(r"[^\W_]+|[+*/=<>^%#×÷]|[-−](?= ?\d)|\.(?=\d)", compose(text).casefold())
+    return " ".join(words) or compose(text)
+
+
+def digest(value: object) -> str:
+    return hashlib.sha256(_CANONICAL.encode(value).encode()).hexdigest()
+
+
+def printable(text: str) -> str:
+    """Control characters written out, so that text cannot drive a terminal or break a spreadsheet."""
+    if text.isprintable():
+        return text
+    return _CONTROL.sub(lambda match: ascii(match[0])[1:-1], text.replace("\r\n", "\n"))
+
+
+def fitted(text: str) -> str:
+    """Text that a spreadsheet's cell can hold."""
+    text = printable(text)
+    if 2 * len(text) > _CELL_LIMIT and len(units := text.encode("utf-16-le")) > 2 * _CELL_LIMIT:
+        text = units[: 2 * _CELL_LIMIT].decode("utf-16-le", errors="ignore") + CUT_MARK
+    return text
+
+
+def to_cell(text: str) -> str:
+    """For CSV, which has no way to mark a cell as text."""
+    text = fitted(text)
+    return f"'{text}" if _FORMULA.match(text) else text
+
+
+def from_cell(cell: str) -> str:
+    return cell[1:] if cell.startswith("'") and _FORMULA.match(cell) else cell

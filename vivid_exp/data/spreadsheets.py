@@ -1,0 +1,39 @@
+"""Rows as files for a spreadsheet, in which text is never evaluated."""
+
+import csv
+import io
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+from vivid_exp.core.text import fitted, to_cell
+
+Rows = Sequence[Mapping[str, object]]
+
+
+def to_csv(rows: Rows, encoding: str = "utf-8-sig") -> bytes:
+    """Without the BOM, Excel garbles all but ASCII."""
+    text = io.StringIO(newline="")
+    lines = [list(rows[0]), *(row.values() for row in rows)]
+    csv.writer(text).writerows([to_cell(cell) if isinstance(cell, str) else cell for cell in line] for line in lines)
+    return text.getvalue().encode(encoding)
+
+
+def to_xlsx(rows: Rows) -> bytes:
+    import openpyxl
+
+    workbook = openpyxl.Workbook()
+    fill_sheet(workbook.active, [list(rows[0]), *(row.values() for row in rows)])
+    return saved(workbook)
+
+
+def fill_sheet(sheet: Any, lines: Iterable[Iterable[Any]]) -> None:
+    for number, line in enumerate(lines, start=1):
+        for column, value in enumerate(line, start=1):
+            cell = sheet.cell(number, column, fitted(value) if isinstance(value, str) else value)
+            if isinstance(value, str):
+                cell.data_type = "s"  # not a formula, nor an error such as #N/A
+
+
+def saved(workbook: Any) -> bytes:
+    workbook.save(content := io.BytesIO())
+    return content.getvalue()

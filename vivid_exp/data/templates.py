@@ -1,0 +1,81 @@
+"""Prompt templates. Data goes in as values, so braces in it are never evaluated."""
+
+import hashlib
+from collections.abc import Collection, Mapping
+from pathlib import Path
+from typing import Any, Self
+
+from jinja2 import ChoiceLoader, DictLoader, FileSystemLoader, StrictUndefined, TemplateError, meta, nodes
+from jinja2.sandbox import SandboxedEnvironment
+
+from vivid_exp.core.errors import ConfigError, suggest
+from vivid_exp.core.text import digest
+
+_SUFFIXES = (".j2", ".jinja", ".jinja2", ".txt", ".md")
+
+
+def _delimited(text: str, tag: str) -> str:
+    """`text` unchanged, between tags that it cannot close."""
+    while f"</{tag}" in text.casefold():
+        tag += "_"
+    return f"<{tag}>\n{text}\n</{tag}>"
+
+
+class Template:
+    def __init__(
+        self,
+        path: Path,
+        offered: Collection[str],
+        required: Collection[str],
+        constants: Mapping[str, object] | None = None,
+        text: str | None = None,
+        ending: str = "",
+    ) -> None:
+        """With `text`, `path` only names the template, and the folder of those that it includes."""
+        self._name, self._constants = path if text is None else path.name, constants or {}
+        if text is None and not path.is_file():
+            raise ConfigError(f"There is no template file {path}.")
+        hasher, self.uses, unread, seen = hashlib.sha256(), set[str](), [path.name], set[str]()
+        assigned: set[str] = set()  # a loop's variable is undeclared in a template that the loop includes
+        try:
+            text = path.read_text(encoding="utf-8-sig") if text is None else text
+            own = DictLoader({path.name: f"{text.rstrip()}\n\n{ending}" if ending else text})
+            loader = ChoiceLoader([own, FileSystemLoader(path.parent, encoding="utf-8-sig")])
+            environment = SandboxedEnvironment(
+                loader=loader, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True, auto_reload=False
+            )
+            environment.filters["delimited"] = _delimited
+            while unread:  # the template and all that it includes
+                seen.add(name := unread.pop())
+                source = loader.get_source(environment, name)[0]
+                hasher.update(source.encode())
+                tree = environment.parse(source)
+                self.uses |= meta.find_undeclared_variables(tree)
+                assigned |= {node.name for node in tree.find_all(nodes.Name) if node.ctx == "store"}
+                unread += [n for n in meta.find_referenced_templates(tree) if n and n not in seen]
+            self._template = environment.get_template(path.name)
+        except (TemplateError, OSError, UnicodeError) as error:
+            line = f", line {error.lineno}" if hasattr(error, "lineno") else ""
+            raise ConfigError(f"Cannot read the template {self._name}{line}: {error}") from error
+        if used := {name: value for name, value in self._constants.items() if name in self.uses}:
+            hasher.update(digest(used).encode())
+        self.sha256 = hasher.hexdigest()
+        if unknown := sorted(self.uses - {*offered, *self._constants, *assigned}):
+            raise ConfigError(f"{self._name} uses the unknown variable {unknown[0]}. {suggest(unknown[0], offered)}")
+        if unused := sorted(set(required) - self.uses):
+            raise ConfigError(f"{self._name} never uses {unused[0]}. Write {{{{ {unused[0]} }}}} where it belongs.")
+
+    @classmethod
+    def named(
+        cls, source: str, folder: Path, title: str, offered: Collection[str], required: Collection[str], **options: Any
+    ) -> Self:
+        """From a task's definition: the name of a file in `folder`, or the template itself."""
+        if source.endswith(_SUFFIXES) and not {"\n", "{"} & set(source):
+            return cls(folder / source, offered, required, **options)
+        return cls(folder / title, offered, required, text=source, **options)
+
+    def render(self, /, **values: object) -> str:
+        try:
+            return self._template.render({**self._constants, **values}).strip()
+        except (TemplateError, TypeError, ValueError, ArithmeticError) as error:
+            raise ConfigError(f"Cannot fill the template {self._name}: {error}") from error

@@ -1,1 +1,0 @@
-"""Rubrics, verdict reading and aggregation."""

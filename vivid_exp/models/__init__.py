@@ -1,0 +1,1 @@
+"""Backends, which answer requests, and the store that saves their replies."""

@@ -1,0 +1,40 @@
+"""What every backend offers, whether it plays the tested model or a judge."""
+
+from abc import ABC, abstractmethod
+from typing import Any, Literal
+
+from vivid_exp.core.requests import FREE, Capability, Price, Reply, Request
+from vivid_exp.models.retries import Retries
+
+
+class Backend(ABC):
+    """Making one loads nothing and sends nothing."""
+
+    name: str
+    identity: dict[str, Any]  # This holds everything outside a request that can change its reply, and nothing else.
+    capabilities: frozenset[Capability]
+    retries: Retries  # Each call of `generate` goes through this, and so through its limiter.
+    # A local model holds this machine's memory until it is closed. A batch's replies come together, hours later.
+    mode: Literal["live", "local", "batch"] = "live"
+    ignores_temperature = False
+    description: str | None = None  # A run prints this sentence when it starts.
+
+    @property
+    def price(self) -> Price | None:
+        """None where the price is unknown."""
+        return FREE
+
+    @abstractmethod
+    async def check(self) -> None:
+        """Raises ConfigError for what would stop the run, without loading the model."""
+
+    async def check_served(self) -> None:
+        """Like `check`, but a service must prove that it has the model. Raises ModelGone if it has not."""
+        await self.check()
+
+    @abstractmethod
+    async def generate(self, request: Request) -> Reply:
+        """Makes one attempt. Raises Fault to be tried again, RequestFailed if it is lost, RunStopped if all are."""
+
+    @abstractmethod
+    async def close(self) -> None: ...

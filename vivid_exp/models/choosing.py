@@ -1,0 +1,40 @@
+"""The three backends, and the choice between them. Each is imported only when chosen."""
+
+from pathlib import Path
+
+from vivid_exp.config.settings import HardwareSettings, ModelSettings
+from vivid_exp.core.requests import Capability
+from vivid_exp.models.backend import Backend
+
+
+def make_backend(model: ModelSettings, key: str, hardware: HardwareSettings, cache: Path, log_folder: Path) -> Backend:
+    """`key` is where the model's settings live, `model` or `judge.model`, for messages."""
+    if model.batch:
+        from vivid_exp.models.http.batch import BatchBackend
+
+        return BatchBackend(model, key)
+    if model.hosted:
+        from vivid_exp.models.http.hosted import HostedBackend
+
+        return HostedBackend(model, key)
+
+    from vivid_exp.models.local.local_model import LocalModel
+
+    local = LocalModel.resolve(model, key, hardware, cache)
+    if local.engine == "vllm":
+        from vivid_exp.models.vllm.backend import VllmBackend
+
+        return VllmBackend(local, log_folder)
+
+    from vivid_exp.models.transformers.backend import EmbeddedBackend
+
+    return EmbeddedBackend(local)
+
+
+def capabilities_of(model: ModelSettings, key: str, cache: Path) -> frozenset[Capability]:
+    """Without a look at this machine, which may not be the one that runs the model."""
+    if model.hosted:
+        return make_backend(model, key, HardwareSettings(), cache, Path()).capabilities
+    from vivid_exp.models.local.local_model import capabilities, find_checkpoints
+
+    return capabilities(find_checkpoints(model, key, cache)[0])

@@ -1,0 +1,111 @@
+"""What requests cost, and a limit on it. docs/cost.md gives the method."""
+
+import asyncio
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
+from dataclasses import dataclass
+
+from vivid_exp.config.settings import ModelSettings
+from vivid_exp.core.errors import RunStopped
+from vivid_exp.core.requests import FIRST_TOKEN_ROOM, FREE, Price, Reply, Request
+
+_PER_MESSAGE, _BYTES_PER_TOKEN = 8, 4
+_PER_IMAGE, _MOST_PER_IMAGE = 1_000, 50_000  # gpt-4o-mini counts up to 48,169 tokens for one
+_UNLIMITED_REPLY = 128_000
+
+
+def find_price(model: ModelSettings, price_list: str | None) -> Price | None:
+    if model.price_in is not None and model.price_out is not None:
+        cached = model.price_in if model.price_cached is None else model.price_cached
+        written = model.price_in if model.price_cache_write is None else model.price_cache_write
+        return Price(model.price_in, model.price_out, cached, written)
+    if not price_list:  # another host may charge anything for a known model's name
+        return None
+    from genai_prices import Usage, calc_price
+
+    def per_million(**tokens: int) -> float:
+        found = calc_price(Usage(**tokens), str(model.name), provider_id=price_list)
+        return float(found.total_price * 1000)
+
+    try:  # by the thousand, which is below any tier for long prompts
+        rates = per_million(input_tokens=1000), per_million(output_tokens=1000)
+        cached = per_million(input_tokens=1000, cache_read_tokens=1000)
+        return Price(*rates, cached, per_million(input_tokens=1000, cache_write_tokens=1000)) if all(rates) else None
+    except LookupError:
+        return None
+
+
+def cost_of(reply: Reply, price: Price | None) -> float | None:
+    if price == FREE:
+        return 0.0
+    if not price or reply.input_tokens is None or reply.output_tokens is None:
+        return None
+    cached, written = reply.cached_tokens or 0, reply.cache_write_tokens or 0
+    return price.of(reply.input_tokens, reply.output_tokens, reply.batched, cached, written)
+
+
+def likely_input_tokens(request: Request) -> int:
+    size, images = _size(request)
+    return size // _BYTES_PER_TOKEN + _PER_MESSAGE * len(request.messages) + _PER_IMAGE * images
+
+
+def most_output_tokens(request: Request) -> int:
+    if request.reads_first_token:
+        return FIRST_TOKEN_ROOM
+    return 1 if request.continuation is not None else request.max_tokens or _UNLIMITED_REPLY
+
+
+def highest_cost(request: Request, price: Price, batched: bool) -> float:
+    """No token is shorter than a byte."""
+    size, images = _size(request)
+    most_input = size + 4 * _PER_MESSAGE * len(request.messages) + _MOST_PER_IMAGE * images
+    written = most_input if price.cache_write > price.input else 0
+    return price.of(most_input, most_output_tokens(request), batched, written=written)
+
+
+def _size(request: Request) -> tuple[int, int]:
+    text = request.text + (request.continuation or "")
+    return len(text.encode(errors="replace")), sum(len(message.images) for message in request.messages)
+
+
+def dollars(amount: float | None) -> str:
+    if amount is None:
+        return "unknown"
+    return (
+        f"${amount:,.2f}" if amount >= 0.1 or not amount else f"${amount:.4f}" if amount >= 0.0001 else "under $0.0001"
+    )
+
+
+@dataclass
+class Budget:
+    """A request is sent only if the limit would hold with it, and all those in flight, at their dearest."""
+
+    limit: float
+    spent: float = 0.0
+
+    def __post_init__(self) -> None:
+        self._held: list[float] = []
+        self._turn, self._settled = asyncio.Lock(), asyncio.Event()
+
+    @asynccontextmanager
+    async def holding(self, amount: float) -> AsyncIterator[Callable[[float | None], None]]:
+        """Gives the function that records what the request did cost, if that is known."""
+        async with self._turn:
+            while self.spent + sum(self._held) + amount > self.limit:
+                if not self._held:
+                    raise RunStopped(
+                        f"budget_usd={self.limit:g} is reached: {dollars(self.spent)} is spent, and the next request "
+                        f"could cost {dollars(amount)}. The same command again may spend as much again."
+                    )
+                self._settled.clear()
+                await self._settled.wait()
+            self._held.append(amount)
+
+        def charge(cost: float | None) -> None:
+            self.spent += amount if cost is None else cost
+
+        try:
+            yield charge
+        finally:
+            self._held.remove(amount)
+            self._settled.set()

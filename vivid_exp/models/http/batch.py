@@ -1,0 +1,244 @@
+"""A hosted model through OpenAI's Batch API.
+
+A batch is noted in the store's folder before it is created, and forgotten only once its replies are stored. So a run
+that is killed at any moment collects what it has submitted, and submits nothing twice.
+"""
+
+import asyncio
+import json
+import logging
+import math
+import re
+import time
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+from vivid_exp.config.settings import ModelSettings
+from vivid_exp.core.errors import RequestFailed, RunStopped
+from vivid_exp.core.files import to_json, write_atomically
+from vivid_exp.core.requests import Reply, Request
+from vivid_exp.core.text import digest
+from vivid_exp.models.costs import likely_input_tokens
+from vivid_exp.models.faults import Fault, classify, error_inside
+from vivid_exp.models.http.hosted import HostedBackend
+from vivid_exp.models.limiter import Limiter
+from vivid_exp.models.retries import Retries
+from vivid_exp.models.store import Store, request_key
+
+log = logging.getLogger(__name__)
+MOST_REQUESTS, MOST_BYTES = 50_000, 190_000_000
+FIRST_POLL_S, _LONGEST_POLL_S = 1.0, 60.0
+LONGEST_FULL_QUEUE_S = 3600.0
+_GATHER_S = 0.2
+_ENDED = ("completed", "failed", "expired", "cancelled")
+_ROUTE = "/v1/chat/completions"
+_Json = dict[str, Any]
+
+
+@dataclass
+class _Batch:
+    path: Path
+    note: _Json  # The file at `path` holds this: `input_file_id`, the requests' `keys`, `route`, and later `id`.
+    bodies: dict[str, _Json] = field(default_factory=dict)  # This is empty for a batch of an earlier run.
+
+
+class BatchBackend(HostedBackend):
+    """Its identity is the live model's, so each finds the other's replies. A sweep's runs share one."""
+
+    mode = "batch"
+    store: Store  # This is set before the first request.
+
+    def __init__(self, model: ModelSettings, key: str) -> None:
+        super().__init__(model, key)
+        self.capabilities -= {"likelihoods", "completions"}
+        self.retries = Retries(self.name, 1, Limiter(math.inf))  # Requests that waited would each need a batch.
+        self._waiting: dict[str, tuple[Request, asyncio.Future[Reply]]] = {}
+        self._open: list[_Batch] = []
+        self._token_limit = math.inf  # The service's queue takes this many of our estimated tokens.
+        self._full_since: float | None = None
+        self._worker: asyncio.Task[None] | None = None
+
+    async def generate(self, request: Request) -> Reply:
+        key = request_key(request)
+        if stored := self.store.get(key):  # It came in a batch that another run of the sweep collected.
+            return stored
+        if key not in self._waiting:
+            self._waiting[key] = request, asyncio.get_running_loop().create_future()
+        if not self._worker or self._worker.done():
+            self._worker = asyncio.create_task(self._work())
+        return await asyncio.shield(self._waiting[key][1])
+
+    async def _work(self) -> None:
+        wait_s = FIRST_POLL_S
+        try:
+            while self._waiting:
+                seen = None
+                while seen != len(self._waiting):  # Submit only once no more requests are arriving.
+                    seen = len(self._waiting)
+                    await asyncio.sleep(_GATHER_S)
+                await self._adopt_earlier_batches()
+                await self._submit_what_fits()
+                if any([await self._collect_if_ended(batch) for batch in list(self._open)]):
+                    wait_s = FIRST_POLL_S
+                else:
+                    await asyncio.sleep(wait_s)
+                    wait_s = min(1.5 * wait_s, _LONGEST_POLL_S)
+        except Exception as error:
+            stop = error if isinstance(error, RunStopped) else RunStopped(f"The batch could not be handled: {error}")
+            for key in list(self._waiting):
+                self._settle(key, stop)
+
+    async def _adopt_earlier_batches(self) -> None:
+        for path in sorted({*self.store.folder.glob("batches/*.json")} - {batch.path for batch in self._open}):
+            note = json.loads(path.read_bytes())
+            # A batch with none of our requests is another run's, and may take a day.
+            if self._waiting.keys() & set(note["keys"]) and note.get("route", self.store.route) == self.store.route:
+                self._open.append(batch := _Batch(path, note))
+                if "id" not in note:
+                    await self._create(batch, may_exist=True)
+
+    async def _submit_what_fits(self) -> None:
+        submitted = {key for batch in self._open for key in batch.note["keys"]}
+        enqueued, size = self._tokens_in(submitted), 0
+        parts: list[dict[str, _Json]] = []
+        for key in [key for key in self._waiting if key not in submitted]:
+            enqueued += self._tokens_in({key})
+            if enqueued > self._token_limit and (parts or submitted):
+                break
+            body = self._client.body_of(self._waiting[key][0])
+            size += (length := len(_line(key, body)))
+            if not parts or len(parts[-1]) >= MOST_REQUESTS or size > MOST_BYTES:
+                parts, size = [*parts, {}], length
+            parts[-1][key] = body
+        for bodies in parts:
+            content = b"".join(_line(key, body) for key, body in bodies.items())
+            file_id = await self._client.with_retries(self._client.connection.upload, content)
+            note = {"input_file_id": file_id, "keys": list(bodies), "route": self.store.route}
+            batch = _Batch(self.store.folder / "batches" / f"{digest(file_id)[:16]}.json", note, bodies)
+            write_atomically(batch.path, to_json(note))
+            await self._create(batch, may_exist=False)
+            self._open.append(batch)
+
+    def _tokens_in(self, keys: set[str]) -> int:
+        return sum(likely_input_tokens(self._waiting[key][0]) for key in keys if key in self._waiting)
+
+    async def _create(self, batch: _Batch, may_exist: bool) -> None:
+        file_id = batch.note["input_file_id"]
+
+        async def attempt() -> _Json:
+            nonlocal may_exist
+            found = await self._find(file_id) if may_exist else None
+            may_exist = True  # A reply that is lost may have been a success.
+            order = {"input_file_id": file_id, "endpoint": _ROUTE, "completion_window": "24h"}
+            return found or await self._client.connection.send("/batches", order)
+
+        try:
+            batch.note["id"] = (await self._client.with_retries(attempt))["id"]
+        except RequestFailed:
+            with suppress(Fault):
+                if not await self._find(file_id):  # It was refused for good, so a rerun must start afresh.
+                    batch.path.unlink()
+            raise
+        write_atomically(batch.path, to_json(batch.note))
+        message = "Batch %s has %d requests. It goes on if you stop; the same command collects it."
+        log.info(message, batch.note["id"], len(batch.note["keys"]))
+
+    async def _find(self, input_file_id: str) -> _Json | None:
+        after = ""
+        while True:
+            page = await self._client.connection.send(f"/batches?limit=100{after}")
+            found = next((batch for batch in page["data"] if batch["input_file_id"] == input_file_id), None)
+            if found or not page.get("has_more"):
+                return found
+            after = f"&after={page['data'][-1]['id']}"
+
+    async def _collect_if_ended(self, batch: _Batch) -> bool:
+        """Whether there is new reason to submit or to look again at once."""
+        client, name = self._client, batch.note["id"]
+        try:
+            state = await client.with_retries(client.connection.send, f"/batches/{name}")
+            if state["status"] not in _ENDED:
+                return False
+            files = filter(None, (state.get("output_file_id"), state.get("error_file_id")))
+            contents = [await client.with_retries(client.connection.download, file) for file in files]
+        except (RunStopped, RequestFailed) as error:
+            raise RunStopped(f"Cannot collect batch {name}. {error}\nTo give it up, delete {batch.path}.") from None
+        errors = (state.get("errors") or {}).get("data") or ()
+        reasons = " ".join(str(error.get("message")) for error in errors[:3])
+        if any(error.get("code") == "token_limit_exceeded" for error in errors):
+            return self._make_room(batch, reasons)
+        self._full_since = None
+        lines = filter(bytes.strip, b"\n".join(contents).splitlines())
+        responses = {result["custom_id"]: result.get("response") for result in map(json.loads, lines)}
+        unanswered = RequestFailed(f"Batch {name} ended as {state['status']} without this reply. {reasons}".strip())
+        outcomes = {
+            key: self._outcome(key, responses[key], batch) if responses.get(key) else unanswered
+            for key in batch.note["keys"]
+        }
+        for key, outcome in outcomes.items():
+            if isinstance(outcome, Reply):  # One that this run does not need is kept too, because it is paid for.
+                self.store.put(key, outcome)
+                self._settle(key, outcome)
+        self._forget(batch)
+        for key, outcome in outcomes.items():
+            if isinstance(outcome, Exception) and batch.bodies:  # What an earlier run's batch lost is asked again.
+                self._settle(key, outcome)
+        return True
+
+    def _make_room(self, batch: _Batch, reason: str) -> bool:
+        """A batch that overfills the model's queue fails whole and costs nothing. Its requests go on waiting."""
+        enqueued = self._tokens_in({key for own in self._open for key in own.note["keys"]})
+        self._forget(batch)
+        stated = re.search(r"Limit: (\d[\d,]*)", reason)
+        # Our token counts are estimates, and other jobs share the queue, so the stated limit may not be enough.
+        fitting = min(0.8 * int(stated[1].replace(",", "")) if stated else math.inf, self._token_limit)
+        self._token_limit = fitting if fitting < enqueued else enqueued / 2
+        log.info("The service's queue has no room for batch %s, so less is sent at a time.", batch.note["id"])
+        if self._open or len(batch.note["keys"]) > 1:
+            return True
+        self._full_since = self._full_since or time.monotonic()
+        if time.monotonic() - self._full_since > LONGEST_FULL_QUEUE_S:
+            raise RunStopped(f"{self._client.who} has no room for a batch. {reason}\nTry again later.")
+        self._token_limit = math.inf  # Other jobs fill the queue, so it tells nothing about our share after them.
+        return False
+
+    def _forget(self, batch: _Batch) -> None:
+        self._open.remove(batch)
+        batch.path.unlink(missing_ok=True)
+
+    def _outcome(self, key: str, response: _Json, batch: _Batch) -> Reply | Exception | None:
+        """None where the request is to go into the next batch, in a form that the service takes."""
+        request = self._waiting[key][0] if key in self._waiting else Request()
+        body, redact = response.get("body"), self._client.connection.redact
+        parameters = [name for name in batch.bodies.get(key, ()) if name not in ("model", "messages")]
+        try:
+            if response["status_code"] != 200:
+                raise classify(response["status_code"], {}, redact(json.dumps(body)), parameters)
+            if fault := error_inside(body, {}, parameters, redact):
+                raise fault
+            reply = self._client.read(response["body"], request)
+        except Fault as fault:
+            adapted = self._client.adapts_to(fault, request, batch.bodies.get(key, {}))
+            return None if adapted else self._client.explain(fault, request)
+        except Exception as error:
+            return error
+        return replace(reply, batched=True, starts_in_reasoning=self._model.starts_in_reasoning)
+
+    def _settle(self, key: str, outcome: Reply | Exception) -> None:
+        if key in self._waiting:
+            future = self._waiting.pop(key)[1]
+            future.set_result(outcome) if isinstance(outcome, Reply) else future.set_exception(outcome)
+
+    async def close(self) -> None:
+        if self._worker:
+            self._worker.cancel()
+            await asyncio.gather(self._worker, return_exceptions=True)
+        self._waiting.clear()
+        self._open.clear()
+        await super().close()
+
+
+def _line(key: str, body: _Json) -> bytes:
+    return json.dumps({"custom_id": key, "method": "POST", "url": _ROUTE, "body": body}).encode() + b"\n"

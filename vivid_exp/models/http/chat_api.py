@@ -1,0 +1,130 @@
+"""The bodies of the chat completions API, to and from our types."""
+
+import logging
+import math
+import re
+from collections.abc import Mapping
+from typing import Any
+
+from vivid_exp.core.requests import FIRST_TOKEN_ROOM, TOP_LOGPROBS, Message, Reply, Request, Token
+from vivid_exp.data.images import data_url
+from vivid_exp.models.faults import Fault, Kind
+from vivid_exp.models.http.providers import Provider
+
+log = logging.getLogger(__name__)
+_FINISH_REASONS = {
+    "stop": "stop|eos|eos_token|end_turn|stop_sequence|complete|",  # Some servers give no reason at all.
+    "length": "length|max_(output_)?tokens|model_length|model_context_window_exceeded|repetition",
+    "refusal": "refusal",
+    "content_filter": "content_filter.*|safety|sensitive|recitation|blocklist|prohibited_content|spii|guardrail.*",
+    "error": ".*error|abort(ed)?|cancell?ed|timeout|insufficient_system_resource",
+}
+
+
+class Dialect:
+    """How one endpoint wants a request written, as its provider is known to or as its refusals have shown.
+
+    A request is written anew only in ways that leave its meaning, and so its key in the store, as they are.
+    """
+
+    def __init__(self, provider: Provider) -> None:
+        self.length_field, self._first_token_limit = provider.length_field, provider.first_token_limit
+        self._most_logprobs = TOP_LOGPROBS
+
+    def to_body(self, request: Request) -> dict[str, Any]:
+        """The body holds only what is set, because services reject or silently ignore parameters that they lack."""
+        body = {
+            "messages": to_messages(request),
+            "temperature": request.temperature,
+            self.length_field: self._first_token_limit if request.reads_first_token else request.max_tokens,
+            "logprobs": True if request.top_logprobs else None,
+            "top_logprobs": min(request.top_logprobs, self._most_logprobs) or None,
+        }
+        return {name: value for name, value in body.items() if value is not None}
+
+    def learn(self, fault: Fault, request: Request) -> None:
+        if fault.status not in (400, 422):
+            return
+        said = f"{fault.parameter} {fault.message}"
+        if fault.parameter == "max_tokens" and "max_completion_tokens" in said:
+            self.length_field = "max_completion_tokens"
+        elif request.reads_first_token and re.search(r"max_(completion_|output_)?tokens|output limit", said):
+            self._first_token_limit = FIRST_TOKEN_ROOM
+        elif request.top_logprobs and "logprobs" in said:
+            allowed = [int(n) for n in re.findall(r"(?<![\w.-])\d\d?(?!\.?\w)", said) if 0 < int(n) < TOP_LOGPROBS]
+            if allowed and max(allowed) < self._most_logprobs:
+                self._most_logprobs = max(allowed)
+                log.warning("The service gives the probabilities of only the %d likeliest tokens.", max(allowed))
+
+
+def to_messages(request: Request) -> list[dict[str, Any]]:
+    return [_message(message) for message in request.messages]
+
+
+def _message(message: Message) -> dict[str, Any]:
+    images = [{"type": "image_url", "image_url": {"url": data_url(image)}} for image in message.images]
+    content = [*images, {"type": "text", "text": message.text}] if images else message.text
+    return {"role": message.role, "content": content}
+
+
+def to_reply(body: dict[str, Any], finish_reasons: Mapping[str, str]) -> Reply | None:
+    """None for an unknown finish reason. `finish_reasons` says what others mean, in the user's word.
+
+    Raises Fault for a reply that failed, and LookupError, TypeError or AttributeError for a body of another shape.
+    """
+    choice, usage = body["choices"][0], body.get("usage") or {}
+    given = choice.get("finish_reason") or ""
+    known = (meaning for meaning, names in _FINISH_REASONS.items() if re.fullmatch(names, given.lower()))
+    if not (finish := finish_reasons.get(given) or next(known, None)):
+        return None
+    if finish == "content_filter":
+        raise Fault(Kind.FILTERED, f"The service's content filter blocked the reply (`{given}`).")
+    if finish == "error":
+        raise Fault(Kind.PASSING, f"The service ended the reply with `{given}`.")
+    cut_off, details = finish == "length", usage.get("prompt_tokens_details") or {}
+    if "message" not in choice and "text" in choice:  # from /completions
+        choice = {**choice, "message": {"content": choice["text"]}, "logprobs": None}
+    message = (choice.get("message") or {}) if cut_off else choice["message"]
+    refused = "refused" if finish == "refusal" else ""
+    return Reply(
+        text=_text(message.get("content")),
+        reasoning=_text(message.get("reasoning") or message.get("reasoning_content")),
+        refusal=_text(message.get("refusal")) or refused,
+        cut_off=cut_off,
+        model=body.get("model") or None,
+        engine_version=body.get("system_fingerprint") or None,
+        input_tokens=usage.get("prompt_tokens"),
+        output_tokens=_billed_output(usage),
+        cached_tokens=details.get("cached_tokens"),
+        cache_write_tokens=details.get("cache_write_tokens") or None,
+        tokens=tuple(map(_token, (choice.get("logprobs") or {}).get("content") or ())),
+    )
+
+
+def _billed_output(usage: dict[str, Any]) -> int | None:
+    """Gemini is reported to count its thinking, which is paid for, only in the total."""
+    if (written := usage.get("completion_tokens")) is None:
+        return None
+    total, prompt = usage.get("total_tokens"), usage.get("prompt_tokens")
+    return int(max(written, total - prompt) if total and prompt else written)
+
+
+def _text(content: Any) -> str:
+    if content is None or isinstance(content, str):
+        return content or ""
+    return "".join(part["text"] for part in content if part["type"] == "text")
+
+
+def _token(entry: dict[str, Any]) -> Token:
+    top = tuple((_token_text(other), _logprob(other)) for other in entry.get("top_logprobs") or ())
+    return Token(_token_text(entry), _logprob(entry), top)
+
+
+def _token_text(entry: dict[str, Any]) -> str:
+    # Half a character comes as an escape such as `\xe1`, whose digits are not the reply's.
+    return bytes(entry["bytes"]).decode(errors="ignore") if entry.get("bytes") else str(entry["token"])
+
+
+def _logprob(entry: dict[str, Any]) -> float:
+    value = entry["logprob"]
+    return float(value) if value is not None and math.isfinite(value) else -9999.0

@@ -1,0 +1,139 @@
+"""One attempt at a completion from one endpoint, hosted or our own vLLM, with a remedy for each final fault."""
+
+import re
+from collections.abc import Awaitable, Callable
+from typing import Any, TypeVar
+
+from vivid_exp.config.settings import ModelSettings
+from vivid_exp.core.errors import Filtered, ModelNotFound, RequestFailed, RunStopped, Unsupported
+from vivid_exp.core.requests import Capability, Reply, Request
+from vivid_exp.models.faults import Fault, Kind
+from vivid_exp.models.http.chat_api import Dialect, to_reply
+from vivid_exp.models.http.connection import Connection, Json
+from vivid_exp.models.http.providers import Endpoint
+from vivid_exp.models.retries import Retries
+
+T = TypeVar("T")
+_NO_IMAGES = re.compile(
+    r"not a multi-?modal|at most 0 image|only supported by certain models|content must be a string"
+    r"|(not|n't) support.{,40}(image|vision|multi-?modal)|image\w* (input|content)s? (is|are) not supported"
+    r"|unknown variant .image_url",
+    re.IGNORECASE,
+)
+
+
+class ChatClient:
+    def __init__(
+        self,
+        endpoint: Endpoint,
+        model: ModelSettings,
+        key: str,
+        retries: Retries,
+        timeout_s: float,
+        on_fault: Callable[[], None] = lambda: None,
+    ) -> None:
+        self._endpoint, self._model, self._key, self._on_fault = endpoint, model, key, on_fault
+        self._retries, self.who = retries, f"{model.name} at {endpoint.url}"
+        self.connection, self.dialect = Connection(endpoint, timeout_s), Dialect(endpoint.provider)
+        self.root = endpoint.url.removesuffix("/v1")
+        self.shown: set[Capability] = set()  # The endpoint's replies have shown that it has these.
+
+    def body_of(self, request: Request, **fields: Any) -> Json:
+        body = {"model": self._model.name, **self.dialect.to_body(request), **fields}
+        if self._model.chat_template_kwargs:
+            body["chat_template_kwargs"] = self._model.chat_template_kwargs
+        return body | self._model.extra_body
+
+    async def complete(self, request: Request, **fields: Any) -> Reply:
+        """`fields` go into the body beside the request's own."""
+        body = self.body_of(request, **fields)
+        try:
+            return self.read(await self.connection.send("/chat/completions", body), request)
+        except Fault as fault:
+            self._on_fault()
+            if self.adapts_to(fault, request, body, **fields):
+                return await self.complete(request, **fields)
+            raise (fault if fault.is_transient else self.explain(fault, request)) from None
+
+    def adapts_to(self, fault: Fault, request: Request, refused: Json, **fields: Any) -> bool:
+        """Whether the refusal has taught us another body for this request."""
+        self.dialect.learn(fault, request)
+        return fault.status in (400, 422) and self.body_of(request, **fields) != refused
+
+    async def post(self, path: str, body: Json, need: Capability, read: Callable[[Any], T]) -> T:
+        """Asks another route than chat, which not every endpoint has. `read` takes what is wanted from the reply."""
+        try:
+            return read(await self.connection.send(self.root + path, {"model": self._model.name, **body}))
+        except (LookupError, TypeError, AttributeError, ValueError):
+            raise self._lacking(need, f"Its reply to {path} lacks what was asked for.") from None
+        except Fault as fault:
+            self._on_fault()
+            if fault.kind is Kind.UNKNOWN_MODEL:
+                raise self._lacking(need, f"{path} gives {fault.message}") from None
+            raise (fault if fault.is_transient else self.explain(fault, Request())) from None
+
+    def read(self, received: Json, request: Request) -> Reply:
+        try:
+            reply = self.to_reply(received)
+        except (LookupError, TypeError, AttributeError, ValueError):
+            raise Fault(Kind.PASSING, "The reply is not a chat completion.") from None
+        if request.top_logprobs and reply.text and not any(token.top for token in reply.tokens):
+            raise self._lacking("logprobs", "The reply has no token probabilities.")
+        if reply.text:
+            self.shown |= request.needs()
+        return reply
+
+    def to_reply(self, received: Json) -> Reply:
+        if reply := to_reply(received, self._model.finish_reasons):
+            return reply
+        reason = str(received["choices"][0]["finish_reason"])[:60]
+        raise self._retries.lose(
+            f"The reply ended with the unknown finish reason `{reason}`, so it may not be whole. If it is, add "
+            f"'+{self._key}.finish_reasons.{reason}=stop'; if it was cut off, use `length` in place of `stop`."
+        )
+
+    async def with_retries(self, action: Callable[..., Awaitable[T]], *arguments: Any) -> T:
+        """For a call that is no request of the run's, such as the upload of a batch."""
+        try:
+            return await self._retries.run(lambda: action(*arguments))
+        except Fault as fault:
+            raise self.explain(fault, Request()) from None
+
+    def _lacking(self, need: Capability, detail: str) -> Exception:
+        return self._retries.lose(detail) if need in self.shown else Unsupported(self.who, need, detail)
+
+    def explain(self, fault: Fault, request: Request) -> Exception:
+        """The error for a fault that is not tried again."""
+        key, variable, stop = self._key, self._endpoint.key_variable, RunStopped
+        if "images" in request.needs() and _NO_IMAGES.search(fault.message):
+            return self._lacking("images", fault.message)
+        match fault.kind:
+            case Kind.FILTERED:
+                return Filtered(fault.message)
+            case Kind.QUOTA:
+                cause, remedy = "is out of quota", "Add credit, or wait for the limit to reset."
+            case Kind.KEY if variable:
+                cause, remedy = "refused the key", f"Check {variable}."
+            case Kind.KEY:
+                cause, remedy = "wants a key", f"Name the variable that holds it: {key}.api_key_env=NAME."
+            case Kind.UNKNOWN_MODEL:
+                cause, remedy = "was not found", f"Check {key}.name and {key}.base_url."
+                if self._model.successor:
+                    remedy += f" If it is retired, use {key.split('.')[0]}={self._model.successor}."
+                if fault.status != 403:  # With that status the model exists, and this key may not use it.
+                    stop = ModelNotFound
+            case Kind.PARAMETER if request.top_logprobs and "logprobs" in str(fault.parameter):
+                return Unsupported(self.who, "logprobs", fault.message)
+            case Kind.PARAMETER:
+                cause, remedy = f"rejects {fault.parameter}", self._how_to_drop(str(fault.parameter))
+            case _:
+                return RequestFailed(fault.message)
+        return stop(f"{self.who} {cause}. {fault.message}\n{remedy}")
+
+    def _how_to_drop(self, parameter: str) -> str:
+        if parameter == "temperature":
+            return f"To depart from the protocol and use the service's own, add '{self._key}.rejects=[temperature]'."
+        if parameter in self._model.extra_body:
+            return f"Drop it with '~{self._key}.extra_body.{parameter}'."
+        setting = "max_tokens" if parameter == self.dialect.length_field else parameter
+        return f"Change {self._key}.{setting}." if hasattr(self._model, setting) else "Check the server's version."

@@ -1,0 +1,121 @@
+"""One endpoint, reached through the openai SDK. Every failure leaves here as a Fault with no secret in it."""
+
+import asyncio
+import json
+import logging
+import os
+from collections.abc import AsyncIterator, Collection
+from contextlib import asynccontextmanager
+from typing import Any
+from urllib.parse import urlsplit
+from urllib.request import getproxies
+
+import aiohttp
+import httpx2
+import openai
+
+from vivid_exp.config.validation import SECRET_HEADER
+from vivid_exp.core.errors import ConfigError
+from vivid_exp.models.faults import Fault, Kind, classify, error_inside
+from vivid_exp.models.http.providers import Endpoint
+
+log = logging.getLogger(__name__)
+Json = dict[str, Any]
+
+
+class Connection:
+    def __init__(self, endpoint: Endpoint, timeout_s: float) -> None:
+        self._timeout_s = timeout_s
+        passwords = (urlsplit(f"//{proxy.rpartition('//')[2]}").password or "" for proxy in _proxies())
+        self._secrets = [endpoint.api_key, *endpoint.headers.values(), *passwords]
+        self._headers: Json = {"Authorization": f"Bearer {endpoint.api_key}" if endpoint.api_key else openai.omit}
+        self._headers |= {name.title(): value for name, value in endpoint.headers.items()}
+        self._sdk = _make_client(endpoint)
+
+    async def send(self, path: str, body: Json | None = None) -> Json:
+        """GET, or POST with a body. `path` may be a whole URL."""
+        parameters = [name for name in body or () if name not in ("model", "messages")]
+        options: openai.RequestOptions = {"headers": self._headers}
+        async with self._as_faults(parameters):
+            if body is None:
+                response = await self._sdk.get(path, cast_to=httpx2.Response, options=options)
+            else:  # As ASCII, because the SDK cannot encode half of a surrogate pair, which data may hold.
+                content = json.dumps(body).encode()
+                response = await self._sdk.post(path, cast_to=httpx2.Response, content=content, options=options)
+        try:
+            received = json.loads(response.text)
+        except ValueError:
+            received = None
+        if fault := error_inside(received, response.headers, parameters, self.redact):
+            raise fault
+        if not isinstance(received, dict):
+            raise Fault(Kind.PASSING, f"The reply is not a JSON object: {self.redact(response.text)[:80]!r}")
+        return received
+
+    async def upload(self, content: bytes) -> str:
+        """Returns the file's id."""
+        async with self._as_faults(()):
+            file = ("requests.jsonl", content)
+            return (await self._sdk.files.create(file=file, purpose="batch", extra_headers=self._headers)).id
+
+    async def download(self, file_id: str) -> bytes:
+        async with self._as_faults(()):
+            return (await self._sdk.files.content(file_id, extra_headers=self._headers)).content
+
+    @asynccontextmanager
+    async def _as_faults(self, parameters: Collection[str]) -> AsyncIterator[None]:
+        try:
+            async with asyncio.timeout(self._timeout_s):  # The SDK's own limit starts anew with every byte.
+                yield
+        except openai.APIStatusError as error:
+            response = error.response
+            raise classify(response.status_code, response.headers, self.redact(response.text), parameters) from None
+        except (openai.APIConnectionError, aiohttp.ClientError) as error:
+            cause = error.__cause__ or error
+            raise Fault(Kind.UNREACHABLE, f"No reply: {self.redact(str(cause) or repr(cause))}") from None
+        except TimeoutError:
+            raise Fault(Kind.TIMEOUT, f"No reply: it took over {self._timeout_s:g} s (timeout_s)") from None
+
+    def redact(self, text: str) -> str:
+        # Local servers are often given a dummy key such as `x`, which must not garble the message.
+        for secret in self._secrets:
+            text = text.replace(secret, "[key]") if len(secret) > 5 else text
+        return text
+
+    async def close(self) -> None:
+        await self._sdk.close()
+
+
+def _make_client(endpoint: Endpoint) -> openai.AsyncOpenAI:
+    # The SDK would send the organisation, project and headers in these variables to any host.
+    hidden = {name: os.environ.pop(name) for name in list(os.environ) if name.startswith("OPENAI_")}
+    try:
+        http = openai.DefaultAioHttpClient(
+            follow_redirects=False,
+            trust_env=_may_use_a_proxy(endpoint),
+            verify=httpx2.create_ssl_context() if endpoint.url.startswith("https") else False,
+            limits=httpx2.Limits(max_connections=1 << 16),  # The limiter decides how many are open.
+        )
+        timeout = httpx2.Timeout(None, connect=15)
+        return openai.AsyncOpenAI(base_url=endpoint.url, api_key="-", max_retries=0, timeout=timeout, http_client=http)
+    except (ValueError, OSError, httpx2.InvalidURL) as error:
+        raise ConfigError(
+            f"Cannot set up a connection to {endpoint.url}: {error}. Check HTTPS_PROXY, NO_PROXY and SSL_CERT_FILE."
+        ) from None
+    finally:
+        os.environ.update(hidden)
+
+
+def _may_use_a_proxy(endpoint: Endpoint) -> bool:
+    """A cluster's proxy cannot reach this machine's loopback, and it could read a key that goes over plain HTTP."""
+    address = urlsplit(endpoint.url)
+    if address.hostname in ("localhost", "127.0.0.1", "::1"):
+        return False
+    exposed = address.scheme == "http" and (endpoint.api_key or any(map(SECRET_HEADER.search, endpoint.headers)))
+    if exposed and _proxies():
+        log.info("%s is reached without the proxy, which could read a key that is sent over plain HTTP.", endpoint.url)
+    return not exposed
+
+
+def _proxies() -> list[str]:
+    return [proxy for scheme, proxy in getproxies().items() if scheme in ("http", "https", "all")]

@@ -1,0 +1,138 @@
+"""A model behind any OpenAI-compatible endpoint."""
+
+import asyncio
+import logging
+import re
+from contextlib import suppress
+from dataclasses import replace
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+from vivid_exp.config.settings import ModelSettings
+from vivid_exp.core.errors import ConfigError, ModelGone, ModelNotFound, RequestFailed, RunStopped, Unsupported
+from vivid_exp.core.requests import Capability, Message, Price, Reply, Request
+from vivid_exp.models.backend import Backend
+from vivid_exp.models.costs import find_price
+from vivid_exp.models.faults import Fault, Kind
+from vivid_exp.models.http.completions import Completions
+from vivid_exp.models.http.providers import UNKNOWN_PROVIDER, find_endpoint
+from vivid_exp.models.limiter import AdaptiveLimiter
+from vivid_exp.models.retries import Retries
+
+if TYPE_CHECKING:
+    from vivid_exp.models.http.chat_client import ChatClient
+
+log = logging.getLogger(__name__)
+_PROBE = Request((Message("user", "Hi"),), max_tokens=16)
+
+
+class HostedBackend(Backend):
+    def __init__(self, model: ModelSettings, key: str) -> None:
+        self._model, self._key, self.name = model, key, str(model.name)
+        self._endpoint = endpoint = find_endpoint(model, key)
+        self._timeout_s = model.timeout_s or 300
+        limiter = AdaptiveLimiter(model.concurrency, model.requests_per_minute, self._timeout_s)
+        self.retries = self._call_retries = Retries(f"{self.name} at {endpoint.url}", model.max_attempts, limiter)
+        offered: list[Capability] = ["images", "logprobs"]
+        if endpoint.provider is UNKNOWN_PROVIDER:  # It may be a vLLM server.
+            offered += ["likelihoods", "completions"]
+        self.capabilities = frozenset(capability for capability in offered if capability not in model.rejects)
+        reported = bool(re.match(endpoint.provider.ignores_temperature, self.name))
+        self.ignores_temperature = reported if model.ignores_temperature is None else model.ignores_temperature
+        self.identity = {
+            "engine": "api",
+            "name": model.name,
+            "base_url": endpoint.url,
+            "chat_template_kwargs": model.chat_template_kwargs,
+            "extra_body": model.extra_body,
+            "starts_in_reasoning": model.starts_in_reasoning,
+            "start_token": model.start_token,
+            "routing_headers": endpoint.routing_headers(model.neutral_headers),
+        }
+        self._trial = asyncio.Lock()
+        self._tried: set[Capability] = set()
+        self._unsupported: Unsupported | None = None
+
+    @cached_property
+    def price(self) -> Price | None:
+        return find_price(self._model, self._endpoint.provider.price_list)
+
+    @cached_property
+    def _client(self) -> "ChatClient":
+        from vivid_exp.models.http.chat_client import ChatClient
+
+        return ChatClient(self._endpoint, self._model, self._key, self._call_retries, self._timeout_s)
+
+    @cached_property
+    def _completions(self) -> Completions:
+        return Completions(self._client, self._model, self._model.start_token)
+
+    async def check(self) -> None:
+        await self._check(always_probe=False)
+
+    async def check_served(self) -> None:
+        await self._check(always_probe=True)  # A gateway's list goes on naming a model that is retired.
+
+    async def _check(self, always_probe: bool) -> None:
+        try:
+            listed = await self._call_retries.run(self._list_models)
+            if listed is None:
+                await self._check_path()
+            # Lists omit aliases and deployments, and a key may be barred from the list alone.
+            # A tiny request settles it, and is free if it fails.
+            if always_probe or (listed is not None and self.name not in listed):
+                with suppress(RequestFailed):
+                    await self._client.with_retries(self._client.complete, _PROBE)
+            if date := (listed or {}).get(self.name, {}).get("shutdown_date"):
+                log.warning("%s shuts down on %s.", self.name, date)
+        except RunStopped as stop:
+            raise (ModelGone if isinstance(stop, ModelNotFound) else ConfigError)(str(stop)) from None
+        except RequestFailed as failure:
+            raise ConfigError(
+                f"Cannot reach {self._client.who}. {failure}\nCheck {self._key}.base_url and the network."
+            ) from None
+
+    async def _check_path(self) -> None:
+        if not self._endpoint.url.endswith("/v1"):
+            with suppress(Fault):
+                if await self._list_models("/v1/models") is not None:
+                    raise ConfigError(f"{self._client.who} was not found. Add /v1 to the end of that address.")
+
+    async def _list_models(self, path: str = "/models") -> dict[str, Any] | None:
+        """None where the endpoint answers but keeps no list."""
+        try:
+            listing = await self._client.connection.send(path)
+            return {str(entry["id"]).removeprefix("models/"): entry for entry in listing["data"]}
+        except (LookupError, TypeError):
+            return None
+        except Fault as fault:
+            if fault.kind in (Kind.UNREACHABLE, Kind.TIMEOUT):
+                raise
+            return {} if fault.kind in (Kind.KEY, Kind.QUOTA) else None
+
+    async def generate(self, request: Request) -> Reply:
+        """Only a reply can show what an endpoint lacks, so the first request with a new need goes alone."""
+        if not request.needs() <= self._tried:
+            async with self._trial:
+                if self._unsupported:
+                    raise self._unsupported
+                if not request.needs() <= self._tried:
+                    try:
+                        reply = await self._send(request)
+                    except Unsupported as lack:
+                        self._unsupported = lack
+                        raise
+                    self._tried |= request.needs()
+                    return reply
+        return await self._send(request)
+
+    async def _send(self, request: Request) -> Reply:
+        if request.needs() & {"likelihoods", "completions"}:
+            return await self._completions.generate(request, {"model": self.name})
+        reply = await self._client.complete(request)
+        return replace(reply, starts_in_reasoning=True) if self._model.starts_in_reasoning else reply
+
+    async def close(self) -> None:
+        vars(self).pop("_completions", None)
+        if client := vars(self).pop("_client", None):
+            await client.connection.close()

@@ -1,0 +1,117 @@
+"""Each provider's habits, the address that a hosted model is asked at, and the key that may go there."""
+
+import os
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from urllib.parse import urlsplit
+
+from vivid_exp.config.settings import ModelSettings
+from vivid_exp.config.validation import SECRET_HEADER, validate_url
+from vivid_exp.core.errors import ConfigError
+from vivid_exp.core.text import digest
+
+
+@dataclass(frozen=True)
+class Provider:
+    """The defaults describe an unknown OpenAI-compatible server."""
+
+    name: str | None = None
+    url: str = ""
+    key_variable: str = ""
+    key_prefix: str | None = None  # where its keys can be told from all others
+    model_names: str = "(?!)"  # a regular expression for the start of its models' names
+    ignores_temperature: str = "(?!)"  # and one for the models that are reported to ignore a temperature
+    price_list: str | None = None  # its name in genai-prices
+    length_field: str = "max_tokens"
+    first_token_limit: int = 1  # the token limit to send when only the first token is read
+
+
+UNKNOWN_PROVIDER = Provider()
+PROVIDERS = {
+    "openai": Provider(
+        name="openai",
+        url="https://api.openai.com/v1",
+        key_variable="OPENAI_API_KEY",
+        model_names=r"(ft:)?((chat)?gpt-(?!oss)|o\d\b)",
+        price_list="openai",
+        length_field="max_completion_tokens",
+        first_token_limit=16,
+    ),
+    "gemini": Provider(
+        name="gemini",
+        url="https://generativelanguage.googleapis.com/v1beta/openai",
+        key_variable="GEMINI_API_KEY",
+        key_prefix="AIza",
+        model_names="gemini-",
+        ignores_temperature=r"gemini-(3\.([6-9]|\d\d)|[4-9])",
+        price_list="google",
+    ),
+    "anthropic": Provider(
+        name="anthropic",
+        url="https://api.anthropic.com/v1",
+        key_variable="ANTHROPIC_API_KEY",
+        key_prefix="sk-ant-",
+        model_names="claude-",
+        price_list="anthropic",
+    ),
+}
+# These headers say who is calling, or label a request for a log. Any other might choose the model that answers.
+_NEUTRAL_HEADER = re.compile(
+    r"password|cookie|credential|signature|user-agent|referer|^(x-(openrouter-)?title|accept.*|baggage)$|trace"
+    r"|organi[sz]ation|project|workspace|team|cost-cent|(request|correlation|session|user|client|run)-?id"
+    r"|^helicone-(property|user|session)|^x-stainless-"
+)
+
+
+@dataclass(frozen=True)
+class Endpoint:
+    url: str
+    api_key: str = field(default="", repr=False)
+    key_variable: str | None = None
+    provider: Provider = UNKNOWN_PROVIDER
+    headers: Mapping[str, str] = field(default_factory=dict, repr=False)  # by their names in lower case
+
+    def routing_headers(self, neutral: list[str]) -> dict[str, str]:
+        """The headers that may change a reply. Their values are hashed, because one may still be private."""
+        ignored = {name.lower() for name in neutral}
+        return {
+            name: digest(value)[:16]
+            for name, value in self.headers.items()
+            if not (name in ignored or SECRET_HEADER.search(name) or _NEUTRAL_HEADER.search(name))
+        }
+
+
+def find_endpoint(model: ModelSettings, key: str) -> Endpoint:
+    urls = {name: provider.url for name, provider in PROVIDERS.items()}
+    if model.provider == "openai" and (redirected := os.environ.get("OPENAI_BASE_URL")):
+        validate_url(redirected, "OPENAI_BASE_URL", "Put the key in OPENAI_API_KEY.")
+        urls["openai"] = redirected
+    url = (model.base_url or urls[str(model.provider)]).rstrip("/")
+    # A provider's key goes to that provider alone, unless the user names the key.
+    owner = next((PROVIDERS[name] for name in urls if urlsplit(urls[name])[:2] == urlsplit(url)[:2]), None)
+    variable = model.api_key_env or (owner.key_variable if owner else None)
+    api_key = os.environ.get(variable, "").strip() if variable else ""
+    if variable and not api_key:
+        others = "choose another judge, or judge=none to judge later" if key != "model" else "choose another model"
+        raise ConfigError(
+            f"{variable} is not set, and the {key.split('.')[0]} {model.name} needs it.\n"
+            f"Run `export {variable}=...`, or {others}."
+        )
+    if not (api_key.isascii() and api_key.isprintable()):
+        raise ConfigError(f"{variable} holds characters that no key has. Copy the key again.")
+    provider = PROVIDERS[model.provider] if model.provider else owner or UNKNOWN_PROVIDER
+    with_openai_key = (provider.name, variable) == ("openai", "OPENAI_API_KEY")
+    headers = {**(_headers_from_openai_variables() if with_openai_key else {}), **model.headers}
+    return Endpoint(url, api_key, variable, provider, {name.lower(): value for name, value in headers.items()})
+
+
+def _headers_from_openai_variables() -> dict[str, str]:
+    """The SDK would send these to any host, so they are read here and go only where OpenAI's key does."""
+    lines = (line.partition(":") for line in os.environ.get("OPENAI_CUSTOM_HEADERS", "").splitlines())
+    found = {
+        "OpenAI-Organization": os.getenv("OPENAI_ORG_ID", ""),
+        "OpenAI-Project": os.getenv("OPENAI_PROJECT_ID", ""),
+        **{name.strip(): value.strip() for name, _, value in lines},
+    }
+    return {name: value for name, value in found.items() if value}

@@ -1,0 +1,50 @@
+"""Which tokens a likelihood is taken over. The rules are lm-eval's, so that the figures are too."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from vivid_exp.core.errors import RequestFailed, RunStopped
+from vivid_exp.core.requests import Reply
+
+
+@dataclass(frozen=True)
+class Window:
+    tokens: list[int]
+    weighed: int  # how many of them count, from the end
+
+
+def texts_to_encode(context: str, continuation: str) -> tuple[str, str]:
+    """The context, and the whole. The context's trailing space belongs to the continuation's first token."""
+    return context.rstrip(), context + continuation
+
+
+def windows(context: list[int], whole: list[int], start_token: int | None, size: int) -> list[Window]:
+    """`size` is the most tokens in one pass. A text with no context is taken in several where it is longer."""
+    rolling = context in ([], [start_token])
+    if not context:
+        if start_token is None:
+            raise RequestFailed("A text with no context needs a start token, and this model names none.")
+        context, whole = [start_token], whole if whole[:1] == [start_token] else [start_token, *whole]
+    tokens = context + whole[len(context) :]
+    if len(tokens) == len(context):
+        raise RequestFailed("The continuation has no token of its own.")
+    if len(tokens) <= size:
+        return [Window(tokens, len(tokens) - len(context))]
+    if not rolling:
+        raise RequestFailed(f"Too long: {len(tokens)} tokens, of {size}.")
+    spans = [(start, min(start + size - 1, len(tokens))) for start in range(1, len(tokens), size - 1)]
+    return [Window(tokens[end - size : end], end - start) for start, end in spans]
+
+
+def to_reply(parts: Sequence[Window], weights: Sequence[tuple[float, bool]]) -> Reply:
+    total = sum(logprob for logprob, _ in weights)
+    if math.isnan(total):
+        raise RunStopped("The model's output is not a number. Try hardware.dtype=bfloat16 or float32.")
+    return Reply(
+        "",
+        input_tokens=sum(len(window.tokens) for window in parts),
+        output_tokens=0,
+        likelihood=max(total, -1e30),  # JSON has no infinity
+        greedy=all(greedy for _, greedy in weights),
+    )

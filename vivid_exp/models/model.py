@@ -1,0 +1,196 @@
+"""A backend in one role of a run, behind the store, so that nothing is paid for twice."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Iterable, Mapping
+from dataclasses import dataclass, replace
+from typing import Any, TypeVar
+
+from vivid_exp.config.settings import ModelSettings
+from vivid_exp.core.errors import ConfigError, RequestFailed, RunStopped, Unsupported
+from vivid_exp.core.requests import FREE, Capability, Message, Price, Reply, Request
+from vivid_exp.models.backend import Backend
+from vivid_exp.models.costs import Budget, cost_of, highest_cost
+from vivid_exp.models.store import Store, request_key
+
+T = TypeVar("T")
+_GRACE_S = 2.0  # After a stop, replies that are already paid for have this long to arrive.
+
+
+@dataclass
+class Usage:
+    requests: int = 0
+    input_tokens: int = 0
+    output_tokens: int = 0
+    cached_tokens: int = 0  # These are counted among the input tokens too.
+    requests_without_token_counts: int = 0
+    usd: float | None = 0.0  # The cost is None once any part of it is unknown.
+
+    def add(self, reply: Reply, price: Price | None) -> None:
+        cost = cost_of(reply, price)
+        self.usd = None if cost is None or self.usd is None else self.usd + cost
+        self.cached_tokens += reply.cached_tokens or 0
+        self.requests += 1
+        self.input_tokens += reply.input_tokens or 0
+        self.output_tokens += reply.output_tokens or 0
+        self.requests_without_token_counts += reply.output_tokens is None
+
+
+def sampling_for(model: ModelSettings, temperature: float, max_tokens: int, seed: int) -> Request:
+    """A protocol's sampling settings, as the model's own settings amend them."""
+    chosen = temperature if model.temperature is None else model.temperature
+    return Request(
+        temperature=None if "temperature" in model.rejects else float(chosen),
+        max_tokens=model.max_tokens or max_tokens + model.reasoning_room,
+        seed=seed,
+    )
+
+
+async def all_settled(jobs: Iterable[Awaitable[T]]) -> list[T]:
+    """Like asyncio.gather, but a lost request is raised only after the others, which are paid for, have arrived."""
+
+    async def settle(job: Awaitable[T]) -> T | RequestFailed:
+        try:
+            return await job
+        except RequestFailed as failure:
+            return failure
+
+    first, *others = map(settle, jobs)
+    results = []
+    for outcome in await asyncio.gather(first, *others) if others else [await first]:
+        if isinstance(outcome, RequestFailed):
+            raise outcome
+        results.append(outcome)
+    return results
+
+
+class Model:
+    """The backend is first touched when the store lacks a reply."""
+
+    def __init__(self, backend: Backend, sampling: Request, store: Store) -> None:
+        self.backend, self.sampling, self.store = backend, sampling, store
+        self.spent_now, self.spent_in_total = Usage(), Usage()
+        self.check_first: list[Model] = []  # These must be shown to work before this model is loaded or paid for.
+        self.on_reply: Callable[[], None] = lambda: None
+        self._budget: Budget | None = None
+        self._checking: asyncio.Task[None] | None = None
+        self._fetches: dict[str, asyncio.Task[Reply]] = {}
+        self._in_flight: set[str] = set()
+        self._counted: set[str] = set()
+        self._stopped: RunStopped | None = None
+
+    def keep_within(self, budget: Budget, key: str) -> None:
+        if not self.backend.price:
+            raise ConfigError(
+                f"budget_usd cannot be kept, because the price of {self.backend.name} is unknown. Give it, in dollars "
+                f"for a million tokens: {key}.price_in=X {key}.price_out=Y"
+            )
+        self._budget = None if self.backend.price == FREE else budget
+
+    def require(self, needs: Iterable[Capability]) -> None:
+        if lacking := sorted(set(needs) - self.backend.capabilities):
+            raise Unsupported(self.backend.name, "likelihoods" if "likelihoods" in lacking else lacking[0])
+
+    def request(self, messages: tuple[Message, ...], sample: tuple[int, ...], **changes: Any) -> Request:
+        return replace(self.sampling, messages=messages, sample=sample, **changes)
+
+    async def ask(self, request: Request, urgent: bool = False) -> Reply:
+        """An urgent request goes before those that are waiting."""
+        key = request_key(request)
+        if key not in self._fetches:
+            if stored := self._from_store(key):
+                return stored
+            self._fetches[key] = asyncio.create_task(self._fetch(key, request, urgent))
+        # Equal requests share one fetch, and a caller that is cancelled must not lose a paid reply.
+        return await asyncio.shield(self._fetches[key])
+
+    def asked_now(self, request: Request) -> bool:
+        """Whether this run sent the request, rather than finding its reply in the store."""
+        return request_key(request) in self._fetches
+
+    def _from_store(self, key: str) -> Reply | None:
+        if (stored := self.store.get(key)) and key not in self._counted:
+            self._counted.add(key)
+            self.spent_in_total.add(stored, self.backend.price)
+        return stored
+
+    async def _fetch(self, key: str, request: Request, urgent: bool) -> Reply:
+        self.require(request.needs())
+        await self._checked()
+        try:
+            reply = await self.backend.retries.run(lambda: self._send_within_budget(key, request), urgent)
+        except RunStopped as stop:
+            self._stopped = stop
+            raise
+        self.spent_now.add(reply, self.backend.price)
+        self.spent_in_total.add(reply, self.backend.price)
+        self.on_reply()
+        return reply
+
+    async def _send_within_budget(self, key: str, request: Request) -> Reply:
+        if not (self._budget and (price := self.backend.price)):
+            return await self._send(key, request)
+        async with self._budget.holding(highest_cost(request, price, self.backend.mode == "batch")) as charge:
+            reply = await self._send(key, request)
+            charge(cost_of(reply, price))
+            return reply
+
+    async def _send(self, key: str, request: Request) -> Reply:
+        if self._stopped:
+            raise self._stopped
+        self.store.check_room()
+        self._in_flight.add(key)
+        try:
+            reply = await self.backend.generate(request)
+        finally:
+            self._in_flight.discard(key)
+        self.store.put(key, reply)
+        return reply
+
+    async def check_served(self) -> None:
+        """Raises ModelGone if the service no longer has the model. This takes the place of the usual check."""
+        self._checking = asyncio.create_task(self._check(self.backend.check_served))
+        try:
+            await self._checking
+        finally:
+            await self.backend.close()
+
+    async def _checked(self) -> None:
+        self._checking = self._checking or asyncio.create_task(self._check(self.backend.check))
+        await self._checking
+
+    async def _check(self, check_backend: Callable[[], Awaitable[None]]) -> None:
+        for other in self.check_first:
+            await other._checked()
+        await check_backend()
+        self.store.check_writable()
+
+    async def finish(self) -> None:
+        """Sends nothing more, and saves the replies that are about to arrive."""
+        for key, fetch in self._fetches.items():
+            if key not in self._in_flight:
+                fetch.cancel()
+        if self._in_flight:
+            await asyncio.wait([self._fetches[key] for key in self._in_flight], timeout=_GRACE_S)
+        for fetch in self._fetches.values():
+            fetch.cancel()
+        await asyncio.gather(*self._fetches.values(), return_exceptions=True)
+        self.store.close()
+        if self.backend.mode == "live":  # The others are shared between runs.
+            await self.backend.close()
+
+
+class OfflineModel(Model):
+    """A copy of a model that notes every request, and answers from the store alone."""
+
+    def __init__(self, model: Model) -> None:
+        super().__init__(model.backend, model.sampling, model.store)
+        self.requests: list[Request] = []
+
+    async def ask(self, request: Request, urgent: bool = False) -> Reply:
+        self.requests.append(request)
+        if not (stored := self._from_store(request_key(request))):
+            raise RequestFailed("The store lacks this reply.")
+        return stored
+
+
+Models = Mapping[str, Model]  # A run's models are known by their roles: `model` is tested, and `judge` scores it.

@@ -1,0 +1,189 @@
+"""Saved replies, by request hash. docs/resume.md describes the format."""
+
+import hashlib
+import json
+import logging
+import os
+import re
+import tempfile
+import time
+import uuid
+import zlib
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from dataclasses import fields
+from io import FileIO
+from pathlib import Path
+from typing import IO, Any
+
+from vivid_exp.core.errors import ConfigError, RunStopped
+from vivid_exp.core.files import to_json, write_atomically
+from vivid_exp.core.requests import Message, Reply, Request, Token
+from vivid_exp.core.text import digest
+from vivid_exp.models.line_index import LineIndex
+
+FORMAT = 1
+_OPENING, _KEY_LENGTH = b'{"key": "', 64
+_RESERVE_BYTES = 4 << 20
+_LINE = re.compile(rb'\{"key": "(\w+)", "crc": (\d+), "reply": (\{.*\})\}\r?\n?')
+_DEFAULTS = {kind: {spec.name: spec.default for spec in fields(kind)} for kind in (Message, Reply, Request, Token)}
+log = logging.getLogger(__name__)
+
+
+def request_key(request: Request) -> str:
+    return digest(_plain(request))
+
+
+def request_seed(request: Request) -> int:
+    """For a local engine's sampler: repeatable, and independent between items and repeats."""
+    return int(request_key(request)[:15], 16)
+
+
+def _plain(value: Any) -> Any:
+    """JSON-ready, without the fields that are at their default."""
+    if defaults := _DEFAULTS.get(type(value)):
+        return {name: _plain(content) for name, content in vars(value).items() if content != defaults[name]}
+    if isinstance(value, tuple):
+        return [_plain(part) for part in value]
+    return hashlib.sha256(value).hexdigest() if isinstance(value, bytes) else value
+
+
+class Store:
+    """One model's replies. Each writer appends to a file of its own, so none needs a lock."""
+
+    def __init__(self, root: Path, identity: Mapping[str, Any]) -> None:
+        # Empty settings stay out, so that a new setting leaves stored replies valid.
+        self._identity = {name: value for name, value in identity.items() if value and name != "routing_headers"}
+        # Routing headers mark a file and not the folder, so that the files from before they were recorded are found.
+        self._headers = identity.get("routing_headers")
+        self.route = digest(self._headers or {})[:12]
+        self.may_write = True
+        label = re.sub(r"[^A-Za-z0-9._-]+", "_", self._identity.get("name", "local"))[-60:]
+        self.folder = root / f"v{FORMAT}" / f"{label}-{digest(self._identity)[:16]}"
+        self._replies: dict[str, bytes] = {}
+        self._file: FileIO | None = None
+        self._reserve: IO[bytes] | None = None
+        self._full: RunStopped | None = None
+        self._index, self._damaged = None, set[Path]()
+        # File names start with their time, so the earliest reply to a request wins in every rerun.
+        with _reading():
+            routes = {path: _route_of(path) for path in sorted(self.folder.glob("*.jsonl"))}
+            self._unclaimed = {path for path, route in routes.items() if route is None and self._headers is not None}
+            if paths := [path for path, route in routes.items() if route in (None, self.route)]:
+                self._index = LineIndex(paths, _OPENING, len(_OPENING) + _KEY_LENGTH)
+        for path in self._index.malformed if self._index else ():
+            self._warn_of(path)
+
+    def __contains__(self, key: str) -> bool:
+        if key in self._replies or not self._index:
+            return key in self._replies
+        damaged = None
+        with _reading():
+            for path, line in self._index.lines(_OPENING + key.encode()):
+                match = _LINE.fullmatch(line)
+                if match and zlib.crc32(match[1] + match[3]) == int(match[2]):
+                    if not self._claim(path):
+                        continue
+                    self._replies[key] = match[3]
+                    return True
+                damaged = path if line.endswith(b"\n") else damaged  # a torn last line is routine
+        if damaged:
+            self._warn_of(damaged)
+        return False
+
+    def _claim(self, path: Path) -> bool:
+        """A file that records no headers belongs to those of the first run that finds a reply in it."""
+        if path not in self._unclaimed:
+            return True
+        if route := _route_of(path):  # Another run has claimed it since this store was opened.
+            return route == self.route
+        self._unclaimed.remove(path)
+        if self._headers:
+            log.warning(
+                "%s is from before headers were recorded. Its replies are taken to be those for today's %s. "
+                "If that header had another value then, move the file away.",
+                *(path, ", ".join(self._headers)),
+            )
+        if self.may_write:
+            with suppress(OSError):  # A store that is read-only still serves.
+                write_atomically(path.with_suffix(".route"), self.route.encode())
+        return True
+
+    def _warn_of(self, path: Path) -> None:
+        if path not in self._damaged:
+            self._damaged.add(path)
+            log.warning("%s has damaged lines. The others are used, and what is missing is asked for again.", path)
+
+    def get(self, key: str) -> Reply | None:
+        if key not in self:
+            return None
+        saved = json.loads(self._replies[key])
+        saved["tokens"] = tuple(
+            Token(token["text"], token["logprob"], tuple(map(tuple, token.get("top", ()))))
+            for token in saved.get("tokens", ())
+        )
+        return Reply(**{name: value for name, value in saved.items() if name in _DEFAULTS[Reply]})
+
+    def check_writable(self) -> None:
+        """It also sets space aside, for the replies that will be on their way if the disk fills up."""
+        try:
+            write_atomically(self.folder / "model.json", to_json(self._identity, indent=2))
+            self._reserve = self._reserve or tempfile.TemporaryFile(dir=self.folder)  # noqa: SIM115
+            self._reserve.write(os.urandom(_RESERVE_BYTES - self._reserve.tell()))  # zeros might take no space
+            self._reserve.flush()
+            self._full = None
+        except OSError as error:
+            self.close()
+            raise ConfigError(f"Cannot write the reply store: {error}. Fix that, or set store_dir.") from error
+
+    def check_room(self) -> None:
+        if self._full:
+            raise self._full
+
+    def put(self, key: str, reply: Reply) -> None:
+        if key in self._replies:  # a batch stores its own
+            return
+        body = to_json(_plain(reply))
+        line = b'%s%s", "crc": %d, "reply": %s}\n' % (_OPENING, key.encode(), zlib.crc32(key.encode() + body), body)
+        for last_try in (False, True):
+            try:
+                self._append(line)
+                break
+            except OSError as error:
+                self.close()  # which frees the reserve; and a later reply must not be glued to this torn line
+                self._full = RunStopped(f"Cannot save more replies in {self.folder}: {error}. Free some space.")
+                if last_try:
+                    raise self._full from error
+        self._replies[key] = body
+
+    def _append(self, line: bytes) -> None:
+        if self._file is None:
+            self.folder.mkdir(parents=True, exist_ok=True)
+            # Unbuffered: once this method returns, the reply outlives a kill -9.
+            self._file = FileIO(self.folder / f"{time.time_ns()}-{uuid.uuid4().hex[:8]}-{self.route}.jsonl", "x")
+        while line:
+            line = line[self._file.write(line) :]
+
+    def close(self) -> None:
+        if self._reserve:
+            with suppress(OSError):
+                self._reserve.close()
+        if self._file:
+            self._file.close()
+        self._file = self._reserve = None
+
+
+def _route_of(path: Path) -> str | None:
+    """The hash of the routing headers that a file's replies were asked with, if that is known."""
+    if named := re.fullmatch(r"\d+-[0-9a-f]{8}-([0-9a-f]{12}).*", path.stem):
+        return named[1]
+    claim = path.with_suffix(".route")
+    return claim.read_text(encoding="ascii") if claim.is_file() else None
+
+
+@contextmanager
+def _reading() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise ConfigError(f"Cannot read the reply store: {error}. Fix that, or set store_dir.") from error

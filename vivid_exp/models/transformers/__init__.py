@@ -1,0 +1,1 @@
+"""A local model inside this process, on transformers."""

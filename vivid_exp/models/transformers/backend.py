@@ -1,0 +1,177 @@
+"""A local model inside this process. A worker thread gathers waiting requests into batches."""
+
+import asyncio
+import gc
+import queue
+import threading
+import time
+import traceback
+from concurrent.futures import Future, InvalidStateError
+from contextlib import suppress
+from itertools import takewhile
+from typing import TYPE_CHECKING
+
+from vivid_exp.core.errors import RunStopped
+from vivid_exp.core.requests import Reply, Request
+from vivid_exp.models.backend import Backend
+from vivid_exp.models.limiter import Limiter
+from vivid_exp.models.local.local_model import LocalModel
+from vivid_exp.models.retries import Retries
+
+if TYPE_CHECKING:
+    from vivid_exp.models.transformers.engine import TransformersEngine
+
+_Job = tuple[Request, Future[Reply]]
+_GATHER_S = 0.05
+_STOP_WAIT_S = 1.0
+_USUAL_ROWS, _MOST_ROWS = 16, 64
+_OWN_TOKENS = 16_000  # in a batch beyond the usual size, outside its common start
+
+
+class _Closed(Exception):
+    pass
+
+
+class EmbeddedBackend(Backend):
+    mode = "local"
+
+    def __init__(self, model: LocalModel) -> None:
+        self.name, self.identity, self.capabilities = str(model.settings.name), model.identity, model.capabilities
+        # Many more than a batch, so that like prompts can be put together.
+        concurrency = model.settings.concurrency or 32 * (model.hardware.batch_size or _USUAL_ROWS)
+        self.retries = Retries(self.name, 1, Limiter(concurrency))
+        self._model, self.description = model, model.description
+        self._worker: _Worker | None = None
+        self._abandoned = False
+
+    async def check(self) -> None:
+        self._model.check_fits()
+
+    async def generate(self, request: Request) -> Reply:
+        if self._worker is None:
+            self._worker = _Worker(self._model)
+            self._worker.start()
+        future: Future[Reply] = Future()
+        self._worker.inbox.put((request, future))
+        try:
+            return await asyncio.wrap_future(future)
+        except asyncio.CancelledError:
+            self._abandoned = True
+            raise
+
+    async def close(self) -> None:
+        if worker := self._worker:
+            self._worker = None
+            worker.closing.set()
+            # The next model needs this one's memory. But a stopped run must not wait for a download.
+            deadline = time.monotonic() + _STOP_WAIT_S
+            while worker.is_alive() and (not self._abandoned or time.monotonic() < deadline):
+                await asyncio.sleep(0.01)
+
+
+class _Worker(threading.Thread):
+    def __init__(self, model: LocalModel) -> None:
+        super().__init__(name="transformers engine", daemon=True)
+        self.inbox: queue.SimpleQueue[_Job] = queue.SimpleQueue()
+        self.closing = threading.Event()
+        self._model = model
+        self._batch_size = model.hardware.batch_size or _USUAL_ROWS
+        self._cramped = False
+        self._waiting: list[_Job] = []
+
+    def run(self) -> None:
+        try:
+            from vivid_exp.models.transformers.engine import TransformersEngine, release_memory
+
+            with suppress(_Closed):
+                self._serve(TransformersEngine(self._model))
+            gc.collect()
+            release_memory()
+        except Exception as error:
+            cause = traceback.format_exception_only(error)[-1].strip()[:600]
+            stop = RunStopped(f"The transformers engine failed on {self._model.settings.name}. {cause}")
+            stop.__cause__ = error
+            with suppress(_Closed):
+                while True:  # until closed, so that no later request waits for ever
+                    self._gather()
+                    while self._waiting:
+                        _settle(self._waiting.pop()[1], error if isinstance(error, RunStopped) else stop)
+
+    def _serve(self, engine: "TransformersEngine") -> None:
+        while True:
+            self._gather()
+            self._waiting.sort(key=lambda job: _likeness(job[0], engine.shares_starts))
+            self._generate(engine, self._next_batch(engine.shares_starts))
+
+    def _next_batch(self, shares_starts: bool) -> list[_Job]:
+        """The options of one question count as one row where their context is computed once."""
+        first, rows, batch = self._waiting[0][0], set[object](), list[_Job]()
+        size = self._batch_size
+        if shares_starts and not (self._model.hardware.batch_size or self._cramped or "images" in first.needs()):
+            size = _rows_that_fit([request for request, _ in self._waiting[:_MOST_ROWS]])
+        for request, future in self._waiting:
+            shared = shares_starts and request.continuation is not None and not self._cramped
+            rows.add(request.messages if shared and request.messages[0].text else future)
+            if _kind(request) != _kind(first) or len(rows) > size:
+                break
+            batch.append((request, future))
+        return batch
+
+    def _generate(self, engine: "TransformersEngine", batch: list[_Job]) -> None:
+        try:
+            engine.generate(
+                [request for request, _ in batch],
+                deliver=lambda row, outcome: _settle(batch[row][1], outcome),
+                before_step=self._raise_if_closing,
+            )
+        except MemoryError:
+            if len(batch) == 1:
+                raise RunStopped(
+                    f"{self._model.settings.name} ran out of memory on a single request. "
+                    "Use a smaller model or more GPUs."
+                ) from None
+            # The unfinished rows are still waiting.
+            self._batch_size, self._cramped = min(len(batch) // 2, self._batch_size), True
+
+    def _gather(self) -> None:
+        """Wait until there is work and no more is arriving."""
+        self._waiting = [job for job in self._waiting if not job[1].done()]
+        while True:
+            self._raise_if_closing()
+            try:
+                self._waiting.append(self.inbox.get(timeout=_GATHER_S))
+            except queue.Empty:
+                if self._waiting:
+                    return
+
+    def _raise_if_closing(self) -> None:
+        if self.closing.is_set():
+            raise _Closed
+
+
+def _kind(request: Request) -> tuple[bool, int]:
+    """A batch is of one kind."""
+    return request.continuation is None, sum(len(message.images) for message in request.messages)
+
+
+def _rows_that_fit(requests: list[Request]) -> int:
+    """A step costs less for each row in a larger batch, and short rows take little memory."""
+    texts = [request.text.encode(errors="replace") for request in requests]
+    shared = sum(1 for _ in takewhile(lambda letters: len(set(letters)) == 1, zip(*texts, strict=False)))
+    if not all(request.max_tokens for request in requests):
+        return _USUAL_ROWS
+    longest = (max(map(len, texts)) - shared) // 2 + max(request.max_tokens or 0 for request in requests)
+    return max(_USUAL_ROWS, min(_MOST_ROWS, _OWN_TOKENS // longest))
+
+
+def _likeness(request: Request, shares_starts: bool) -> tuple[tuple[bool, int], int, int, str]:
+    """Like lengths need little padding. But where nothing is padded, a long common start is worth more."""
+    return _kind(request), request.max_tokens or 0, 0 if shares_starts else len(request.text), request.text
+
+
+def _settle(future: Future[Reply], outcome: Reply | Exception) -> None:
+    with suppress(InvalidStateError):  # the caller has been cancelled
+        if isinstance(outcome, Reply):
+            future.set_result(outcome)
+        else:
+            future.set_exception(outcome)

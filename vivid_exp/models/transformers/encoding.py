@@ -1,0 +1,88 @@
+"""From requests to a transformers model's inputs."""
+
+import re
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import transformers
+
+from vivid_exp.core.errors import RunStopped
+from vivid_exp.core.requests import Message, Request
+from vivid_exp.data.images import to_rgb
+from vivid_exp.models.local.chat_template import choose_template
+from vivid_exp.models.local.local_model import LocalModel
+
+_SHIELD = "\U000f0000"  # a private-use character, put inside special tokens that occur in the data
+
+
+class Encoder:
+    """A special token's name inside a chat message stays text: it cannot end the turn."""
+
+    def __init__(self, local: LocalModel, load: Callable[[Any], Any]) -> None:
+        self._local, self._load = local, load
+        self.tokenizer = tokenizer = load(transformers.AutoTokenizer)
+        self._processor: Any = None
+        # A vision model's processor is left alone where it can be: it may need packages that text does not.
+        own = tokenizer.get_chat_template() if tokenizer.chat_template else None
+        self._in_parts = not own and local.checkpoint.has_vision
+        self.template = choose_template(self.processor.chat_template if self._in_parts else own, tokenizer.bos_token)
+        self.special = {n: token.content for n, token in tokenizer.added_tokens_decoder.items() if token.special}
+        self._special = re.compile("|".join(re.escape(text) for text in self.special.values() if text[1:]) or "(?!)")
+
+    @property
+    def processor(self) -> Any:
+        self._processor = self._processor or self._load(transformers.AutoProcessor)
+        return self._processor
+
+    def render(self, request: Request) -> str:
+        if request.plain:
+            return request.messages[0].text
+        images = "images" in request.needs()
+        renderer, template = self.tokenizer, self.template.replacement
+        if images or (self._in_parts and self.template.format == "chat"):
+            renderer = self.processor
+            if not getattr(renderer, "chat_template", None) or not hasattr(renderer, "image_processor"):
+                raise RunStopped(
+                    f"transformers has no common way to show {self._local.settings.name} an image. "
+                    f"Use {self._local.key}.engine=vllm; docs/koffvqa.md lists the engines by architecture."
+                )
+            template = choose_template(renderer.chat_template, self.tokenizer.bos_token).replacement
+
+        def turn(message: Message) -> dict[str, Any]:
+            # A processor takes the text whole, so there a zero-width space stays in it.
+            text = self._special.sub(lambda m: m[0][0] + ("\u200b" if images else _SHIELD) + m[0][1:], message.text)
+            parts = [*({"type": "image"} for _ in message.images), {"type": "text", "text": text}]
+            return {"role": message.role, "content": text if renderer is self.tokenizer else parts}
+
+        prompt: str = renderer.apply_chat_template(
+            [turn(message) for message in request.messages],
+            chat_template=template,
+            add_generation_prompt=not request.prefilled,
+            continue_final_message=request.prefilled,
+            tokenize=False,
+            **self._local.settings.chat_template_kwargs,
+        )
+        return prompt
+
+    def encode(self, text: str, plain: bool = False) -> list[int]:
+        """A chat template writes its own special tokens; a plain prompt gets the tokenizer's."""
+        text = text.encode(errors="replace").decode()
+        if plain:
+            has_bos = self.tokenizer.bos_token and text.startswith(self.tokenizer.bos_token)
+            return list(self.tokenizer.encode(text, add_special_tokens=not has_bos))
+        return [n for piece in text.split(_SHIELD) for n in self.tokenizer.encode(piece, add_special_tokens=False)]
+
+    def with_images(self, requests: Sequence[Request]) -> Any:
+        """One batch, padded on the left."""
+        self.processor.tokenizer.padding_side = "left"
+        return self.processor(
+            text=[self.render(request).encode(errors="replace").decode() for request in requests],
+            images=[[to_rgb(image) for m in request.messages for image in m.images] for request in requests],
+            add_special_tokens=False,
+            padding=len(requests) > 1,
+            return_tensors="pt",
+            **self._local.settings.processor_kwargs,
+        )
+
+    def decode(self, tokens: Sequence[int]) -> str:
+        return str(self.tokenizer.decode(list(tokens), clean_up_tokenization_spaces=False))

@@ -1,0 +1,84 @@
+"""The fast way to run a batch: common starts are computed once, nothing is padded, and a finished row leaves."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+import transformers
+
+from vivid_exp.models.local.likelihoods import Window
+from vivid_exp.models.transformers.decoding import Decoder
+from vivid_exp.models.transformers.shared_attention import Prefix, PromptTree, Replies
+
+# Tokens meet only in plain causal attention. A test compares each of these with the padded path.
+MODEL_TYPES = {"gemma", "gemma3_text", "granite", "llama", "mistral", "olmo2", "qwen2", "qwen3", "qwen3_moe", "smollm3"}
+_ATTENTION = "vivid_exp_shared"
+
+
+def _attend(module: Any, query: Any, key: Any, value: Any, _: Any, *, layout: Any, scaling: float, **__: Any) -> Any:
+    return layout.attend(module, query, key, value, scaling), None
+
+
+transformers.AttentionInterface.register(_ATTENTION, _attend)
+
+
+def longest_sequence(model: Any) -> float:
+    """That this path gives the model's own results for. It has no sliding window, and it mixes rows' positions."""
+    config = model.config
+    known = config.model_type in MODEL_TYPES and type(model).__module__.startswith("transformers.")
+    rope = str(getattr(config, "rope_parameters", ""))
+    if not known or getattr(config, "use_bidirectional_attention", False) or "dynamic" in rope or "longrope" in rope:
+        return 0
+    return getattr(config, "sliding_window", None) or float("inf")
+
+
+class Packed:
+    def __init__(self, model: Any) -> None:
+        self._model, self._start = model, Prefix([], {})  # the last batch's common start, for the next
+
+    @torch.inference_mode()
+    def write(self, decoder: Decoder) -> None:
+        rows = list(decoder.rows)
+        tree, logits = self._read([row.prompt for row in rows], [1] * len(rows))
+        replies, last = Replies(tree, self._start), torch.cat(logits)
+        while True:
+            decoder.step(rows, last.float())
+            if not (going := [place for place, row in enumerate(rows) if not row.done]):
+                return
+            if len(going) < len(rows):
+                rows = [rows[place] for place in going]
+                replies.keep(going)
+            replies.step()
+            positions = [len(row.prompt) + len(row.tokens) - 1 for row in rows]
+            last = self._forward(replies, [row.tokens[-1] for row in rows], positions, range(len(rows)))
+
+    @torch.inference_mode()
+    def logits_of(self, windows: Sequence[Window]) -> list[torch.Tensor]:
+        """For each window, those that predict its weighed tokens."""
+        return self._read([window.tokens[:-1] for window in windows], [window.weighed for window in windows])[1]
+
+    def _read(self, prompts: list[list[int]], wanted: list[int]) -> tuple[PromptTree, list[torch.Tensor]]:
+        """With the logits of each prompt's last `wanted` tokens."""
+        usable = min(len(prompt) - count for prompt, count in zip(prompts, wanted, strict=True))
+        tree = PromptTree(prompts, self._start, usable)
+        places = [list(map(tree.place_of, path[-count:])) for path, count in zip(tree.paths, wanted, strict=True)]
+        distinct = {place: row for row, place in enumerate(sorted({place for own in places for place in own}))}
+        logits = self._forward(tree, tree.tokens, tree.positions, list(distinct))
+        self._start = tree.common_start()
+        return tree, [logits[[distinct[place] for place in own]] for own in places]
+
+    def _forward(self, layout: Any, tokens: list[int], positions: list[int], wanted: Sequence[int]) -> torch.Tensor:
+        config, device = self._model.config, self._model.device
+        usual, config._attn_implementation = config._attn_implementation, _ATTENTION
+        try:
+            output = self._model(
+                input_ids=torch.tensor([tokens], device=device),
+                position_ids=torch.tensor([positions], device=device),
+                logits_to_keep=torch.tensor(list(wanted)),
+                use_cache=False,
+                layout=layout,
+            )
+        finally:
+            config._attn_implementation = usual
+        logits: torch.Tensor = output.logits[0]
+        return logits

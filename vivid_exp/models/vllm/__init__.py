@@ -1,0 +1,1 @@
+"""A local model on a vLLM server that we start and stop."""

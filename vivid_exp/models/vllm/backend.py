@@ -1,0 +1,170 @@
+"""A local model on a vLLM server that we start and stop."""
+
+import asyncio
+import json
+import logging
+import math
+import secrets
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from vivid_exp.core.errors import ConfigError
+from vivid_exp.core.requests import Reply, Request
+from vivid_exp.models.backend import Backend
+from vivid_exp.models.faults import Fault
+from vivid_exp.models.http.completions import Completions
+from vivid_exp.models.limiter import Limiter
+from vivid_exp.models.local import devices
+from vivid_exp.models.local.chat_template import ChatTemplate, choose_template, opens_reasoning, special_token
+from vivid_exp.models.local.local_model import LocalModel
+from vivid_exp.models.retries import Retries
+from vivid_exp.models.store import request_seed
+
+if TYPE_CHECKING:
+    from vivid_exp.models.http.chat_client import ChatClient
+    from vivid_exp.models.vllm.process import VllmProcess
+
+log = logging.getLogger(__name__)
+_ADAPTER = "adapter"
+_LORA_RANKS = (8, 16, 32, 64, 128, 256, 320, 512)  # what --max-lora-rank accepts
+_OUR_FLAGS = ("--host", "--port", "--api-key", "--hf-token", "--served-model-name", "--model")
+# vLLM brings chat templates for these vision models, which have none of their own.
+_TEMPLATED_BY_VLLM = ("blip-2", "deepseek_ocr", "deepseek_vl_v2", "minicpmv", "paligemma", "unlimited")
+
+
+class VllmBackend(Backend):
+    mode = "local"
+
+    def __init__(self, model: LocalModel, log_folder: Path) -> None:
+        if ours := [flag for flag in model.vllm_flags if flag in _OUR_FLAGS]:
+            raise ConfigError(f"vllm_args cannot hold {ours[0]}: the runner sets that itself.")
+        self.name, self.identity, self.capabilities = str(model.settings.name), model.identity, model.capabilities
+        self.description = model.description
+        # vLLM does not start unless a hybrid model's cache holds a large state for every sequence that it may run.
+        usual = (64 if model.checkpoint.is_hybrid else 256) * model.hardware.data_parallel
+        self._concurrency = model.settings.concurrency or usual
+        self.retries = Retries(f"{self.name} on vLLM", model.settings.max_attempts, Limiter(self._concurrency))
+        self._model, self._log_folder = model, log_folder
+        self._served_name = _ADAPTER if model.adapter else self.name  # or the base model would answer
+        self._process: VllmProcess | None = None
+        self._client: ChatClient | None = None
+        self._starting: asyncio.Task[ChatClient] | None = None
+        self._template = ChatTemplate(None, "chat")
+        self._opens_reasoning = False
+        self._start_token: str | None = None
+        self._token_ids: dict[tuple[str, ...], list[int]] = {}
+
+    async def check(self) -> None:
+        self._model.check_fits()
+        self._template = self._choose_template()
+        adapter = self._model.adapter
+        if adapter and not (adapter.fetch("adapter_model.safetensors") or adapter.fetch("adapter_model.bin")):
+            raise ConfigError(f"The adapter {adapter.source} has no adapter_model.safetensors.")
+
+    async def generate(self, request: Request) -> Reply:
+        self._starting = self._starting or asyncio.create_task(self._start())
+        client = await self._starting
+        fields: dict[str, Any] = {"model": self._served_name}
+        if self._model.device != "cpu":  # there, vLLM 0.32 crashes when it splits a seeded request's prompt
+            fields["seed"] = request_seed(request)
+        if request.pattern:
+            fields["structured_outputs"] = {"regex": request.pattern}
+        completions = Completions(client, self._model.settings, self._start_token)
+        if names := request.named_tokens:
+            if names not in self._token_ids:
+                self._token_ids[names] = await completions.single_tokens(names)
+            fields["logprob_token_ids"] = self._token_ids[names]
+        if request.needs() & {"likelihoods", "completions"}:
+            reply = await completions.generate(request, fields)
+        else:
+            reply = await client.complete(request, **fields)
+            reply = replace(reply, starts_in_reasoning=self._opens_reasoning and not request.pattern)
+        return replace(reply, model=self.name, prompt_format="plain" if request.plain else self._template.format)
+
+    async def _start(self) -> "ChatClient":
+        from vivid_exp.models.http.chat_client import ChatClient
+        from vivid_exp.models.vllm.process import VllmProcess
+
+        model, role = self._model, self._model.key.split(".")[0]
+        self._process = process = VllmProcess(self._command(role), self._log_folder / f"vllm_{role}.log")
+        await process.wait_until_ready(model.hardware.startup_timeout_s)
+        timeout_s = model.settings.timeout_s or 3600
+        self._client = ChatClient(
+            process.endpoint, model.settings, model.key, self.retries, timeout_s, process.raise_if_ended
+        )
+        self._opens_reasoning = await self._prompt_opens_reasoning(self._client)
+        return self._client
+
+    def _command(self, role: str) -> list[str]:
+        model, hardware = self._model, self._model.hardware
+        command = devices.find_vllm(hardware.vllm_command) or []
+        command += [model.checkpoint.source] if "serve" in command else ["--model", model.checkpoint.source]
+        options = {
+            "--served-model-name": self.name,
+            "--revision": model.checkpoint.commit,
+            "--tokenizer-revision": model.checkpoint.commit,
+            "--generation-config": "vllm",  # or the model's own file would silently set the sampling
+            "--dtype": model.dtype,
+            "--tensor-parallel-size": model.tensor_parallel,
+            "--data-parallel-size": hardware.data_parallel,
+            "--gpu-memory-utilization": hardware.gpu_memory,
+            "--max-model-len": model.max_model_len,
+            "--max-num-seqs": math.ceil(self._concurrency / hardware.data_parallel),
+            "--mm-processor-kwargs": json.dumps(kwargs) if (kwargs := model.settings.processor_kwargs) else None,
+            # Without seeded requests, every start would replay the same samples for new repeats.
+            "--seed": secrets.randbits(31) if model.device == "cpu" else None,
+        }
+        if self._template.replacement:
+            path = self._log_folder / f"vllm_{role}_template.jinja"
+            path.write_text(self._template.replacement, encoding="utf-8")
+            options["--chat-template"] = str(path)
+        if self._template.format == "plain":  # In this format, vLLM writes each image's placeholder into the text.
+            options["--chat-template-content-format"] = "string"
+        if adapter := model.adapter:
+            rank = max([adapter.config.get("r", 16), *(adapter.config.get("rank_pattern") or {}).values()])
+            options["--lora-modules"] = f"{_ADAPTER}={adapter.folder}"
+            options["--max-lora-rank"] = next((size for size in _LORA_RANKS if size >= rank), rank)
+            command.append("--enable-lora")
+        if model.settings.trust_remote_code:
+            command.append("--trust-remote-code")
+        if "--max-num-seqs" in model.vllm_flags:
+            del options["--max-num-seqs"]
+        command += [str(part) for option in options.items() if option[1] is not None for part in option]
+        return command + model.vllm_args
+
+    def _choose_template(self) -> ChatTemplate:
+        checkpoint, read = self._model.checkpoint, self._model.checkpoint.read
+        if (config := checkpoint.tokenizer_settings()) is None:
+            return ChatTemplate(None, "chat")  # vLLM knows the format of such a tokenizer.
+        own = read("chat_template.jinja") or config.get("chat_template")
+        own = own or json.loads(read("chat_template.json") or "{}").get("chat_template")
+        if isinstance(own, list):
+            own = {entry["name"]: entry["template"] for entry in own}.get("default")
+        bos = special_token(config, "bos")
+        self._start_token = bos or special_token(config, "eos")
+        templated = not own and str(checkpoint.config.get("model_type")).startswith(_TEMPLATED_BY_VLLM)
+        if templated or "--chat-template" in self._model.vllm_flags:
+            return ChatTemplate(None, "chat")
+        return choose_template(own, bos)
+
+    async def _prompt_opens_reasoning(self, client: "ChatClient") -> bool:
+        root, send = client.root, client.connection.send
+        chat = {
+            "messages": [{"role": "user", "content": "Hi"}],
+            "chat_template_kwargs": self._model.settings.chat_template_kwargs,
+        }
+        try:
+            tokens = (await send(f"{root}/tokenize", chat))["tokens"]
+            return opens_reasoning((await send(f"{root}/detokenize", {"tokens": tokens}))["prompt"])
+        except (Fault, LookupError):
+            log.warning("vLLM did not show its prompt: cut-off reasoning is only recognised by its own tags.")
+            return False
+
+    async def close(self) -> None:
+        if self._client:
+            await self._client.connection.close()
+        if self._process:
+            await self._process.stop()
+        self._process = self._client = self._starting = None
+        self._token_ids.clear()

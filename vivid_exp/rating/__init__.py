@@ -1,1 +1,0 @@
-"""Rating sheets for people, and a judge's agreement with them."""

@@ -1,0 +1,1 @@
+"""The terminal, tables, plots and the HTML page. Nothing is computed here."""

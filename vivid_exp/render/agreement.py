@@ -1,0 +1,39 @@
+"""A judge's agreement with people, in the terminal."""
+
+import textwrap
+from collections.abc import Mapping
+
+from vivid_exp.render.console import cell_text, grid_table, plain_console, say
+from vivid_exp.results.agreement import AgreementWithPeople, JudgeAgreement
+
+
+def print_agreement(found: AgreementWithPeople, brief: bool = False) -> None:
+    judge, runs, notes = (
+        (f" of {found.judge}", found.runs, found.notes) if isinstance(found, JudgeAgreement) else ("", [], [])
+    )
+    say(f"\nAgreement{judge} with people, on {found.n:,} answers, with 95% intervals", "bold")
+    for name, metric in found.metrics.items():
+        say(f"  {name:<16} {cell_text(metric)}" + (", the judge's score minus theirs" if name == "bias" else ""))
+    for reason in dict.fromkeys(found.left_out.values()):
+        say(f"Left out: {', '.join(name for name, own in found.left_out.items() if own == reason)}. {reason}", "yellow")
+    if brief:
+        return
+    grids: dict[str, Mapping[str, Mapping[str, object]] | None] = {
+        "people \\ judge": found.confusion,
+        "raters": {f"{own.a} and {own.b}": {"n": own.n, **own.metrics} for own in found.raters},
+        "run": {
+            f"{run.name} ({run.folder})": {k: v for k, v in run if k not in ("name", "folder")} for run in runs or ()
+        },
+    }
+    for title, rows in grids.items():
+        if rows:
+            say()
+            plain_console().print(grid_table(title, rows), crop=False)
+    if found.worst:
+        say("\nThe worst disagreements", "bold")
+    for answer in found.worst[:5]:
+        people = ", ".join(f"{score:g}" for score in answer.ratings.values())
+        text = textwrap.shorten(answer.prediction or "", 90, placeholder="…")
+        say(f"  {answer.id}: the judge {answer.score:.3g}, people {people}. {text}".rstrip())
+    for note in notes:
+        say(note, "yellow")

@@ -1,0 +1,38 @@
+"""The files of a comparison. docs/comparing.md describes them."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from vivid_exp.analysis.leaderboard import compare_runs
+from vivid_exp.core.errors import ConfigError
+from vivid_exp.core.files import write_atomically
+from vivid_exp.render import leaderboard
+from vivid_exp.render.page import to_page
+from vivid_exp.results.comparison import Comparison
+from vivid_exp.results.saved_run import SavedRun, as_json
+
+FILES = ("comparison.json", "leaderboard.csv", "leaderboard.md", "leaderboard.tex", "report.html", "figures")
+
+
+def write_comparison(comparison: Comparison, runs: Sequence[SavedRun], out: Path) -> None:
+    from vivid_exp.render.plots import comparison_plots
+
+    files = {
+        "leaderboard.csv": leaderboard.to_csv(comparison),
+        "leaderboard.md": leaderboard.to_markdown(comparison).encode(),
+        "leaderboard.tex": leaderboard.to_latex(comparison).encode(),
+        "report.html": to_page(comparison, runs),
+        **comparison_plots(comparison),
+        "comparison.json": as_json(comparison),
+    }
+    try:
+        for stale in out.glob("figures/table[0-9]*_*.p[dn][fg]"):
+            stale.unlink()
+        for name, content in files.items():
+            write_atomically(out / name, content)
+    except OSError as error:
+        raise ConfigError(f"Cannot write the comparison: {error}. Choose another folder with --out.") from error
+
+
+def write_run_report(run: SavedRun) -> None:
+    write_atomically(run.folder / "report.html", to_page(compare_runs([run]), [run]))

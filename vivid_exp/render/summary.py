@@ -1,0 +1,119 @@
+"""A run's closing summary, in the terminal."""
+
+from collections.abc import Mapping
+
+from rich.table import Table
+
+from vivid_exp.models.costs import dollars
+from vivid_exp.render.agreement import print_agreement
+from vivid_exp.render.console import MOST_ROWS, cell_text, grid_table, plain_console, say
+from vivid_exp.results.numbers import interval_text, number_text
+from vivid_exp.results.summary import Spending, Summary, Tally
+from vivid_exp.stats.estimates import Grid, Metrics
+
+_BAR_WIDTH = 36
+
+
+def print_summary(summary: Summary, brief: bool = False) -> None:
+    """`brief` leaves out the histogram and the tables, which a sweep's comparison has."""
+    counts, statuses = summary.counts, ", ".join(f"{count} {status}" for status, count in summary.statuses.items())
+    say(f"\n{summary.provenance.task}: {summary.name}", "bold")
+    say(f"{counts.total} total, {counts.scored} scored, {counts.unscored} unscored ({statuses})")
+    _print_metrics(summary)
+    if counts.scored and (summary.verdict or not brief):
+        _print_details(summary)
+    if summary.agreement:
+        print_agreement(summary.agreement, brief)
+    if summary.verdict:
+        say(f"\n{summary.verdict.text}", "bold")
+    say()
+    for role, spending in summary.usage.items():
+        say(f"{role.capitalize()}: {_spending(spending)}")
+    for warning in summary.warnings:
+        say(f"Warning: {warning}", "yellow")
+    if not summary.complete:
+        _print_what_is_missing(summary)
+
+
+def _print_metrics(summary: Summary) -> None:
+    name, metrics, bounds = summary.headline, summary.metrics, summary.bounds
+    if (headline := summary.estimate) and not summary.verdict:  # A mean over an audit's control answers says nothing.
+        value, interval = number_text(headline.value, bounds), interval_text(headline, bounds)
+        say(f"\n{name[0].upper()}{name[1:]} {value}{interval and f', 95% interval {interval}'}", "bold")
+        if corrected := metrics.get("corrected_mean"):
+            value, interval = number_text(corrected.value, bounds), interval_text(corrected, bounds)
+            say(f"Corrected by people's ratings: {value}, 95% interval {interval}", "bold")
+        if "median" in metrics:
+            shares = [f"share of {point}s {share:.1%}" for point, share in _shares(metrics).items()]
+            say(", ".join([f"Median {metrics['median'].value:.3g}", *shares]))
+    for other, metric in metrics.items():
+        if other not in (name, "median", "corrected_mean") and not other.startswith("share_"):
+            say(f"  {other:<{max(map(len, metrics))}}  {cell_text(metric)}")
+
+
+def _print_details(summary: Summary) -> None:
+    console = plain_console()
+    if not summary.verdict and len(summary.distribution) > 2:
+        say()
+        block = "█" if console.encoding.startswith("utf") else "#"
+        for point, count in summary.distribution.items():
+            bar = block * round(_BAR_WIDTH * count / max(summary.distribution.values()))
+            say(f"{point:>3} {bar:<{_BAR_WIDTH}} {count:>5} {count / summary.counts.scored:>6.1%}")
+    tables = [(grid_table(group, _group_rows(own, summary)), len(own)) for group, own in summary.groups.items()]
+    for title, rows in summary.tables.items():
+        tables.append((_numbered_matrix(rows) if title == "confusion" else grid_table(title, rows), len(rows)))
+    for table, length in tables:
+        say()
+        console.print(table, crop=False)
+        if length > MOST_ROWS:
+            say(f" and {length - MOST_ROWS} more, in summary.json")
+
+
+def _print_what_is_missing(summary: Summary) -> None:
+    say("\nThis run is incomplete.", "bold red")
+    if summary.estimate and summary.mean_range:
+        possible = interval_text(summary.mean_range, summary.bounds)
+        say(f"With all items scored, the {summary.headline} could be from {possible}.")
+    for error, count in summary.errors.items():
+        say(f"{count} x {error}")
+    if summary.stopped:
+        say(summary.stopped, "red")
+    if "missing" in summary.statuses:
+        say("Complete the saved answers, or use the limit and seed that they were made with.")
+    say("Every reply received is saved. Run the same command again to ask for the rest.")
+
+
+def _spending(spending: Spending) -> str:
+    now, total = spending.now, spending.total
+    cost = f"; {dollars(now.usd)} now, {dollars(total.usd)} in all" if total.usd else ""
+    return (
+        f"{now.requests:,} new replies, {total.requests - now.requests:,} from the store; {total.input_tokens:,} "
+        f"tokens in and {total.output_tokens:,} out in all{'; the cost is unknown' if total.usd is None else cost}"
+    )
+
+
+def _shares(metrics: Metrics) -> dict[str, float]:
+    return {name.removeprefix("share_"): own.value for name, own in metrics.items() if name.startswith("share_")}
+
+
+def _group_rows(members: Mapping[str, Tally], summary: Summary) -> dict[str, dict[str, str]]:
+    rows = {}
+    for label, tally in members.items():
+        rows[label] = row = {"scored": f"{tally.counts.scored}/{tally.counts.total}"}
+        if headline := tally.metrics.get(summary.headline):
+            row[summary.headline] = number_text(headline.value, summary.bounds)
+            row["95% interval"] = interval_text(headline, summary.bounds)
+        if "median" in tally.metrics:
+            row["median"] = f"{tally.metrics['median'].value:.3g}"
+            row |= {f"{point}s": f"{share:.0%}" for point, share in _shares(tally.metrics).items()}
+    return rows
+
+
+def _numbered_matrix(rows: Grid) -> Table:
+    """The columns are numbered, because labels as headings would be too wide."""
+    headings = [*(str(number) for number in range(1, len(rows) + 1)), "none"]
+    numbered = {
+        f"{number} {label}": dict(list(zip(headings, row.values(), strict=True))[:MOST_ROWS])
+        for number, (label, row) in enumerate(rows.items(), start=1)
+    }
+    return grid_table("right \\ chosen", numbered)

@@ -1,0 +1,1 @@
+"""What is saved of a run, and how its folder is written, read and migrated."""

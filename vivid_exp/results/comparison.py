@@ -1,0 +1,129 @@
+"""The content of comparison.json. docs/comparing.md describes its fields."""
+
+from pydantic import BaseModel, Field
+
+from vivid_exp.scoring.scorer import Bounds
+from vivid_exp.stats.estimates import Estimate, Metrics
+from vivid_exp.stats.paired import Difference
+
+
+class Headline(BaseModel):
+    """A run's headline metric, on all its items or on one group."""
+
+    value: float | None
+    low: float | None
+    high: float | None
+    scored: int
+    total: int
+
+    @property
+    def estimate(self) -> Estimate | None:
+        return None if self.value is None else Estimate(value=self.value, low=self.low, high=self.high)
+
+
+class RankedRun(Headline):
+    name: str
+    model: str
+    prompt: str
+    folder: str
+    complete: bool
+    rank: int | None = None
+    tied_with_best: bool | None = None
+    metrics: Metrics
+    rated: int
+    tokens: dict[str, int]
+    mean_range: Bounds | None
+    distribution: dict[str, int]
+    groups: dict[str, dict[str, Headline]]
+
+
+class Leaderboard(BaseModel):
+    """Runs that can be compared with each other, from the best down."""
+
+    table: int
+    apart_because: str | None
+    task: str
+    data: str
+    judge: str | None
+    headline: str
+    higher_is_better: bool
+    bounds: Bounds | None
+    scores_like_people: bool  # The tested models are judges, and the metrics are their agreement with people.
+    prompts: list[str]
+    detectable_difference: float | None
+    runs: list[RankedRun]
+    notes: list[str] = []
+
+    @property
+    def group_labels(self) -> dict[str, list[str]]:
+        labels: dict[str, dict[str, None]] = {}
+        for run in sorted(self.runs, key=lambda run: -run.total):  # The fullest run has the task's own order.
+            for group, members in run.groups.items():
+                labels.setdefault(group, {}).update(dict.fromkeys(members))
+        return {group: list(own) for group, own in labels.items()}
+
+
+class RunPair(Difference):
+    table: int
+    a: str
+    b: str
+    p_adjusted: float
+
+
+class JudgePair(Difference):
+    a: int  # Each judge is known by the number of its table.
+    b: int
+    p_adjusted: float
+
+
+class RankedJudge(BaseModel):
+    table: int
+    judge: str
+    complete: bool
+    mean: float
+    n: int
+    metrics: Metrics
+    left_out: dict[str, str]
+    tokens: int
+    p_against_best: float | None = None
+    tied_with_best: bool = False
+
+
+class JudgesAgainstPeople(BaseModel):
+    task: str
+    measure: str
+    judges: list[RankedJudge]
+    pairs: list[JudgePair]
+
+
+class RejudgedRun(BaseModel):
+    name: str
+    values: list[float]  # The first is under the first judge, and the second under the other.
+    ranks: list[int]
+
+
+class Flip(BaseModel):
+    was_ahead: str
+    is_ahead: str
+    significant_before: bool
+    significant_after: bool
+
+
+class JudgeChange(BaseModel, serialize_by_alias=True, validate_by_name=True):
+    from_table: int = Field(validation_alias="from", serialization_alias="from")
+    to: int
+    n: int
+    metrics: Metrics
+    left_out: dict[str, str]
+    shift: Estimate
+    runs: list[RejudgedRun]
+    flips: list[Flip]
+
+
+class Comparison(BaseModel):
+    format: int = 1
+    notes: list[str]
+    tables: list[Leaderboard]
+    pairs: list[RunPair]
+    judges: list[JudgesAgainstPeople]
+    judge_changes: list[JudgeChange]

@@ -1,0 +1,14 @@
+"""A headline metric as text, with the digits that its scale deserves."""
+
+from vivid_exp.scoring.scorer import Bounds
+from vivid_exp.stats.estimates import Estimate
+
+
+def number_text(value: float, bounds: Bounds | None) -> str:
+    highest = bounds.high if bounds else 1
+    return f"{value:z.{3 if highest <= 1 else 2 if highest <= 10 else 1}f}"
+
+
+def interval_text(interval: Estimate | Bounds, bounds: Bounds | None) -> str:
+    """The text is empty for an estimate that has no interval."""
+    return " to ".join(number_text(end, bounds) for end in (interval.low, interval.high) if end is not None)

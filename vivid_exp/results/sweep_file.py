@@ -1,0 +1,80 @@
+"""`sweep.json`, which makes a folder of runs one sweep."""
+
+import json
+import os
+import uuid
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+from vivid_exp.core.files import to_json, write_atomically
+from vivid_exp.core.text import digest
+
+_NAME = "sweep.json"
+
+
+@dataclass(frozen=True)
+class Sweep:
+    folder: Path
+    content: dict[str, Any]
+
+    @classmethod
+    def start(cls, folder: Path, name: str, jobs: Sequence[Sequence[str]], folders: Sequence[Path]) -> "Sweep":
+        content = {
+            "format": 1,
+            "id": uuid.uuid4().hex,
+            "name": name,
+            "started": datetime.now(UTC).isoformat(timespec="milliseconds"),
+            "jobs": [
+                {"overrides": list(overrides), "problem": "It has not ended.", "folder": _inside(folder, own)}
+                for overrides, own in zip(jobs, folders, strict=True)
+            ],
+        }
+        for stale in ("comparison.json", "report.html"):  # of an earlier sweep in this folder
+            (folder / stale).unlink(missing_ok=True)
+        write_atomically(folder / _NAME, to_json(content, indent=2))
+        return cls(folder, content)
+
+    @classmethod
+    def at(cls, folder: Path) -> "Sweep | None":
+        try:
+            return cls(folder, json.loads((folder / _NAME).read_bytes()))
+        except (OSError, ValueError):
+            return None
+
+    @classmethod
+    def of_run(cls, folder: Path) -> "Sweep | None":
+        return next((sweep for sweep in map(cls.at, folder.resolve().parents) if sweep and sweep.holds(folder)), None)
+
+    def holds(self, run: Path) -> bool:
+        """False for a job of an earlier sweep in this folder."""
+        if all("folder" in job for job in self.content["jobs"]):
+            return _inside(self.folder, run) in [job["folder"] for job in self.content["jobs"]]
+        # The first release did not record its jobs' folders.
+        return not run.name.isdecimal() or int(run.name) < len(self.content["jobs"])
+
+    def sets_of_answers(self) -> list[Path]:
+        """One run for each: runs that differ only in their judge have the same answers."""
+        found: dict[str, Path] = {}
+        for run in sorted(
+            (path.parent for path in self.folder.rglob("summary.json")), key=lambda run: run.name.zfill(9)
+        ):
+            own = json.loads((run / "summary.json").read_bytes())["provenance"]
+            asked = [
+                own.get(key) for key in ("task", "data", "predictions", "model", "prompt", "seed", "limit", "repeats")
+            ]
+            if self.holds(run):
+                found.setdefault(digest([asked, own["settings"]["model"]["stop"]]), run)
+        return list(found.values())
+
+    def end(self, outcomes: Sequence[tuple[str | None, Path | None]]) -> None:
+        """Each job has its problem, if any, and the folder that it wrote, if any."""
+        for job, (problem, folder) in zip(self.content["jobs"], outcomes, strict=True):
+            job["problem"], job["folder"] = problem, _inside(self.folder, folder) if folder else job["folder"]
+        write_atomically(self.folder / _NAME, to_json(self.content, indent=2))
+
+
+def _inside(sweep: Path, run: Path) -> str:
+    return os.path.relpath(run.resolve(), sweep.resolve())

@@ -1,0 +1,1 @@
+"""One run: check, answer, score, summarise and write."""

@@ -1,0 +1,66 @@
+"""What a reader should know before trusting a run's numbers."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+
+from vivid_exp.config.settings import Settings
+from vivid_exp.core.requests import Reply
+from vivid_exp.core.transcripts import NO_ANSWER, Status, Transcript
+from vivid_exp.models.model import Model, Models
+from vivid_exp.running.default_judge import stand_in_notice
+from vivid_exp.running.provenance import replies_of
+from vivid_exp.scoring.answers import read_answer
+
+_MANY = 0.1
+_SNAPSHOT = r"(?:[-@](?:\d{4}-\d\d-\d\d|\d{8}|\d{3,4}))?"
+_HINTS = {
+    Status.EMPTY: "were empty. Check the prompt and the model's chat template.",
+    Status.REFUSED: "were refusals.",
+    Status.CUT_IN_REASONING: (
+        "ran out of tokens while reasoning. Raise model.reasoning_room (model.max_tokens if set), or turn thinking "
+        "off: +model.chat_template_kwargs.enable_thinking=false, or on Ollama and hosted services "
+        "+model.extra_body.reasoning_effort=none."
+    ),
+    Status.NO_OPTION: "name no option clearly. Read some in items.csv; few_shot shows a model the form.",
+    Status.WRONG_LANGUAGE: "are in another language than the task's.",
+    Status.TRUNCATED: "were cut by the token limit, and are scored as they stand. model.max_tokens sets it.",
+}
+
+
+def cautions(settings: Settings, transcripts: Sequence[Transcript], models: Models) -> list[str]:
+    # An answer may be both cut and of no use.
+    statuses = [{own.status, own.answer.status} for own in transcripts if own.answer]
+    answers, total = Counter(status for own in statuses for status in own), len(statuses)
+    many_missing = sum(answers[status] for status in NO_ANSWER) >= _MANY * total
+    found = list(filter(None, [stand_in_notice(settings.judge)]))
+    for status, hint in _HINTS.items():
+        count = answers[status]
+        if count and (many_missing if status in NO_ANSWER else count >= _MANY * total):
+            lowest = " These get the lowest score." if status in NO_ANSWER else ""
+            found.append(f"{count} of {total} answers {hint}{lowest}")
+    for role, model in models.items():
+        found += _about_backend(role, settings.of_role(role)[0], model, replies_of(role, transcripts))
+    return found
+
+
+def _about_backend(role: str, key: str, model: Model, replies: Sequence[Reply]) -> list[str]:
+    name, seen = model.backend.name, {(reply.model, reply.prompt_format) for reply in replies}
+    expected = re.compile(rf"(?:models/)?{re.escape(name)}{_SNAPSHOT}", re.IGNORECASE)
+    others = sorted({reported for reported, _ in seen if reported and not expected.fullmatch(reported)})
+    found = []
+    if others and model.backend.mode != "local":
+        found.append(f"The {role} asked for was {name}, but replies came from {', '.join(others)}.")
+    if model.sampling.temperature is None:
+        found.append(f"The {role} {name} takes no temperature, so it ran at its own, not the protocol's.")
+    elif model.backend.ignores_temperature:
+        found.append(f"The {role} {name} is reported to ignore the temperature, so it ran at its own.")
+    thinking = model.backend.identity.get("chat_template_kwargs", {}).get("enable_thinking")
+    if thinking is False and any(read_answer(reply).reasoning for reply in replies):
+        found.append(
+            f"The {role} {name} reasoned although enable_thinking is false, so its server ignores that switch. "
+            f"Ollama's is +{key}.extra_body.reasoning_effort=none."
+        )
+    if not model.sampling.plain and any(prompt_format == "plain" for _, prompt_format in seen):
+        found.append(f"The {role} {name} has no chat template, so it was sent plain prompts.")
+    return found

@@ -1,0 +1,116 @@
+"""What runs would ask for, and what that would cost. Nothing is loaded, sent or written."""
+
+import re
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from typing import Any
+
+from vivid_exp.core.errors import RequestFailed, RunStopped
+from vivid_exp.core.requests import Request
+from vivid_exp.core.text import digest
+from vivid_exp.core.transcripts import Answer, Status, Transcript
+from vivid_exp.models.costs import dollars, likely_input_tokens, most_output_tokens
+from vivid_exp.models.model import OfflineModel
+from vivid_exp.models.store import request_key
+from vivid_exp.render.console import say
+from vivid_exp.running.resources import describe_engines
+from vivid_exp.running.runner import Run
+
+_STAND_IN, _SHOWN_ANSWER = re.compile(r"\[\d{16}\]"), "[the model's answer]"
+
+
+async def estimate(runs: Sequence[Run]) -> list[dict[str, Any]]:
+    """Each run's needs, by role. A request that several runs need counts for the first."""
+    claimed: set[tuple[str, str]] = set()
+    return [await _estimate(run, claimed) for run in runs]
+
+
+async def _estimate(run: Run, claimed: set[tuple[str, str]]) -> dict[str, Any]:
+    describe_engines(run.models)
+    models = {role: OfflineModel(model) for role, model in run.models.items()}
+    for model in models.values():
+        model.store.may_write = False
+    tested, awaited = models.get("model"), set[str]()
+    for transcript in run.transcripts:
+        with suppress(RequestFailed):
+            await run.task.answer(transcript, tested)
+        if tested and len(models) > 1 and not transcript.answer:
+            awaited.add(_stand_in(transcript, tested))
+        with suppress(RequestFailed, RunStopped):  # A user's own scoring may refuse the stand-in.
+            if transcript.answer:
+                await run.task.scorer.score(transcript, models)
+    answer_tokens = tested.sampling.max_tokens or 0 if tested else 0
+    return {
+        role: _of_role(own, claimed, set() if own is tested else awaited, answer_tokens) for role, own in models.items()
+    }
+
+
+def _stand_in(transcript: Transcript, model: OfflineModel) -> str:
+    """A unique text in place of an answer that is still to come. Its digits pass any language filter."""
+    text = f"[{int(digest([model.backend.identity, request_key(model.requests[-1])])[:12], 16):016}]"
+    transcript.answer = Answer(Status.OK, text)
+    return text
+
+
+def _of_role(
+    model: OfflineModel, claimed: set[tuple[str, str]], awaited: set[str], answer_tokens: int
+) -> dict[str, Any]:
+    def text_of(request: Request) -> str:
+        return "\n\n".join("[an image]\n" * len(message.images) + message.text for message in request.messages)
+
+    def stand_in(request: Request) -> str | None:
+        return next(iter(awaited.intersection(_STAND_IN.findall(text_of(request)))), None)
+
+    requests, identity = model.requests, digest(model.backend.identity)
+    lacking = {key: request for request in requests if (key := request_key(request)) not in model.store}
+    needed = [request for key, request in lacking.items() if (identity, key) not in claimed]
+    claimed |= {(identity, key) for key in lacking}
+    input_tokens, output_tokens = sum(map(likely_input_tokens, needed)), sum(map(most_output_tokens, needed))
+    unwritten = answer_tokens * sum(bool(stand_in(request)) for request in needed)
+    price, batched = model.backend.price, model.backend.mode == "batch"
+    low = high = None if needed else 0.0
+    if price:
+        low, high = price.of(input_tokens, 0, batched), price.of(input_tokens + unwritten, output_tokens, batched)
+    prompt = text_of(requests[0]).replace(stand_in(requests[0]) or _SHOWN_ANSWER, _SHOWN_ANSWER) if requests else None
+    return {
+        "name": model.backend.name,
+        "prompt": prompt,
+        "needed": len(needed),
+        "stored": model.spent_in_total.requests,
+        "shared": len(lacking) - len(needed),
+        "input_tokens": input_tokens + unwritten,
+        "most_output_tokens": output_tokens,
+        "usd": {"low": low, "high": high},
+    }
+
+
+def print_estimates(titles: Sequence[str], estimates: Sequence[Mapping[str, Any]]) -> None:
+    shown: set[str] = set()
+    for title, roles in zip(titles, estimates, strict=True):
+        say(f"\n{title}".rstrip(), "bold")
+        for role, own in roles.items():
+            if own["prompt"] is not None and own["prompt"] not in shown:
+                shown.add(own["prompt"])
+                say(f"The {role}'s first prompt:", "bold")
+                say("".join(f"  | {line}\n" for line in own["prompt"].splitlines()))
+        for role, own in roles.items():
+            shared = f", {own['shared']:,} shared with an earlier job" if own["shared"] else ""
+            say(
+                f"{role.capitalize()} {own['name']}: {own['needed']:,} requests needed, {own['stored']:,} stored"
+                f"{shared}; about {own['input_tokens']:,} tokens in and at most {own['most_output_tokens']:,} out; "
+                f"{_range([own])}"
+            )
+    parts = [own for roles in estimates for own in roles.values()]
+    say(f"\nIn all: {sum(own['needed'] for own in parts):,} requests; {_range(parts)}.", "bold")
+    say(
+        "The lower price is for the prompts alone, and the higher for every reply at its token limit. Nothing was sent."
+    )
+
+
+def _range(parts: Sequence[Mapping[str, Any]]) -> str:
+    known = [own["usd"] for own in parts if own["usd"]["low"] is not None]
+    low, high = (dollars(sum(own[end] for own in known)) for end in ("low", "high"))
+    priced = low if low == high else f"{low} to {high}"
+    if unknown := ", ".join(dict.fromkeys(own["name"] for own in parts if own["usd"]["low"] is None)):
+        return f"the price of {unknown} is unknown" + (f", and the rest is {priced}" if known else "")
+    return priced

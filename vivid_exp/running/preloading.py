@@ -1,0 +1,37 @@
+"""Importing the libraries that a run's end needs while its requests are in flight, because that takes seconds.
+
+A run with a local model does not do this, since its engine imports some of the same libraries on another thread.
+"""
+
+import importlib
+import sys
+import threading
+from contextlib import suppress
+
+from vivid_exp.tracking import prepare_store
+
+_started: list[threading.Thread] = []
+
+
+def preload(tracking_uri: str | None) -> None:
+    if not _started:
+        _started.append(threading.Thread(target=_load, args=(tracking_uri,), name="preloading", daemon=True))
+        _started[0].start()
+
+
+def wait_for_preloading() -> None:
+    """Two threads that import one library at once could each get a part of it."""
+    for thread in _started:
+        thread.join()
+
+
+def _load(tracking_uri: str | None) -> None:
+    usual = sys.getswitchinterval()
+    sys.setswitchinterval(0.0001)  # Otherwise every reply would wait for this thread several times.
+    try:
+        for name in ("pandas", "scipy.special", *(["vivid_exp.render.plots"] if tracking_uri else [])):
+            importlib.import_module(name)
+        with suppress(Exception):  # The same fault is reported when the run is logged.
+            prepare_store(tracking_uri)
+    finally:
+        sys.setswitchinterval(usual)

@@ -1,0 +1,90 @@
+"""What a reader needs to name and repeat a run."""
+
+import platform
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import asdict
+from datetime import UTC, datetime
+from importlib import metadata
+from pathlib import PurePath
+
+from vivid_exp.config.settings import TaskSettings
+from vivid_exp.core.requests import Reply
+from vivid_exp.core.transcripts import Transcript
+from vivid_exp.core.version import __version__
+from vivid_exp.models.model import Model, Models
+from vivid_exp.results.summary import Description, Provenance
+from vivid_exp.tasks.task import Task
+
+
+def run_name(task: Task, transcripts: Sequence[Transcript]) -> str:
+    settings, judge = task.settings, task.settings.judge
+    if judge.audit:
+        parts = ["control answers"]
+    elif saved := settings.task.predictions:
+        authors = {reply.model for reply in replies_of("model", transcripts) if reply.model}
+        parts = [PurePath(authors.pop() if len(authors) == 1 else saved).name, "saved answers"]
+    else:
+        adapter = f"+{PurePath(settings.model.adapter).name}" if settings.model.adapter else ""
+        parts = [PurePath(str(settings.model.name)).name + adapter, settings.prompt.strategy]
+    for key, value in task.option_values().items():
+        if value != getattr(TaskSettings(), key):
+            parts.append(key if value is True else value if isinstance(value, str) else f"{key} {value}")
+    if "judge" in task.scorer.samplings():
+        unusual = [way for way in (judge.strategy, judge.aggregation) if way not in (None, "aspect", "direct")]
+        parts.append(" ".join(["judge", PurePath(str(judge.model.name)).name, *map(str, unusual)]))
+    elif not task.scorer.gives_scores:
+        parts.append("not judged")
+    return ", ".join(parts)
+
+
+def replies_of(role: str, transcripts: Sequence[Transcript]) -> list[Reply]:
+    if role == "model":
+        return [transcript.reply for transcript in transcripts if transcript.reply]
+    return [verdict.reply for transcript in transcripts for verdict in transcript.verdicts]
+
+
+def provenance(task: Task, transcripts: Sequence[Transcript], models: Models, started: str) -> Provenance:
+    settings, everything = task.settings, asdict(task.settings)
+    # Headers and a tracking address may hold a secret that was taken from the environment.
+    del everything["model"]["headers"], everything["judge"]["model"]["headers"], everything["tracking"]["uri"]
+    found: Description = {
+        "started": started,
+        "ended": datetime.now(UTC).isoformat(timespec="milliseconds"),
+        "task": task.name,
+        "options": task.option_values(),
+        **task.provenance(),
+        **task.scorer.provenance(models),
+        "limit": settings.limit,
+        "seed": settings.seed,
+        "repeats": task.repeats,
+        "versions": _versions(),
+        "settings": everything,
+    }
+    for role, model in models.items():
+        found[role] = _describe(model, replies_of(role, transcripts)) | found.get(role, {})
+    if settings.judge.stands_in:
+        found["judge"]["stands_in_for"] = settings.judge.default
+    return Provenance.model_validate(found)
+
+
+def _describe(model: Model, replies: Sequence[Reply]) -> Description:
+    likeliest = max((len(token.top) for reply in replies for token in reply.tokens), default=0)
+    return {
+        **{name: value for name, value in model.backend.identity.items() if value},
+        "name": model.backend.name,
+        "temperature": None if model.backend.ignores_temperature else model.sampling.temperature,
+        "max_tokens": model.sampling.max_tokens,
+        **({"top_logprobs": likeliest} if likeliest else {}),
+        "reported_names": sorted({reply.model for reply in replies if reply.model}),
+        "prompt_format": ", ".join(sorted({reply.prompt_format for reply in replies})),
+        "engine_versions": sorted({reply.engine_version for reply in replies if reply.engine_version}),
+    }
+
+
+def _versions() -> dict[str, str]:
+    versions = {"vivid-exp": __version__, "python": platform.python_version()}
+    for package in ("hydra-core", "lm-eval", "openai", "scipy"):
+        with suppress(metadata.PackageNotFoundError):
+            versions[package] = metadata.version(package)
+    return versions

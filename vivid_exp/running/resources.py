@@ -1,0 +1,88 @@
+"""What the runs of one process share: loaded models, the replies read from the store, and the budget."""
+
+import logging
+from dataclasses import asdict
+from pathlib import Path
+
+from vivid_exp.config.settings import Settings
+from vivid_exp.core.errors import ConfigError
+from vivid_exp.core.files import cache_folder
+from vivid_exp.core.requests import Request
+from vivid_exp.core.text import digest
+from vivid_exp.models.backend import Backend
+from vivid_exp.models.choosing import make_backend
+from vivid_exp.models.costs import Budget
+from vivid_exp.models.http.batch import BatchBackend
+from vivid_exp.models.model import Model, Models
+from vivid_exp.models.store import Store
+from vivid_exp.running.preloading import preload
+from vivid_exp.tasks.task import Task
+
+log = logging.getLogger(__name__)
+
+
+class Resources:
+    def __init__(self) -> None:
+        self._resolved: dict[str, Backend] = {}
+        self._shared: dict[str, Backend] = {}
+        self._stores: dict[str, Store] = {}
+        self._budget: Budget | None = None
+
+    def connect(self, task: Task, log_folder: Path) -> Models:
+        """A model for each role that the task and its scorer ask. Nothing is loaded or sent yet."""
+        settings = task.settings
+        if settings.judge.model.chosen and not task.scorer_keys.needs_judge:
+            log.info("%s needs no judge, so none is asked.", task.name)
+        if settings.model.chosen and not settings.asks_model:
+            log.warning("The answers are given already, so %s is not asked.", settings.model.name)
+        samplings = ({"model": task.sampling()} if settings.asks_model else {}) | task.scorer.samplings()
+        models = {role: self._model(role, sampling, settings, log_folder) for role, sampling in samplings.items()}
+        task.scorer.check(models)
+        if tested := models.get("model"):
+            tested.check_first = [model for model in models.values() if model is not tested]
+            task.check(tested)
+        for model in models.values() if all(own.backend.mode != "local" for own in models.values()) else ():
+            model.on_reply = lambda: preload(settings.tracking.uri)
+        return models
+
+    def _model(self, role: str, sampling: Request, settings: Settings, log_folder: Path) -> Model:
+        backend, key = self._backend(role, settings, log_folder), settings.of_role(role)[0]
+        model = Model(backend, sampling, store := self._store(backend, settings))
+        if isinstance(backend, BatchBackend):
+            backend.store = store
+        elif any(store.folder.glob("batches/*.json")):
+            log.warning(
+                "%s has a batch still to collect. Without %s.batch=true, it is paid for again.", backend.name, key
+            )
+        if settings.budget_usd is not None:
+            self._budget = self._budget or Budget(settings.budget_usd)
+            if self._budget.limit != settings.budget_usd:
+                raise ConfigError("budget_usd is for the whole sweep, so it takes one value.")
+            model.keep_within(self._budget, key)
+        return model
+
+    def _backend(self, role: str, settings: Settings, log_folder: Path) -> Backend:
+        """Runs and roles share a local model, to load it once, and a batched one, to submit each request once."""
+        (key, model), hardware = settings.of_role(role), asdict(settings.hardware)
+        asked = digest([asdict(model), hardware, settings.store_dir])
+        if asked not in self._resolved:
+            backend = make_backend(model, key, settings.hardware, cache_folder(settings.cache_dir), log_folder)
+            if backend.mode == "live":
+                return backend
+            loaded_as = [hardware, model.max_model_len, model.tensor_parallel]
+            held = loaded_as if backend.mode == "local" else settings.store_dir
+            self._resolved[asked] = self._shared.setdefault(digest([backend.name, backend.identity, held]), backend)
+        return self._resolved[asked]
+
+    def _store(self, backend: Backend, settings: Settings) -> Store:
+        """A store is shared, so that a later run finds the replies of an earlier one."""
+        root = Path(settings.store_dir).expanduser()
+        key = digest([str(root.resolve()), backend.identity])
+        if key not in self._stores:
+            self._stores[key] = Store(root, backend.identity)
+        return self._stores[key]
+
+
+def describe_engines(models: Models) -> None:
+    for description in filter(None, dict.fromkeys(model.backend.description for model in models.values())):
+        log.info("%s", description)

@@ -1,0 +1,62 @@
+"""One run: check, answer, score, summarise, write."""
+
+import asyncio
+from collections.abc import Sequence
+from datetime import UTC, datetime
+from pathlib import Path
+
+from vivid_exp.config.settings import Settings
+from vivid_exp.core.errors import ConfigError, RunStopped
+from vivid_exp.render.comparison import write_run_report
+from vivid_exp.results.saved_run import SavedRun
+from vivid_exp.running.checking import checked_task
+from vivid_exp.running.default_judge import replace_if_retired
+from vivid_exp.running.preloading import wait_for_preloading
+from vivid_exp.running.resources import Resources, describe_engines
+from vivid_exp.running.stages import INTERRUPTED, run_stages, stages_of
+from vivid_exp.running.summarising import summarise
+
+
+class Run:
+    def __init__(self, settings: Settings, folder: Path, resources: Resources, title: str = "") -> None:
+        """Checks all that can be checked without loading a model or sending a request."""
+        self.settings, self.folder, self.title, self._resources = settings, folder, title, resources
+        self.task = checked_task(settings)
+        self.transcripts = self.task.transcripts()
+        self.models = resources.connect(self.task, folder)
+        self.started = ""
+        self.stopped: str | None = None
+
+    async def advance(self, stage_names: Sequence[str] = ("Answers", "Verdicts"), alone: bool = True) -> None:
+        """Takes the transcripts through these stages at once. A sweep may take the stages one by one."""
+        try:
+            if not self.started:
+                self.started = datetime.now(UTC).isoformat(timespec="milliseconds")
+                self.models = await replace_if_retired(
+                    self.task, self.transcripts, self.models, self._resources, self.folder
+                )
+                describe_engines(self.models)
+            stages = [stage for stage in stages_of(self.task, self.models) if stage.name in stage_names]
+            await run_stages(self.transcripts, stages, alone)
+        except asyncio.CancelledError:  # This is how asyncio passes on Ctrl-C.
+            self.stopped = INTERRUPTED
+        except (RunStopped, ConfigError) as stop:
+            if isinstance(stop, ConfigError) and not any(model.spent_now.requests for model in self.models.values()):
+                raise
+            self.stopped = str(stop)
+
+    def finish(self) -> SavedRun:
+        wait_for_preloading()
+        try:
+            self.task.finish(self.transcripts)
+        except RunStopped as stop:
+            self.stopped = self.stopped or str(stop)
+        saved = summarise(self.task, self.transcripts, self.models, self.folder, self.started, self.stopped)
+        try:
+            saved.write(self.task.files(self.transcripts))
+            write_run_report(saved)
+        except OSError as error:
+            raise RunStopped(
+                f"Cannot write the results: {error}\nThe replies are saved. Fix that and run again."
+            ) from error
+        return saved

@@ -1,0 +1,1 @@
+"""Scorers, which turn a transcript into scores, and the reading of replies."""

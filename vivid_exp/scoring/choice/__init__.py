@@ -1,0 +1,1 @@
+"""Scoring by which options a reply chooses."""

@@ -1,0 +1,1 @@
+"""Scoring by a judge that follows a rubric."""

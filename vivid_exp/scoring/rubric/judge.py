@@ -1,0 +1,118 @@
+"""Asking the judge about one answer, and turning its replies into a score."""
+
+import itertools
+import re
+from dataclasses import dataclass, replace
+from statistics import fmean
+
+from vivid_exp.config.settings import JudgeSettings
+from vivid_exp.core.errors import ConfigError
+from vivid_exp.core.requests import TOP_LOGPROBS, Message, Reply, Request
+from vivid_exp.core.transcripts import ANSWERED, Status, Transcript, Verdict
+from vivid_exp.models.model import Model, all_settled, sampling_for
+from vivid_exp.scoring.answers import read_answer
+from vivid_exp.scoring.rubric.probabilities import weighted_score
+from vivid_exp.scoring.rubric.rubric import Rubric
+from vivid_exp.scoring.rubric.totals import read_total
+from vivid_exp.scoring.rubric.verdicts import NoScore, Reading, Unreadable, read_aspects, read_score
+
+_ASKS = 3  # One run asks this many times for a verdict that it can read.
+
+
+def judge_sampling(settings: JudgeSettings, rubric: Rubric, seed: int, temperature: float | None = None) -> Request:
+    if temperature is None:
+        temperature = 1.0 if settings.aggregation == "sampling" else 0.0
+    sampling = sampling_for(settings.model, temperature, rubric.max_tokens, seed)
+    return replace(sampling, top_logprobs=TOP_LOGPROBS if settings.aggregation == "logprob" else 0)
+
+
+@dataclass(frozen=True)
+class Judge:
+    model: Model
+    rubric: Rubric
+    settings: JudgeSettings
+    key: str = "judge"  # Messages name the settings by this. It is `task` where the tested model is the judge.
+
+    def check(self) -> None:
+        self.model.require(self.model.sampling.needs())
+        self.model.require(["constraints"] if self.settings.constrain else [])
+        if self.settings.aggregation == "sampling" and self.model.sampling.temperature == 0:
+            raise ConfigError(f"{self.key}.aggregation=sampling needs a {self._model_key}.temperature above 0.")
+
+    @property
+    def _model_key(self) -> str:
+        return "judge.model" if self.key == "judge" else "model"
+
+    @property
+    def constrained(self) -> bool:
+        # A constraint would forbid a reasoning model to think.
+        by_default = "constraints" in self.model.backend.capabilities and not self.settings.model.reasoning_room
+        return by_default if self.settings.constrain is None else self.settings.constrain
+
+    async def grade(self, transcript: Transcript, prompt: str) -> None:
+        """Fills in the transcript's verdicts and score."""
+        samples = self.settings.samples if self.settings.aggregation == "sampling" else 1
+        asked: list[list[Verdict]] = [[] for _ in range(samples)]
+        try:
+            await all_settled(self._ask(prompt, transcript.repeat, draw, own) for draw, own in enumerate(asked))
+        finally:
+            transcript.verdicts = [verdict for verdicts in asked for verdict in verdicts]
+        final = [verdicts[-1] for verdicts in asked]
+        if problem := next((verdict.problem for verdict in final if verdict.problem), None):
+            transcript.status, transcript.error = Status.UNREADABLE_VERDICT, f"The verdict is unreadable: {problem}."
+        else:
+            transcript.score = fmean(verdict.score for verdict in final if verdict.score is not None)
+
+    async def _ask(self, prompt: str, repeat: int, draw: int, verdicts: list[Verdict]) -> None:
+        """Unreadable replies are stored too, so a rerun reads past them and then asks anew."""
+        for attempt in itertools.count():
+            # Reasons are limited in length only once the judge has failed to end them with a score.
+            constrain = self.constrained and (attempt > 0 or not self.rubric.asks_for_reasons)
+            pattern = self.rubric.pattern(self.model.sampling.max_tokens or 0) if constrain else None
+            text = f"{prompt}\n\n{self.rubric.reminder}" if attempt else prompt
+            request = self.model.request((Message("user", text),), (repeat, draw, attempt), pattern=pattern)
+            # Further asks go before new items, so that a useless judge shows early.
+            verdicts.append(self._read(await self.model.ask(request, urgent=attempt > 0), request))
+            if verdicts[-1].score is not None or ((attempt + 1) % _ASKS == 0 and self.model.asked_now(request)):
+                return
+
+    def _read(self, reply: Reply, request: Request) -> Verdict:
+        answer, rubric = read_answer(reply, self.settings.model.stop), self.rubric
+        try:
+            # A score in an unfinished reply may be a first thought.
+            whole = request.pattern and re.fullmatch(request.pattern, answer.text)
+            if answer.status in (Status.TRUNCATED, Status.CUT_IN_REASONING) and not whole:
+                raise Unreadable(f"it was cut off, so raise {self._model_key}.max_tokens")
+            if answer.status not in ANSWERED:
+                raise Unreadable("it has no text")
+            # A constrained reply's first line is free text, and may hold anything.
+            text = answer.text.partition("\n")[2] if whole and rubric.asks_for_reasons else answer.text
+
+            def weighed(reading: Reading) -> tuple[float, float | None]:
+                if request.top_logprobs:
+                    return weighted_score(reply.tokens, text, reading.span, rubric.scale)
+                return reading.score, None
+
+            if not rubric.verdict_line:
+                parts = {name: weighed(part) for name, part in read_aspects(text, rubric.scale, rubric.aspects).items()}
+                aspects = {name: score for name, (score, _) in parts.items()}
+                least = min((mass for _, mass in parts.values() if mass is not None), default=None)
+                return Verdict(reply, fmean(aspects.values()), aspects, least)
+            reading = _read_overall(text, rubric)
+            score, mass = weighed(reading)
+        except Unreadable as problem:
+            return Verdict(reply, problem=str(problem))
+        if rubric.decisive_aspect and reading.aspects.get(rubric.decisive_aspect) == rubric.scale.low:
+            score = float(rubric.scale.low)
+        return Verdict(reply, score, reading.aspects, mass)
+
+
+def _read_overall(text: str, rubric: Rubric) -> Reading:
+    if rubric.itemised:
+        return read_total(text, rubric.scale)
+    try:
+        return read_score(text, rubric.scale, rubric.aspects)
+    except NoScore:
+        if not (alias := rubric.score_alias):
+            raise
+        return read_aspects(text, rubric.scale, {alias: [alias]})[alias]

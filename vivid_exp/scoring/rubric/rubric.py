@@ -1,0 +1,40 @@
+"""What a task tells the judge, and the form that its verdict takes."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from vivid_exp.core.transcripts import Scale
+from vivid_exp.data.templates import Template
+
+
+@dataclass(frozen=True)
+class Rubric:
+    template: Template
+    strategy: str
+    scale: Scale
+    verdict_line: str | None  # with {} for the score. None: the score is the mean of the aspects
+    reminder: str  # added to the prompt after a verdict that could not be read
+    # By name, the labels that an aspect may be given under. The prompt asks for the first.
+    aspects: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    decisive_aspect: str | None = None  # its lowest score is the overall score too
+    score_alias: str | None = None  # another label that the one score may be given under
+    itemised: bool = False  # the reasons hold points for single criteria, and only their total counts
+    max_tokens: int = 1024
+
+    @property
+    def asks_for_reasons(self) -> bool:
+        return self.strategy == "cot"
+
+    def lines(self) -> list[str]:
+        """The verdict's form, with {} for each score."""
+        by_aspect = self.strategy == "aspect" or not self.verdict_line
+        lines = [f"{names[0]}: {{}}" for names in self.aspects.values() if by_aspect]
+        return [*lines, self.verdict_line] if self.verdict_line else lines
+
+    def pattern(self, max_tokens: int) -> str:
+        """A regular expression for a valid verdict that ends within `max_tokens`."""
+        lines = [line.format(f"({'|'.join(map(str, self.scale.points))})") for line in self.lines()]
+        if self.asks_for_reasons:
+            # A small vocabulary spends up to three tokens on one Vietnamese letter.
+            lines.insert(0, f"[^\\n<]{{1,{max(1, min(300, (max_tokens - 24 * len(lines)) // 3))}}}")
+        return "\\n".join(lines)

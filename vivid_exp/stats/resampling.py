@@ -1,0 +1,37 @@
+"""The bootstrap and the jackknife, over clusters of rows that are not independent."""
+
+import math
+from collections.abc import Callable, Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from vivid_exp.stats.estimates import Estimate
+
+Counts = NDArray[np.int_]  # These say how often each row is in a resample.
+Statistic = Callable[[Counts], float]  # A statistic is NaN on a resample where it does not exist.
+_MOST_BLOCKS = 200
+
+
+def bootstrap(
+    statistic: Statistic, clusters: Sequence[str], resamples: int, if_constant: Callable[[float, int], Estimate]
+) -> Estimate:
+    """The percentile interval. If no resample differs, `if_constant` gives one for that many clusters."""
+    cluster_of = np.unique(clusters, return_inverse=True)[1]
+    size, random = int(cluster_of.max()) + 1, np.random.default_rng(0)
+    value = statistic(np.ones(len(clusters), int))
+    draws = (np.bincount(random.integers(size, size=size), minlength=size)[cluster_of] for _ in range(resamples))
+    values = [own for own in map(statistic, draws) if not math.isnan(own)] or [value]
+    low, high = map(float, np.quantile(values, [0.025, 0.975]))
+    return if_constant(value, size) if high - low < 1e-12 else Estimate(value=value).spanning(low, high)
+
+
+def jackknife(statistic: Statistic, clusters: Sequence[str]) -> list[float] | None:
+    """The statistic on all rows, then without each cluster in turn. None where it rests on one or two clusters."""
+    block_of = np.unique(clusters, return_inverse=True)[1] % _MOST_BLOCKS
+    values = [statistic((block_of != block).astype(int)) for block in range(-1, block_of.max() + 1)]
+    return values if len(values) > 3 and not any(map(math.isnan, values)) else None
+
+
+def jackknife_error(each_left_out: Sequence[float]) -> float:
+    return math.sqrt((len(each_left_out) - 1) * np.var(each_left_out))

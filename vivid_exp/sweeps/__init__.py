@@ -1,0 +1,1 @@
+"""Several runs: their order, their launchers and their comparison."""

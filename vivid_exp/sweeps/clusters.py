@@ -1,0 +1,179 @@
+"""Hydra's Slurm and Ray launchers, one job at a time.
+
+Given a whole sweep, they ask for the same GPUs for every job, and lose all results when one job dies.
+"""
+
+import copy
+import logging
+import os
+import shutil
+import threading
+from collections.abc import Callable, Sequence
+from concurrent.futures import Future, as_completed
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from hydra._internal.callbacks import Callbacks
+from hydra.core.plugins import Plugins
+from hydra.core.singleton import Singleton
+from hydra.core.utils import JobReturn
+from hydra.types import HydraContext
+from omegaconf import DictConfig, OmegaConf
+
+from vivid_exp.config.composing import Composer
+from vivid_exp.config.settings import HardwareSettings, Settings
+from vivid_exp.core.errors import ConfigError
+from vivid_exp.core.files import command_name
+from vivid_exp.tasks.registry import find_task
+
+log = logging.getLogger(__name__)
+_CPUS_PER_GPU, _MEMORY_GB_PER_GPU = 4, 48
+
+
+@dataclass(frozen=True)
+class Request:
+    gpus: int
+    hardware: HardwareSettings
+
+
+@dataclass(frozen=True)
+class Batch:
+    configs: Composer
+    master: DictConfig
+    work: Callable[[DictConfig], Any]
+    overrides: Sequence[Sequence[str]]
+    requests: Sequence[Request]
+    titles: Sequence[str]
+
+    @property
+    def context(self) -> HydraContext:
+        return HydraContext(self.configs.app.config_loader, Callbacks(self.master))
+
+
+def request_for(settings: Settings, launcher: str) -> Request:
+    """A local model and a local judge run one after the other, so the larger counts."""
+    hardware = settings.hardware
+    if hardware.gpus is not None or launcher not in LAUNCH:
+        return Request(hardware.gpus or 0, hardware)
+    models = [settings.model] if settings.asks_model else []
+    models += [settings.judge.model] if find_task(settings.task.source).scorer_keys.needs_judge else []
+    local = [model for model in models if model.chosen and not model.hosted and hardware.device != "cpu"]
+    wanted = [model.gpus_wanted(hardware) for model in local]
+    if None in wanted:
+        raise ConfigError("On a cluster, hardware.tensor_parallel must be a number: it says how many GPUs to ask for.")
+    return Request(max(filter(None, wanted), default=0) * hardware.data_parallel, hardware)
+
+
+def launch(launcher: str, batch: Batch) -> list[JobReturn | Exception]:
+    folder = Path(batch.master.hydra.sweep.dir)
+    OmegaConf.save(batch.master, folder / "multirun.yaml")
+    futures = LAUNCH[launcher](batch)
+    for title, request in zip(batch.titles, batch.requests, strict=True):
+        log.info("%s, on %s GPU(s)", title, request.gpus)
+    log.info("Waiting for %d jobs. Each writes its run.log under %s.", len(futures), folder)
+    try:
+        for count, future in enumerate(as_completed(futures), start=1):
+            log.info("Ended, %d of %d. %s", count, len(futures), batch.titles[futures.index(future)])
+    except KeyboardInterrupt:
+        if launcher == "slurm":
+            later = "\n".join(f"  {command_name()} {command} {folder}" for command in ("compare", "sync"))
+            name = batch.master.hydra.launcher.name
+            log.warning(
+                "The jobs go on in Slurm; `scancel --me --name %s` ends them. When they have ended:\n%s", name, later
+            )
+        raise
+    return [_result(future) for future in futures]
+
+
+def _result(future: "Future[JobReturn]") -> JobReturn | Exception:
+    try:
+        return future.result()
+    except Exception as error:
+        return error
+
+
+def _on_slurm(batch: Batch) -> "list[Future[JobReturn]]":
+    from vivid_exp.sweeps.slurm_queue import watch_the_queue
+
+    if not (shutil.which("sbatch") and shutil.which("srun")):
+        raise ConfigError("hardware=slurm needs Slurm's sbatch and srun. Run it on the cluster's login node.")
+    watch_the_queue()
+    futures = []
+    for number, (overrides, request) in enumerate(zip(batch.overrides, batch.requests, strict=True)):
+        config, hardware, gpus = copy.deepcopy(batch.master), request.hardware, request.gpus
+        own = config.hydra.launcher
+        ours = {
+            "partition": hardware.partition,
+            "cpus_per_task": hardware.cpus or _CPUS_PER_GPU * gpus or None,
+            "mem_gb": hardware.memory_gb or _MEMORY_GB_PER_GPU * gpus or None,
+            "gres": ":".join(filter(None, ["gpu", hardware.gpu_type, str(gpus)])) if gpus else None,
+        }
+        # Slurm refuses two ways of asking for one thing, and what the user gave the launcher itself wins.
+        others = {
+            "cpus_per_task": ["cpus_per_gpu"],
+            "mem_gb": ["mem_per_gpu", "mem_per_cpu"],
+            "gres": ["gpus_per_node", "gpus_per_task"],
+        }
+        own.update(
+            {key: value for key, value in ours.items() if all(own[k] is None for k in [key, *others.get(key, [])])}
+        )
+        own.timeout_min = hardware.time_min or own.timeout_min
+        launcher = Plugins.instance().instantiate_launcher(batch.context, batch.work, config)
+        futures.append(_in_a_thread(launcher, overrides, number))
+    return futures
+
+
+def _in_a_thread(launcher: Any, overrides: Sequence[str], number: int) -> "Future[JobReturn]":
+    """A daemon, so that Ctrl-C does not wait for the cluster."""
+    future: Future[JobReturn] = Future()
+
+    def wait() -> None:
+        try:
+            future.set_result(launcher.launch([overrides], number)[0])
+        except Exception as error:
+            future.set_exception(error)
+
+    threading.Thread(target=wait, daemon=True).start()
+    return future
+
+
+def _on_ray(batch: Batch) -> "list[Future[JobReturn]]":
+    os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
+    import ray
+    from hydra_plugins.hydra_ray_launcher._launcher_util import launch_job_on_ray, start_ray
+
+    own = batch.master.hydra.launcher.ray
+    try:
+        start_ray(own.init)
+    except (ConnectionError, ValueError) as error:
+        raise ConfigError(f"Cannot start or reach Ray: {error}") from error
+    futures, present = [], ray.cluster_resources()
+    wanted: list[dict[str, Any]] = []
+    for request in batch.requests:
+        hardware = request.hardware
+        ours = {"num_gpus": request.gpus, "num_cpus": hardware.cpus, "memory": (hardware.memory_gb or 0) * 2**30}
+        wanted.append({key: value for key, value in (ours | {"accelerator_type": hardware.gpu_type}).items() if value})
+    if _started_here():
+        for key, resource in {"num_gpus": "GPU", "num_cpus": "CPU", "memory": "memory"}.items():
+            if (most := max(options.get(key, 0) for options in wanted)) > present.get(resource, 0):
+                raise ConfigError(
+                    f"A job needs {resource} {most}, and this machine's Ray has {present.get(resource, 0):.0f}, so it "
+                    "would wait for ever. Set RAY_ADDRESS to a cluster's, or ask for less: hardware.gpus=0 uses none."
+                )
+    for number, (overrides, options) in enumerate(zip(batch.overrides, wanted, strict=True)):
+        config = batch.configs.job_config(batch.master, overrides, number)
+        # A worker of its own for each job, so that its memory is freed.
+        remote = OmegaConf.create({"max_calls": 1, **options, **own.remote})
+        futures.append(launch_job_on_ray(batch.context, remote, config, batch.work, Singleton.get_state()).future())
+    return futures
+
+
+def _started_here() -> bool:
+    """A cluster that was already there may grow on demand."""
+    from ray._private.worker import _global_node
+
+    return bool(_global_node and _global_node.head)
+
+
+LAUNCH = {"slurm": _on_slurm, "ray": _on_ray}

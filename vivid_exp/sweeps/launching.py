@@ -1,0 +1,142 @@
+"""From the command's overrides to jobs, here or through one of Hydra's launchers."""
+
+import os
+import re
+from collections.abc import Sequence
+from functools import partial
+from pathlib import Path
+
+from hydra._internal.callbacks import Callbacks
+from hydra.core.hydra_config import HydraConfig
+from hydra.core.utils import JobReturn, run_job
+from hydra.types import HydraContext, RunMode
+from omegaconf import DictConfig
+
+from vivid_exp.config.composing import Composer, launcher_of, to_settings
+from vivid_exp.config.quoting import quoted
+from vivid_exp.config.settings import Settings
+from vivid_exp.core.errors import BAD_INPUT, INCOMPLETE, ConfigError
+from vivid_exp.core.files import from_here
+from vivid_exp.render.logs import complain, show_messages
+from vivid_exp.results.sweep_file import Sweep
+from vivid_exp.running.checking import check_from_afar
+from vivid_exp.sweeps import clusters
+from vivid_exp.sweeps.jobs import Job, Outcome, check_all, dry_run, end_sweep, prepare, run_here
+
+
+def run_one(configs: Composer, settings: Settings, config: DictConfig) -> int:
+    if settings.dry_run:
+        return dry_run([Job(settings, Path())])
+    # As Hydra's own `run` does, but without composing it all again.
+    config.hydra.mode, callbacks = RunMode.RUN, Callbacks(config)
+    callbacks.on_run_start(config=config, config_name="config")
+    context = HydraContext(configs.app.config_loader, callbacks)
+
+    def work(_: DictConfig) -> int:
+        return run_here(prepare([Job(settings, _job_folder())]))[0].status
+
+    ended = run_job(work, config, "hydra.run.dir", None, context)
+    callbacks.on_run_end(config=config, config_name="config", job_return=ended)
+    return int(ended.return_value)
+
+
+def run_sweep(configs: Composer, overrides: list[str]) -> int:
+    asked = configs.master(overrides)
+    folder = Path(asked.hydra.sweep.dir)
+    # Whole, because a worker may start elsewhere, and at another time.
+    fixed = ["hydra.mode=MULTIRUN", f"hydra.sweep.dir={quoted(str(folder.resolve()))}"]
+    master, listed = configs.master([*overrides, *fixed]), configs.jobs(overrides)
+    composed = [configs.compose(own) for own in listed]
+    launcher = launcher_of(master)
+    if any(launcher_of(config) != launcher for _, config in composed):
+        raise ConfigError("One sweep has one launcher, so it cannot sweep over hardware=slurm or ray.")
+    job_folders = _check_hydra_settings(configs, asked, listed)
+    apart = [[override for override in own if not all(override in other for other in listed)] for own in listed]
+    titles = [f"Job {number}: {' '.join(own)}".rstrip(": ") for number, own in enumerate(apart)]
+    name = " ".join(override for override in overrides if "," in override or override.startswith("experiment="))
+    jobs = [Job(settings, folder, title) for (settings, _), title in zip(composed, titles, strict=True)]
+    sources = (Path(job.settings.task.predictions).resolve() for job in jobs if job.settings.task.predictions)
+    if any(source.is_dir() and source.is_relative_to(folder.resolve()) for source in sources):
+        raise ConfigError(f"This sweep would overwrite the runs that it judges, in {folder}. Use another folder.")
+    if any(job.settings.dry_run for job in jobs):
+        return dry_run(jobs)
+
+    if launcher == "basic":  # Hydra makes the folders; the order of the work is ours
+        made = [job for batch in configs.app.multirun("config", _as_job, [*overrides, *fixed]) for job in batch]
+        jobs = [
+            Job(job.return_value.settings, job.return_value.folder, title)
+            for job, title in zip(made, titles, strict=True)
+        ]
+        runs = prepare(jobs)
+        sweep = Sweep.start(folder, name, listed, job_folders)
+        return end_sweep(sweep, jobs, run_here(runs))
+
+    requests = check_all(jobs, lambda job: clusters.request_for(job.settings, launcher))
+    check_all(jobs, lambda job: check_from_afar(job.settings))
+    sweep, work = Sweep.start(folder, name, listed, job_folders), partial(_on_a_worker, Path.cwd(), len(jobs))
+    returns: Sequence[JobReturn | Exception]
+    if launcher in clusters.LAUNCH:
+        # Hydra adds its own overrides from the master, and one with a plus sign cannot be given twice.
+        of_jobs = [[own for own in job if not re.match(r"[+~]*hydra[./]", own)] for job in listed]
+        returns = clusters.launch(launcher, clusters.Batch(configs, master, work, of_jobs, requests, titles))
+    else:
+        returns = [job for batch in configs.app.multirun("config", work, [*overrides, *fixed]) for job in batch]
+    show_messages()  # a launcher sets up logging anew
+    return end_sweep(sweep, jobs, list(map(_outcome, returns)))
+
+
+def _check_hydra_settings(configs: Composer, master: DictConfig, jobs: Sequence[Sequence[str]]) -> list[Path]:
+    """Refuses those of Hydra's settings that a sweep could not honour, and returns the jobs' folders."""
+    if not master.hydra.sweeper._target_.endswith(".BasicSweeper"):
+        raise ConfigError("A sweep is a grid that is known before it starts, so hydra/sweeper cannot be changed.")
+    folders: list[Path] = []
+    for number, overrides in enumerate(jobs):
+        own = configs.job_config(master, overrides, number).hydra
+        if launcher_of(master) == "basic" and (own.callbacks or own.job.env_set):
+            raise ConfigError(
+                "On one machine, a sweep's jobs are interleaved so that each model loads once. So hydra.callbacks and "
+                "hydra.job.env_set cannot apply to a job. Drop them, and set any variable in the shell."
+            )
+        if own.sweep.dir != master.hydra.sweep.dir:
+            raise ConfigError("hydra.sweep.dir must be the same for all jobs. Use hydra.sweep.subdir instead.")
+        folder = Path(own.sweep.dir, str(own.sweep.subdir)).resolve()
+        if folder in folders or Path(own.sweep.dir).resolve() not in folder.parents:
+            raise ConfigError(
+                f"hydra.sweep.subdir must give each job a folder of its own inside the sweep's, and gives job {number} "
+                f"{from_here(folder)}. Add '${{hydra.job.num}}' to it."
+            )
+        folders.append(folder)
+    return folders
+
+
+def _as_job(config: DictConfig) -> Job:
+    return Job(to_settings(config, HydraConfig.get().overrides.task), _job_folder())
+
+
+def _job_folder() -> Path:
+    return from_here(Path(HydraConfig.get().runtime.output_dir))
+
+
+def _on_a_worker(working_directory: Path, sharers: int, config: DictConfig) -> Outcome:
+    """It never opens MLflow, whose SQLite file is not safe on a shared disk. The launching process does."""
+    os.chdir(working_directory)
+    show_messages()
+    job = _as_job(config)
+    if job.settings.budget_usd:  # jobs on other machines cannot keep one account
+        job.settings.budget_usd /= sharers
+    job.settings.tracking.uri = None
+    try:
+        return run_here(prepare([job]))[0]
+    except ConfigError as error:
+        complain(error)
+        return Outcome(BAD_INPUT, str(error))
+
+
+def _outcome(returned: JobReturn | Exception) -> Outcome:
+    try:
+        if isinstance(returned, Exception):
+            raise returned
+        outcome: Outcome = returned.return_value
+    except Exception as error:
+        return Outcome(INCOMPLETE, f"It ended without results. {str(error).strip() or repr(error)}")
+    return outcome

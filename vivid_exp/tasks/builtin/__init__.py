@@ -1,0 +1,1 @@
+"""The bundled benchmarks. A module here holds only what is particular to its task."""

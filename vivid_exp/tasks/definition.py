@@ -1,0 +1,171 @@
+"""A user's own task, from a YAML file or a class. docs/own_benchmark.md describes both."""
+
+import importlib
+import inspect
+import sys
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Literal, TypeVar
+
+import yaml
+from pydantic import BaseModel, BeforeValidator, Field, ValidationError
+
+from vivid_exp.core.errors import ConfigError, suggest
+from vivid_exp.data.tables import Table, read_table, table_of
+from vivid_exp.scoring.method import MethodScorer
+from vivid_exp.scoring.registry import SCORERS
+from vivid_exp.scoring.rubric.scorer import RubricKeys
+from vivid_exp.scoring.scorer import ColumnNames, Scorer, TaskContext, Text
+from vivid_exp.tasks.classes import ChoiceTask, JudgedTask, MultiLabelTask, TaskClass
+from vivid_exp.tasks.table import TableTask
+
+_Keys = TypeVar("_Keys", bound=BaseModel)
+_CLASSES: dict[str, type[TaskClass]] = {"multi_label": MultiLabelTask, "choice": ChoiceTask, "judged": JudgedTask}
+_SPECIAL_ROLES = ("id", "reference", "image")
+# A column under one of these names would overwrite a result or a template's variable. Tasks that users have written
+# must keep working, so a new result must take a name that no role can have, or give way to a role.
+_TAKEN_NAMES = {
+    *("id", "repeat", "status", "score", "reference", "prediction", "judge_reply", "aspects", "reasoning", "refusal"),
+    *("answer_status", "error", "model", "judge_model", "prompt", "prompts", "reply", "verdicts"),
+    *("rotation", "right_key", "chosen_key", "chosen", "probabilities", "option_mass"),
+    *("rating", "ratings", "drawn_at_random", "comment", "examples", "options", "cot", "fields", "low", "high"),
+}
+
+
+class TaskKeys(BaseModel):
+    """The keys that a task of any kind has. A field's description says what form its value takes."""
+
+    name: Text = Field(description="text")
+    data: Annotated[Text | None, BeforeValidator(lambda path: str(path) if isinstance(path, Path) else path)] = Field(
+        default=None, description="text"
+    )
+    columns: dict[Text, Text] = Field(description="a mapping from roles to the table's column names")
+    groups: ColumnNames = Field(default=[], description="a list of different columns")
+    prompt: Text | dict[Literal["zero_shot", "few_shot", "cot"], Text] = Field(
+        description="a template, a .j2 file's name, or a mapping from zero_shot, few_shot and cot to those"
+    )
+    answer_marker: Text | None = Field(default=None, description="text")
+    temperature: float = Field(default=0.0, ge=0, allow_inf_nan=False, description="a number from 0")
+    max_tokens: int | None = Field(default=None, ge=1, description="a whole number from 1")
+
+
+class DefinedTask(TableTask):
+    """`define` makes a subclass of this for each definition."""
+
+    has_default_judge = False
+    home: Path
+    data: str | None
+    users_object: TaskClass  # This has the user's methods, if the task is a class.
+
+    @property
+    def folder(self) -> Path:
+        return self.home
+
+    def make_scorer(self, context: TaskContext) -> Scorer:
+        if isinstance(own := self.users_object, JudgedTask) and isinstance(self.scorer_keys, RubricKeys):
+            return MethodScorer(self.scorer_keys, context, own.score, f"{type(own).__name__}.score")
+        return super().make_scorer(context)
+
+    def required_roles(self) -> list[str]:
+        return [*super().required_roles(), *([*self.columns, *self.groups] if self.settings.asks_model else [])]
+
+    def needed_to_judge(self, from_a_sheet: bool) -> list[str]:
+        return [*super().needed_to_judge(from_a_sheet), *([] if from_a_sheet else self.groups)]
+
+    def read_data(self) -> Table:
+        if self.settings.task.data:
+            return super().read_data()
+        method = f"{type(self.users_object).__name__}.read_rows()"
+        try:
+            if (rows := self.users_object.read_rows()) is not None:
+                return table_of(rows, self.home / method)
+        except ConfigError:
+            raise
+        except Exception as error:  # The user's code may raise anything.
+            raise ConfigError(f"{method} must give a mapping for each row, but: {error!r}") from error
+        return read_table(self.home / Path(self.data).expanduser(), self.layout) if self.data else super().read_data()
+
+
+def define(source: str) -> type[TableTask]:
+    if source.lower().endswith((".yaml", ".yml")):
+        path, users_object = Path(source).expanduser(), TaskClass()
+        given = {"name": path.stem, **_read_yaml(path)}
+        if not isinstance(kind := given.pop("kind", None), str) or kind not in SCORERS:
+            raise ConfigError(f"{source}: `kind` must be one of {', '.join(SCORERS)}.")
+    else:
+        users_object = _instantiate(source)
+        own, path = type(users_object), Path(inspect.getfile(type(users_object)))
+        kind = next(kind for kind, base in _CLASSES.items() if issubclass(own, base))
+        base, keys = _CLASSES[kind], [*TaskKeys.model_fields, *SCORERS[kind].Keys.model_fields]
+        changed = (key for key in keys if getattr(own, key, None) is not getattr(base, key, None))
+        given = {"name": own.__name__, **{key: getattr(own, key) for key in changed}}
+    try:
+        attributes = _attributes(
+            kind, given, scores_itself=getattr(type(users_object), "score", JudgedTask.score) is not JudgedTask.score
+        )
+    except ValueError as problem:
+        raise ConfigError(f"{source}: {problem}") from problem
+    return type("UsersTask", (DefinedTask,), {**attributes, "home": path.parent, "users_object": users_object})
+
+
+def _attributes(kind: str, given: Mapping[str, object], scores_itself: bool) -> dict[str, object]:
+    """Checks the keys, also against each other. Raises ValueError."""
+    scorer = SCORERS[kind]
+    known = [*TaskKeys.model_fields, *scorer.Keys.model_fields]
+    if unknown := [key for key in given if key not in known]:
+        raise ValueError(f"a {kind} task has no key {unknown[0]}. {suggest(unknown[0], known)}")
+    keys, scorer_keys = _validated(TaskKeys, given), _validated(scorer.Keys, given)
+    inputs = [role for role in keys.columns if role not in (*_SPECIAL_ROLES, *scorer_keys.roles)]
+    if not inputs and "image" not in keys.columns:
+        raise ValueError("`columns` names no input for the prompt to show.")
+    if taken := [role for role in (*inputs, *scorer_keys.roles, *keys.groups) if role in _TAKEN_NAMES]:
+        raise ValueError(f"the runner uses the name {taken[0]} itself. In `columns`, give that column another role.")
+    if odd := [role for role in inputs if not role.isidentifier()]:
+        raise ValueError(f"a template cannot name the role {odd[0]!r}. Use letters, digits and underscores.")
+    if not scores_itself:
+        scorer_keys.check(keys.columns)
+    return {
+        **dict(keys),
+        "inputs": inputs,
+        "optional_inputs": inputs[1:],
+        "scorer_type": scorer,
+        "scorer_keys": scorer_keys,
+    }
+
+
+def _validated(model: type[_Keys], given: Mapping[str, object]) -> _Keys:
+    try:
+        return model.model_validate({key: value for key, value in given.items() if key in model.model_fields})
+    except ValidationError as error:
+        key = str(error.errors()[0]["loc"][0])
+        problem = f"must be {model.model_fields[key].description}" if key in given else "is missing"
+        raise ValueError(f"`{key}` {problem}.") from None
+
+
+def _read_yaml(path: Path) -> dict[str, object]:
+    try:
+        # Every value is read as text, because labels such as `no` and `007` must not become False and 7.
+        given = yaml.load(text := path.read_bytes(), yaml.BaseLoader)
+    except OSError as error:
+        raise ConfigError(f"Cannot read {path}: {error.strerror}.") from error
+    except yaml.YAMLError as error:
+        raise ConfigError(f"Cannot read {path}: {error}\nWrite a template after `|`, on lines of its own.") from error
+    if not isinstance(given, dict):
+        raise ConfigError(f"{path} must hold keys such as `kind`, `data` and `prompt`.")
+    keys = [key.value for key, _ in yaml.compose(text, yaml.BaseLoader).value]
+    if twice := [key for key in given if keys.count(key) > 1]:
+        raise ConfigError(f"{path}: {twice[0]} is given twice. Remove one.")
+    return given
+
+
+def _instantiate(source: str) -> TaskClass:
+    module, _, name = source.partition(":")
+    if str(Path.cwd()) not in sys.path:
+        sys.path.append(str(Path.cwd()))
+    try:
+        found = getattr(importlib.import_module(module), name)
+        if isinstance(found, type) and issubclass(found, JudgedTask | ChoiceTask):
+            return found()
+    except Exception as error:  # The user's module may raise anything.
+        raise ConfigError(f"Cannot import {source}: {error!r}. Install its package, or run beside it.") from error
+    raise ConfigError(f"{source} must subclass vivid_exp.JudgedTask, ChoiceTask or MultiLabelTask.")
