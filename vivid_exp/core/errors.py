@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 from vivid_exp.core.requests import Capability
 
-COMPLETE, BAD_INPUT, INCOMPLETE = 0, 2, 3  # exit statuses
+COMPLETE, BAD_INPUT, INCOMPLETE = 0, 2, 3  # These are the exit statuses.
 _LACKS: dict[Capability, tuple[str, str]] = {
     "images": (
         "takes no images",
@@ -75,7 +75,7 @@ def suggest(wrong: str, names: Iterable[str]) -> str:
 
 
 def missing_extra(what: str, extra: str) -> ConfigError:
-    pins = "" if extra == "vllm" else " -c constraints.txt"  # vLLM has its own
+    pins = "" if extra == "vllm" else " -c constraints.txt"  # vLLM pins its own dependencies.
     return ConfigError(
         f'{what} is not installed. With this environment active, run:\n  pip install -e ".[{extra}]"{pins}\n'
         f"in the checkout, or else install it again from its wheel or URL, as vivid-exp[{extra}]."

@@ -21,16 +21,16 @@ class Request:
     field leaves stored replies valid, and a default must never change."""
 
     messages: tuple[Message, ...] = ()
-    temperature: float | None = None  # None: the service's own
+    temperature: float | None = None  # None leaves the temperature to the service.
     max_tokens: int | None = None
     seed: int = 0
-    sample: tuple[int, ...] = ()  # tells apart draws of one prompt
-    pattern: str | None = None  # a regular expression that the whole reply must match
+    sample: tuple[int, ...] = ()  # This tells apart several samples of one prompt.
+    pattern: str | None = None  # The whole reply must match this regular expression.
     top_logprobs: int = 0
-    named_tokens: tuple[str, ...] = ()  # local engines give these tokens' probabilities, however small
-    continuation: str | None = None  # weigh this text's likelihood instead of generating
-    plain: bool = False  # the one message is the whole prompt, with no chat template
-    stop: tuple[str, ...] = ()  # for a plain prompt, whose reply has no reasoning to protect
+    named_tokens: tuple[str, ...] = ()  # Local engines give these tokens' probabilities, however small.
+    continuation: str | None = None  # The model gives this text's likelihood instead of generating.
+    plain: bool = False  # A plain request's one message is the whole prompt, with no chat template.
+    stop: tuple[str, ...] = ()  # Only plain prompts use stop strings, since their replies have no reasoning to cut.
 
     @property
     def prefilled(self) -> bool:
@@ -65,13 +65,13 @@ class Token:
 
 @dataclass(frozen=True)
 class Reply:
-    """What came back, uninterpreted, so that a better parser can reread it for free."""
+    """A model's raw reply, kept uninterpreted so that a better parser can reread it for free."""
 
     text: str
-    reasoning: str = ""  # only where the service sent it apart from the text
+    reasoning: str = ""  # This is filled only if the service sent the reasoning apart from the text.
     refusal: str = ""
-    cut_off: bool = False  # by the token limit
-    model: str | None = None  # as the service named it
+    cut_off: bool = False  # The token limit ended the reply.
+    model: str | None = None  # This is the model's name as the service reported it.
     engine_version: str | None = None
     input_tokens: int | None = None
     output_tokens: int | None = None
@@ -79,10 +79,10 @@ class Reply:
     cache_write_tokens: int | None = None
     tokens: tuple[Token, ...] = ()
     prompt_format: Literal["chat", "plain"] = "chat"
-    starts_in_reasoning: bool = False  # the chat template has already opened the reasoning
-    likelihood: float | None = None  # the log probability of the request's continuation
-    greedy: bool = False  # greedy decoding would have written that continuation
-    batched: bool = False  # it came through a Batch API, at half the price
+    starts_in_reasoning: bool = False  # The chat template has already opened the reasoning block.
+    likelihood: float | None = None  # This is the log probability of the request's continuation.
+    greedy: bool = False  # Greedy decoding would have written that continuation.
+    batched: bool = False  # The reply came through a Batch API, at half the price.
 
 
 @dataclass(frozen=True)

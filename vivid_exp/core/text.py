@@ -8,7 +8,7 @@ import unicodedata
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]")
 _FORMULA = re.compile(r"'*\s*[=+\-@＝＋－＠]")
 _CANONICAL = json.JSONEncoder(sort_keys=True, separators=(",", ":"), check_circular=False)
-_CELL_LIMIT = 32_000  # Excel holds 32,767 UTF-16 units
+_CELL_LIMIT = 32_000  # An Excel cell holds 32,767 UTF-16 units.
 CUT_MARK = " [cut: the whole text is in items.jsonl]"
 
 
@@ -17,7 +17,7 @@ def compose(text: str) -> str:
 
 
 def fold(text: str) -> str:
-    """Equal for texts that differ only in case, spacing, punctuation or Unicode form; accents and signs count."""
+    """Normalise case, spacing, punctuation and Unicode form for comparison. Accents and maths signs are kept."""
     words = re.findall(r"[^\W_]+|[+*/=<>^%#×÷]|[-−](?= ?\d)|\.(?=\d)", compose(text).casefold())
     return " ".join(words) or compose(text)
 
@@ -27,7 +27,7 @@ def digest(value: object) -> str:
 
 
 def printable(text: str) -> str:
-    """Control characters written out, so that text cannot drive a terminal or break a spreadsheet."""
+    """Escape control characters, so that text cannot drive a terminal or break a spreadsheet."""
     if text.isprintable():
         return text
     return _CONTROL.sub(lambda match: ascii(match[0])[1:-1], text.replace("\r\n", "\n"))
@@ -42,7 +42,7 @@ def fitted(text: str) -> str:
 
 
 def to_cell(text: str) -> str:
-    """For CSV, which has no way to mark a cell as text."""
+    """Put an apostrophe before text that looks like a formula, because CSV cannot mark a cell as text."""
     text = fitted(text)
     return f"'{text}" if _FORMULA.match(text) else text
 

@@ -66,7 +66,7 @@ class Answer:
 
 @dataclass(frozen=True)
 class Verdict:
-    """One reply of a judge's, as it was read."""
+    """One reply from a judge, with the scores parsed from it."""
 
     reply: Reply
     score: float | None = None

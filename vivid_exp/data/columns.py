@@ -14,7 +14,7 @@ from vivid_exp.data.tables import Row, Table
 
 
 def input_key(texts: Iterable[str]) -> str:
-    """Equal for copies of one item."""
+    """Return a key that is equal for copies of one item."""
     return "\n".join(map(fold, texts)).rstrip()
 
 
@@ -58,7 +58,7 @@ class Columns:
                 )
 
     def has_cell(self, row: Row, role: str) -> bool:
-        """False for a null or absent value in JSON, which is not the same as a blank one."""
+        """Return False for a null or absent JSON value, which is not the same as a blank one."""
         return row.cells.get(self.name_of(role)) is not None
 
     def cell(self, row: Row, role: str) -> str:
@@ -70,11 +70,11 @@ class Columns:
         raise self.table.error(row, f"the {role} ({self._found[role]}) is empty. Fill it, or remove the row.")
 
     def parts(self, row: Row, role: str) -> tuple[str, ...]:
-        """A cell's values, with `;` between several."""
+        """Split a cell into its values, which `;` separates."""
         return tuple(filter(None, map(compose, self.cell(row, role).split(";"))))
 
     def labels(self, row: Row, role: str, names: Sequence[str]) -> tuple[str, ...]:
-        """Labels given by name, or by number from 1 unless a name is itself a number."""
+        """Read a cell's labels, given by name, or by number from 1 unless a name is itself a number."""
         numbered, known = _spellings(tuple(names))
 
         def find(label: str) -> str | None:
@@ -98,7 +98,7 @@ class Columns:
         return bool(value)
 
     def image(self, row: Row) -> bytes:
-        """From a file named relative to the table, or from base64."""
+        """Read a row's image from a file named relative to the table, or from base64."""
         cell = self.text(row, "image")
         try:
             if re.fullmatch(r"(?!data:).{1,1000}\.\w{2,5}", cell):
@@ -112,7 +112,7 @@ class Columns:
         return input_key(self.cell(row, role) for role in roles)
 
     def ids(self, rows: Sequence[Row], inputs: Sequence[str], tiebreak: Sequence[str]) -> list[str]:
-        """The id column, else a hash of the inputs. Neither depends on the order of the rows."""
+        """Return each row's id, or a hash of its inputs without an id column. Neither depends on row order."""
         if "id" in self:
             lines: dict[str, int] = {}
             for row in rows:
@@ -140,6 +140,6 @@ def _spellings(names: tuple[str, ...]) -> tuple[bool, dict[str, str]]:
 
 
 def whole_number(cell: str) -> int | None:
-    """3 from `3`, `3.0` or `3,0`, as spreadsheets write it."""
+    """Parse a whole number as spreadsheets write it: `3`, `3.0` or `3,0`."""
     match = re.fullmatch(r"\s*([-+]?\d{1,9})(?:[.,]0*)?\s*", cell)
     return int(match[1]) if match else None

@@ -13,7 +13,7 @@ from vivid_exp.data.delimited import Line
 
 
 def read_file(path: Path, member: str | None = None, password: str | None = None) -> tuple[Path, bytes]:
-    """The file, or where it is a zip file its `member`, with the path to name it by."""
+    """Read a file, or its `member` if it is a zip file. Return the path for messages, and the content."""
     try:
         limits.refuse_beyond(limits.BYTES, path.stat().st_size, "bytes", path)
         if not member or path.suffix.lower() != ".zip":
@@ -31,7 +31,7 @@ def read_file(path: Path, member: str | None = None, password: str | None = None
 
 
 def sheet_lines(path: Path, content: bytes) -> list[Line]:
-    """The first sheet's rows that hold anything, as text."""
+    """The first sheet's non-blank rows, as text."""
     written = _values(path, content, computed=False)
     has_formulas = any(isinstance(value, str) and value.startswith("=") for row in written for value in row)
     computed = _values(path, content, computed=True) if has_formulas else written
@@ -53,15 +53,15 @@ def _values(path: Path, content: bytes, computed: bool) -> list[tuple[Any, ...]]
     try:
         unzipped = sum(part.file_size for part in zipfile.ZipFile(io.BytesIO(content)).infolist())
         limits.refuse_beyond(limits.BYTES, unzipped, "unzipped bytes", path)
-        with warnings.catch_warnings(action="ignore"):  # about styles and extensions, which are not read
+        with warnings.catch_warnings(action="ignore"):  # openpyxl warns of styles and extensions, which are not read.
             sheet = openpyxl.load_workbook(io.BytesIO(content), read_only=True, data_only=computed).worksheets[0]
-            sheet.reset_dimensions()  # some writers state them wrongly, and rows would be dropped
+            sheet.reset_dimensions()  # Some writers state the wrong dimensions, which would drop rows.
             for row in sheet.iter_rows(values_only=True):
                 limits.refuse_beyond(limits.CELLS, cells := cells + max(len(row), 1), "cells", path)
                 rows.append(row)
     except ConfigError:
         raise
-    except Exception as error:  # openpyxl passes on those of zipfile and the XML parser
+    except Exception as error:  # openpyxl passes on the errors of zipfile and the XML parser.
         raise ConfigError(f"{path} is not a readable workbook ({error}). Save it again as xlsx or CSV.") from error
     return rows
 
@@ -77,7 +77,8 @@ def parquet_rows(path: Path, content: bytes) -> list[dict[str, Any]]:
         limits.refuse_beyond(limits.CELLS, about.num_rows * about.num_columns, "cells", path)
         stated = sum(about.row_group(number).total_byte_size for number in range(about.num_row_groups))
         limits.refuse_beyond(limits.BYTES, stated, "unzipped bytes", path)
-        for batch in file.iter_batches(64):  # a value that many rows repeat is stated once
+        # The stated size counts a repeated value once, so the unpacked size is checked too.
+        for batch in file.iter_batches(64):
             limits.refuse_beyond(limits.BYTES, unpacked := unpacked + batch.nbytes, "unzipped bytes", path)
             rows += [{name: _whole(value) for name, value in row.items()} for row in batch.to_pylist()]
     except (pyarrow.ArrowException, OSError, ValueError) as error:
@@ -86,7 +87,7 @@ def parquet_rows(path: Path, content: bytes) -> list[dict[str, Any]]:
 
 
 def _whole(value: object) -> object:
-    """A spreadsheet has no integers, nor has pandas in a column with a blank."""
+    """Turn 3.0 into 3, because spreadsheets, and pandas columns with a blank, store integers as floats."""
     return int(value) if isinstance(value, float) and value.is_integer() else value
 
 

@@ -1,4 +1,4 @@
-"""Lines of cells: from CSV and its like, and where their header is."""
+"""Splitting CSV and similar text into lines of cells, and finding the header."""
 
 import csv
 import io
@@ -13,14 +13,15 @@ from vivid_exp.core.errors import ConfigError
 from vivid_exp.core.text import fold
 from vivid_exp.data import limits
 
-Line = tuple[int, list[str]]  # its number in the file, and its cells
+Line = tuple[int, list[str]]  # A line is its number in the file and its cells.
 _DELIMITERS = ",;\t"
-_HEADER_WITHIN = 20  # lines
+_HEADER_WITHIN = 20  # The header is looked for within this many lines.
 
 
 def delimited_lines(path: Path, text: str, names: Collection[str], quoted: bool) -> list[Line]:
-    """Those that hold anything. The delimiter is the one that gives the likeliest header."""
-    csv.field_size_limit(max(csv.field_size_limit(), limits.BYTES))  # the cells' limit has a better message
+    """Return the non-blank lines, split at the delimiter that gives the likeliest header."""
+    # Lift the csv module's limit, because our own limit on a cell gives a better message.
+    csv.field_size_limit(max(csv.field_size_limit(), limits.BYTES))
     if declared := re.match(r'\s*"?sep=(.)"?[,;\t]*(?=[\r\n])', text, re.IGNORECASE):
         blanked = re.sub(r"[^\r\n]", "", declared[0]) + text[declared.end() :]
         return list(_lines(path, blanked, declared[1], quoted))
@@ -38,7 +39,7 @@ def delimited_lines(path: Path, text: str, names: Collection[str], quoted: bool)
 
 
 def header_place(lines: Sequence[Line], names: Collection[str]) -> int:
-    """The first line with the most of `names`. Without any, the first that is more than a title."""
+    """Find the header: the first line with the most of `names`, or else the first with several filled cells."""
     folded = set(map(fold, names))
     likeness = [(_named(cells, folded), sum(map(bool, cells)) > 1) for _, cells in lines[:_HEADER_WITHIN]]
     return likeness.index(max(likeness))

@@ -17,7 +17,7 @@ log = logging.getLogger(__name__)
 
 
 def download(source: DownloadSettings, cache: Path, key: str = "task.data") -> Path:
-    """`key` is the setting that takes a copy fetched by hand."""
+    """Return the cached file, downloading it if needed. `key` names the setting that takes a local copy."""
     pinned = _cached_path(source.url, cache)
     if pinned.is_file() and _is_intact(pinned.read_bytes(), source):
         return pinned
@@ -53,7 +53,7 @@ def _keep(path: Path, content: bytes, verified: bool) -> None:
     write_atomically(path, content)
     if not verified:
         try:
-            read_table(path)  # an error page must not stay in the cache
+            read_table(path)  # An error page must not stay in the cache.
         except ConfigError:
             path.unlink()
             raise

@@ -10,9 +10,9 @@ MOST_PIXELS = 80_000_000
 _SIGNATURES = {b"\x89PNG": "png", b"\xff\xd8\xff": "jpeg", b"GIF8": "gif", b"RIFF": "webp"}
 
 
-@lru_cache(maxsize=512)  # the jobs of a sweep then hold one copy
+@lru_cache(maxsize=512)  # The cache lets the jobs of a sweep share one copy of each image.
 def checked_image(content: bytes) -> bytes:
-    """Unchanged where the services take its format, else as a PNG. Raises ValueError."""
+    """Return the image, converted to PNG unless the services take its format. Raise ValueError for a bad one."""
     from PIL import Image
 
     try:
@@ -37,7 +37,7 @@ def data_url(content: bytes) -> str:
 
 
 def to_rgb(content: bytes) -> Any:
-    """Upright, and on white where it is transparent, as vLLM reads it."""
+    """Decode an image as vLLM does: upright, and on white where it is transparent."""
     from PIL import Image, ImageOps
 
     image = ImageOps.exif_transpose(Image.open(io.BytesIO(content))).convert("RGBA")

@@ -1,10 +1,10 @@
-"""The most that is read from a user's file. docs/data.md states these."""
+"""Limits on the size of a user's file. docs/data.md states them."""
 
 from pathlib import Path
 
 from vivid_exp.core.errors import ConfigError
 
-BYTES = 1_000_000_000  # of a file, and of what it unpacks to
+BYTES = 1_000_000_000  # This limits both a file and what it unpacks to.
 CELLS = 50_000_000
 CELL_CHARACTERS = 50_000_000
 

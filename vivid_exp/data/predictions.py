@@ -20,15 +20,15 @@ _RUN_COLUMNS = {"id", "repeat", "status", "prediction", "answer_status"}
 
 
 def input_column(role: str) -> str:
-    """Where a run saves an input's text if its role is a group too, whose labels take the role's own name."""
+    """Name the column for an input's text when its role is also a group, whose labels take the role's own name."""
     return f"{role} (text)"
 
 
 @dataclass(frozen=True)
 class SavedAnswer:
     reply: Reply
-    status: Status | None = None  # known where one of our runs has already read the reply
-    rating: float | None = None  # by a person
+    status: Status | None = None  # The status is known only if a run has already read the reply.
+    rating: float | None = None  # A person gave this rating.
 
 
 class Predictions:
@@ -40,12 +40,13 @@ class Predictions:
         table = read_table(path / "items.jsonl" if path.is_dir() else path, layout)
         self._from_a_run = _RUN_COLUMNS.issubset(table.columns)
         self.is_sheet = not self._from_a_run and is_sheet(table)
-        if self._from_a_run or self.is_sheet:  # their columns are named after their roles
+        if self._from_a_run or self.is_sheet:  # Runs and rating sheets name their columns after the roles.
             chosen = {role: chosen.get(role) for role in ("prediction", "rating")}
             usual = {role: [input_column(role), role] for role in usual}
         # VIVID's reference tool names the answers' column after the model.
         named = [name for name in table.columns if name.endswith("_shot_explanation")]
-        if table.path.suffix == ".csv" and (self._from_a_run or self.is_sheet or named):  # we may have written it
+        # This program may have written the file, so its escaping of formulas is undone.
+        if table.path.suffix == ".csv" and (self._from_a_run or self.is_sheet or named):
             rows = [Row(r.line, {k: from_cell(v or "") for k, v in r.cells.items()}) for r in table.rows]
             table = replace(table, rows=rows)
         self.columns = Columns(table, {**usual, "prediction": ["prediction", *named], "rating": []}, chosen)
@@ -122,7 +123,7 @@ class Predictions:
         was = row.cells.get("answer_status") or ""
         if not text.strip():
             if was not in ANSWERED | NO_ANSWER:
-                return None  # a failed request is no fault of the model's, so it must not become a 0
+                return None  # A failed request is not the model's fault, so it must not score 0.
             status = Status(was) if was in NO_ANSWER else Status.EMPTY
         else:
             status = Status.TRUNCATED if was == Status.TRUNCATED else Status.OK

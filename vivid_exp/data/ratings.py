@@ -14,20 +14,20 @@ from vivid_exp.core.transcripts import Scale
 from vivid_exp.data.columns import find_column
 from vivid_exp.data.tables import Layout, Row, Table, read_table
 
-Ratings = dict[str, dict[str, float]]  # by answer's key, then by rater
-_ID = re.compile(r"(r_[0-9a-f]{12})(?:_(\d+))?")  # an answer's key, and the draw's seed unless it is 0
+Ratings = dict[str, dict[str, float]]  # Ratings are indexed by the answer's key, then by rater.
+_ID = re.compile(r"(r_[0-9a-f]{12})(?:_(\d+))?")  # An id is an answer's key, then the draw's seed unless it is 0.
 _SHEETS = (".xlsx", ".csv", ".tsv")
 _SUMS = {"total", "sum", "mean", "average", "tổng", "tổng cộng", "trung bình", "합계", "평균", "合计", "总计", "平均"}
-_COVERED = 0.95  # a rater may have deleted a few rows
+_COVERED = 0.95  # A sheet needs only this share of its draw, because a rater may have deleted a few rows.
 
 
 @dataclass(frozen=True)
 class Sheets:
     ratings: Ratings
-    draws: Sequence[tuple[int, frozenset[str]]]  # a seed, and the keys that it drew, rated or not
+    draws: Sequence[tuple[int, frozenset[str]]]  # Each draw is a seed and the keys it drew, rated or not.
 
     def random_part(self, keys: Collection[str]) -> set[str]:
-        """Those of a run's `keys` that were drawn from it at random.
+        """Return those of a run's `keys` that the sheets drew from that run at random.
 
         A sheet from another run holds only the answers that both gave, which are often the easy ones. A sheet from
         this run holds all its answers up to some place in the draw.
@@ -50,12 +50,12 @@ def sheet_id(key: str, seed: int) -> str:
 
 
 def text_key(fields: Iterable[str], answer: str) -> str:
-    """It tells neither the model nor the run, and survives a spreadsheet."""
+    """Return an answer's key, which reveals neither the model nor the run, and survives a spreadsheet."""
     return f"r_{digest([' '.join(compose(fitted(text)).split()) for text in (*fields, answer)])[:12]}"
 
 
 def answer_key(item_id: str, fields: Iterable[str], answer: str) -> str:
-    """An item that was read from a sheet has it in its id."""
+    """Return an answer's key. An item that was read from a sheet already has the key in its id."""
     return match[1] if (match := _ID.fullmatch(item_id)) else text_key(fields, answer)
 
 
@@ -65,12 +65,12 @@ def is_sheet(table: Table) -> bool:
 
 
 def number_in(table: Table, row: Row, column: str, scale: Scale | None = None) -> float | None:
-    """None for a blank."""
+    """Read a cell as a number, or return None if it is blank."""
     if not (cell := compose(row.cells.get(column) or "").replace("．", ".")):
         return None
     try:
         if re.fullmatch(r"[1-9]\d{,2},\d{3}", cell) or not math.isfinite(number := float(cell.replace(",", "."))):
-            raise ValueError  # 1,234 could be either
+            raise ValueError  # The comma in 1,234 could mark either thousands or decimals.
     except ValueError:
         raise table.error(row, f"{column} is {cell!r}, not a number. Correct it, or leave it blank.") from None
     if scale and number not in scale:
@@ -85,10 +85,10 @@ def refuse_a_row_of_totals(table: Table) -> None:
 
 
 def find_sheets(given: Sequence[str | Path]) -> list[Path]:
-    """Files, folders of them, or patterns."""
+    """Expand files, folders and glob patterns into the paths of rating sheets."""
     found: dict[Path, Path] = {}
     for name in (Path(own).expanduser() for own in given):
-        if name.is_dir():  # Excel keeps a ~$ file beside one that is open
+        if name.is_dir():  # Excel keeps a ~$ lock file beside an open workbook.
             paths = [path for path in name.iterdir() if path.suffix.lower() in _SHEETS and path.name[0] not in "~."]
         else:
             paths = [name] if name.exists() else list(map(Path, glob.glob(str(name))))  # noqa: PTH207
@@ -99,9 +99,10 @@ def find_sheets(given: Sequence[str | Path]) -> list[Path]:
 
 
 def read_sheets(paths: Sequence[Path], scale: Scale, layout: Layout) -> Sheets:
-    """Each file is a rater; or each of its columns whose name starts with `score`."""
+    """Read the ratings. Each column whose name starts with `score`, in each file, is one rater."""
     ratings: Ratings = {}
-    draws: dict[tuple[Path | None, int], set[str]] = defaultdict(set)  # in each file, and in all: raters may share one
+    # Draws are kept for each file and for all files together (None), because raters may split one draw.
+    draws: dict[tuple[Path | None, int], set[str]] = defaultdict(set)
     for path in paths:
         table = read_table(path, replace(layout, names=("id", "score"), member=None))
         columns = [name for name in table.columns if fold(name).startswith("score")]

@@ -12,7 +12,7 @@ def _shuffled(items: Sequence[Item], seed: int, purpose: str) -> list[Item]:
 
 
 def draw_sample(items: Sequence[Item], limit: int | None, seed: int) -> list[Item]:
-    """`limit` items in the data's order. A larger sample contains a smaller one."""
+    """Draw `limit` items, and keep the data's order. A larger sample contains a smaller one."""
     drawn = {item.id for item in _shuffled(items, seed, "limit")[:limit]}
     return [item for item in items if item.id in drawn]
 

@@ -11,7 +11,7 @@ Rows = Sequence[Mapping[str, object]]
 
 
 def to_csv(rows: Rows, encoding: str = "utf-8-sig") -> bytes:
-    """Without the BOM, Excel garbles all but ASCII."""
+    """Write a BOM by default, because Excel garbles non-ASCII text without one."""
     text = io.StringIO(newline="")
     lines = [list(rows[0]), *(row.values() for row in rows)]
     csv.writer(text).writerows([to_cell(cell) if isinstance(cell, str) else cell for cell in line] for line in lines)
@@ -31,7 +31,7 @@ def fill_sheet(sheet: Any, lines: Iterable[Iterable[Any]]) -> None:
         for column, value in enumerate(line, start=1):
             cell = sheet.cell(number, column, fitted(value) if isinstance(value, str) else value)
             if isinstance(value, str):
-                cell.data_type = "s"  # not a formula, nor an error such as #N/A
+                cell.data_type = "s"  # The string type keeps text from becoming a formula or an error such as #N/A.
 
 
 def saved(workbook: Any) -> bytes:

@@ -25,16 +25,16 @@ log = logging.getLogger(__name__)
 class Layout:
     """What is known of a file before it is read."""
 
-    names: Collection[str] = ()  # of columns that it may have, to tell its header from a title
-    encoding: str | None = None  # for text that is not Unicode
+    names: Collection[str] = ()  # These likely column names tell the header from a title.
+    encoding: str | None = None  # This encoding is tried when the text is not Unicode.
     encoding_setting: str = "task.encoding="
-    member: str | None = None  # the table's name inside a zip file
+    member: str | None = None  # This is the table's name inside a zip file.
     password: str | None = None
-    unquoted_header: str | None = None  # in a file that starts so, a double quote is a character like any other
+    unquoted_header: str | None = None  # In a file that starts with this text, double quotes do not quote.
 
     @classmethod
     def for_command(cls, names: Collection[str], encoding: str | None) -> "Layout":
-        """A command takes the encoding as a flag, which its messages then name."""
+        """Make a layout whose messages name the --encoding flag, as a command takes it."""
         return cls(names, encoding, "--encoding ")
 
 
@@ -77,7 +77,7 @@ def _rows(path: Path, content: bytes, layout: Layout) -> Iterable[Row]:
 
 
 def table_of(values: Iterable[Mapping[str, object]], name: Path) -> Table:
-    """From rows in memory."""
+    """Build a table from rows in memory."""
     rows = [_row(number, row) for number, row in enumerate(values, start=1)]
     return _table(name, digest([row.cells for row in rows]), rows)
 
@@ -93,14 +93,14 @@ def _table(path: Path, sha256: str, rows: list[Row]) -> Table:
 
 
 def decode(path: Path, content: bytes, layout: Layout) -> str:
-    """Unicode comes first, so that a legacy encoding that is named for one file cannot garble another."""
+    """Try Unicode first, so that a legacy encoding that is named for one file cannot garble another."""
     if content.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"\x1f\x8b", b"PAR1\x15")):
         raise ConfigError(f"{path} is not text. Save it as CSV, TSV, xlsx, JSON, JSON Lines or Parquet, named as such.")
     utf16 = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
     for encoding in filter(None, ["utf-16" if utf16 else "utf-8-sig", layout.encoding]):
         try:
             text = content.decode(encoding)
-            if "\0" not in text[:20]:  # else its letters are wider than these
+            if "\0" not in text[:20]:  # NUL characters mean that the text is in a wider encoding, such as UTF-16.
                 break
             line = 1
         except UnicodeDecodeError as error:
@@ -123,7 +123,7 @@ def _parse_json(text: str) -> object:
 
 
 def _json_list(path: Path, text: str) -> Iterator[Row]:
-    """Its rows are numbered from 1, in place of lines."""
+    """Read a JSON list of objects. Rows are numbered from 1, in place of line numbers."""
     try:
         values = _parse_json(text)
     except (ValueError, RecursionError) as error:
@@ -147,17 +147,19 @@ def _json_rows(path: Path, text: str) -> Iterator[Row]:
 
 
 def _row(number: int, values: Mapping[str, object]) -> Row:
-    """An inner object gives columns such as `scores.overall`."""
+    """Make a row of text cells. A nested object gives columns such as `scores.overall`."""
     inner = {f"{name}.{key}": own[key] for name, own in values.items() if isinstance(own, dict) for key in own}
     values = {**inner, **values}
-    missing = [name for name, value in values.items() if value is None or value != value]  # NaN, as pandas has it
+    # pandas marks a missing value with NaN, which differs from itself.
+    missing = [name for name, value in values.items() if value is None or value != value]
     return Row(number, {name: None if name in missing else _as_text(value) for name, value in values.items()})
 
 
 def _as_text(value: object) -> str:
     if isinstance(value, list | tuple):
         return "; ".join(map(_as_text, value))
-    if isinstance(value, dict) and isinstance(value.get("bytes"), bytes):  # a picture, as Hugging Face saves it
+    # Hugging Face datasets save an image in this form.
+    if isinstance(value, dict) and isinstance(value.get("bytes"), bytes):
         value = value["bytes"]
     if isinstance(value, bytes):
         return base64.b64encode(value).decode()

@@ -15,7 +15,7 @@ _SUFFIXES = (".j2", ".jinja", ".jinja2", ".txt", ".md")
 
 
 def _delimited(text: str, tag: str) -> str:
-    """`text` unchanged, between tags that it cannot close."""
+    """Wrap `text`, unchanged, in tags that it cannot close."""
     while f"</{tag}" in text.casefold():
         tag += "_"
     return f"<{tag}>\n{text}\n</{tag}>"
@@ -31,12 +31,13 @@ class Template:
         text: str | None = None,
         ending: str = "",
     ) -> None:
-        """With `text`, `path` only names the template, and the folder of those that it includes."""
+        """If `text` is given, `path` only names the template and the folder that its includes come from."""
         self._name, self._constants = path if text is None else path.name, constants or {}
         if text is None and not path.is_file():
             raise ConfigError(f"There is no template file {path}.")
         hasher, self.uses, unread, seen = hashlib.sha256(), set[str](), [path.name], set[str]()
-        assigned: set[str] = set()  # a loop's variable is undeclared in a template that the loop includes
+        # Assigned names are tracked, because a loop's variable looks undeclared in a template that the loop includes.
+        assigned: set[str] = set()
         try:
             text = path.read_text(encoding="utf-8-sig") if text is None else text
             own = DictLoader({path.name: f"{text.rstrip()}\n\n{ending}" if ending else text})
@@ -45,7 +46,7 @@ class Template:
                 loader=loader, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True, auto_reload=False
             )
             environment.filters["delimited"] = _delimited
-            while unread:  # the template and all that it includes
+            while unread:  # This loop reads the template and everything that it includes.
                 seen.add(name := unread.pop())
                 source = loader.get_source(environment, name)[0]
                 hasher.update(source.encode())
@@ -69,7 +70,7 @@ class Template:
     def named(
         cls, source: str, folder: Path, title: str, offered: Collection[str], required: Collection[str], **options: Any
     ) -> Self:
-        """From a task's definition: the name of a file in `folder`, or the template itself."""
+        """Load a task's template. `source` is the name of a file in `folder`, or the template's own text."""
         if source.endswith(_SUFFIXES) and not {"\n", "{"} & set(source):
             return cls(folder / source, offered, required, **options)
         return cls(folder / title, offered, required, text=source, **options)
