@@ -1,4 +1,4 @@
-"""From presets and overrides to checked settings, through Hydra."""
+"""Composing presets and overrides into checked settings, through Hydra."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -37,7 +37,7 @@ def presets(group: str, config_dir: Path | None = None) -> list[str]:
 
 
 def launcher_of(config: DictConfig) -> str:
-    """`basic`, `slurm`, `ray`, `joblib` and so on."""
+    """The launcher's short name, such as `basic`, `slurm`, `ray` or `joblib`."""
     return str(config.hydra.launcher._target_).rpartition(".")[2].removesuffix("Launcher").lower()
 
 
@@ -54,7 +54,8 @@ def _refuse_idle_cluster_settings(settings: Settings, launcher: str) -> None:
 def register_schemas(config_dir: Path | None) -> None:
     store = ConfigStore.instance()
     store.store(name="schema", node=Settings)
-    for name in set(presets("model", config_dir)) - set(presets("judge", config_dir)):  # any model can judge
+    # Any model preset can be a judge.
+    for name in set(presets("model", config_dir)) - set(presets("judge", config_dir)):
         store.store(group="judge", name=name, node={"defaults": [{"/model@model": name}]})
 
 
@@ -66,14 +67,14 @@ class Composer:
         self._last: tuple[object, DictConfig] | None = None
 
     def _config(self, overrides: Sequence[str], mode: RunMode) -> DictConfig:
-        """Composing takes a tenth of a second, and one run's settings are looked at twice."""
+        """Keep the last config, because composing takes a tenth of a second and a run asks for it twice."""
         if not self._last or self._last[0] != ([*overrides], mode):
             with self._explained(overrides):
                 self._last = ([*overrides], mode), self.app.compose_config("config", list(overrides), mode)
         return self._last[1]
 
     def master(self, overrides: Sequence[str]) -> DictConfig:
-        """What the jobs of a sweep have in common."""
+        """The config that the jobs of a sweep have in common."""
         return self._config(overrides, RunMode.MULTIRUN)
 
     def implies_sweep(self, overrides: Sequence[str]) -> bool:
@@ -106,7 +107,7 @@ class Composer:
         return config
 
     def compose(self, overrides: Sequence[str]) -> tuple[Settings, DictConfig]:
-        """Writes nothing, so a key passed by mistake is refused before Hydra could save it."""
+        """Compose without writing a file, so that an API key passed by mistake is refused before Hydra saves it."""
         config = self._config(overrides, RunMode.RUN)
         with self._explained(overrides):
             settings = to_settings(config, overrides)
@@ -187,7 +188,7 @@ def _hydra_of_our_own() -> Iterator[None]:
 
 
 def to_settings(config: DictConfig, overrides: Sequence[str]) -> Settings:
-    # Into a fresh schema: `+model.temprature=1` passes the one that Hydra composed with.
+    # Merge into a fresh schema, because `+model.temprature=1` gets past the one that Hydra composed with.
     own = OmegaConf.masked_copy(config, [str(key) for key in config if key != "hydra"])
     merged = OmegaConf.merge(OmegaConf.structured(Settings), OmegaConf.to_container(own))
     _refuse_written_secrets(OmegaConf.to_container(merged))

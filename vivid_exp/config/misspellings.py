@@ -21,7 +21,7 @@ def unknown_key(key: str) -> ConfigError:
         return ConfigError(f"{key} is a new entry, which takes a plus sign: +{key}=VALUE")
 
     def likeness(known: str) -> float:
-        """The last word weighs most, so that a right name in the wrong section is found too."""
+        """Weigh the key's last part most, so that a right name in the wrong section is found too."""
         return 2 * _ratio(leaf, known.rpartition(".")[2]) + _ratio(key, known)
 
     nearest = max(keys, key=likeness)

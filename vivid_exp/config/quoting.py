@@ -9,7 +9,7 @@ from hydra.errors import HydraException
 
 
 def quoted(text: str) -> str:
-    """The text as the value of an override."""
+    """Quote the text so that it can be an override's value."""
     return _in_quotes(text.replace("${", "\\${"))
 
 
@@ -18,7 +18,7 @@ def _in_quotes(text: str) -> str:
 
 
 def with_quotes_if_needed(override: str, sweeping: bool) -> str:
-    """Unquoted, Hydra's grammar takes only ASCII, and no brackets or second `=` inside a value."""
+    """Quote the value if Hydra would reject it: a bare value takes only ASCII, and no brackets or second `=`."""
     key, _, value = override.partition("=")
     if key.startswith("-") or re.fullmatch(r"[\w./:,-]*", value, re.ASCII):
         return override

@@ -33,7 +33,7 @@ class ModelSettings:
     concurrency: int | None = _within(None, 1)
     timeout_s: float | None = _within(None, 0.1)
     max_attempts: int = _within(8, 1)
-    # Hosted models
+    # The settings below are for hosted models.
     provider: str | None = _one_of(None, "openai", "gemini", "anthropic")
     base_url: str | None = None
     api_key_env: str | None = None
@@ -49,7 +49,7 @@ class ModelSettings:
     price_out: float | None = _within(None, 0)
     price_cached: float | None = _within(None, 0)
     price_cache_write: float | None = _within(None, 0)
-    # Local models; null takes the value from `hardware`
+    # The settings below are for local models. Null takes the value from `hardware`, if it has that setting.
     revision: str | None = None
     adapter: str | None = None
     processor_kwargs: dict[str, Any] = field(default_factory=dict)
@@ -78,7 +78,7 @@ class ModelSettings:
 class PromptSettings:
     strategy: str = _one_of("zero_shot", "zero_shot", "few_shot", "cot", "own")
     shots: int = _within(0, 0)
-    reasoning_room: int = _within(512, 0)  # with `cot` only
+    reasoning_room: int = _within(512, 0)  # Only the `cot` strategy uses this.
     template: str | None = None
 
     @property
@@ -122,7 +122,7 @@ class DownloadSettings:
 
 @dataclass
 class TaskSettings:
-    source: str = ""  # a bundled task, a YAML file, or module:Class
+    source: str = ""  # This names a bundled task, a YAML file, or module:Class.
     name: str | None = None
     data: str | None = None
     predictions: str | None = None
@@ -132,10 +132,10 @@ class TaskSettings:
     download: DownloadSettings = field(default_factory=DownloadSettings)
     temperature: float | None = _within(None, 0)
     max_tokens: int | None = _within(None, 1)
-    # Choice tasks
+    # The settings below are for choice tasks.
     mode: str = _one_of("chat", "chat", "logprob", "likelihood")
     rotations: bool = False
-    # summeval
+    # The settings below are for summeval.
     split: str = _one_of("dev", "dev", "train")
     style: str = _one_of("human", "human", "model", "base")
     scale: int = field(default=5, metadata={"choices": (5, 100)})
@@ -143,7 +143,7 @@ class TaskSettings:
     aggregation: str = _one_of("direct", *_AGGREGATIONS)
     samples: int = _within(20, 1)
     constrain: bool | None = None
-    # lm_eval
+    # The settings below are for lm_eval.
     include_path: str | None = None
     chat_template: bool | None = None
     run_unsafe_code: bool = False
@@ -163,7 +163,7 @@ class HardwareSettings:
     vllm_command: str = "vllm serve"
     vllm_args: list[str] = field(default_factory=list)
     startup_timeout_s: float = _within(3600.0, 0.1)
-    # What each job asks of a cluster
+    # The settings below say what each job asks of a cluster.
     gpus: int | None = _within(None, 0)
     gpu_type: str | None = None
     cpus: int | None = _within(None, 1)

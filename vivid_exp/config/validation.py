@@ -34,7 +34,7 @@ def _validate_values(section: Any, prefix: str) -> None:
         key, value = prefix + spec.name, getattr(section, spec.name)
         if is_dataclass(value):
             _validate_values(value, f"{key}.")
-        elif value == "" and spec.default != "":  # as an unset shell variable leaves it
+        elif value == "" and spec.default != "":  # An unset shell variable leaves an empty value.
             raise ConfigError(f"{key} is empty. Give it a value, or leave it out.")
         elif isinstance(value, list) and not all(isinstance(part, str) and part for part in value):
             raise ConfigError(f"{key} must be a list of texts, none of them empty.")
@@ -89,7 +89,7 @@ def _validate_model(model: ModelSettings, key: str) -> None:
 
 
 def _refuse_secrets(model: ModelSettings, key: str) -> None:
-    """Settings are copied into the run's folder, so a key must never be one. None is echoed here."""
+    """Refuse an API key in the settings, which are saved with the run. The messages never echo the value."""
     remedy = f"Put the key in an environment variable and pass that variable's name as {key}.api_key_env."
     if model.api_key_env and not re.fullmatch(r"[A-Z_][A-Z0-9_]*|[a-z_][a-z0-9_]{,23}", model.api_key_env):
         raise ConfigError(f"{key}.api_key_env is not the name of an environment variable. {remedy}")

@@ -8,7 +8,7 @@ from vivid_exp.models.retries import Retries
 
 
 class Backend(ABC):
-    """Making one loads nothing and sends nothing."""
+    """A source of replies. Constructing a backend loads nothing and sends nothing."""
 
     name: str
     identity: dict[str, Any]  # This holds everything outside a request that can change its reply, and nothing else.
@@ -21,7 +21,7 @@ class Backend(ABC):
 
     @property
     def price(self) -> Price | None:
-        """None where the price is unknown."""
+        """The price of tokens, or None if it is unknown."""
         return FREE
 
     @abstractmethod

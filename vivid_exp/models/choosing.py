@@ -32,7 +32,7 @@ def make_backend(model: ModelSettings, key: str, hardware: HardwareSettings, cac
 
 
 def capabilities_of(model: ModelSettings, key: str, cache: Path) -> frozenset[Capability]:
-    """Without a look at this machine, which may not be the one that runs the model."""
+    """Find a model's capabilities without inspecting this machine, which may not be the one that runs it."""
     if model.hosted:
         return make_backend(model, key, HardwareSettings(), cache, Path()).capabilities
     from vivid_exp.models.local.local_model import capabilities, find_checkpoints

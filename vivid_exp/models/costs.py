@@ -10,7 +10,7 @@ from vivid_exp.core.errors import RunStopped
 from vivid_exp.core.requests import FIRST_TOKEN_ROOM, FREE, Price, Reply, Request
 
 _PER_MESSAGE, _BYTES_PER_TOKEN = 8, 4
-_PER_IMAGE, _MOST_PER_IMAGE = 1_000, 50_000  # gpt-4o-mini counts up to 48,169 tokens for one
+_PER_IMAGE, _MOST_PER_IMAGE = 1_000, 50_000  # gpt-4o-mini counts up to 48,169 tokens for one image.
 _UNLIMITED_REPLY = 128_000
 
 
@@ -19,7 +19,7 @@ def find_price(model: ModelSettings, price_list: str | None) -> Price | None:
         cached = model.price_in if model.price_cached is None else model.price_cached
         written = model.price_in if model.price_cache_write is None else model.price_cache_write
         return Price(model.price_in, model.price_out, cached, written)
-    if not price_list:  # another host may charge anything for a known model's name
+    if not price_list:  # Another host may charge any price for a model with a known name.
         return None
     from genai_prices import Usage, calc_price
 
@@ -27,7 +27,7 @@ def find_price(model: ModelSettings, price_list: str | None) -> Price | None:
         found = calc_price(Usage(**tokens), str(model.name), provider_id=price_list)
         return float(found.total_price * 1000)
 
-    try:  # by the thousand, which is below any tier for long prompts
+    try:  # Rates are looked up for a thousand tokens, which is below any price tier for long prompts.
         rates = per_million(input_tokens=1000), per_million(output_tokens=1000)
         cached = per_million(input_tokens=1000, cache_read_tokens=1000)
         return Price(*rates, cached, per_million(input_tokens=1000, cache_write_tokens=1000)) if all(rates) else None
@@ -56,7 +56,7 @@ def most_output_tokens(request: Request) -> int:
 
 
 def highest_cost(request: Request, price: Price, batched: bool) -> float:
-    """No token is shorter than a byte."""
+    """An upper bound on the request's cost, since no token is shorter than a byte."""
     size, images = _size(request)
     most_input = size + 4 * _PER_MESSAGE * len(request.messages) + _MOST_PER_IMAGE * images
     written = most_input if price.cache_write > price.input else 0
@@ -78,7 +78,7 @@ def dollars(amount: float | None) -> str:
 
 @dataclass
 class Budget:
-    """A request is sent only if the limit would hold with it, and all those in flight, at their dearest."""
+    """A spending limit. A request is sent only if the highest costs of it and all those in flight would fit."""
 
     limit: float
     spent: float = 0.0
@@ -89,7 +89,7 @@ class Budget:
 
     @asynccontextmanager
     async def holding(self, amount: float) -> AsyncIterator[Callable[[float | None], None]]:
-        """Gives the function that records what the request did cost, if that is known."""
+        """Reserve `amount`, and yield a function that records the real cost, or `amount` if that is unknown."""
         async with self._turn:
             while self.spent + sum(self._held) + amount > self.limit:
                 if not self._held:

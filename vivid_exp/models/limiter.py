@@ -37,7 +37,7 @@ class Limiter:
         try:
             return await admitted
         except asyncio.CancelledError:
-            if not admitted.cancelled():  # It had been let in already.
+            if not admitted.cancelled():  # The request had already been admitted.
                 self.leave()
             raise
 
@@ -76,7 +76,7 @@ class Limiter:
 
 
 class AdaptiveLimiter(Limiter):
-    """Its window follows the endpoint's replies. Below 1, it is the share of the time that a request is in flight."""
+    """Adapts its window to the replies. A window below 1 is the share of time that a request is in flight."""
 
     def __init__(self, concurrency: int | None, requests_per_minute: float | None, timeout_s: float = math.inf) -> None:
         super().__init__(concurrency or _START)
@@ -88,7 +88,7 @@ class AdaptiveLimiter(Limiter):
         self._paused, self._last_start = False, -math.inf
 
     def _due(self) -> float:
-        """Requests are spread out, since a limit per minute refuses bursts. One that tests a refusal goes at once."""
+        """Spread requests out, since a limit per minute refuses bursts. One that tests a refusal goes at once."""
         if self._refused_in_a_row == 1 and self._sent == self._sent_at_refusal:
             spread_s = 0.0
         elif self._sent < _START:
@@ -112,7 +112,7 @@ class AdaptiveLimiter(Limiter):
         self._served_since_cut += 1
         # A server that queues never refuses: its replies slow down, and more requests would only time out.
         queueing = (self._window >= _NARROW and taken_s > 2 * self._unqueued_s) or taken_s > self._timeout_s / 2
-        # Nor is the limit probed when a refused request would still be waiting after all others.
+        # The limit is not probed near the end, when a refused request would still be waiting after all others.
         ending = self.remaining * self._latency_s < 1.5 * self._refusal_costs_s * self._window
         if not (queueing or ending) and self._window < 2 * self._in_flight + _START:
             rounds = min(self._served_since_cut / max(self._window, 64), 3)
@@ -120,10 +120,11 @@ class AdaptiveLimiter(Limiter):
 
     def refused(self, turn: Turn, wait_s: float) -> None:
         self._refusal_costs_s = min(wait_s, 2)
-        if turn.number > self._sent_at_refusal:  # Otherwise it had left before the last refusal was known.
+        if turn.number > self._sent_at_refusal:  # Otherwise the request was sent before the last refusal was known.
             follows = turn.number == self._sent_at_refusal + 1
             self._sent_at_refusal, self._refused_in_a_row = self._sent, self._refused_in_a_row * follows + 1
-        if self._refused_in_a_row == 1 and self._window <= _NARROW:  # It may be chance: the next request tells.
+        # One refusal may be chance, so the next request decides.
+        if self._refused_in_a_row == 1 and self._window <= _NARROW:
             return
         if (excess := self._refused_in_a_row - _CLOSED_AFTER) < 0:
             self._window = min(self._window, self._in_flight)
@@ -135,12 +136,12 @@ class AdaptiveLimiter(Limiter):
             self._not_before, self._paused = max(self._not_before, time.monotonic() + pause_s), True
 
     def failed(self, timed_out: bool) -> None:
-        """An error may mean nothing, so it leaves the window wide. A timeout means that the server's queue is long."""
+        """An error may be chance, so it narrows the window only to _NARROW. Timeouts mean a queue, and go to 1."""
         least = 1 if timed_out else _NARROW
         self._window, self._served_since_cut = max(self._window - 1, min(self._window, least)), 0
 
     def hand_over(self, heir: Limiter) -> None:
-        """The heir may have shared this endpoint's capacity. If it has not, its next refusal takes the gift back."""
+        """Give this window to a limiter that may share the endpoint's capacity. Refusals undo a wrong guess."""
         if isinstance(heir, AdaptiveLimiter) and heir._served_since_cut < math.inf:
             heir._window = min(heir._window + self._window, heir._most)
             heir._look_again()

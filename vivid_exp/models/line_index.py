@@ -20,7 +20,8 @@ class LineIndex:
         hashes, places, start_of = array("q"), array("q"), itemgetter(slice(width))
         for number, path in enumerate(paths):
             with path.open("rb", buffering=_CHUNK) as file:
-                while lines := file.readlines(_CHUNK):  # no loop over lines: there may be millions
+                # A Python loop over each line would be slow, because there may be millions.
+                while lines := file.readlines(_CHUNK):
                     first = (number << _OFFSET_BITS) + file.tell() - sum(lengths := list(map(len, lines)))
                     places.fromlist(list(accumulate(lengths[:-1], initial=first)))
                     hashes.fromlist(list(map(hash, map(start_of, lines))))
@@ -31,7 +32,7 @@ class LineIndex:
         self._hashes, self._places = np.asarray(hashes)[order], np.asarray(places)[order]
 
     def lines(self, start: bytes) -> Iterator[tuple[Path, bytes]]:
-        """In the order of the files."""
+        """Yield the lines that begin with `start`, in the order of the files."""
         low, high = self._hashes.searchsorted([hash(start), hash(start) + 1])
         for place in sorted(self._places[low:high].tolist()):
             number, offset = divmod(place, 1 << _OFFSET_BITS)

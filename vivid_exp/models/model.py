@@ -64,7 +64,7 @@ async def all_settled(jobs: Iterable[Awaitable[T]]) -> list[T]:
 
 
 class Model:
-    """The backend is first touched when the store lacks a reply."""
+    """A backend behind the store. The backend is not asked until the store lacks a reply."""
 
     def __init__(self, backend: Backend, sampling: Request, store: Store) -> None:
         self.backend, self.sampling, self.store = backend, sampling, store
@@ -175,7 +175,7 @@ class Model:
             fetch.cancel()
         await asyncio.gather(*self._fetches.values(), return_exceptions=True)
         self.store.close()
-        if self.backend.mode == "live":  # The others are shared between runs.
+        if self.backend.mode == "live":  # Local and batch backends are shared between runs.
             await self.backend.close()
 
 

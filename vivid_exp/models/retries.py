@@ -57,7 +57,7 @@ class Retries:
             await asyncio.sleep(wait_s)
 
     def _wait_after(self, fault: Fault, failures: int, started: float) -> float:
-        """Raises where waiting will not help."""
+        """Return the seconds to wait before the next attempt, or raise if waiting will not help."""
         if not fault.is_transient:
             raise fault
         if failures >= self._max_attempts:

@@ -35,12 +35,12 @@ def request_key(request: Request) -> str:
 
 
 def request_seed(request: Request) -> int:
-    """For a local engine's sampler: repeatable, and independent between items and repeats."""
+    """A seed for a local engine's sampler, which is repeatable and differs between items and repeats."""
     return int(request_key(request)[:15], 16)
 
 
 def _plain(value: Any) -> Any:
-    """JSON-ready, without the fields that are at their default."""
+    """Convert a value for JSON, leaving out the fields that are at their default."""
     if defaults := _DEFAULTS.get(type(value)):
         return {name: _plain(content) for name, content in vars(value).items() if content != defaults[name]}
     if isinstance(value, tuple):
@@ -54,7 +54,7 @@ class Store:
     def __init__(self, root: Path, identity: Mapping[str, Any]) -> None:
         # Empty settings stay out, so that a new setting leaves stored replies valid.
         self._identity = {name: value for name, value in identity.items() if value and name != "routing_headers"}
-        # Routing headers mark a file and not the folder, so that the files from before they were recorded are found.
+        # Routing headers mark a file and not the folder, so that files that record no headers are still found.
         self._headers = identity.get("routing_headers")
         self.route = digest(self._headers or {})[:12]
         self.may_write = True
@@ -86,7 +86,8 @@ class Store:
                         continue
                     self._replies[key] = match[3]
                     return True
-                damaged = path if line.endswith(b"\n") else damaged  # a torn last line is routine
+                # An unfinished last line is normal after a kill, and is not damage.
+                damaged = path if line.endswith(b"\n") else damaged
         if damaged:
             self._warn_of(damaged)
         return False
@@ -125,11 +126,12 @@ class Store:
         return Reply(**{name: value for name, value in saved.items() if name in _DEFAULTS[Reply]})
 
     def check_writable(self) -> None:
-        """It also sets space aside, for the replies that will be on their way if the disk fills up."""
+        """Check that the store is writable, and reserve space for the replies in flight if the disk fills up."""
         try:
             write_atomically(self.folder / "model.json", to_json(self._identity, indent=2))
             self._reserve = self._reserve or tempfile.TemporaryFile(dir=self.folder)  # noqa: SIM115
-            self._reserve.write(os.urandom(_RESERVE_BYTES - self._reserve.tell()))  # zeros might take no space
+            # The bytes are random, because zeros might take no space on the disk.
+            self._reserve.write(os.urandom(_RESERVE_BYTES - self._reserve.tell()))
             self._reserve.flush()
             self._full = None
         except OSError as error:
@@ -141,7 +143,7 @@ class Store:
             raise self._full
 
     def put(self, key: str, reply: Reply) -> None:
-        if key in self._replies:  # a batch stores its own
+        if key in self._replies:  # The batch backend has already stored its replies.
             return
         body = to_json(_plain(reply))
         line = b'%s%s", "crc": %d, "reply": %s}\n' % (_OPENING, key.encode(), zlib.crc32(key.encode() + body), body)
@@ -150,7 +152,8 @@ class Store:
                 self._append(line)
                 break
             except OSError as error:
-                self.close()  # which frees the reserve; and a later reply must not be glued to this torn line
+                # Closing frees the reserve, and keeps a later reply from being appended to this torn line.
+                self.close()
                 self._full = RunStopped(f"Cannot save more replies in {self.folder}: {error}. Free some space.")
                 if last_try:
                     raise self._full from error
@@ -159,7 +162,7 @@ class Store:
     def _append(self, line: bytes) -> None:
         if self._file is None:
             self.folder.mkdir(parents=True, exist_ok=True)
-            # Unbuffered: once this method returns, the reply outlives a kill -9.
+            # The file is unbuffered, so the reply survives a kill -9 once this method returns.
             self._file = FileIO(self.folder / f"{time.time_ns()}-{uuid.uuid4().hex[:8]}-{self.route}.jsonl", "x")
         while line:
             line = line[self._file.write(line) :]

@@ -45,7 +45,7 @@ class _Batch:
 
 
 class BatchBackend(HostedBackend):
-    """Its identity is the live model's, so each finds the other's replies. A sweep's runs share one."""
+    """This backend has the live model's identity, so they share stored replies. A sweep's runs share one."""
 
     mode = "batch"
     store: Store  # This is set before the first request.
@@ -62,7 +62,7 @@ class BatchBackend(HostedBackend):
 
     async def generate(self, request: Request) -> Reply:
         key = request_key(request)
-        if stored := self.store.get(key):  # It came in a batch that another run of the sweep collected.
+        if stored := self.store.get(key):  # Another run of the sweep has collected this reply.
             return stored
         if key not in self._waiting:
             self._waiting[key] = request, asyncio.get_running_loop().create_future()
@@ -138,7 +138,7 @@ class BatchBackend(HostedBackend):
             batch.note["id"] = (await self._client.with_retries(attempt))["id"]
         except RequestFailed:
             with suppress(Fault):
-                if not await self._find(file_id):  # It was refused for good, so a rerun must start afresh.
+                if not await self._find(file_id):  # The batch was refused for good, so a rerun must start afresh.
                     batch.path.unlink()
             raise
         write_atomically(batch.path, to_json(batch.note))
@@ -155,7 +155,7 @@ class BatchBackend(HostedBackend):
             after = f"&after={page['data'][-1]['id']}"
 
     async def _collect_if_ended(self, batch: _Batch) -> bool:
-        """Whether there is new reason to submit or to look again at once."""
+        """Store the replies of a batch that has ended. Return whether to submit or poll again at once."""
         client, name = self._client, batch.note["id"]
         try:
             state = await client.with_retries(client.connection.send, f"/batches/{name}")
@@ -178,7 +178,7 @@ class BatchBackend(HostedBackend):
             for key in batch.note["keys"]
         }
         for key, outcome in outcomes.items():
-            if isinstance(outcome, Reply):  # One that this run does not need is kept too, because it is paid for.
+            if isinstance(outcome, Reply):  # A reply that this run does not need is kept too, because it is paid for.
                 self.store.put(key, outcome)
                 self._settle(key, outcome)
         self._forget(batch)
@@ -209,7 +209,7 @@ class BatchBackend(HostedBackend):
         batch.path.unlink(missing_ok=True)
 
     def _outcome(self, key: str, response: _Json, batch: _Batch) -> Reply | Exception | None:
-        """None where the request is to go into the next batch, in a form that the service takes."""
+        """Return the reply or error, or None if the request is to go into the next batch in a corrected form."""
         request = self._waiting[key][0] if key in self._waiting else Request()
         body, redact = response.get("body"), self._client.connection.redact
         parameters = [name for name in batch.bodies.get(key, ()) if name not in ("model", "messages")]

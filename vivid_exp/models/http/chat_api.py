@@ -68,7 +68,7 @@ def _message(message: Message) -> dict[str, Any]:
 
 
 def to_reply(body: dict[str, Any], finish_reasons: Mapping[str, str]) -> Reply | None:
-    """None for an unknown finish reason. `finish_reasons` says what others mean, in the user's word.
+    """Read a reply, or return None for an unknown finish reason. `finish_reasons` holds the user's additions.
 
     Raises Fault for a reply that failed, and LookupError, TypeError or AttributeError for a body of another shape.
     """
@@ -82,7 +82,7 @@ def to_reply(body: dict[str, Any], finish_reasons: Mapping[str, str]) -> Reply |
     if finish == "error":
         raise Fault(Kind.PASSING, f"The service ended the reply with `{given}`.")
     cut_off, details = finish == "length", usage.get("prompt_tokens_details") or {}
-    if "message" not in choice and "text" in choice:  # from /completions
+    if "message" not in choice and "text" in choice:  # The /completions route gives text in place of a message.
         choice = {**choice, "message": {"content": choice["text"]}, "logprobs": None}
     message = (choice.get("message") or {}) if cut_off else choice["message"]
     refused = "refused" if finish == "refusal" else ""

@@ -93,7 +93,7 @@ class ChatClient:
         )
 
     async def with_retries(self, action: Callable[..., Awaitable[T]], *arguments: Any) -> T:
-        """For a call that is no request of the run's, such as the upload of a batch."""
+        """Retry a call that is not one of the run's requests, such as the upload of a batch."""
         try:
             return await self._retries.run(lambda: action(*arguments))
         except Fault as fault:

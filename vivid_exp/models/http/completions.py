@@ -60,7 +60,7 @@ class Completions:
         return await self.client.post("/detokenize", {"tokens": tokens}, need, lambda body: str(body["prompt"]))
 
     async def _encode(self, text: str, add_special_tokens: bool) -> tuple[list[int], int]:
-        """The tokens, and the most that the server takes."""
+        """Return the text's tokens, and the server's context length."""
         body = {"prompt": text, "add_special_tokens": add_special_tokens}
         return await self.client.post("/tokenize", body, "likelihoods", lambda r: (r["tokens"], r["max_model_len"]))
 

@@ -33,13 +33,13 @@ class Connection:
         self._sdk = _make_client(endpoint)
 
     async def send(self, path: str, body: Json | None = None) -> Json:
-        """GET, or POST with a body. `path` may be a whole URL."""
+        """Send a GET, or a POST if there is a body. `path` may be a whole URL."""
         parameters = [name for name in body or () if name not in ("model", "messages")]
         options: openai.RequestOptions = {"headers": self._headers}
         async with self._as_faults(parameters):
             if body is None:
                 response = await self._sdk.get(path, cast_to=httpx2.Response, options=options)
-            else:  # As ASCII, because the SDK cannot encode half of a surrogate pair, which data may hold.
+            else:  # The body is sent as ASCII, because the SDK cannot encode a lone surrogate, which data may hold.
                 content = json.dumps(body).encode()
                 response = await self._sdk.post(path, cast_to=httpx2.Response, content=content, options=options)
         try:

@@ -34,7 +34,7 @@ class HostedBackend(Backend):
         limiter = AdaptiveLimiter(model.concurrency, model.requests_per_minute, self._timeout_s)
         self.retries = self._call_retries = Retries(f"{self.name} at {endpoint.url}", model.max_attempts, limiter)
         offered: list[Capability] = ["images", "logprobs"]
-        if endpoint.provider is UNKNOWN_PROVIDER:  # It may be a vLLM server.
+        if endpoint.provider is UNKNOWN_PROVIDER:  # An unknown endpoint may be a vLLM server.
             offered += ["likelihoods", "completions"]
         self.capabilities = frozenset(capability for capability in offered if capability not in model.rejects)
         reported = bool(re.match(endpoint.provider.ignores_temperature, self.name))
@@ -99,7 +99,7 @@ class HostedBackend(Backend):
                     raise ConfigError(f"{self._client.who} was not found. Add /v1 to the end of that address.")
 
     async def _list_models(self, path: str = "/models") -> dict[str, Any] | None:
-        """None where the endpoint answers but keeps no list."""
+        """Return the endpoint's models by name, or None if it answers but keeps no list."""
         try:
             listing = await self._client.connection.send(path)
             return {str(entry["id"]).removeprefix("models/"): entry for entry in listing["data"]}

@@ -19,12 +19,12 @@ class Provider:
     name: str | None = None
     url: str = ""
     key_variable: str = ""
-    key_prefix: str | None = None  # where its keys can be told from all others
-    model_names: str = "(?!)"  # a regular expression for the start of its models' names
-    ignores_temperature: str = "(?!)"  # and one for the models that are reported to ignore a temperature
-    price_list: str | None = None  # its name in genai-prices
+    key_prefix: str | None = None  # This is set only if the prefix tells the provider's keys from all others.
+    model_names: str = "(?!)"  # This regular expression matches the start of the provider's model names.
+    ignores_temperature: str = "(?!)"  # This matches the models that are reported to ignore a temperature.
+    price_list: str | None = None  # This is the provider's name in genai-prices.
     length_field: str = "max_tokens"
-    first_token_limit: int = 1  # the token limit to send when only the first token is read
+    first_token_limit: int = 1  # This token limit is sent when only the first token is read.
 
 
 UNKNOWN_PROVIDER = Provider()
@@ -70,7 +70,7 @@ class Endpoint:
     api_key: str = field(default="", repr=False)
     key_variable: str | None = None
     provider: Provider = UNKNOWN_PROVIDER
-    headers: Mapping[str, str] = field(default_factory=dict, repr=False)  # by their names in lower case
+    headers: Mapping[str, str] = field(default_factory=dict, repr=False)  # The headers' names are in lower case.
 
     def routing_headers(self, neutral: list[str]) -> dict[str, str]:
         """The headers that may change a reply. Their values are hashed, because one may still be private."""
