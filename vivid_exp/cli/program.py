@@ -31,7 +31,7 @@ def run_program(work: Callable[[], int]) -> NoReturn:
     _restart_in_utf8()
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
-    signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell's background job starts without it
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # A shell's background job starts with SIGINT ignored.
     signal.signal(signal.SIGTERM, lambda *_: signal.raise_signal(signal.SIGINT))
     os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
     show_messages()
@@ -53,7 +53,7 @@ def run_program(work: Callable[[], int]) -> NoReturn:
 def _restart_in_utf8() -> None:
     """Under a Western locale, Python can neither read Vietnamese arguments nor open such a path."""
     if sys.getfilesystemencoding() in ("ascii", "iso8859-1", "iso8859-15"):
-        with suppress(UnicodeError):  # then the arguments really are in that encoding
+        with suppress(UnicodeError):  # Arguments that are not valid UTF-8 really are in the locale's encoding.
             b" ".join(map(os.fsencode, sys.argv)).decode()
             os.execve(sys.executable, [sys.executable, "-Xutf8", *sys.orig_argv[1:]], os.environ | {"PYTHONUTF8": "1"})
 

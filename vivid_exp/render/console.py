@@ -12,7 +12,8 @@ MOST_ROWS = 30
 
 
 def plain_console() -> Console:
-    return Console(markup=False, highlight=False, emoji=False, width=400)  # a narrow table would cut its numbers
+    # The console is wide, because a narrow table would cut its numbers.
+    return Console(markup=False, highlight=False, emoji=False, width=400)
 
 
 def say(text: str = "", style: str | None = None) -> None:

@@ -16,7 +16,8 @@ from vivid_exp.results.comparison import Comparison
 _RUN_COLUMNS = ("model", "prompt", "rank", "value", "low", "high", "scored", "total", "complete", "tied_with_best")
 _LATEX = {
     **{character: f"\\{character}" for character in "&%$#_{}"},
-    **{character: f"{{{character}}}" for character in "[]*"},  # after a row's end, these would be its options
+    # After a row's closing \\, LaTeX would read these as its options.
+    **{character: f"{{{character}}}" for character in "[]*"},
     "\\": r"\textbackslash{}",
     "~": r"\textasciitilde{}",
     "^": r"\textasciicircum{}",
@@ -28,7 +29,7 @@ _LATEX = {
 
 def _sections(comparison: Comparison) -> Iterator[tuple[str, CellGrid, list[str]]]:
     """Each grid, with a label and the notes that go under it."""
-    # In a sweep over judges, each has a table of one run, which the judges' own table makes idle.
+    # In a sweep over judges, each judge has a table of one run, which the table of judges makes redundant.
     judged = {own.table for found in comparison.judges if found.judges[1:] for own in found.judges}
     for table in comparison.tables:
         if table.table in judged and len(table.runs) == 1 and table.runs[0].rated == table.runs[0].total:

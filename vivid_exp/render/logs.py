@@ -14,12 +14,12 @@ _log = logging.getLogger("vivid_exp")
 class _Stderr(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         prefix = "Warning: " if record.levelno >= logging.WARNING else ""
-        # Looked up each time: a progress bar replaces sys.stderr to keep lines above itself.
+        # sys.stderr is looked up each time, because a progress bar replaces it to keep lines above itself.
         print(prefix + printable(record.getMessage()), file=sys.stderr, flush=True)
 
 
 class _LogFile(logging.FileHandler):
-    """A full disk is reported by what matters more: the store, or the results."""
+    """A log file that ignores write errors, since the store or the results will report a full disk."""
 
     def emit(self, record: logging.LogRecord) -> None:
         with suppress(OSError):

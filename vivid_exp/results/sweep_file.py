@@ -32,7 +32,7 @@ class Sweep:
                 for overrides, own in zip(jobs, folders, strict=True)
             ],
         }
-        for stale in ("comparison.json", "report.html"):  # of an earlier sweep in this folder
+        for stale in ("comparison.json", "report.html"):  # An earlier sweep may have left these in the folder.
             (folder / stale).unlink(missing_ok=True)
         write_atomically(folder / _NAME, to_json(content, indent=2))
         return cls(folder, content)
@@ -49,14 +49,14 @@ class Sweep:
         return next((sweep for sweep in map(cls.at, folder.resolve().parents) if sweep and sweep.holds(folder)), None)
 
     def holds(self, run: Path) -> bool:
-        """False for a job of an earlier sweep in this folder."""
+        """Whether the run is a job of this sweep, and not of an earlier one in the same folder."""
         if all("folder" in job for job in self.content["jobs"]):
             return _inside(self.folder, run) in [job["folder"] for job in self.content["jobs"]]
-        # The first release did not record its jobs' folders.
+        # A sweep.json without job folders is matched by job number.
         return not run.name.isdecimal() or int(run.name) < len(self.content["jobs"])
 
     def sets_of_answers(self) -> list[Path]:
-        """One run for each: runs that differ only in their judge have the same answers."""
+        """Return one run for each set of answers. Runs that differ only in their judge have the same answers."""
         found: dict[str, Path] = {}
         for run in sorted(
             (path.parent for path in self.folder.rglob("summary.json")), key=lambda run: run.name.zfill(9)
@@ -70,7 +70,7 @@ class Sweep:
         return list(found.values())
 
     def end(self, outcomes: Sequence[tuple[str | None, Path | None]]) -> None:
-        """Each job has its problem, if any, and the folder that it wrote, if any."""
+        """Record each job's problem, if any, and the folder that it wrote, if any."""
         for job, (problem, folder) in zip(self.content["jobs"], outcomes, strict=True):
             job["problem"], job["folder"] = problem, _inside(self.folder, folder) if folder else job["folder"]
         write_atomically(self.folder / _NAME, to_json(self.content, indent=2))

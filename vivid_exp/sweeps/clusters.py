@@ -52,7 +52,7 @@ class Batch:
 
 
 def request_for(settings: Settings, launcher: str) -> Request:
-    """A local model and a local judge run one after the other, so the larger counts."""
+    """Count a job's GPUs. A local model and a local judge run in turn, so the larger need counts."""
     hardware = settings.hardware
     if hardware.gpus is not None or launcher not in LAUNCH:
         return Request(hardware.gpus or 0, hardware)
@@ -125,7 +125,7 @@ def _on_slurm(batch: Batch) -> "list[Future[JobReturn]]":
 
 
 def _in_a_thread(launcher: Any, overrides: Sequence[str], number: int) -> "Future[JobReturn]":
-    """A daemon, so that Ctrl-C does not wait for the cluster."""
+    """Launch one job in a daemon thread, so that Ctrl-C does not wait for the cluster."""
     future: Future[JobReturn] = Future()
 
     def wait() -> None:
@@ -163,14 +163,14 @@ def _on_ray(batch: Batch) -> "list[Future[JobReturn]]":
                 )
     for number, (overrides, options) in enumerate(zip(batch.overrides, wanted, strict=True)):
         config = batch.configs.job_config(batch.master, overrides, number)
-        # A worker of its own for each job, so that its memory is freed.
+        # Each job gets a worker of its own, so that its memory is freed.
         remote = OmegaConf.create({"max_calls": 1, **options, **own.remote})
         futures.append(launch_job_on_ray(batch.context, remote, config, batch.work, Singleton.get_state()).future())
     return futures
 
 
 def _started_here() -> bool:
-    """A cluster that was already there may grow on demand."""
+    """Whether this process started Ray. A cluster that was already there may grow on demand."""
     from ray._private.worker import _global_node
 
     return bool(_global_node and _global_node.head)

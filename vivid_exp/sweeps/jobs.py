@@ -37,20 +37,20 @@ log = logging.getLogger(__name__)
 class Job:
     settings: Settings
     folder: Path
-    title: str = ""  # in a sweep, its number and what sets it apart
+    title: str = ""  # In a sweep, the title gives the job's number and the overrides that set it apart.
 
 
 @dataclass(frozen=True)
 class Outcome:
     status: int
     problem: str = ""
-    folder: Path | None = None  # where it has written results
-    usd: float | None = 0.0  # spent now
+    folder: Path | None = None  # The folder is None if the job wrote no results.
+    usd: float | None = 0.0  # This is the cost of the job's new requests.
     notice: str | None = None  # The sweep's last lines repeat this.
 
 
 def check_all(jobs: Sequence[Job], check: Callable[[Job], T]) -> list[T]:
-    """Raises one ConfigError for all that are bad."""
+    """Check every job, and raise one ConfigError that lists all the bad ones."""
     checked, titles = [], dict[str, list[str]]()
     for job in jobs:
         try:
@@ -135,7 +135,7 @@ def end_sweep(sweep: Sweep, jobs: Sequence[Job], outcomes: Sequence[Outcome]) ->
             compare_into(sweep.folder, runs, missing=len(jobs) - len(written), show=True)
     except (ConfigError, OSError) as error:
         log.warning("The runs were not compared. %s", error)
-    track_all(written)  # those that are logged already get the comparison attached to their parent
+    track_all(written)  # Runs that are already logged get the comparison attached to their parent.
     print(f"The sweep's new requests cost: {dollars(_sum([outcome.usd for outcome in outcomes]))}")
     for notice in filter(None, dict.fromkeys(outcome.notice for outcome in outcomes)):
         print(notice, flush=True)

@@ -1,4 +1,4 @@
-"""From the command's overrides to jobs, here or through one of Hydra's launchers."""
+"""Turning the command's overrides into jobs, which run here or through one of Hydra's launchers."""
 
 import os
 import re
@@ -27,7 +27,7 @@ from vivid_exp.sweeps.jobs import Job, Outcome, check_all, dry_run, end_sweep, p
 def run_one(configs: Composer, settings: Settings, config: DictConfig) -> int:
     if settings.dry_run:
         return dry_run([Job(settings, Path())])
-    # As Hydra's own `run` does, but without composing it all again.
+    # This follows Hydra's own `run`, but does not compose the config again.
     config.hydra.mode, callbacks = RunMode.RUN, Callbacks(config)
     callbacks.on_run_start(config=config, config_name="config")
     context = HydraContext(configs.app.config_loader, callbacks)
@@ -43,7 +43,7 @@ def run_one(configs: Composer, settings: Settings, config: DictConfig) -> int:
 def run_sweep(configs: Composer, overrides: list[str]) -> int:
     asked = configs.master(overrides)
     folder = Path(asked.hydra.sweep.dir)
-    # Whole, because a worker may start elsewhere, and at another time.
+    # The folder is fixed as an absolute path, because a worker may start in another directory and at another time.
     fixed = ["hydra.mode=MULTIRUN", f"hydra.sweep.dir={quoted(str(folder.resolve()))}"]
     master, listed = configs.master([*overrides, *fixed]), configs.jobs(overrides)
     composed = [configs.compose(own) for own in listed]
@@ -61,7 +61,7 @@ def run_sweep(configs: Composer, overrides: list[str]) -> int:
     if any(job.settings.dry_run for job in jobs):
         return dry_run(jobs)
 
-    if launcher == "basic":  # Hydra makes the folders; the order of the work is ours
+    if launcher == "basic":  # Hydra only makes the folders, so that the schedule can order the work.
         made = [job for batch in configs.app.multirun("config", _as_job, [*overrides, *fixed]) for job in batch]
         jobs = [
             Job(job.return_value.settings, job.return_value.folder, title)
@@ -81,7 +81,7 @@ def run_sweep(configs: Composer, overrides: list[str]) -> int:
         returns = clusters.launch(launcher, clusters.Batch(configs, master, work, of_jobs, requests, titles))
     else:
         returns = [job for batch in configs.app.multirun("config", work, [*overrides, *fixed]) for job in batch]
-    show_messages()  # a launcher sets up logging anew
+    show_messages()  # A launcher resets logging.
     return end_sweep(sweep, jobs, list(map(_outcome, returns)))
 
 
@@ -118,11 +118,11 @@ def _job_folder() -> Path:
 
 
 def _on_a_worker(working_directory: Path, sharers: int, config: DictConfig) -> Outcome:
-    """It never opens MLflow, whose SQLite file is not safe on a shared disk. The launching process does."""
+    """Run one job. Only the launching process opens MLflow, whose SQLite file is not safe on a shared disk."""
     os.chdir(working_directory)
     show_messages()
     job = _as_job(config)
-    if job.settings.budget_usd:  # jobs on other machines cannot keep one account
+    if job.settings.budget_usd:  # Jobs in separate processes cannot share a budget, so each gets an equal part.
         job.settings.budget_usd /= sharers
     job.settings.tracking.uri = None
     try:

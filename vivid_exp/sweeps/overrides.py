@@ -18,7 +18,7 @@ def read_overrides(configs: Composer, given: Sequence[str], multirun: bool = Fal
 
 
 def expand(overrides: Sequence[str], sweeping: bool) -> list[str]:
-    """Spells out any text, a task that is no preset, a sweep's saved answers, and a task's own columns."""
+    """Rewrite shorthand for Hydra: unquoted text, a user's own task, a sweep's saved answers, and new columns."""
     expanded = []
     for override in (with_quotes_if_needed(given, sweeping) for given in overrides):
         key, _, value = override.partition("=")

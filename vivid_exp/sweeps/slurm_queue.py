@@ -13,12 +13,12 @@ class _Queue(InfoWatcher):  # type: ignore[misc]
     _lock = threading.Lock()
 
     def update_if_long_enough(self, mode: str) -> None:
-        with self._lock:  # every job's thread asks, and one call answers them all
+        with self._lock:  # Every job's thread polls, and one squeue call answers them all.
             super().update_if_long_enough(mode)
 
     def update(self) -> None:
         submitted, self._last_status_check = set(self._registered), time.time()
-        with suppress(OSError, subprocess.SubprocessError):  # a busy controller is asked again later
+        with suppress(OSError, subprocess.SubprocessError):  # A busy controller is asked again later.
             command = ["squeue", "--me", "--all", "--noheader", "--format=%i"]
             queued = subprocess.run(command, capture_output=True, text=True, check=True, timeout=60).stdout.split()
             self._info_dict.update({job: {"State": "RUNNING" if job in queued else "ENDED"} for job in submitted})

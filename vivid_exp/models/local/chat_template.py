@@ -10,7 +10,7 @@ _PLAIN = _BOS + "{{- messages | map(attribute='content') | join('\\n\\n') -}}"
 
 @dataclass(frozen=True)
 class ChatTemplate:
-    replacement: str | None  # None: the model's own template will do
+    replacement: str | None  # None keeps the model's own template.
     format: Literal["chat", "plain"]
 
 

@@ -27,8 +27,8 @@ _LOADED_SUFFIXES = (".safetensors", ".bin", ".json", ".jinja", ".model", ".txt",
 
 @dataclass(frozen=True)
 class Checkpoint:
-    source: str  # an id on the Hub, or an absolute path
-    folder: Path  # for the Hub, the cached snapshot, which may lack the weights
+    source: str  # The source is an id on the Hub, or an absolute path.
+    folder: Path  # For a model on the Hub, this is the cached snapshot, which may lack the weights.
     commit: str | None
     fingerprint: str | None
     config: dict[str, Any]
@@ -44,7 +44,7 @@ class Checkpoint:
             return cls(str(folder), folder, None, fingerprint, _json(folder / config_file))
         if name.startswith(("/", ".", "~")) or name.count("/") > 1:
             raise ConfigError(f"{key}: there is no folder {folder}.")
-        try:  # offline, this gives the cached revision
+        try:  # When offline, hf_hub_download gives the cached revision.
             path = Path(hf_hub_download(name, config_file, revision=revision))
         except GatedRepoError as error:
             raise ConfigError(
@@ -74,7 +74,7 @@ class Checkpoint:
         return path.read_text(encoding="utf-8") if path else None
 
     def tokenizer_settings(self) -> dict[str, Any] | None:
-        """None where the tokenizer is not in Hugging Face's format."""
+        """The tokenizer's config, or None if the tokenizer is not in Hugging Face's format."""
         if (settings := self.read("tokenizer_config.json")) is None:
             return None
         return {**json.loads(self.read("special_tokens_map.json") or "{}"), **json.loads(settings)}
@@ -92,7 +92,7 @@ class Checkpoint:
 
     @property
     def has_vision(self) -> bool:
-        """Models that bring their own code have no common word for it."""
+        """Whether the config names a vision part. Models that bring their own code have no common word for it."""
         names = [*self.config, str(self.config.get("model_type"))]
         return any(re.search("vision|visual|^(image|img|vit)_|molmo", name) for name in names)
 
@@ -125,7 +125,7 @@ def _json(path: Path) -> dict[str, Any]:
 
 
 def _fingerprint(folder: Path, cache: Path) -> str:
-    """By content: a moved copy keeps its replies, and weights retrained in place do not."""
+    """Hash the files' content, so that a moved copy keeps its replies and weights retrained in place do not."""
     files = [path for path in folder.iterdir() if path.is_file() and path.suffix in _LOADED_SUFFIXES]
     try:
         return digest({p.name: _file_hash(p, cache) for p in files if not p.name.startswith(_NOT_LOADED)})

@@ -14,7 +14,7 @@ from vivid_exp.core.errors import ConfigError
 
 
 def gpu_memory() -> list[int]:
-    """Bytes on each NVIDIA GPU that this process may use; 0 where the driver does not say."""
+    """The bytes of memory on each NVIDIA GPU that this process may use, or 0 where the driver does not say."""
     query = ["nvidia-smi", "--query-gpu=index,uuid,memory.total", "--format=csv,noheader,nounits"]
     try:
         listing = subprocess.run(query, capture_output=True, text=True, check=True, timeout=60).stdout
@@ -28,7 +28,7 @@ def gpu_memory() -> list[int]:
     for wanted in map(str.strip, visible.split(",")):
         matches = [n for index, uuid, n in gpus if wanted == index or (wanted and uuid.startswith(wanted))]
         if not matches and not wanted.startswith("MIG-"):
-            break  # as CUDA does at the first entry that names no GPU
+            break  # CUDA also stops at the first entry that names no GPU.
         sizes.append(matches[0] if matches else 0)
     return sizes
 

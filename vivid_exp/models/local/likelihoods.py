@@ -11,16 +11,16 @@ from vivid_exp.core.requests import Reply
 @dataclass(frozen=True)
 class Window:
     tokens: list[int]
-    weighed: int  # how many of them count, from the end
+    weighed: int  # The likelihood is taken over this many tokens at the end.
 
 
 def texts_to_encode(context: str, continuation: str) -> tuple[str, str]:
-    """The context, and the whole. The context's trailing space belongs to the continuation's first token."""
+    """Return the context and the whole text. The context's trailing space belongs to the continuation."""
     return context.rstrip(), context + continuation
 
 
 def windows(context: list[int], whole: list[int], start_token: int | None, size: int) -> list[Window]:
-    """`size` is the most tokens in one pass. A text with no context is taken in several where it is longer."""
+    """Fit the tokens into windows of at most `size`. Only a text with no context may take several."""
     rolling = context in ([], [start_token])
     if not context:
         if start_token is None:
@@ -45,6 +45,6 @@ def to_reply(parts: Sequence[Window], weights: Sequence[tuple[float, bool]]) -> 
         "",
         input_tokens=sum(len(window.tokens) for window in parts),
         output_tokens=0,
-        likelihood=max(total, -1e30),  # JSON has no infinity
+        likelihood=max(total, -1e30),  # JSON has no infinity.
         greedy=all(greedy for _, greedy in weights),
     )

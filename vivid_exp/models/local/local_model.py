@@ -11,7 +11,7 @@ from vivid_exp.core.requests import Capability
 from vivid_exp.models.local import devices
 from vivid_exp.models.local.checkpoints import Checkpoint, bytes_per_number
 
-_WORKING_MEMORY = 1.1  # the least that activations and the attention cache add to the weights
+_WORKING_MEMORY = 1.1  # Activations and the attention cache multiply the weights' memory by at least this.
 # With these, vLLM needs less memory on each GPU than the size of the weights tells.
 _SHRINKING_FLAGS = ("--quantization", "-q", "--cpu-offload-gb", "--pipeline-parallel-size", "-pp")
 
@@ -23,7 +23,7 @@ class LocalModel:
     hardware: HardwareSettings
     engine: str
     device: str
-    gpus: list[int]  # bytes on each
+    gpus: list[int]  # This lists the bytes of memory on each GPU.
     checkpoint: Checkpoint
     adapter: Checkpoint | None
     why_this_engine: str
@@ -52,7 +52,7 @@ class LocalModel:
         if (chosen := self.settings.dtype or self.hardware.dtype) != "auto":
             return chosen
         if self.device == "cpu":
-            return "float32"  # half precision is several times slower on most CPUs
+            return "float32"  # Half precision is several times slower on most CPUs.
         halved_by_vllm = self.engine == "vllm" and self.checkpoint.saved_dtype == "float32"
         return "bfloat16" if halved_by_vllm else self.checkpoint.saved_dtype
 
@@ -94,7 +94,7 @@ class LocalModel:
         }
 
     def needed_bytes(self) -> float:
-        """0 where the size is unknown."""
+        """The least memory that the model needs, or 0 if its size is unknown."""
         saved = self.checkpoint.weight_bytes or 0
         if "quantization_config" in self.checkpoint.config:
             return saved * _WORKING_MEMORY
@@ -129,7 +129,7 @@ class LocalModel:
 
 
 def find_checkpoints(model: ModelSettings, key: str, cache: Path) -> tuple[Checkpoint, Checkpoint | None]:
-    """The model's, and its adapter's."""
+    """Find the model's checkpoint, and its adapter's if it has one."""
     checkpoint = Checkpoint.find(str(model.name), model.revision, "config.json", f"{key}.name", cache)
     if not model.adapter:
         return checkpoint, None
@@ -145,7 +145,7 @@ def capabilities(checkpoint: Checkpoint) -> frozenset[Capability]:
 
 
 def _check_code(checkpoint: Checkpoint, model: ModelSettings, key: str, engine: str) -> None:
-    """Before any weights are fetched. Many models name code of their own that transformers has since taken in."""
+    """Refuse untrusted model code before any weights are fetched, unless transformers has the model built in."""
     if "auto_map" not in checkpoint.config or engine != "transformers":
         return
     from transformers import CONFIG_MAPPING

@@ -25,7 +25,7 @@ _Job = tuple[Request, Future[Reply]]
 _GATHER_S = 0.05
 _STOP_WAIT_S = 1.0
 _USUAL_ROWS, _MOST_ROWS = 16, 64
-_OWN_TOKENS = 16_000  # in a batch beyond the usual size, outside its common start
+_OWN_TOKENS = 16_000  # A batch that exceeds the usual size may hold this many tokens outside its shared prefix.
 
 
 class _Closed(Exception):
@@ -37,7 +37,7 @@ class EmbeddedBackend(Backend):
 
     def __init__(self, model: LocalModel) -> None:
         self.name, self.identity, self.capabilities = str(model.settings.name), model.identity, model.capabilities
-        # Many more than a batch, so that like prompts can be put together.
+        # Many more requests are admitted than fit a batch, so that similar prompts can be batched together.
         concurrency = model.settings.concurrency or 32 * (model.hardware.batch_size or _USUAL_ROWS)
         self.retries = Retries(self.name, 1, Limiter(concurrency))
         self._model, self.description = model, model.description
@@ -92,7 +92,7 @@ class _Worker(threading.Thread):
             stop = RunStopped(f"The transformers engine failed on {self._model.settings.name}. {cause}")
             stop.__cause__ = error
             with suppress(_Closed):
-                while True:  # until closed, so that no later request waits for ever
+                while True:  # Every request fails until the worker is closed, so that none waits for ever.
                     self._gather()
                     while self._waiting:
                         _settle(self._waiting.pop()[1], error if isinstance(error, RunStopped) else stop)
@@ -150,7 +150,7 @@ class _Worker(threading.Thread):
 
 
 def _kind(request: Request) -> tuple[bool, int]:
-    """A batch is of one kind."""
+    """A key that all requests in a batch must share: whether they generate, and their number of images."""
     return request.continuation is None, sum(len(message.images) for message in request.messages)
 
 
@@ -165,12 +165,12 @@ def _rows_that_fit(requests: list[Request]) -> int:
 
 
 def _likeness(request: Request, shares_starts: bool) -> tuple[tuple[bool, int], int, int, str]:
-    """Like lengths need little padding. But where nothing is padded, a long common start is worth more."""
+    """A sort key that groups by length to save padding, or by prefix where prefixes are shared and nothing pads."""
     return _kind(request), request.max_tokens or 0, 0 if shares_starts else len(request.text), request.text
 
 
 def _settle(future: Future[Reply], outcome: Reply | Exception) -> None:
-    with suppress(InvalidStateError):  # the caller has been cancelled
+    with suppress(InvalidStateError):  # The caller may have been cancelled.
         if isinstance(outcome, Reply):
             future.set_result(outcome)
         else:

@@ -22,11 +22,11 @@ class Row:
     request: Request
     prompt: list[int]
     limit: int
-    matcher: Any  # llguidance's, where the reply is constrained
-    named: list[int]  # the ids of the request's named tokens
+    matcher: Any  # This is an llguidance matcher if the reply is constrained, and otherwise None.
+    named: list[int]  # These are the ids of the request's named tokens.
     tokens: list[int] = field(default_factory=list)
     logprobs: list[tuple[float, list[tuple[int, float]]]] = field(default_factory=list)
-    stopped: bool = False  # by an end token or a stop string
+    stopped: bool = False  # An end token or a stop string ended the reply.
     done: bool = False
 
 
@@ -59,7 +59,8 @@ class Decoder:
         token = _sample(allowed, row.request.temperature, stream)
         if row.matcher and token not in self._ends and not row.matcher.consume_token(token):
             raise RunStopped(f"The reply cannot be constrained: {row.matcher.get_error()}\nSet constrain=false.")
-        if row.request.top_logprobs:  # after the constraint and before the temperature, as in vLLM
+        # As in vLLM, log probabilities are taken after the constraint and before the temperature.
+        if row.request.top_logprobs:
             logprobs = allowed.log_softmax(dim=-1)
             tokens = list(dict.fromkeys([*logprobs.topk(row.request.top_logprobs).indices.tolist(), *row.named]))
             top = list(zip(tokens, logprobs[tokens].clamp(min=-9999).tolist(), strict=True))
@@ -75,7 +76,7 @@ class Decoder:
 
 def _constrained(logits: torch.Tensor, matcher: Any) -> torch.Tensor:
     permitted = torch.frombuffer(bytearray(matcher.compute_logit_bias()), dtype=torch.uint8)[: len(logits)]
-    banned = torch.ones(len(logits), dtype=torch.bool)  # a model may have more outputs than tokens
+    banned = torch.ones(len(logits), dtype=torch.bool)  # A model may have more logits than its tokenizer has tokens.
     banned[: len(permitted)] = permitted == 0
     return logits.masked_fill(banned.to(logits.device), -torch.inf)
 
@@ -83,6 +84,6 @@ def _constrained(logits: torch.Tensor, matcher: Any) -> torch.Tensor:
 def _sample(logits: torch.Tensor, temperature: float | None, stream: random.Random) -> int:
     if temperature == 0:
         return int(logits.argmax())
-    # In float64 on the CPU: a float32 running sum loses the tail, and a GPU's is not repeatable.
+    # Sample in float64 on the CPU, because a float32 running sum loses the tail and a GPU's is not repeatable.
     cumulative = (logits.cpu().double() / (temperature or 1.0)).softmax(dim=-1).cumsum(dim=-1)
     return int(torch.searchsorted(cumulative, stream.random() * cumulative[-1], right=True))

@@ -1,4 +1,4 @@
-"""From requests to a transformers model's inputs."""
+"""Turning requests into a transformers model's inputs."""
 
 import re
 from collections.abc import Callable, Sequence
@@ -12,11 +12,11 @@ from vivid_exp.data.images import to_rgb
 from vivid_exp.models.local.chat_template import choose_template
 from vivid_exp.models.local.local_model import LocalModel
 
-_SHIELD = "\U000f0000"  # a private-use character, put inside special tokens that occur in the data
+_SHIELD = "\U000f0000"  # This private-use character breaks up special tokens that occur in the data.
 
 
 class Encoder:
-    """A special token's name inside a chat message stays text: it cannot end the turn."""
+    """Renders and tokenises prompts. A special token's name in a chat message stays text, and cannot end the turn."""
 
     def __init__(self, local: LocalModel, load: Callable[[Any], Any]) -> None:
         self._local, self._load = local, load
@@ -73,7 +73,7 @@ class Encoder:
         return [n for piece in text.split(_SHIELD) for n in self.tokenizer.encode(piece, add_special_tokens=False)]
 
     def with_images(self, requests: Sequence[Request]) -> Any:
-        """One batch, padded on the left."""
+        """Encode requests that have images as one batch, padded on the left."""
         self.processor.tokenizer.padding_side = "left"
         return self.processor(
             text=[self.render(request).encode(errors="replace").decode() for request in requests],

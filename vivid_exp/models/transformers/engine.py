@@ -27,14 +27,15 @@ from vivid_exp.models.transformers.packing_check import find_packing_fault
 
 log = logging.getLogger(__name__)
 _Deliver = Callable[[int, Reply | Exception], None]
-_LOGITS_IN_A_PASS = 2**28  # a gigabyte in float32
+_LOGITS_IN_A_PASS = 2**28  # This many logits take a gigabyte in float32.
 
 
 class TransformersEngine:
     def __init__(self, local: LocalModel) -> None:
         download = " (the first time, this includes its download)" if local.checkpoint.commit else ""
         log.info("Loading %s%s", local.settings.name, download)
-        transformers.logging.disable_progress_bar()  # under our own bar, each redraw would be a new line
+        # Under the run's own progress bar, each redraw of transformers' bar would be a new line.
+        transformers.logging.disable_progress_bar()
         self._local = local
 
         def load(kind: Any, **options: Any) -> Any:
@@ -62,7 +63,7 @@ class TransformersEngine:
         self._hidden = {token for token, text in self._encoder.special.items() if not REASONING_TAG.fullmatch(text)}
 
     def generate(self, requests: Sequence[Request], deliver: _Deliver, before_step: Callable[[], None]) -> None:
-        """Requests of one kind. Each reply is delivered, with its place, as soon as it ends. Raises MemoryError."""
+        """Run requests of one kind, and deliver each reply with its place as soon as it ends. Raise MemoryError."""
         try:
             (self._write if requests[0].continuation is None else self._weigh)(requests, deliver, before_step)
         except RuntimeError as error:
@@ -79,7 +80,7 @@ class TransformersEngine:
             return self._encoder.encode(self._encoder.render(request), request.plain)
         try:
             return list(self._encoder.with_images([request])["input_ids"][0].tolist())
-        except ValueError as error:  # such as a picture that is too narrow for this model
+        except ValueError as error:  # A picture may be too narrow for this model, for example.
             raise RequestFailed(f"The model's processor refuses this item: {error}") from error
 
     def _write(self, requests: Sequence[Request], deliver: _Deliver, before_step: Callable[[], None]) -> None:
@@ -118,7 +119,8 @@ class TransformersEngine:
             texts = likelihoods.texts_to_encode(self._encoder.render(request), str(request.continuation))
             context, whole = (self._encoder.encode(text, request.plain) for text in texts)
             try:
-                parts[place] = likelihoods.windows(context, whole, start, self._context + 1)  # the last is no input
+                # A window may exceed the context by one, because its last token is only predicted.
+                parts[place] = likelihoods.windows(context, whole, start, self._context + 1)
             except RequestFailed as failure:
                 deliver(place, failure)
         windows = [window for part in parts.values() for window in part]
@@ -151,7 +153,8 @@ class TransformersEngine:
         decode, request = self._encoder.decode, row.request
         visible = [token for token in row.tokens if token not in self._hidden and token not in self._ends]
         reply = Reply(
-            text=decode(visible).rstrip("" if row.stopped else "\ufffd"),  # the limit may fall inside a letter
+            # The token limit may fall inside a character.
+            text=decode(visible).rstrip("" if row.stopped else "\ufffd"),
             cut_off=not row.stopped,
             input_tokens=len(row.prompt),
             output_tokens=len(row.tokens),
@@ -192,7 +195,8 @@ def _adapted(model: Any, source: str, revision: str | None) -> Any:
     import peft
 
     config = peft.PeftConfig.from_pretrained(source, revision=revision)
-    config.init_lora_weights = config.init_lora_weights or True  # so that a weight that is not loaded is 0
+    # With this initialisation, a layer whose weights are not loaded changes nothing, which is checked below.
+    config.init_lora_weights = config.init_lora_weights or True
     with warnings.catch_warnings(record=True, action="always") as complaints:
         wrapper = peft.PeftModel.from_pretrained(model, source, revision=revision, config=config)
     # peft only warns when saved weights fit no layer, and the base model would answer in the adapter's name.

@@ -10,7 +10,7 @@ from vivid_exp.models.local.likelihoods import Window
 from vivid_exp.models.transformers.decoding import Decoder
 from vivid_exp.models.transformers.shared_attention import Prefix, PromptTree, Replies
 
-# Tokens meet only in plain causal attention. A test compares each of these with the padded path.
+# These architectures mix tokens only in plain causal attention. A test compares each with the padded path.
 MODEL_TYPES = {"gemma", "gemma3_text", "granite", "llama", "mistral", "olmo2", "qwen2", "qwen3", "qwen3_moe", "smollm3"}
 _ATTENTION = "vivid_exp_shared"
 
@@ -23,7 +23,7 @@ transformers.AttentionInterface.register(_ATTENTION, _attend)
 
 
 def longest_sequence(model: Any) -> float:
-    """That this path gives the model's own results for. It has no sliding window, and it mixes rows' positions."""
+    """The longest sequence for which this path is exact, or 0. It has no sliding window, and mixes rows' positions."""
     config = model.config
     known = config.model_type in MODEL_TYPES and type(model).__module__.startswith("transformers.")
     rope = str(getattr(config, "rope_parameters", ""))
@@ -34,7 +34,7 @@ def longest_sequence(model: Any) -> float:
 
 class Packed:
     def __init__(self, model: Any) -> None:
-        self._model, self._start = model, Prefix([], {})  # the last batch's common start, for the next
+        self._model, self._start = model, Prefix([], {})  # The last batch's shared prefix is kept for the next batch.
 
     @torch.inference_mode()
     def write(self, decoder: Decoder) -> None:
@@ -54,11 +54,11 @@ class Packed:
 
     @torch.inference_mode()
     def logits_of(self, windows: Sequence[Window]) -> list[torch.Tensor]:
-        """For each window, those that predict its weighed tokens."""
+        """Return, for each window, the logits that predict its weighed tokens."""
         return self._read([window.tokens[:-1] for window in windows], [window.weighed for window in windows])[1]
 
     def _read(self, prompts: list[list[int]], wanted: list[int]) -> tuple[PromptTree, list[torch.Tensor]]:
-        """With the logits of each prompt's last `wanted` tokens."""
+        """Run the prompts, and return their tree with the logits of each prompt's last `wanted` tokens."""
         usable = min(len(prompt) - count for prompt, count in zip(prompts, wanted, strict=True))
         tree = PromptTree(prompts, self._start, usable)
         places = [list(map(tree.place_of, path[-count:])) for path, count in zip(tree.paths, wanted, strict=True)]

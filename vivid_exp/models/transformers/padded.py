@@ -30,9 +30,9 @@ def write(model: Any, inputs: dict[str, Any], decoder: Decoder) -> None:
 
 @torch.inference_mode()
 def logits_of(model: Any, windows: Sequence[Window], pad: int) -> list[torch.Tensor]:
-    """For each window, those that predict its weighed tokens."""
+    """Return, for each window, the logits that predict its weighed tokens."""
     prompts = [window.tokens[:-1] for window in windows]
-    # On the right, a causal model cannot see the padding, whatever its kind of positions.
+    # Padding goes on the right, where a causal model cannot see it, whatever its position encoding.
     width = max(map(len, prompts))
     tokens = torch.tensor([prompt + [pad] * (width - len(prompt)) for prompt in prompts], device=model.device)
     first = min(len(prompt) - window.weighed for prompt, window in zip(prompts, windows, strict=True))

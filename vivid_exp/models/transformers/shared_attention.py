@@ -12,7 +12,7 @@ import torch
 from transformers.integrations.sdpa_attention import sdpa_attention_forward
 
 KeysAndValues = tuple[torch.Tensor, torch.Tensor]
-_ROOM = 64  # tokens by which the replies' buffers grow
+_ROOM = 64  # The replies' buffers grow by this many tokens at a time.
 
 
 @dataclass(frozen=True)
@@ -29,9 +29,10 @@ class PromptTree:
         self._known, self._first = known, min(usable, len(known.tokens))
         self.tokens: list[int] = []
         self.positions: list[int] = []
-        self.paths: list[list[int]] = []  # the slots of each prompt
+        self.paths: list[list[int]] = []  # A path lists the slots of one prompt.
         self.layers: dict[int, KeysAndValues] = {}
-        self._branches: list[tuple[torch.Tensor, int]] = []  # a path, and how many of its last slots are new
+        # A branch is a path, and the number of new slots at its end.
+        self._branches: list[tuple[torch.Tensor, int]] = []
         slots = {(slot - 1, token): slot for slot, token in enumerate(known.tokens[: self._first])}
         for prompt in prompts:
             path, before = [-1], len(slots)
@@ -46,7 +47,7 @@ class PromptTree:
         self._trunk_tokens = prompts[0][: len(self._trunk)]
 
     def place_of(self, slot: int) -> int:
-        """Among `tokens`."""
+        """The slot's index in `tokens`."""
         return slot - self._first
 
     def attend(self, module: Any, query: torch.Tensor, key: torch.Tensor, value: torch.Tensor, scale: float) -> Any:
@@ -77,7 +78,7 @@ class Replies:
         self._padding = torch.tensor([longest - len(path) for path in tree.paths])
         self._length = longest - shared
         self._own: dict[int, list[torch.Tensor]] = {}
-        while tree.layers:  # one by one, so that the two layouts are never both whole
+        while tree.layers:  # Layers are moved one by one, so that memory never holds both layouts in full.
             layer, parts = tree.layers.popitem()
             self._own[layer] = [part[0][:, slots.to(part.device)] for part in parts]
 

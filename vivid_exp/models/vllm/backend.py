@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 _ADAPTER = "adapter"
-_LORA_RANKS = (8, 16, 32, 64, 128, 256, 320, 512)  # what --max-lora-rank accepts
+_LORA_RANKS = (8, 16, 32, 64, 128, 256, 320, 512)  # --max-lora-rank accepts only these values.
 _OUR_FLAGS = ("--host", "--port", "--api-key", "--hf-token", "--served-model-name", "--model")
 # vLLM brings chat templates for these vision models, which have none of their own.
 _TEMPLATED_BY_VLLM = ("blip-2", "deepseek_ocr", "deepseek_vl_v2", "minicpmv", "paligemma", "unlimited")
@@ -46,7 +46,8 @@ class VllmBackend(Backend):
         self._concurrency = model.settings.concurrency or usual
         self.retries = Retries(f"{self.name} on vLLM", model.settings.max_attempts, Limiter(self._concurrency))
         self._model, self._log_folder = model, log_folder
-        self._served_name = _ADAPTER if model.adapter else self.name  # or the base model would answer
+        # Requests must name the adapter, or the base model would answer.
+        self._served_name = _ADAPTER if model.adapter else self.name
         self._process: VllmProcess | None = None
         self._client: ChatClient | None = None
         self._starting: asyncio.Task[ChatClient] | None = None
@@ -66,7 +67,7 @@ class VllmBackend(Backend):
         self._starting = self._starting or asyncio.create_task(self._start())
         client = await self._starting
         fields: dict[str, Any] = {"model": self._served_name}
-        if self._model.device != "cpu":  # there, vLLM 0.32 crashes when it splits a seeded request's prompt
+        if self._model.device != "cpu":  # On a CPU, vLLM 0.32 crashes when it splits a seeded request's prompt.
             fields["seed"] = request_seed(request)
         if request.pattern:
             fields["structured_outputs"] = {"regex": request.pattern}
@@ -104,7 +105,7 @@ class VllmBackend(Backend):
             "--served-model-name": self.name,
             "--revision": model.checkpoint.commit,
             "--tokenizer-revision": model.checkpoint.commit,
-            "--generation-config": "vllm",  # or the model's own file would silently set the sampling
+            "--generation-config": "vllm",  # Without this, the model's generation_config.json would set the sampling.
             "--dtype": model.dtype,
             "--tensor-parallel-size": model.tensor_parallel,
             "--data-parallel-size": hardware.data_parallel,

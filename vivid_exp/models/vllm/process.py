@@ -46,7 +46,7 @@ class VllmProcess:
                 stdout=log_file,
                 stderr=subprocess.STDOUT,
                 env=environment,
-                start_new_session=True,  # Ctrl-C reaches the runner alone, which then ends this in order
+                start_new_session=True,  # Ctrl-C must reach only the runner, which then stops vLLM cleanly.
             )
 
     async def wait_until_ready(self, timeout_s: float) -> None:

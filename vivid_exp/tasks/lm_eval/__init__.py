@@ -5,6 +5,6 @@ Importing a module here imports lm-eval, which takes seconds.
 
 import os
 
-# Else `datasets` reports each load, even of a local file, to a counter on the network.
+# Without this, `datasets` reports each load, even of a local file, to a counter on the network.
 os.environ.setdefault("HF_UPDATE_DOWNLOAD_COUNTS", "0")
-os.environ.setdefault("DISABLE_MULTIPROC", "1")  # a fork beside torch's threads can hang
+os.environ.setdefault("DISABLE_MULTIPROC", "1")  # A fork can hang while torch's threads are running.

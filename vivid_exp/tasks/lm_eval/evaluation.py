@@ -19,8 +19,8 @@ from vivid_exp.core.transcripts import Answer, Status, Transcript
 from vivid_exp.models.model import Model, all_settled
 from vivid_exp.tasks.lm_eval.requests import read_reply, to_request
 
-Doc = tuple[str, int]  # a task's name, and the document's place in it
-_RESAMPLES = 1000  # for the standard errors of metrics that are not means
+Doc = tuple[str, int]  # A document is known by its task's name and its index in that task.
+_RESAMPLES = 1000  # The bootstrap gives the standard errors of metrics that are not means.
 
 
 class _Received(LM):  # type: ignore[misc]
@@ -45,8 +45,8 @@ class Evaluation:
         self._responses: dict[Doc, list[list[Any]]] = {}
         self.results: dict[str, Any] = {}
         for name, task in self.tasks.items():
-            # For every document, so that no item's examples depend on `limit`.
-            with redirect_stderr(io.StringIO()):  # its progress bar
+            # Requests are built for every document, so that no item's examples depend on `limit`.
+            with redirect_stderr(io.StringIO()):  # This hides lm-eval's progress bar.
                 task.build_all_requests(
                     apply_chat_template=chat,
                     fewshot_as_multiturn=chat,
@@ -97,7 +97,8 @@ class Evaluation:
             task.build_all_requests, task._instances = lambda **_: None, []
             for position, place in enumerate(places):
                 for instance, draws in zip(self.instances[name, place], self._responses[name, place], strict=True):
-                    instance.doc_id, responses[id(instance)] = position, draws  # as it numbers chosen `samples`
+                    # lm-eval numbers the documents in `samples` by their position.
+                    instance.doc_id, responses[id(instance)] = position, draws
                     task._instances.append(instance)
         loaded = {
             "tasks": {name: task for name, task in self.tasks.items() if name in done},
@@ -113,7 +114,7 @@ class Evaluation:
                     bootstrap_iters=_RESAMPLES,
                     confirm_run_unsafe_code=True,
                 )
-        except Exception as error:  # a task's own code may raise anything
+        except Exception as error:  # A task's own code may raise anything.
             raise RunStopped(f"lm-eval could not score the replies: {error!r}") from error
         samples = defaultdict(list)
         for name, logged in self.results["samples"].items():
@@ -122,7 +123,7 @@ class Evaluation:
         return samples
 
     def files(self) -> dict[str, bytes]:
-        """Its raw output, laid out as with --log_samples."""
+        """lm-eval's raw output, laid out as with --log_samples."""
 
         def dumped(value: object, indent: int | None = None) -> bytes:
             text = json.dumps(value, indent=indent, default=handle_non_serializable, ensure_ascii=False)

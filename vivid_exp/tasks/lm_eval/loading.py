@@ -15,7 +15,7 @@ from vivid_exp.config.settings import Settings
 from vivid_exp.core.errors import ConfigError, suggest
 from vivid_exp.core.text import fold
 
-_SEED = 1234  # lm-eval's own, for examples and numpy, so that seed=0 gives its prompts
+_SEED = 1234  # This is lm-eval's default seed for examples and numpy, so seed=0 gives its prompts.
 
 
 class _InMemory(ConfigurableTask):  # type: ignore[misc]
@@ -33,7 +33,7 @@ def from_docs(docs: Sequence[Mapping[str, Any]], config: Mapping[str, Any]) -> d
 
 @contextmanager
 def as_lm_eval_would(name: str, seed: int) -> Iterator[None]:
-    """Under its seeds, since tasks shuffle with the global generators, and with its errors explained."""
+    """Seed the global generators as lm-eval does, since tasks shuffle with them, and explain any error."""
     states = random.getstate(), numpy.random.get_state()
     random.seed(seed)
     numpy.random.seed((_SEED + seed) % 2**32)
@@ -41,7 +41,7 @@ def as_lm_eval_would(name: str, seed: int) -> Iterator[None]:
         yield
     except ConfigError:
         raise
-    except Exception as error:  # a task's own code, or its data set's download, may raise anything
+    except Exception as error:  # A task's own code, or its data set's download, may raise anything.
         raise ConfigError(f"lm-eval cannot load {name}: {type(error).__name__}: {str(error)[:600]}") from error
     finally:
         random.setstate(states[0])
@@ -53,7 +53,8 @@ def by_name(name: str, folder: Path | None, settings: Settings) -> dict[str, Any
         raise ConfigError(f"task.include_path: there is no folder {folder}.")
     manager = TaskManager(include_path=folder, include_defaults=not folder)
     own = manager.task_index.get(name)
-    if folder and (not own or own.kind.name == "GROUP"):  # a group may name bundled tasks, whose index is slow
+    # The bundled tasks are slow to index, so that is done only for a group or a name that the folder lacks.
+    if folder and (not own or own.kind.name == "GROUP"):
         manager = TaskManager(include_path=folder)
     if name not in manager.task_index:
         hint = suggest(name, manager.all_tasks)
@@ -82,15 +83,15 @@ def _prepare(task: Any, settings: Settings) -> None:
 
 
 def input_of(task: Any, doc: Any) -> str:
-    """What is asked, without its answer."""
+    """The document's question and choices, without its answer."""
     text = "" if task.OUTPUT_TYPE == "loglikelihood_rolling" else task.doc_to_text(doc)
     choices = task.doc_to_choice(doc) if task.config.doc_to_choice is not None else []
     asked = "\n".join(map(str, [*([text] if isinstance(text, str) else []), *choices]))
-    return asked or str(task.doc_to_target(doc))  # a text that is weighed with no context
+    return asked or str(task.doc_to_target(doc))  # A text that is scored with no context is its own input.
 
 
 def _keep_items_out_of_their_examples(task: Any) -> None:
-    """lm-eval lets an item in where no `fewshot_split` is named, and its copies always."""
+    """Keep an item out of its own examples. lm-eval allows it without a `fewshot_split`, and always allows copies."""
     build, draw = task.fewshot_context, task.sampler.sample
 
     def context(doc: Any, **options: Any) -> Any:

@@ -20,7 +20,7 @@ def to_request(instance: Any, chat: bool, settings: Settings) -> Request:
     if instance.request_type == "loglikelihood_rolling":
         return Request((Message("user", ""),), continuation=instance.args[0], plain=True)
     context, second = instance.args
-    plain = not (chat and context)  # an unconditional likelihood has no context, and so no turn
+    plain = not (chat and context)  # An unconditional likelihood has no context, and so no chat turn.
     messages = (Message("user", context),) if plain else _turns(json.loads(context))
     if instance.request_type == "loglikelihood":
         return Request(messages, continuation=str(second), plain=plain)

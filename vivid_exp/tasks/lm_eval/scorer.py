@@ -86,7 +86,7 @@ def _is_mean(value: float, values: Sequence[float]) -> bool:
 
 
 def _number(value: object) -> float | None:
-    """None for what has a meaning only over a corpus, such as BLEU's pairs of texts."""
+    """The value as a finite number, or None for one that only a corpus metric can use, such as BLEU's text pairs."""
     return float(value) if isinstance(value, Real | np.bool_) and math.isfinite(value) else None
 
 

@@ -73,7 +73,7 @@ class LmEvalTask(Task):
         return [items[place] for place in sorted(items)]
 
     def sampling(self) -> Request:
-        """This is only for the provenance, because each request brings its own sampling."""
+        """These settings are only for the provenance, because each request brings its own sampling."""
         first = self._evaluation.requests(self._firsts[0])[0]
         return first if first.continuation is None else replace(first, temperature=0.0)
 
