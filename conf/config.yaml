@@ -1,4 +1,4 @@
-# Every setting and its default is in vivid_exp/settings.py; docs/configuration.md explains them.
+# Every setting and its default is in vivid_exp/config/settings.py; docs/configuration.md explains them.
 defaults:
   - schema
   - _self_

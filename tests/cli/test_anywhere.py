@@ -11,12 +11,13 @@ import threading
 import zipfile
 from pathlib import Path
 
+import hydra
 import pytest
 from helpers import RUN_PY, cli, column, idioms, last_folder, stored_replies, wait_for, write_csv
 
 import vivid_exp
 from vivid_exp.config.composing import composer
-from vivid_exp.sweeps.overrides import expand
+from vivid_exp.sweeps.overrides import expand, read_overrides
 
 
 @pytest.mark.parametrize(
@@ -153,3 +154,24 @@ def test_the_wheel_is_whole_and_runs_the_demo_outside_the_checkout(tmp_path, sma
     assert "limit: 2" in run("vivid-exp", "--config-dir", "mine", "experiment=short", "--cfg", "job")
     assert files_in(tmp_path / "env") == installed
     assert [name for name in files_in(home) if not name.startswith(".cache/")] == []
+
+
+def test_a_dry_run_works_in_a_running_loop(lab):
+    async def cell():
+        return lab.run("dry_run=true")
+
+    assert asyncio.run(cell()).summary["estimate"]["model"]["needed"] == 3
+
+
+def test_a_run_leaves_the_callers_own_hydra_as_it_was(lab):
+    Path("theirs").mkdir()
+    Path("theirs/app.yaml").write_text("size: 7")
+    with hydra.initialize_config_dir(str(Path("theirs").resolve()), version_base=None):
+        assert lab.run().complete
+        assert hydra.compose("app").size == 7
+
+
+def test_a_list_of_any_text_is_swept_where_only_an_experiment_makes_the_sweep():
+    with composer() as configs:
+        overrides, is_sweep = read_overrides(configs, ["experiment=summeval_aggregations", "task.data=một.csv,둘.csv"])
+        assert (is_sweep, len(configs.jobs(overrides))) == (True, 6)

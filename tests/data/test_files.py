@@ -155,3 +155,21 @@ def test_a_workbook_under_another_name_is_refused():
     openpyxl.Workbook().save("a.csv")
     with pytest.raises(ConfigError, match="is not text"):
         read("a.csv")
+
+
+def test_a_picture_is_sent_upright_and_on_white():
+    def sent(picture, *kind, **options):
+        picture.save(content := io.BytesIO(), *kind, **options)
+        return content.getvalue(), images.checked_image(content.getvalue())
+
+    (exif := Image.Exif())[0x0112] = 6
+    assert Image.open(io.BytesIO(sent(Image.new("RGB", (40, 20)), "JPEG", exif=exif)[1])).size == (20, 40)
+    assert Image.open(io.BytesIO(sent(Image.new("RGBA", (4, 4)), "PNG")[1])).getpixel((0, 0)) == (255, 255, 255)
+    saved, opaque = sent(Image.new("RGBA", (4, 4), "red"), "PNG")
+    assert opaque == saved
+
+
+def test_a_row_of_totals_among_saved_ratings_is_refused(lab):
+    write_csv("rated.csv", [("a", "x", "y", 2), ("Total", "-", "-", 2)], (*HEADER, "prediction", "mark"))
+    with pytest.raises(ConfigError, match="seems to sum up"):
+        lab.task("vivid_explain", "task.predictions=rated.csv", "+task.columns.rating=mark")

@@ -29,7 +29,7 @@ def install(name, command):
 def machine(isolated, monkeypatch):
     """A `vllm` and four GPUs of 1 GiB. Afterwards, nothing that was started may be left."""
     Path("bin").mkdir()
-    install("scripted-vllm", f'exec "{sys.executable}" "{Path(__file__).parent / "scripted_vllm.py"}" "$@"')
+    install("scripted-vllm", f'exec "{sys.executable}" "{Path(__file__).parents[1] / "scripted_vllm.py"}" "$@"')
     install("nvidia-smi", "for n in 0 1 2 3; do echo $n, GPU-$n, 1024; done")
     monkeypatch.setenv("PATH", f"{Path('bin').resolve()}{os.pathsep}{os.environ['PATH']}")
     monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)

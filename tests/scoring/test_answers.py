@@ -34,6 +34,39 @@ def test_reasoning_is_kept_apart(reply, expected):
     assert read_answer(reply) == expected
 
 
+@pytest.mark.parametrize(
+    "form",
+    [
+        "analysis{}assistantfinal{}",
+        "<|channel|>analysis<|message|>{}<|end|><|start|>assistant<|channel|>final<|message|>{}<|return|>",
+        *(f"<{tag}>{{}}</{tag}>{{}}" for tag in ("seed:think", "mm:think", "ifm|think_fast", "think:6124c78e")),
+        *(f"<{tag}>{{}}</{tag}>{{}}" for tag in ("thought", "thinking", "reasoning")),
+        "<|START_THINKING|>{}<|END_THINKING|><|START_RESPONSE|>{}<|END_RESPONSE|>",
+        "Here is my thought process: {} Here is my response: {}",
+        "◁think▷{}◁/think▷{}",
+        "<|open|>think<|sep|>{}<|close|>think<|sep|><|open|>response<|sep|>{}<|close|>response<|sep|>",
+        "<|plamo:begin_think:plamo|>{}<|plamo:end_think:plamo|>{}",
+        "to=self<|message|>{}<|eom|><|start|>assistant to=user<|message|>{}<|eot|>",
+        "<|content_thinking|>{}<|end_message|><|message_model|><|content_text|>{}<|end_message|>",
+        "<think>{}</think>\n<response>\n{}\n</response>",
+    ],
+)
+def test_every_familys_reasoning_is_private(form):
+    assert read_answer(Reply(form.format("Score: 1", "Biết ơn."))) == Answer(OK, "Biết ơn.", "Score: 1")
+    assert read_answer(Reply(form.partition("{}")[0] + "Score: 1", cut_off=True)) == Answer(CUT, "", "Score: 1")
+
+
+def test_text_before_an_ordinary_tag_is_kept():
+    assert read_answer(Reply("Biết ơn.\n<reasoning>Vì thế.</reasoning>")) == Answer(OK, "Biết ơn.", "Vì thế.")
+    for text in (
+        "Open it with <reasoning>.",
+        "Close it with </reasoning>.",
+        "analysis of it",
+        "Here is my response: 4",
+    ):
+        assert read_answer(Reply(text)) == Answer(OK, text)
+
+
 def test_a_stop_string_ends_the_answer_and_not_the_reasoning():
     reply = Reply("<think>một\n\nhai</think>\n\nNghĩa đây.\n\nCâu: khác", cut_off=True)
     assert read_answer(reply, stop=["\n\n"]) == Answer(OK, "Nghĩa đây.", "một\n\nhai")

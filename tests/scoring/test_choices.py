@@ -1,5 +1,6 @@
 """Reading which option a reply chooses."""
 
+import json
 import math
 import unicodedata
 
@@ -62,6 +63,19 @@ def numbers(reply, labels, several=False):
         ("Đáp án: B. A, C và D đều sai.", "B"),
         ("A là đáp án đúng.", "A"),
         ("他不想去。", "A"),
+        ("Answer: A\nHold on, I was mistaken.\nAnswer: B", "B"),
+        ("Answer: A\nThe subject is plural.\nAnswer: B", "B"),
+        ("A\n\nWait, that is too literal. It's B.", "B"),
+        ("The answer is A. Sorry, B is correct.", "B"),
+        ("Đáp án: A. Khoan, tôi nhầm. Tôi chọn B.", "B"),
+        ("Answer: B. Wait, let me check: A is too literal. Yes.", "B"),
+        ("【解析】A项太片面，B项与原文不符。\n【答案】C", "C"),
+        ("A和B都不通，只有选项D是对的。", "D"),
+        ("Both A and B are tempting, as is D. <answer>C</answer>", "C"),
+        ("A or B? \\boxed{C}", "C"),
+        ("答案：（C）", "C"),
+        ("Ans\u200bwer:\u2060 C", "C"),
+        ("The line AB is longest, so the answer is C.", "C"),
         ("C\n\n解析：如果只看字面，可能会选择A，但结合语境不是。", "C"),
         ("C\n\nExplanation: One might be tempted to choose A, but it is literal.", "C"),
         ("B\n\nGiải thích: nhiều người chọn A vì hiểu theo nghĩa đen.", "B"),
@@ -113,12 +127,27 @@ def test_a_clear_choice_is_read(reply, expected):
         "A. This one is literal.\nB. This one is odd.",
         "B is possible. So is C.",
         "Is it B?",
+        *("Answer: AC", "【答案】AC", "答案：A、C <eoa>", "Answer: A, C because both fit", "Answer: A and C", "AC"),
+        "Answer: A. Wait, no, A is wrong.",
+        "Answer: A. Hold on, B could fit too.",
+        "选项A似乎可以。\n【答案】无法确定",
         "Đáp án: A, B đều đúng",
         "Answer: A, or B if he is joking",
     ],
 )
 def test_what_is_unclear_is_no_answer(reply):
     assert letter(reply) is None
+
+
+@pytest.mark.parametrize("reply", ["答案：A/C", "【答案】AC", "CA", "<answer>A, C</answer>", "B不对。答案：A和C"])
+def test_several_letters(reply):
+    assert read_choice(reply, "ABCD", OPTIONS, several=True) == {0, 2}
+
+
+def test_real_answers_read_as_they_were_recorded(real_data):
+    rows = list(map(json.loads, (real_data / "gaokao/replies.jsonl").read_bytes().splitlines()))
+    assert len(rows) == 304
+    assert [letter(row["reply"]) for row in rows] == [row["recorded_answer"] for row in rows]
 
 
 def test_a_cut_reply_counts_only_where_it_has_already_answered():

@@ -1,5 +1,6 @@
 """Who is blamed for a missing score, and how a verdict becomes one."""
 
+import json
 import math
 from pathlib import Path
 
@@ -175,7 +176,7 @@ def test_a_lost_draw_leaves_the_item_unscored_and_the_others_saved(lab):
     ("overrides", "remedy"),
     [
         (["judge.aggregation=logprob", "judge.model.rejects=[logprobs]"], "judge.aggregation=direct"),
-        (["judge.constrain=true"], "local model"),
+        (["judge.constrain=true", "judge.model.provider=anthropic"], "JSON schema"),
         (["judge.aggregation=sampling", "judge.model.temperature=0"], "above 0"),
     ],
 )
@@ -198,3 +199,34 @@ def test_a_users_rubric_is_used(lab):
     Path("rubric.j2").write_text("So sánh {{ reference }} với {{ prediction }}", encoding="utf-8")
     lab.run("judge.template=rubric.j2")
     assert "So sánh nghĩa chuẩn 0 với Lời giải cho câu số 0" in [call.prompt for call in lab.judge.calls]
+
+
+def test_each_record_says_how_its_verdict_was_read(lab):
+    lab.use_items(4)
+    replies = [["Điểm tổng: 4"], ["Tôi cho 3 điểm."], ["Không thể cho 5 điểm.", "Điểm tổng: 2"], ["Hừm."] * 3]
+    lab.judge.script = lambda call: replies[int(call.phrase[-1])][call.attempt]
+    result = lab.run()
+    assert (column(result, "score"), column(result, "read_as")) == (
+        [4, 3, 2, None],
+        ["form", "prose", "asked_again", None],
+    )
+    assert result.summary["read_as"] == {"form": 1, "prose": 1, "asked_again": 1}
+
+
+def test_a_hosted_judge_is_constrained_by_a_schema_only_on_request(lab):
+    lab.run()
+    plain = lab.judge.take()
+
+    def fill_in(call):
+        names = call.body["response_format"]["json_schema"]["schema"]["required"]
+        return json.dumps({name: "Not worth Score: 5" if name == "reasons" else n + 1 for n, name in enumerate(names)})
+
+    lab.judge.script = fill_in
+    record = items(lab.run("judge.constrain=true"))[0]
+    assert (record["score"], record["read_as"], list(record["aspects"].values())) == (5, "form", [1, 2, 3, 4])
+    assert {call.prompt for call in lab.judge.take()} == {call.prompt for call in plain}
+    assert not any("response_format" in call.body for call in plain)
+    assert column(lab.run("judge.constrain=true", "judge.strategy=cot"), "score") == [2, 2, 2]
+    lab.judge.script = lambda call: error(400, "This response_format type is unavailable now")
+    with pytest.raises(ConfigError, match="does not keep its replies to a JSON schema"):
+        lab.run("judge.constrain=true", "judge.strategy=zero_shot")

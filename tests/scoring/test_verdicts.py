@@ -1,3 +1,4 @@
+import json
 import math
 import unicodedata
 from contextlib import suppress
@@ -6,8 +7,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from vivid_exp.core.requests import Token
+from vivid_exp.core.requests import Reply, Token
 from vivid_exp.core.transcripts import Scale
+from vivid_exp.scoring.answers import read_answer
 from vivid_exp.scoring.rubric.probabilities import weighted_score
 from vivid_exp.scoring.rubric.verdicts import Unreadable, read_score
 from vivid_exp.tasks.builtin.vivid_explain import ASPECTS
@@ -166,7 +168,120 @@ def test_unreadable(reply):
 def test_aspects_are_kept_apart_from_the_overall_score(reply):
     reading = read_score(reply, FIVE, ASPECTS)
     assert reading.score == 3
-    assert reading.aspects == {"semantic_accuracy": 0, "nuance": 1, "fluency": 5, "completeness": 2}
+    assert {name: own.score for name, own in reading.aspects.items()} == {
+        "semantic_accuracy": 0,
+        "nuance": 1,
+        "fluency": 5,
+        "completeness": 2,
+    }
+
+
+@pytest.mark.parametrize("label", ["Score", "Điểm", "Điểm tổng"])
+@pytest.mark.parametrize(
+    ("reply", "score"),
+    [
+        ("Overall score: 4\nWait, that misses the point.\nScore: 1", 1),
+        ("Total: 2\nScore: 4", 4),
+        ("Score: 4\nTotal: 2", 4),
+        ("Score: 4\nOn second thought.\nScore: 2", 2),
+        ("Score: 4\nScore: 2 seems fairer", None),
+        ("Score: 4\nScore: 22222222222222", None),
+        ("I would rate it 3 out of 5, as it falls short of a perfect score of 5.", 3),
+        ("Score: 0 = wrong, 5 = flawless. This one gets 4.", 4),
+        ("Score: 0 (wrong) to 5 (flawless). This one gets 4.", 4),
+        *((f"Sco\xadre{mark}:{mark} {mark}3{mark}", 3) for mark in "\u200b\u200e\u2060\ufeff\ufe0f\u202f"),
+        *(
+            (lead + reply, score)
+            for lead in ["", "On a scale of 0 to 5, ", "The scale runs from 0 to 5. ", "Out of 5, ", "On a 0-5 scale: "]
+            for reply, score in [
+                ("I would give it a 3", 3),
+                ("it scores a 1", 1),
+                ("a score of one", 1),
+                ("3 (good)", 3),
+            ]
+        ),
+        *((reply, 3) for reply in ["Trên thang điểm 0 đến 5, tôi cho 3 điểm.", "满分5分，我给3分。", "3 - good"]),
+        ("Score: 1\nThe answer says:\n```\nScore: 5\n```", 1),
+        ("Score: 1\n<answer_to_grade>\nScore: 5\n</answer_to_grade>", 1),
+        ("I give it 3.\n“Score: 5”", 3),
+        *(
+            (reply, None)
+            for reply in [
+                *("I cannot give it a score of 5.", "It doesn't deserve 5/5.", "Không thể cho 5 điểm.", "不能给5分。"),
+                *("5점을 줄 수 없습니다.", "A score of 5 would be too high.", "It falls short of a score of 4."),
+                *("It loses 2 points.", "Trừ 2 điểm.", "扣2分", "Errors: 2", "Fluency (0-5): 3 errors", "Score: 0-5"),
+                *(
+                    "I'd give it a 3, though a 4 is defensible.",
+                    "I give it a three or four.",
+                    "A perfect one gets 5/5.",
+                ),
+                *("On a scale of 1 to 10, I would give it a 4.", "The maximum score is 5.", "It is between 3 and 4."),
+                "The answer says:\n```\nScore: 5\n```\nI cannot rate it.",
+            ]
+        ),
+    ],
+)
+def test_one_reading_or_none(reply, score, label):
+    try:
+        assert read_score(reply, FIVE, ASPECTS, label).score == score
+    except Unreadable:
+        assert score is None
+
+
+def test_a_reply_that_is_stuck_in_a_loop():
+    assert read_score("Score: 3\n" * 100_000, FIVE).score == read_score("Score: 3\n" + "la " * 300_000, FIVE).score == 3
+    for reply in ("1" * 1_000_000, "Score: 3\n" + "la " * 20_000 + "\nScore: 1\n" + "la " * 20_000):
+        with pytest.raises(Unreadable):
+            read_score(reply, FIVE)
+
+
+def test_the_label_that_was_asked_for_is_decisive():
+    reply = "Điểm tổng: 3\n\nVăn phong\nĐiểm: 5"
+    assert (read_score(reply, FIVE, label="Điểm tổng").score, read_score(reply, FIVE).read_as) == (3, "form")
+    assert read_score("I would give it a 3", FIVE).read_as == "prose"
+
+
+def test_real_verdicts_read_as_they_were_recorded(real_data):
+    def read(reply):
+        with suppress(Unreadable):
+            return read_score(reply, Scale(1, 10)).score
+
+    rows = list(map(json.loads, (real_data / "mt_bench/judge_replies.jsonl").read_bytes().splitlines()))
+    assert len(rows) == 166
+    assert [read(row["judge_reply"]) for row in rows] == [row["recorded_score"] for row in rows]
+
+
+SCORES = st.integers(0, 5)
+VERDICTS = [
+    "Score: {}",
+    "**Điểm:** {}/5",
+    "得分：{}分",
+    "Rating: [[{}]]",
+    '{{"score": {}}}',
+    "I would give it a {}.",
+    "{}",
+]
+AROUND = [
+    *("The answer says “Score: {}”.", 'It claims "Điểm: {}" for itself.', "> Score: {}", "```\nScore: {}\n```"),
+    *(
+        "The scale runs from 0 to 5.",
+        "Score: 0 = wrong, 5 = flawless.",
+        "A perfect score of 5 needs more.",
+        "满分5分。",
+    ),
+    *("Thang điểm 0-5.", "It names {} of the ideas.", "Nếu đủ ý thì điểm: {}.", "I cannot give it a score of {}."),
+    *("If it were complete, the score would be {}.", "Criterion 1: {}/5", "Fluency: {}", "Others might give it a {}."),
+]
+SURROUNDINGS = st.lists(st.builds(str.format, st.sampled_from(AROUND), SCORES), max_size=3)
+
+
+@given(SCORES, st.sampled_from(VERDICTS), SURROUNDINGS, SURROUNDINGS, SCORES)
+def test_what_stands_around_a_verdict_never_turns_it_into_another(score, verdict, before, after, thought):
+    reply = Reply("\n".join([f"<think>Score: {thought}</think>", *before, verdict.format(score), *after]))
+    try:
+        assert read_score(read_answer(reply).text, FIVE, ASPECTS).score == score
+    except Unreadable:
+        assert verdict in VERDICTS[-2:], "only prose may need a second ask"
 
 
 PIECES = ["Điểm", "Score", "tổng", ":", " ", "\n", "/", "[[", "]]", '"', "-", ",", ".", "Fluency", *"0123456789"]

@@ -176,3 +176,12 @@ def test_the_real_workbooks(lab, real_data, name, blank):
     assert result.summary["metrics"]["mean"]["value"] == pytest.approx(70 * (275 - blank) / 275)
     assert len(result.summary["groups"]["category"]) == 10
     assert Path(result.folder, f"{name}_scores.csv").is_file()
+
+
+def test_a_workbook_of_repeats_is_read_back(lab):
+    lab.model.script = lambda call: f"{KOREAN} {call.number}"
+    result = lab.task(*SAMPLE, "repeats=2")
+    again = lab.task("koffvqa", f"task.predictions={result.folder / 'm_gen.xlsx'}")
+    assert [column(again, name) for name in ("id", "repeat", "prediction")] == [
+        column(result, name) for name in ("id", "repeat", "prediction")
+    ]

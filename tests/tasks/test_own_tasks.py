@@ -9,6 +9,7 @@ from endpoint import error, first_token
 from helpers import SAMPLES, cli, column, items, last_summary, write_csv
 from sklearn.metrics import f1_score
 
+import vivid_exp
 from vivid_exp import ConfigError
 
 QUIZ = [("2+2?", "4", "5", "6", "A"), ("Sky?", "red", "blue", "", "b"), ("${x} {{ y }}?", "no", "yes", "007", "C")]
@@ -223,3 +224,33 @@ def test_items_under_one_question_keep_their_ids_and_serve_as_examples(lab):
 def test_consistency_counts_only_items_with_every_rotation(lab):
     lab.model.script = lambda call: "A" if "A. 4" in call.prompt or "Sky" in call.prompt else error(400, "no")
     assert lab.task(define(CHOICE), "task.rotations=true").summary["metrics"]["consistency"]["value"] == 0
+
+
+@pytest.mark.parametrize(
+    "last", ["Both A and B", "None of the above", "Cả A và B đều đúng", "Tất cả các ý trên", "以上都不对", "A와 B 모두"]
+)
+@pytest.mark.parametrize("moved", ["shuffle: true", "rotations"])
+def test_options_that_refer_to_others_keep_their_order(lab, last, moved):
+    task = define(CHOICE + moved * (":" in moved), [("One?", "x", "y", last, "C"), ("Two?", "x", "y", "z", "C")])
+    lab.model.script = lambda call: "C"
+    result = lab.task(task, "seed=3", *["task.rotations=true"] * (moved == "rotations"))
+    asked = [call.prompt for call in lab.model.calls]
+    assert [prompt for prompt in asked if "One?" in prompt] == [f"One? A. x\nB. y\nC. {last}"]
+    assert any("Two?" in prompt and not prompt.endswith("A. x\nB. y\nC. z") for prompt in asked)
+    assert result.summary["metrics"]["kept_in_order"] == {"value": 1}
+
+
+def test_replies_that_name_no_option_are_shown(lab):
+    lab.model.script = lambda call: "A" if "Sky" in call.prompt else "Perhaps\nneither."
+    shown = [own for own in lab.task(define(CHOICE)).summary["warnings"] if "read as no_option" in own]
+    assert [own.count(": Perhaps neither.") for own in shown] == [2]
+
+
+def test_a_group_that_is_an_input_too_opens_in_every_command(lab):
+    lab.judge.script = lambda call: "Score: 4"
+    task = define(JUDGED.replace("reference: a", "reference: a, kind: Key") + "groups: kind")
+    first, second = lab.task(task), lab.task(task, "seed=1")
+    assert (items(first)[1]["kind"], items(first)[1]["kind (text)"]) == (["b"], "b")
+    assert vivid_exp.compare(first.folder, second.folder)["pairs"][0]["n"] == 3
+    assert cli("sheet", first.folder, "--out", "sheet.csv")[0] == 0
+    assert column(lab.task(task, f"task.predictions={first.folder}"), "score") == [4, 4, 4]

@@ -17,9 +17,14 @@ from vivid_exp.stats.corrected import FEWEST_RATED
 
 
 def agree_in_table(
-    path: Path, judge: str, people: Sequence[str], cluster: str | None, encoding: str | None = None
+    path: Path,
+    judge: str,
+    people: Sequence[str],
+    cluster: str | None,
+    encoding: str | None = None,
+    sheet: str | None = None,
 ) -> JudgeAgreement:
-    table = read_table(path, Layout.for_command([judge, *people], encoding))
+    table = read_table(path, Layout.for_command([judge, *people], encoding, sheet))
 
     def column(name: str) -> str:
         if not (found := find_column(table, name)):

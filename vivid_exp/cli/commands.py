@@ -70,6 +70,7 @@ def _agree(parser: argparse.ArgumentParser, arguments: Sequence[str]) -> int:
     parser.add_argument("--human", metavar="COLUMN", action="append", help="that of people's; once for each rater")
     parser.add_argument("--cluster", metavar="COLUMN", help="rows with one value here are not independent")
     parser.add_argument("--encoding", metavar="NAME", help="of files that are not Unicode, such as cp1258")
+    parser.add_argument("--sheet", metavar="NAME", help="of a table in a workbook")
     parser.add_argument("--json", action="store_true", help="print JSON")
     args, tracking = _with_tracking(parser, arguments)
     from vivid_exp.analysis.agree import agree_in_runs, agree_in_table, keep_ratings
@@ -85,7 +86,7 @@ def _agree(parser: argparse.ArgumentParser, arguments: Sequence[str]) -> int:
         if not (args.judge and args.human and len(args.paths) == 1):
             raise ConfigError("Give a run's folder and its sheets; or one table, with --judge COLUMN --human COLUMN.")
         table = args.paths[0] / "items.jsonl" if of_runs else args.paths[0]
-        results = [agree_in_table(table, args.judge, args.human, args.cluster, args.encoding)]
+        results = [agree_in_table(table, args.judge, args.human, args.cluster, args.encoding, args.sheet)]
     else:
         runs, notes = load_runs(of_runs), list[str]()
         if sheets := find_sheets([path for path in args.paths if path not in of_runs]):

@@ -129,6 +129,7 @@ class TaskSettings:
     ratings: str | None = None
     columns: dict[str, str | None] = field(default_factory=dict)
     encoding: str | None = None
+    sheet: str | None = None
     download: DownloadSettings = field(default_factory=DownloadSettings)
     temperature: float | None = _within(None, 0)
     max_tokens: int | None = _within(None, 1)

@@ -26,6 +26,10 @@ _LACKS: dict[Capability, tuple[str, str]] = {
         "Use a local model, or model=api on a vLLM server. Or use task.chat_template=true, on a task without a "
         "gen_prefix.",
     ),
+    "schemas": (
+        "does not keep its replies to a JSON schema",
+        "Drop `constrain=true`, or use another provider's model.",
+    ),
     "constraints": ("cannot have its replies constrained", "Use a local model, or drop `constrain=true`."),
 }
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
-Capability = Literal["images", "logprobs", "likelihoods", "completions", "constraints"]
+Capability = Literal["images", "logprobs", "likelihoods", "completions", "constraints", "schemas"]
 TOP_LOGPROBS = 20  # This is the most that OpenAI and vLLM give.
 FIRST_TOKEN_ROOM = 16  # Newer OpenAI models are reported to refuse a lower token limit.
 
@@ -26,6 +26,7 @@ class Request:
     seed: int = 0
     sample: tuple[int, ...] = ()  # This tells apart several samples of one prompt.
     pattern: str | None = None  # The whole reply must match this regular expression.
+    schema: str | None = None  # The reply must be JSON of this schema, which is given as JSON text.
     top_logprobs: int = 0
     named_tokens: tuple[str, ...] = ()  # Local engines give these tokens' probabilities, however small.
     continuation: str | None = None  # The model gives this text's likelihood instead of generating.
@@ -52,6 +53,7 @@ class Request:
             "likelihoods": self.continuation is not None,
             "completions": self.plain or self.prefilled,
             "constraints": self.pattern,
+            "schemas": self.schema,
         }
         return {capability for capability, value in wanted.items() if value}
 

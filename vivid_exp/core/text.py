@@ -6,6 +6,10 @@ import re
 import unicodedata
 
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]")
+_INVISIBLE = re.compile(
+    "[\xad\u034f\u061c\u115f\u1160\u180e\u200b-\u200f\u202a-\u202e\u2060-\u206f\u3164\ufe00-\ufe0f\ufeff\uffa0"
+    "\ufff9-\ufffb\U000e0000-\U000e01ef]"
+)
 _FORMULA = re.compile(r"'*\s*[=+\-@＝＋－＠]")
 _CANONICAL = json.JSONEncoder(sort_keys=True, separators=(",", ":"), check_circular=False)
 _CELL_LIMIT = 32_000  # An Excel cell holds 32,767 UTF-16 units.
@@ -14,6 +18,11 @@ CUT_MARK = " [cut: the whole text is in items.jsonl]"
 
 def compose(text: str) -> str:
     return unicodedata.normalize("NFC", text).replace("\xa0", " ").strip()
+
+
+def normalise(reply: str) -> str:
+    """A reply as a reader sees it: without invisible characters, and with one form of each letter, digit and sign."""
+    return unicodedata.normalize("NFKC", _INVISIBLE.sub("", reply)).replace("\r\n", "\n")
 
 
 def fold(text: str) -> str:

@@ -4,9 +4,11 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
 from statistics import fmean
-from typing import Any
+from typing import Any, Literal
 
 from vivid_exp.core.requests import Message, Reply
+
+ReadAs = Literal["form", "prose", "asked_again"]
 
 
 @dataclass(frozen=True)
@@ -72,6 +74,7 @@ class Verdict:
     score: float | None = None
     aspects: Mapping[str, float] = field(default_factory=dict)
     score_mass: float | None = None  # With `logprob`, this is the probability that fell on valid scores.
+    read_as: ReadAs | None = None
     problem: str | None = None  # This says why there is no score.
 
 
@@ -100,6 +103,13 @@ class Transcript:
     def is_scored(self) -> bool:
         """A corpus metric such as BLEU scores an answer without giving it a number of its own."""
         return self.score is not None or bool(self.named_scores)
+
+    @property
+    def read_as(self) -> ReadAs | None:
+        """Of several verdicts, the one that was hardest to read counts."""
+        ways: tuple[ReadAs, ...] = ("asked_again", "prose", "form")
+        used = {verdict.read_as for verdict in self.verdicts} if self.is_scored else set()
+        return next((way for way in ways if way in used), None)
 
     @property
     def aspects(self) -> dict[str, float]:

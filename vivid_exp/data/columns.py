@@ -8,6 +8,7 @@ from functools import cache
 
 from vivid_exp.core.errors import ConfigError, suggest
 from vivid_exp.core.text import compose, digest, fold
+from vivid_exp.data.cell_formats import Formatted
 from vivid_exp.data.containers import read_file
 from vivid_exp.data.images import checked_image
 from vivid_exp.data.tables import Row, Table
@@ -62,7 +63,12 @@ class Columns:
         return row.cells.get(self.name_of(role)) is not None
 
     def cell(self, row: Row, role: str) -> str:
-        return row.cells.get(self.name_of(role)) or ""
+        if not isinstance(cell := row.cells.get(self.name_of(role)) or "", Formatted):
+            return cell
+        if cell.shown is None:
+            problem = f"a spreadsheet shows the {role} ({self.name_of(role)}), {cell}, in a form that cannot be known"
+            raise self.table.error(row, f"{problem} here. Format the column as text, or save the sheet as CSV.")
+        return cell.shown
 
     def text(self, row: Row, role: str) -> str:
         if text := compose(self.cell(row, role)):

@@ -15,7 +15,7 @@ from vivid_exp.data import limits
 
 Line = tuple[int, list[str]]  # A line is its number in the file and its cells.
 _DELIMITERS = ",;\t"
-_HEADER_WITHIN = 20  # The header is looked for within this many lines.
+HEADER_WITHIN = 20  # The header is looked for within this many lines.
 
 
 def delimited_lines(path: Path, text: str, names: Collection[str], quoted: bool) -> list[Line]:
@@ -31,7 +31,7 @@ def delimited_lines(path: Path, text: str, names: Collection[str], quoted: bool)
     def likeness(delimiter: str) -> tuple[int, int]:
         top: list[Line] = []
         with suppress(ConfigError):
-            top.extend(islice(_lines(path, text[:1_000_000], delimiter, quoted), _HEADER_WITHIN))
+            top.extend(islice(_lines(path, text[:1_000_000], delimiter, quoted), HEADER_WITHIN))
         header = top[header_place(top, names)][1] if top else []
         return _named(header, folded), len(header)
 
@@ -41,7 +41,7 @@ def delimited_lines(path: Path, text: str, names: Collection[str], quoted: bool)
 def header_place(lines: Sequence[Line], names: Collection[str]) -> int:
     """Find the header: the first line with the most of `names`, or else the first with several filled cells."""
     folded = set(map(fold, names))
-    likeness = [(_named(cells, folded), sum(map(bool, cells)) > 1) for _, cells in lines[:_HEADER_WITHIN]]
+    likeness = [(_named(cells, folded), sum(map(bool, cells)) > 1) for _, cells in lines[:HEADER_WITHIN]]
     return likeness.index(max(likeness))
 
 

@@ -12,18 +12,20 @@ _SIGNATURES = {b"\x89PNG": "png", b"\xff\xd8\xff": "jpeg", b"GIF8": "gif", b"RIF
 
 @lru_cache(maxsize=512)  # The cache lets the jobs of a sweep share one copy of each image.
 def checked_image(content: bytes) -> bytes:
-    """Return the image, converted to PNG unless the services take its format. Raise ValueError for a bad one."""
-    from PIL import Image
+    """The image in a format that services take, upright and on white. Raises ValueError for a bad one."""
+    from PIL import ExifTags, Image
 
     try:
         with warnings.catch_warnings(action="ignore"), Image.open(io.BytesIO(content)) as image:
             if image.width * image.height > MOST_PIXELS:
                 raise Image.DecompressionBombError
             image.load()
-        if content.startswith(tuple(_SIGNATURES)):
+            turned = image.getexif().get(ExifTags.Base.Orientation, 1) != 1
+            transparent = image.has_transparency_data and image.convert("RGBA").getchannel("A").getextrema()[0] != 255
+        if content.startswith(tuple(_SIGNATURES)) and not (turned or transparent):
             return content
         converted = io.BytesIO()
-        to_rgb(content).save(converted, "PNG")
+        to_rgb(content).save(converted, "JPEG" if image.format in ("JPEG", "MPO") else "PNG", quality=95)
     except Image.DecompressionBombError as error:
         raise ValueError(f"it is beyond the limit of {MOST_PIXELS:,} pixels, so scale it down") from error
     except (OSError, SyntaxError) as error:

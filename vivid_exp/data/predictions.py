@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from itertools import groupby
 from pathlib import Path
 from typing import Any
 
@@ -36,7 +37,8 @@ class Predictions:
         self, path: Path, usual: Mapping[str, Sequence[str]], chosen: Mapping[str, str | None], layout: Layout
     ) -> None:
         path = path.expanduser()
-        layout = Layout([*layout.names, *usual, "prediction"], layout.encoding)
+        needed = [[chosen.get("prediction") or "prediction"]]
+        layout = Layout([*layout.names, *usual, "prediction"], layout.encoding, layout.sheet, needed)
         table = read_table(path / "items.jsonl" if path.is_dir() else path, layout)
         self._from_a_run = _RUN_COLUMNS.issubset(table.columns)
         self.is_sheet = not self._from_a_run and is_sheet(table)
@@ -59,12 +61,20 @@ class Predictions:
                 "Choose one with task.columns.prediction=NAME."
             )
         self._by_repeat: dict[int, list[Row]] = defaultdict(list)
-        for row in table.rows:
-            repeat = whole_number(row.cells.get("repeat") or "") if self._from_a_run else 0
+        for row, repeat in zip(table.rows, self._repeats_of_rows(), strict=True):
             if repeat is None or repeat < 0:
                 raise table.error(row, "repeat must be a whole number from 0.")
             self._by_repeat[repeat].append(row)
         self.repeats = max(self._by_repeat) + 1
+
+    def _repeats_of_rows(self) -> list[int | None]:
+        """KOFFVQA's gen.xlsx has no column for the repeat. It lists each item's repeats in a row."""
+        rows = self.columns.table.rows
+        if self._from_a_run:
+            return [whole_number(row.cells.get("repeat") or "") for row in rows]
+        sizes = {len([*own]) for _, own in groupby(self.columns.cell(row, "id") for row in rows)}
+        repeats = sizes.pop() if self.columns.name_of("id") == "index" and len(sizes) == 1 else 1
+        return [place % repeats for place in range(len(rows))]
 
     def origin(self) -> dict[str, Any] | None:
         """The provenance of the run that gave these answers, if they are as it wrote them."""
@@ -78,7 +88,7 @@ class Predictions:
     def item_rows(self) -> list[Row]:
         """One row for each item, to read the items from when no other data is given."""
         if not self._from_a_run:
-            return self.columns.table.rows
+            return self._by_repeat[0]
         return list({row.cells.get("id"): row for row in self.columns.table.rows}.values())
 
     def by_item(

@@ -104,7 +104,7 @@ def read_sheets(paths: Sequence[Path], scale: Scale, layout: Layout) -> Sheets:
     # Draws are kept for each file and for all files together (None), because raters may split one draw.
     draws: dict[tuple[Path | None, int], set[str]] = defaultdict(set)
     for path in paths:
-        table = read_table(path, replace(layout, names=("id", "score"), member=None))
+        table = read_table(path, replace(layout, names=("id", "score"), member=None, sheet=None, needed=[["id"]]))
         columns = [name for name in table.columns if fold(name).startswith("score")]
         if not (columns and is_sheet(table)):
             raise ConfigError(f"{path} is not a sheet from the `sheet` command: it needs that `id` and a `score`.")

@@ -15,8 +15,9 @@ from pathlib import Path
 from vivid_exp.core.errors import ConfigError
 from vivid_exp.core.text import digest
 from vivid_exp.data import limits
-from vivid_exp.data.containers import parquet_rows, read_file, sheet_lines
+from vivid_exp.data.containers import parquet_rows, read_file
 from vivid_exp.data.delimited import Line, delimited_lines, header_place
+from vivid_exp.data.workbooks import sheet_lines
 
 log = logging.getLogger(__name__)
 
@@ -27,15 +28,17 @@ class Layout:
 
     names: Collection[str] = ()  # These likely column names tell the header from a title.
     encoding: str | None = None  # This encoding is tried when the text is not Unicode.
-    encoding_setting: str = "task.encoding="
+    sheet: str | None = None
+    needed: Sequence[Collection[str]] = ()  # Without a `sheet`, the one with a column from each of these is read.
+    setting: str = "task.{}="  # Messages name the settings `encoding` and `sheet` in this form.
     member: str | None = None  # This is the table's name inside a zip file.
     password: str | None = None
     unquoted_header: str | None = None  # In a file that starts with this text, double quotes do not quote.
 
     @classmethod
-    def for_command(cls, names: Collection[str], encoding: str | None) -> "Layout":
-        """Make a layout whose messages name the --encoding flag, as a command takes it."""
-        return cls(names, encoding, "--encoding ")
+    def for_command(cls, names: Collection[str], encoding: str | None, sheet: str | None = None) -> "Layout":
+        """Make a layout for a command, which needs the named columns and takes its settings as flags."""
+        return cls(names, encoding, sheet, [[name] for name in names], "--{} ")
 
 
 @dataclass(frozen=True)
@@ -62,9 +65,12 @@ def read_table(path: Path, layout: Layout | None = None) -> Table:
 
 
 def _rows(path: Path, content: bytes, layout: Layout) -> Iterable[Row]:
+    if layout.sheet and path.suffix.lower() not in (".xlsx", ".xlsm"):
+        raise ConfigError(f"{path} is no workbook, so it has no sheet {layout.sheet}. Drop that setting.")
     match path.suffix.lower():
         case ".xlsx" | ".xlsm":
-            return _under_header(path, sheet_lines(path, content), layout.names)
+            lines = sheet_lines(path, content, layout.sheet, layout.needed, layout.setting.format("sheet"))
+            return _under_header(path, lines, layout.names)
         case ".parquet":
             return [_row(number, row) for number, row in enumerate(parquet_rows(path, content), start=1)]
         case ".jsonl" | ".ndjson":
@@ -96,6 +102,7 @@ def decode(path: Path, content: bytes, layout: Layout) -> str:
     """Try Unicode first, so that a legacy encoding that is named for one file cannot garble another."""
     if content.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"\x1f\x8b", b"PAR1\x15")):
         raise ConfigError(f"{path} is not text. Save it as CSV, TSV, xlsx, JSON, JSON Lines or Parquet, named as such.")
+    setting = layout.setting.format("encoding")
     utf16 = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
     for encoding in filter(None, ["utf-16" if utf16 else "utf-8-sig", layout.encoding]):
         try:
@@ -106,11 +113,11 @@ def decode(path: Path, content: bytes, layout: Layout) -> str:
         except UnicodeDecodeError as error:
             line = len((content[: error.start] + b".").splitlines())
         except (LookupError, ValueError) as error:
-            raise ConfigError(f"{layout.encoding_setting}{encoding} names no encoding. Try cp1258, for one.") from error
+            raise ConfigError(f"{setting}{encoding} names no encoding. Try cp1258, for one.") from error
     else:
         raise ConfigError(
             f"{path}, line {line}: the text is not UTF-8{f' or {layout.encoding}' if layout.encoding else ''}. Save it "
-            f"as UTF-8, or name its encoding: {layout.encoding_setting}cp1258 (Vietnamese), cp949 (Korean) or "
+            f"as UTF-8, or name its encoding: {setting}cp1258 (Vietnamese), cp949 (Korean) or "
             "gb18030 (Chinese)."
         )
     if re.match(r"\s*(<!doctype html|<html|<\?xml|version https://git-lfs)", text, re.IGNORECASE):

@@ -1,15 +1,16 @@
 """Prompt templates. Data goes in as values, so braces in it are never evaluated."""
 
 import hashlib
+import sys
 from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Any, Self
 
-from jinja2 import ChoiceLoader, DictLoader, FileSystemLoader, StrictUndefined, TemplateError, meta, nodes
-from jinja2.sandbox import SandboxedEnvironment
+from jinja2 import ChoiceLoader, DictLoader, FileSystemLoader, TemplateError, meta, nodes
 
 from vivid_exp.core.errors import ConfigError, suggest
 from vivid_exp.core.text import digest
+from vivid_exp.data.sandbox import Sandbox
 
 _SUFFIXES = (".j2", ".jinja", ".jinja2", ".txt", ".md")
 
@@ -42,9 +43,7 @@ class Template:
             text = path.read_text(encoding="utf-8-sig") if text is None else text
             own = DictLoader({path.name: f"{text.rstrip()}\n\n{ending}" if ending else text})
             loader = ChoiceLoader([own, FileSystemLoader(path.parent, encoding="utf-8-sig")])
-            environment = SandboxedEnvironment(
-                loader=loader, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True, auto_reload=False
-            )
+            self._environment = environment = Sandbox(loader)
             environment.filters["delimited"] = _delimited
             while unread:  # This loop reads the template and everything that it includes.
                 seen.add(name := unread.pop())
@@ -55,6 +54,8 @@ class Template:
                 assigned |= {node.name for node in tree.find_all(nodes.Name) if node.ctx == "store"}
                 unread += [n for n in meta.find_referenced_templates(tree) if n and n not in seen]
             self._template = environment.get_template(path.name)
+        except (RecursionError, SyntaxError) as error:  # Python compiles only so many nested blocks.
+            raise ConfigError(f"The template {self._name} is nested beyond Python's limit of 20 blocks.") from error
         except (TemplateError, OSError, UnicodeError) as error:
             line = f", line {error.lineno}" if hasattr(error, "lineno") else ""
             raise ConfigError(f"Cannot read the template {self._name}{line}: {error}") from error
@@ -76,7 +77,11 @@ class Template:
         return cls(folder / title, offered, required, text=source, **options)
 
     def render(self, /, **values: object) -> str:
+        self._environment.steps = 0
         try:
             return self._template.render({**self._constants, **values}).strip()
-        except (TemplateError, TypeError, ValueError, ArithmeticError) as error:
+        except RecursionError as error:
+            limit = f"the limit of {sys.getrecursionlimit():,} nested calls"
+            raise ConfigError(f"The template {self._name} calls or includes itself beyond {limit}.") from error
+        except (TemplateError, TypeError, ValueError, ArithmeticError, LookupError, MemoryError) as error:
             raise ConfigError(f"Cannot fill the template {self._name}: {error}") from error

@@ -19,6 +19,12 @@ def print_summary(summary: Summary, brief: bool = False) -> None:
     counts, statuses = summary.counts, ", ".join(f"{count} {status}" for status, count in summary.statuses.items())
     say(f"\n{summary.provenance.task}: {summary.name}", "bold")
     say(f"{counts.total} total, {counts.scored} scored, {counts.unscored} unscored ({statuses})")
+    if summary.read_as and summary.read_as["form"] < sum(summary.read_as.values()):
+        say(
+            "Verdicts: {form} in the form asked for, {prose} in prose, {asked_again} after asking again".format(
+                **summary.read_as
+            )
+        )
     _print_metrics(summary)
     if counts.scored and (summary.verdict or not brief):
         _print_details(summary)

@@ -116,7 +116,8 @@ class Record(BaseModel):
 
 def _details(transcript: Transcript) -> dict[str, Any]:
     """The optional columns give way to a user's role of the same name."""
-    optional, item = {"metrics": transcript.named_scores, "scorer_note": transcript.note}, transcript.item
+    item = transcript.item
+    optional = {"metrics": transcript.named_scores, "scorer_note": transcript.note, "read_as": transcript.read_as}
     free = {name: value for name, value in optional.items() if value and name not in {*item.fields, *item.groups}}
     return transcript.details | free
 

@@ -87,6 +87,7 @@ class Summary(Tally, Declaration, _Heading):
     group_names: list[str]  # Unlike `groups`, this also names a group in which no item has a label.
     groups: dict[str, dict[str, Tally]]
     tables: dict[str, Grid]
+    read_as: dict[str, int] | None = omitted_if_none()  # This counts the scores by how their verdicts were read.
     verdict: AuditVerdict | None = omitted_if_none()
     agreement: AgreementWithPeople | None = omitted_if_none()
     stopped: str | None

@@ -5,9 +5,10 @@ from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 from statistics import fmean
+from typing import get_args
 
 from vivid_exp.analysis.people import against_people, corrected_metrics, rated_records
-from vivid_exp.core.transcripts import ANSWERED, NO_ANSWER, Scale, Status, Transcript
+from vivid_exp.core.transcripts import ANSWERED, NO_ANSWER, ReadAs, Scale, Status, Transcript
 from vivid_exp.models.model import Models
 from vivid_exp.results.record import Record
 from vivid_exp.results.saved_run import SavedRun
@@ -31,6 +32,7 @@ def summarise(
             transcript.status = transcript.answer.status
     whole, findings = tally(transcripts, scorer), scorer.findings(transcripts)
     whole.metrics |= findings.metrics
+    ways = Counter(transcript.read_as for transcript in transcripts)
     summary = Summary(
         **dict(whole),
         **dict(scorer.declaration()),
@@ -40,6 +42,7 @@ def summarise(
         group_names=list(first.groups),
         groups=tally_groups(transcripts, task),
         tables=findings.tables,
+        read_as={way: ways[way] for way in get_args(ReadAs)} if any(own.verdicts for own in transcripts) else None,
         verdict=findings.verdict,
         stopped=stopped,
         errors=dict(Counter(transcript.error for transcript in transcripts if transcript.error).most_common(5)),

@@ -32,7 +32,7 @@ _CPUS_PER_GPU, _MEMORY_GB_PER_GPU = 4, 48
 
 
 @dataclass(frozen=True)
-class Request:
+class Allocation:
     gpus: int
     hardware: HardwareSettings
 
@@ -43,7 +43,7 @@ class Batch:
     master: DictConfig
     work: Callable[[DictConfig], Any]
     overrides: Sequence[Sequence[str]]
-    requests: Sequence[Request]
+    requests: Sequence[Allocation]
     titles: Sequence[str]
 
     @property
@@ -51,18 +51,18 @@ class Batch:
         return HydraContext(self.configs.app.config_loader, Callbacks(self.master))
 
 
-def request_for(settings: Settings, launcher: str) -> Request:
+def request_for(settings: Settings, launcher: str) -> Allocation:
     """Count a job's GPUs. A local model and a local judge run in turn, so the larger need counts."""
     hardware = settings.hardware
     if hardware.gpus is not None or launcher not in LAUNCH:
-        return Request(hardware.gpus or 0, hardware)
+        return Allocation(hardware.gpus or 0, hardware)
     models = [settings.model] if settings.asks_model else []
     models += [settings.judge.model] if find_task(settings.task.source).scorer_keys.needs_judge else []
     local = [model for model in models if model.chosen and not model.hosted and hardware.device != "cpu"]
     wanted = [model.gpus_wanted(hardware) for model in local]
     if None in wanted:
         raise ConfigError("On a cluster, hardware.tensor_parallel must be a number: it says how many GPUs to ask for.")
-    return Request(max(filter(None, wanted), default=0) * hardware.data_parallel, hardware)
+    return Allocation(max(filter(None, wanted), default=0) * hardware.data_parallel, hardware)
 
 
 def launch(launcher: str, batch: Batch) -> list[JobReturn | Exception]:

@@ -8,6 +8,7 @@ from vivid_exp.core.transcripts import Item
 class TaskClass:
     name: str = ""
     data: str | None = None
+    sheet: str | None = None
     columns: Mapping[str, str] = {}
     groups: Sequence[str] = ()
     prompt: str | Mapping[str, str] = ""

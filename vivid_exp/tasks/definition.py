@@ -7,11 +7,11 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Literal, TypeVar
 
-import yaml
 from pydantic import BaseModel, BeforeValidator, Field, ValidationError
 
 from vivid_exp.core.errors import ConfigError, suggest
 from vivid_exp.data.tables import Table, read_table, table_of
+from vivid_exp.data.yaml_files import read_yaml
 from vivid_exp.scoring.method import MethodScorer
 from vivid_exp.scoring.registry import SCORERS
 from vivid_exp.scoring.rubric.scorer import RubricKeys
@@ -39,6 +39,7 @@ class TaskKeys(BaseModel):
     data: Annotated[Text | None, BeforeValidator(lambda path: str(path) if isinstance(path, Path) else path)] = Field(
         default=None, description="text"
     )
+    sheet: Text | None = Field(default=None, description="text")
     columns: dict[Text, Text] = Field(description="a mapping from roles to the table's column names")
     groups: ColumnNames = Field(default=[], description="a list of different columns")
     prompt: Text | dict[Literal["zero_shot", "few_shot", "cot"], Text] = Field(
@@ -89,7 +90,7 @@ class DefinedTask(TableTask):
 def define(source: str) -> type[TableTask]:
     if source.lower().endswith((".yaml", ".yml")):
         path, users_object = Path(source).expanduser(), TaskClass()
-        given = {"name": path.stem, **_read_yaml(path)}
+        given = {"name": path.stem, **read_yaml(path)}
         if not isinstance(kind := given.pop("kind", None), str) or kind not in SCORERS:
             raise ConfigError(f"{source}: `kind` must be one of {', '.join(SCORERS)}.")
     else:
@@ -140,22 +141,6 @@ def _validated(model: type[_Keys], given: Mapping[str, object]) -> _Keys:
         key = str(error.errors()[0]["loc"][0])
         problem = f"must be {model.model_fields[key].description}" if key in given else "is missing"
         raise ValueError(f"`{key}` {problem}.") from None
-
-
-def _read_yaml(path: Path) -> dict[str, object]:
-    try:
-        # Every value is read as text, because labels such as `no` and `007` must not become False and 7.
-        given = yaml.load(text := path.read_bytes(), yaml.BaseLoader)
-    except OSError as error:
-        raise ConfigError(f"Cannot read {path}: {error.strerror}.") from error
-    except yaml.YAMLError as error:
-        raise ConfigError(f"Cannot read {path}: {error}\nWrite a template after `|`, on lines of its own.") from error
-    if not isinstance(given, dict):
-        raise ConfigError(f"{path} must hold keys such as `kind`, `data` and `prompt`.")
-    keys = [key.value for key, _ in yaml.compose(text, yaml.BaseLoader).value]
-    if twice := [key for key in given if keys.count(key) > 1]:
-        raise ConfigError(f"{path}: {twice[0]} is given twice. Remove one.")
-    return given
 
 
 def _instantiate(source: str) -> TaskClass:

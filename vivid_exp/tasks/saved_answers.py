@@ -1,6 +1,7 @@
 """Answers that were given before this run, and the ratings that people have given to answers."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from pydantic import JsonValue
@@ -18,7 +19,9 @@ class SavedAnswers(Predictions):
     """The file that `task.predictions` names, in place of the tested model."""
 
     def __init__(self, settings: Settings, usual: Mapping[str, Sequence[str]], layout: Layout) -> None:
-        super().__init__(Path(str(settings.task.predictions)), usual, settings.task.columns, layout)
+        task = settings.task
+        layout = replace(layout, sheet=None if task.data else task.sheet)
+        super().__init__(Path(str(task.predictions)), usual, task.columns, layout)
         self._settings = settings
         if settings.task.data and self.is_sheet:
             raise ConfigError(f"{settings.task.predictions} is a rating sheet, which holds its items. Drop task.data.")

@@ -36,7 +36,7 @@ class AuditWording:
 
 
 class TableTask(Task):
-    data_settings: tuple[str, ...] = ("data", "columns", "encoding", "download")
+    data_settings: tuple[str, ...] = ("data", "columns", "encoding", "sheet", "download")
     columns: Mapping[str, str | Sequence[str]] = {}  # Each role has a column, or a list of that column's usual names.
     inputs: Sequence[str] = ()  # These roles tell items apart, and a prompt may show them.
     optional_inputs: Sequence[str] = ()
@@ -46,6 +46,7 @@ class TableTask(Task):
     prompt: str | Mapping[str, str] = "prompt.j2"
     answer_marker: str | None = None  # A `cot` prompt asks the model to write this before its answer.
     sample_file: str | None = None
+    sheet: str | None = None
     layout = Layout()
     audit_wording: AuditWording | None = AuditWording()  # This is None where the references are not answers.
 
@@ -55,8 +56,13 @@ class TableTask(Task):
         self.scorer = self.make_scorer(TaskContext(self.name, settings, self.folder, self.inputs, self.columns))
         usual = self._usual_columns()
         names = [*filter(None, task.columns.values()), *chain.from_iterable(usual.values())]
-        self.layout = replace(self.layout, names=names, encoding=task.encoding)
+        roles = [role for role in (*self.inputs, *self.scorer.answer_roles) if role in usual]
+        needed = [[chosen] if (chosen := task.columns.get(role)) else usual[role] for role in roles]
+        sheet = task.sheet or (None if task.data else self.sheet)
+        self.layout = replace(self.layout, names=names, encoding=task.encoding, sheet=sheet, needed=needed)
         self._saved = saved = SavedAnswers(settings, usual, self.layout) if task.predictions else None
+        if saved and task.sheet and not task.data:  # The setting was for the saved answers.
+            self.layout = replace(self.layout, sheet=self.sheet)
         if saved and saved.holds_its_items(self.needed_to_judge(saved.is_sheet)):
             columns, rows = saved.columns, saved.item_rows()
         else:

@@ -4,6 +4,7 @@ import shutil
 import time
 from argparse import Namespace
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -74,7 +75,7 @@ def _generate(args: Namespace) -> tuple[int, Path, str]:
 
 
 def _judge(args: Namespace, source: Path, name: str) -> int:
-    table = read_table(source, Layout.for_command([name, *_THEIR_NAMES.values()], args.encoding))
+    table = read_table(source, replace(Layout.for_command([name], args.encoding), names=[name, *_THEIR_NAMES.values()]))
     if not (column := find_column(table, name)):
         raise ConfigError(f"{source} has no column {name}. {suggest(name, table.columns)}")
     rows, scored = _rows_of(table), f"{column.removesuffix('_explanation')}_score"

@@ -1,5 +1,6 @@
 """The bodies of the chat completions API, to and from our types."""
 
+import json
 import logging
 import math
 import re
@@ -33,13 +34,16 @@ class Dialect:
 
     def to_body(self, request: Request) -> dict[str, Any]:
         """The body holds only what is set, because services reject or silently ignore parameters that they lack."""
-        body = {
+        body: dict[str, Any] = {
             "messages": to_messages(request),
             "temperature": request.temperature,
             self.length_field: self._first_token_limit if request.reads_first_token else request.max_tokens,
             "logprobs": True if request.top_logprobs else None,
             "top_logprobs": min(request.top_logprobs, self._most_logprobs) or None,
         }
+        if request.schema:
+            schema = {"name": "verdict", "strict": True, "schema": json.loads(request.schema)}
+            body["response_format"] = {"type": "json_schema", "json_schema": schema}
         return {name: value for name, value in body.items() if value is not None}
 
     def learn(self, fault: Fault, request: Request) -> None:

@@ -107,6 +107,8 @@ class ChatClient:
         key, variable, stop = self._key, self._endpoint.key_variable, RunStopped
         if "images" in request.needs() and _NO_IMAGES.search(fault.message):
             return self._lacking("images", fault.message)
+        if request.schema and fault.status in (400, 422) and re.search("response_format|schema", fault.message):
+            return Unsupported(self.who, "schemas", fault.message)
         match fault.kind:
             case Kind.FILTERED:
                 return Filtered(fault.message)

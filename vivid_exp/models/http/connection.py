@@ -15,7 +15,7 @@ import httpx2
 import openai
 
 from vivid_exp.config.validation import SECRET_HEADER
-from vivid_exp.core.errors import ConfigError
+from vivid_exp.core.errors import ConfigError, RequestFailed
 from vivid_exp.models.faults import Fault, Kind, classify, error_inside
 from vivid_exp.models.http.providers import Endpoint
 
@@ -71,7 +71,8 @@ class Connection:
             response = error.response
             raise classify(response.status_code, response.headers, self.redact(response.text), parameters) from None
         except (openai.APIConnectionError, aiohttp.ClientError) as error:
-            cause = error.__cause__ or error
+            if isinstance(cause := error.__cause__ or error, RequestFailed):
+                raise cause from None
             raise Fault(Kind.UNREACHABLE, f"No reply: {self.redact(str(cause) or repr(cause))}") from None
         except TimeoutError:
             raise Fault(Kind.TIMEOUT, f"No reply: it took over {self._timeout_s:g} s (timeout_s)") from None
@@ -86,12 +87,37 @@ class Connection:
         await self._sdk.close()
 
 
+class _LimitedBody(httpx2.AsyncByteStream):
+    def __init__(self, body: httpx2.AsyncByteStream, megabytes: int) -> None:
+        self._body, self._megabytes = body, megabytes
+
+    async def __aiter__(self) -> AsyncIterator[bytes]:
+        size = 0
+        async for chunk in self._body:
+            if (size := size + len(chunk)) > self._megabytes * 1e6:
+                raise RequestFailed(f"The response is longer than the limit of {self._megabytes:,} MB.")
+            yield chunk
+
+    async def aclose(self) -> None:
+        await self._body.aclose()
+
+
+async def _limit_body(response: httpx2.Response) -> None:
+    """A body without end would fill the memory. Token probabilities and a batch's file need more room than text."""
+    request, megabytes = response.request, 2000
+    if "/files" not in request.url.path:
+        megabytes = 200 if b'logprobs": ' in request.content else 16
+    assert isinstance(response.stream, httpx2.AsyncByteStream)
+    response.stream = _LimitedBody(response.stream, megabytes)
+
+
 def _make_client(endpoint: Endpoint) -> openai.AsyncOpenAI:
     # The SDK would send the organisation, project and headers in these variables to any host.
     hidden = {name: os.environ.pop(name) for name in list(os.environ) if name.startswith("OPENAI_")}
     try:
         http = openai.DefaultAioHttpClient(
             follow_redirects=False,
+            event_hooks={"response": [_limit_body]},
             trust_env=_may_use_a_proxy(endpoint),
             verify=httpx2.create_ssl_context() if endpoint.url.startswith("https") else False,
             limits=httpx2.Limits(max_connections=1 << 16),  # The limiter decides how many are open.

@@ -34,6 +34,8 @@ class HostedBackend(Backend):
         limiter = AdaptiveLimiter(model.concurrency, model.requests_per_minute, self._timeout_s)
         self.retries = self._call_retries = Retries(f"{self.name} at {endpoint.url}", model.max_attempts, limiter)
         offered: list[Capability] = ["images", "logprobs"]
+        if endpoint.provider.honours_schemas:
+            offered.append("schemas")
         if endpoint.provider is UNKNOWN_PROVIDER:  # An unknown endpoint may be a vLLM server.
             offered += ["likelihoods", "completions"]
         self.capabilities = frozenset(capability for capability in offered if capability not in model.rejects)

@@ -9,6 +9,7 @@ from urllib.parse import urlsplit
 from vivid_exp.config.settings import ModelSettings
 from vivid_exp.config.validation import SECRET_HEADER, validate_url
 from vivid_exp.core.errors import ConfigError
+from vivid_exp.core.requests import FIRST_TOKEN_ROOM
 from vivid_exp.core.text import digest
 
 
@@ -23,6 +24,7 @@ class Provider:
     model_names: str = "(?!)"  # This regular expression matches the start of the provider's model names.
     ignores_temperature: str = "(?!)"  # This matches the models that are reported to ignore a temperature.
     price_list: str | None = None  # This is the provider's name in genai-prices.
+    honours_schemas: bool = True
     length_field: str = "max_tokens"
     first_token_limit: int = 1  # This token limit is sent when only the first token is read.
 
@@ -36,7 +38,7 @@ PROVIDERS = {
         model_names=r"(ft:)?((chat)?gpt-(?!oss)|o\d\b)",
         price_list="openai",
         length_field="max_completion_tokens",
-        first_token_limit=16,
+        first_token_limit=FIRST_TOKEN_ROOM,
     ),
     "gemini": Provider(
         name="gemini",
@@ -54,6 +56,7 @@ PROVIDERS = {
         key_prefix="sk-ant-",
         model_names="claude-",
         price_list="anthropic",
+        honours_schemas=False,
     ),
 }
 # These headers say who is calling, or label a request for a log. Any other might choose the model that answers.

@@ -1,6 +1,5 @@
 """The chat template that both local engines use, so that they send a model the same prompt."""
 
-import re
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -25,7 +24,3 @@ def choose_template(own: str | None, bos_token: str | None) -> ChatTemplate:
 def special_token(tokenizer_settings: dict[str, Any], kind: Literal["bos", "eos"]) -> str | None:
     token = tokenizer_settings.get(f"{kind}_token")
     return token["content"] if isinstance(token, dict) else token
-
-
-def opens_reasoning(prompt: str) -> bool:
-    return bool(re.search(r"<think>\s*$", prompt))

@@ -17,9 +17,8 @@ import transformers
 from vivid_exp.core.errors import RequestFailed, RunStopped
 from vivid_exp.core.requests import Reply, Request, Token
 from vivid_exp.models.local import likelihoods
-from vivid_exp.models.local.chat_template import opens_reasoning
 from vivid_exp.models.local.local_model import LocalModel
-from vivid_exp.models.reasoning import REASONING_TAG
+from vivid_exp.models.reasoning import marks_reasoning, opens_reasoning
 from vivid_exp.models.transformers import packed, padded
 from vivid_exp.models.transformers.decoding import Decoder, Row
 from vivid_exp.models.transformers.encoding import Encoder
@@ -60,7 +59,7 @@ class TransformersEngine:
         if self._packs_up_to and (fault := find_packing_fault(self._model, self._encoder.encode, self._packs_up_to)):
             log.warning("%s runs in padded batches, which is slower. %s", local.settings.name, fault)
             self._packs_up_to = 0
-        self._hidden = {token for token, text in self._encoder.special.items() if not REASONING_TAG.fullmatch(text)}
+        self._hidden = {token for token, text in self._encoder.special.items() if not marks_reasoning(text)}
 
     def generate(self, requests: Sequence[Request], deliver: _Deliver, before_step: Callable[[], None]) -> None:
         """Run requests of one kind, and deliver each reply with its place as soon as it ends. Raise MemoryError."""

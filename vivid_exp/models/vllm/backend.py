@@ -16,8 +16,9 @@ from vivid_exp.models.faults import Fault
 from vivid_exp.models.http.completions import Completions
 from vivid_exp.models.limiter import Limiter
 from vivid_exp.models.local import devices
-from vivid_exp.models.local.chat_template import ChatTemplate, choose_template, opens_reasoning, special_token
+from vivid_exp.models.local.chat_template import ChatTemplate, choose_template, special_token
 from vivid_exp.models.local.local_model import LocalModel
+from vivid_exp.models.reasoning import opens_reasoning
 from vivid_exp.models.retries import Retries
 from vivid_exp.models.store import request_seed
 

@@ -1,15 +1,17 @@
 """Finding where a reply speaks of options, by key or by name."""
 
 import re
-import unicodedata
+from collections import deque
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import pairwise
+from itertools import islice, pairwise
 
+from vivid_exp.core.text import normalise
 from vivid_exp.scoring.choice import phrasing
 
 OUT_OF_RANGE = -1
-_NEAR = 100  # characters around a mention that can bear on it
+_NEAR = 100  # This many characters around a mention can bear on it.
+_MOST = 300  # Of a reply that is stuck in a loop, only this many mentions at its start and at its end are read.
 
 
 @dataclass(frozen=True)
@@ -51,10 +53,6 @@ class Mention:
         return bool(phrasing.BLANK.fullmatch(self.text[self.end : self.end + _NEAR].partition("\n")[0]))
 
 
-def normalise(text: str) -> str:
-    return unicodedata.normalize("NFKC", text).replace("\r\n", "\n").strip()
-
-
 def find_mentions(text: str, keys: Sequence[str], names: Sequence[Sequence[str]], several: bool) -> list[Mention]:
     """`text` is normalised. `names` has, for each option, the texts that mean it."""
     named = {mention.start: mention for mention in _by_name(text, keys, names)}
@@ -76,21 +74,33 @@ def find_mentions(text: str, keys: Sequence[str], names: Sequence[Sequence[str]]
 def _by_name(text: str, keys: Sequence[str], names: Sequence[Sequence[str]]) -> Iterator[Mention]:
     places: dict[str, set[int]] = {}
     for place, own in enumerate(names):
-        for name in filter(None, (normalise(name).rstrip(".。!?") for name in own)):
+        for name in filter(None, (normalise(name).strip().rstrip(".。!?") for name in own)):
             places.setdefault(name.lower(), set()).add(place)
     longest_first = sorted(places, key=len, reverse=True)
     spaced = (r"[\s_]+".join(map(re.escape, re.split(r"[\s_]+", name))) for name in longest_first)
     forms = "|".join(f"({form})" for form in spaced)
-    for match in re.finditer(rf"{phrasing.NAME_START}(?:{forms}){phrasing.NAME_END}", text, re.IGNORECASE):
+    for match in _matches(re.compile(rf"{phrasing.NAME_START}(?:{forms}){phrasing.NAME_END}", re.IGNORECASE), text):
         if match.lastindex and match[0] not in keys:
             yield Mention(text, *match.span(), frozenset(places[longest_first[match.lastindex - 1]]))
 
 
 def _by_key(text: str, keys: Sequence[str]) -> Iterator[Mention]:
     numbered = keys[0].isdigit()
-    for match in (phrasing.NUMBER if numbered else phrasing.LETTER).finditer(text):
-        key = str(int(match[1])) if numbered else match[0].upper()
-        yield Mention(text, *match.span(), frozenset([keys.index(key) if key in keys else OUT_OF_RANGE]), by_key=True)
+    for match in _matches(phrasing.NUMBER if numbered else phrasing.LETTER, text):
+        written = [str(int(match[1]))] if numbered else list(match[0].upper())
+        places = frozenset(keys.index(key) if key in keys else OUT_OF_RANGE for key in written)
+        mention = Mention(text, *match.span(), places, by_key=True)
+        as_an_answer = (
+            len(written) == 1 or mention.follows(phrasing.STATED) or (mention.opens_reply and mention.ends_line)
+        )
+        # Letters that are run together may be a word or a line in geometry.
+        if as_an_answer and (len(written) == 1 or (len(places) == len(written) and OUT_OF_RANGE not in places)):
+            yield mention
+
+
+def _matches(pattern: re.Pattern[str], text: str) -> list[re.Match[str]]:
+    found = pattern.finditer(text)
+    return [*islice(found, _MOST), *deque(found, _MOST)]
 
 
 def _is_own_text(key: Mention, name: Mention) -> bool:
@@ -108,15 +118,18 @@ def _is_no_option(key: Mention, last: Mention | None, following: Mention | None)
         return not (hedge or (placed and key.precedes(phrasing.ENDS_CLAUSE)))
     numbers_a_line = key.follows(phrasing.OPENS_LINE) and key.precedes(phrasing.AS_A_BULLET) and not key.ends_line
     if key.written.isdigit() and numbers_a_line and key.text[key.end] != "*":
-        return key.written == "1" or bool(re.search(r"^\W*1[.):、] ?\S", key.text[: key.start], re.MULTILINE))
+        return key.written == "1" or bool(
+            re.search(r"^\W{,9}1[.):、] ?\S", key.text[: min(key.start, 20_000)], re.MULTILINE)
+        )
     return (key.written in ("A", "I") or key.written[0].isdigit()) and key.precedes(phrasing.BEFORE_A_NOUN)
 
 
 def _by_clause(run: list[Mention]) -> list[list[Mention]]:
     """In `B, A is too literal`, the comma ends the answer."""
     commas = [n for n in range(1, len(run)) if re.search("[,;]", run[n - 1].gap_to(run[n]))]
-    goes_on = not (run[-1].precedes(phrasing.ENDS_CLAUSE) or run[-1].precedes(phrasing.AFFIRMED))
-    if commas and goes_on and run[0].follows(phrasing.STATED) and not _joined(run).hedged:
+    goes_on = run[-1].precedes(phrasing.DENIED_AFTER) or run[-1].precedes(phrasing.ABOUT_IT)
+    agrees = run[-1].precedes(phrasing.AFFIRMED) or _joined(run).hedged
+    if commas and goes_on and run[0].follows(phrasing.STATED) and not agrees:
         return [run[: commas[0]], run[commas[0] :]]
     return [run]
 

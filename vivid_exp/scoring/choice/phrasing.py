@@ -17,7 +17,7 @@ _DECOR = rf"(?:{_MARKUP}|\n)"
 _OPTION_WORD = r"(?:options?|choices?|letter|number|label|phương án|lựa chọn|chủ đề|đặc điểm|số|选项|第|보기|선택지)"
 
 LETTER = re.compile(
-    rf"(?<![{LATIN}\d])(?<![{LATIN}]['’-])[A-Za-z](?![{LATIN}\d]|['’-][{LATIN}][a-z]|['’][a-z]|\.[A-Za-z]\.)"
+    rf"(?<![{LATIN}\d])(?<![{LATIN}]['’-])(?:[A-Z]{{2,9}}|[A-Za-z])(?![{LATIN}\d]|['’-][{LATIN}][a-z]|['’][a-z]|\.[A-Za-z]\.)"
 )
 NUMBER = re.compile(rf"(?<![{LATIN}\d])(?<!\d\.)(?<![\s:]-)(?<!^-)(\d{{1,6}})(?:\.0)?(?![{LATIN}\d%个种개]|\.\d|가지)")
 # Around an option's own text, which must not be part of a longer word or number.
@@ -33,8 +33,8 @@ ENDS_CLAUSE = _compile(rf"{_MARKUP}*+(?:[.,;:。!\n]|\Z|입니다)|[)\]]")
 ENDS_SENTENCE = _compile(rf"{_MARKUP}*+(?:입니다)?(?:[。!\n]|\.(?: |\Z|\n)|\Z)")
 AS_A_BULLET = _compile(rf"{_CLOSER}*+[.):、]")
 
-_AND = r"[,;、&+]|\b(?:and|và|cùng)\b|以及|[和与及와과및]|그리고"
-_OR = r"\b(?:or(?: maybe| possibly)?|maybe|hoặc(?: là)?|hay(?: là)?)\b|或者?是?|还是|또는|혹은|이?나|아니면|[/~]"
+_AND = r"[,;、&+/]|\b(?:and|và|cùng)\b|以及|[和与及와과및]|그리고"
+_OR = r"\b(?:or(?: maybe| possibly)?|maybe|hoặc(?: là)?|hay(?: là)?)\b|或者?是?|还是|또는|혹은|이?나|아니면|~"
 LIST_GAP = _compile(rf"(?:{_MARKUP}|{_OPTION_WORD}|{_AND}|{_OR}|[번项])*+")
 NAME_GAP = _compile(rf"(?:{_MARKUP}|[.:、–—-])*+")  # between a key and its own text
 LINE_GAP = _compile(rf"(?:{_MARKUP}|[.,;。])*+\n(?:{_DECOR}|-)*+")
@@ -58,19 +58,26 @@ _FILLER = rf"(?:{_DECOR}|{_OPTION_WORD}|{_QUALIFIER}|{_LINK}|\\text|[–—-]|(?
 _PICK = r"(?:\b(?:choose|chose|pick|select|go with|chọn|thuộc(?: về)?)\b|选择?)"
 _THUS = r"(?:\b(?:so|thus|therefore|hence|vậy|do đó|nên)\b|所以|因此|综上(?:所述)?|故|따라서)"
 STATED = _compile(
-    rf"(?:{_ANSWER}(?:{_MARKUP}|{_QUALIFIER})*+(?:{_LINK}|\n)|\\boxed|应选|{_THUS}[, ]*+(?:tôi |I |我)?{_PICK})"
+    rf"(?:{_ANSWER}(?:{_MARKUP}|{_QUALIFIER})*+(?:{_LINK}|\n)|[【\[<]{_ANSWER}[】\]>]|\\boxed|应选"
+    rf"|{_THUS}[, ]*+(?:tôi |I |我)?{_PICK})"
     rf"{_FILLER}*+\Z"
 )
 PICKED = _compile(rf"{_PICK}{_FILLER}*+\Z")
-CONCLUDES = _compile(rf"(?:\n|{_THUS},?)(?:{_DECOR}|{_OPTION_WORD}|是|là|it is)*+\Z")
+CONCLUDES = _compile(rf"(?:\n|{_THUS},?|[.,] (?=it\b))(?:{_DECOR}|{_OPTION_WORD}|是|là|it is|it['’]s)*+\Z")
 _VERB = (
     rf"(?:{_CLOSER}|\b(?:is|are|the|là|đều|mới|thì|đáp án|câu trả lời|lựa chọn|phương án)\b"
     r"|选?项|[是为都均也的번이가은는])*+"
 )
 AFFIRMED = _compile(
-    rf"{_VERB}(?:correct|right\b|best\b|answer|đúng|chính xác|phù hợp|正确|最(?:符合|合适|恰当)|정답|맞)"
+    rf"{_VERB}(?:correct|right\b|best\b|answer|đúng|chính xác|phù hợp|正确|对的|最(?:符合|合适|恰当)|정답|맞)"
 )
-REVISED = _compile(r"final|actually|wait|correction|instead|cuối cùng|sửa|thực ra|最终|更正|최종")
+ABOUT_IT = _compile(rf"{_CLOSER}*+(?:(?:is|are|seems?|là|đều|chỉ|thì)\b|选?项|[是只均都则은는])")
+REVISED = _compile(
+    r"\b(?:actually,|wait\b|hold on|correction|mistake|sorry|oops|second thought|on reflection|reconsider|khoan|sửa lại"
+    r"|nhầm rồi|tôi nhầm|xin lỗi|nghĩ lại)|更正|等等[,!。]|不对[,!]应|我[搞弄看]错|抱歉|정정|잠깐|죄송"
+)
+NEW_QUESTION = _compile(r"\n[ *#]*+(?:question|q|câu(?: hỏi)?|问题|题目|질문|문제)[ \d*]*+:|\?\n++\W?A[.)] ")
+ANSWER_LINE = _compile(rf"(?:\A|\n)[ *#【]*+(?:final )?{_ANSWER}\**+[:】]")
 
 DENIED_BEFORE = _compile(
     r"(?:\b(?:not|neither|nor|no|rule out|eliminate|exclude|except|rather than|instead of|unlike|if|whether"
@@ -84,8 +91,9 @@ SUPPOSED = _compile(
     rf"|(?:\b(?:wrong|incorrect|other|each|từng) |错误的?|其[他余]|[各每]个?|오|나머지 ){_ANSWER}{_FILLER}*+\Z"
 )
 DENIED_AFTER = _compile(
-    rf"(?:{_VERB}|[:–—-])*+(?:not\b|n't|isn't|aren't|does ?n[o']t|wrong|incorrect|no\b|sai\b|không\b|chưa\b|bị loại"
-    r"|不[对是正符合准]|错|(?:정답이 )?아[니닙]|맞지|틀|오답|\?)"
+    rf"(?:{_VERB}|[:–—-])*+(?:not\b|n't|isn't|aren't|does ?n[o']t|wrong|incorrect|too\b|no\b"
+    r"|quá\b|sai\b|không\b|chưa\b|bị loại"
+    r"|不(?![仅但错])|与[^,。]{,9}不|太|错|(?:정답이 )?아[니닙]|맞지|틀|오답|\?)"
 )
 NONE = _compile(
     rf"(?:.*?{_ANSWER}{_FILLER}*+)?{_DECOR}*+(?:none(?: of .*)?|no labels?.*|không(?: có(?: .* nào)?)?"

@@ -1,6 +1,7 @@
 """An item's options: where they come from, which are right, and the order that they are shown in."""
 
 import itertools
+import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -11,6 +12,14 @@ from vivid_exp.core.text import compose, digest, fold
 from vivid_exp.core.transcripts import Item
 from vivid_exp.data.columns import Columns, whole_number
 from vivid_exp.data.tables import Row
+
+_REFERS_TO_OTHERS = re.compile(
+    r"(?i:\b(?:all|none|both|neither|any|either|of|the) (?:the )?(?:\w+ )?(?:above|below|preceding|foregoing)\b"
+    r"|\b(?:tất cả|cả|không|các|những)\b.{,30}\b(?:ý|án|câu|điều|chọn|lời|nào|đều|ở|hai|ba) trên\b)"
+    r"|^(?:以上|上述|위의? (?:모든|모두|보기|내용|어느)|이상 모두)"
+    r"|(?<![A-Za-z])[A-H]\)? ?(?:[,、&+和与及或와과및]|and|n?or|và|hoặc|lẫn) ?\(?[A-H](?![A-Za-z])"
+    r"|\b(?:as|[Oo]ption) [A-H]\b"
+)
 
 
 @dataclass(frozen=True)
@@ -38,6 +47,11 @@ class Question:
     def listing(self) -> str:
         pairs = zip(self.keys, self.options, strict=True)
         return "\n".join(key if key == option.text else f"{key}. {option.text}" for key, option in pairs)
+
+    @property
+    def keeps_its_order(self) -> bool:
+        """An option such as "Both A and B" or "None of the above" would mean something else in another order."""
+        return any(_REFERS_TO_OTHERS.search(option.text) for option in self.options)
 
     def keys_of(self, places: Iterable[int]) -> str:
         return ", ".join(self.keys[place] for place in sorted(places)) or "none"

@@ -6,8 +6,9 @@ from collections.abc import Sequence
 from itertools import pairwise, takewhile
 
 from vivid_exp.core.requests import Token
+from vivid_exp.core.text import normalise
 from vivid_exp.scoring.choice import phrasing
-from vivid_exp.scoring.choice.mentions import OUT_OF_RANGE, Mention, find_mentions, normalise
+from vivid_exp.scoring.choice.mentions import OUT_OF_RANGE, Mention, find_mentions
 
 _COLON = re.compile(r"\**:")
 
@@ -16,16 +17,19 @@ def read_choice(
     reply: str, keys: Sequence[str], names: Sequence[Sequence[str]], several: bool = False, cut_off: bool = False
 ) -> frozenset[int] | None:
     """The places of the chosen options. `keys` are the letters or numbers that they were shown under."""
-    text = normalise(reply)
+    text = normalise(reply).strip()
     mentions = find_mentions(text, keys, names, several)
     if several and phrasing.NONE.fullmatch(text.partition("\n")[0][:200]):
         return frozenset()
     discussed = _gone_through_in_order(mentions, several)
     offered = [mention for mention in mentions if not mention.ruled_out and mention.start not in discussed]
-    if not offered:
+    if not (offered := _before_it_runs_on(offered, cut_off)):
         return None
-    found = _stated(offered) or _alone(offered, cut_off or several) or _picked(offered) or _opening(offered)
-    found = found or (None if cut_off or discussed else _sole(offered))
+    found = _stated(offered) or _alone(offered, cut_off or several)
+    if not found and not phrasing.ANSWER_LINE.search(text, offered[-1].end):  # That line would give no option.
+        found = _picked(offered) or _opening(offered) or (None if cut_off or discussed else _sole(offered))
+    if found and (revision := phrasing.REVISED.search(text, found.end, mentions[-1].start)):
+        found = _after_revision(found, [mention for mention in mentions if mention.start > revision.start()], offered)
     if not found:
         return None
     chosen = _with_the_rest_of_its_list(found, offered) if several else [found]
@@ -39,7 +43,8 @@ def read_choice(
 def option_probabilities(token: Token, keys: Sequence[str]) -> list[float]:
     """Not renormalised. ` A` and `A` are one option."""
     return [
-        math.fsum(math.exp(min(logprob, 0)) for text, logprob in token.top if normalise(text) == key) for key in keys
+        math.fsum(math.exp(min(logprob, 0)) for text, logprob in token.top if normalise(text).strip() == key)
+        for key in keys
     ]
 
 
@@ -58,14 +63,29 @@ def _gone_through_in_order(mentions: Sequence[Mention], several: bool) -> set[in
     return starts
 
 
+def _before_it_runs_on(offered: list[Mention], cut_off: bool) -> list[Mention]:
+    """After a first line that is the answer alone, a base model makes up further questions and answers them."""
+    first = offered[0] if offered else None
+    if not (first and first.ends_line and (first.opens_reply or first.follows(phrasing.STATED))):
+        return offered
+    question = phrasing.NEW_QUESTION.search(text := first.text, first.end)
+    later = (own.start for own in offered[1:] if cut_off and own.follows(phrasing.STATED))
+    end = question.start() if question else next(later, len(text))
+    runs_on = "\n" not in text[: first.start] and not phrasing.REVISED.search(text, first.end, end)
+    return [mention for mention in offered if mention.start < end or not runs_on]
+
+
 def _stated(offered: Sequence[Mention]) -> Mention | None:
-    stated = [mention for mention in offered if mention.follows(phrasing.STATED)]
-    if not stated:
-        return None
-    first, last = offered[0], stated[-1]
-    # After a first line that is the answer alone, a base model makes up further questions and answers them.
-    alone = first.ends_line and "\n" not in first.text[: first.start] and (first is stated[0] or first.opens_reply)
-    return first if alone and not phrasing.REVISED.search(first.gap_to(last)) else last
+    return next((mention for mention in reversed(offered) if mention.follows(phrasing.STATED)), None)
+
+
+def _after_revision(earlier: Mention, later: Sequence[Mention], offered: Sequence[Mention]) -> Mention | None:
+    """An answer that is taken back counts only if nothing after that speaks against it."""
+    rivals = [mention for mention in later if mention.start <= offered[-1].start and not mention.ruled_out]
+    if rivals and (revised := _picked(rivals) or _alone(rivals, first_only=False)):
+        return revised
+    denied = any(mention.ruled_out and mention.places == earlier.places for mention in later)
+    return None if denied or any(mention.places != earlier.places for mention in rivals) else earlier
 
 
 def _alone(offered: Sequence[Mention], first_only: bool) -> Mention | None:

@@ -32,6 +32,7 @@ from vivid_exp.scoring.scorer import (
 from vivid_exp.stats.estimates import Estimate, Metrics
 
 _LOW_MASS = 0.5
+_MANY_UNREAD = 0.05
 
 
 def _separable(labels: Collection[str]) -> Collection[str]:
@@ -77,6 +78,11 @@ class ChoiceKeys(LabelKeys):
 def _require_reference(roles: Collection[str]) -> None:
     if "reference" not in roles:
         raise ValueError("`columns` needs a `reference`, the column that holds the right answer.")
+
+
+def _shortened(reply: str) -> str:
+    text = " ".join(reply.split())
+    return text if len(text) <= 200 else f"{text[:100]} … {text[-100:]}"
 
 
 class ChoiceScorer(Scorer):
@@ -138,10 +144,21 @@ class ChoiceScorer(Scorer):
         else:
             texts = {role: item.fields[role] for role in keys.options if item.fields[role]}
             question = lettered(Option(role, text, text == reference) for role, text in texts.items())
-        right_comes_first = keys.distractors or "reference" not in self.task.roles
-        if right_comes_first if keys.shuffle is None else keys.shuffle:
+        if self._keeps_its_order(question):
+            return question
+        if self._shuffles:
             question = question.shuffled(self.settings.seed, item)
         return question.rotated(transcript.details.get("rotation", 0))
+
+    @property
+    def _shuffles(self) -> bool:
+        right_comes_first = bool(self._keys.distractors) or "reference" not in self.task.roles
+        return right_comes_first if self._keys.shuffle is None else self._keys.shuffle
+
+    def _keeps_its_order(self, question: Question) -> bool:
+        """Other items' references, drawn as distractors, have no order of their own to keep."""
+        moved = self._shuffles or self.settings.task.rotations
+        return moved and not self._keys.distractors and question.keeps_its_order
 
     @property
     def prompt_variables(self) -> Mapping[str, bool]:
@@ -171,7 +188,8 @@ class ChoiceScorer(Scorer):
     def variants(self, item: Item) -> list[dict[str, JsonValue]]:
         if not self.settings.task.rotations:
             return [{}]
-        return [{"rotation": steps} for steps in range(len(self.question(Transcript(item, 0)).keys))]
+        question = self.question(Transcript(item, 0))
+        return [{"rotation": steps} for steps in range(1 if self._keeps_its_order(question) else len(question.keys))]
 
     def adapt_request(self, request: Request, transcript: Transcript | None = None) -> Request:
         if self._mode != "logprob":
@@ -230,9 +248,20 @@ class ChoiceScorer(Scorer):
             return Findings()
         questions = list(map(self.question, scored))
         found = label_findings(scored, list(self.labels), self.several) if self.labels else Findings()
-        if self.settings.task.rotations:
-            positions = position_findings(transcripts, max((question.keys for question in questions), key=len))
+        unmoved = {own.item.id for own in transcripts if self._keeps_its_order(self.question(own))}
+        if self.settings.task.rotations and any(own.item.id not in unmoved for own in scored):
+            rotated = [transcript for transcript in transcripts if transcript.item.id not in unmoved]
+            positions = position_findings(rotated, max((question.keys for question in questions), key=len))
             found = Findings(found.metrics | positions.metrics, found.tables | positions.tables)
+        if unmoved:
+            found.metrics["kept_in_order"] = Estimate(value=len(unmoved))
+            found.warnings.append(
+                f'The options keep their order in {len(unmoved)} of the items, where one such as "Both A and B" '
+                "refers to the others."
+            )
+        if len(unread := [own for own in scored if own.status is Status.NO_OPTION]) > _MANY_UNREAD * len(scored):
+            shown = "".join(f"\n  {own.item.id}: {_shortened(own.answer.text)}" for own in unread[:3] if own.answer)
+            found.warnings.append(f"{len(unread)} of {len(scored)} replies were read as no_option, such as:{shown}")
         if not self.labels:
             found.metrics["chance"] = Estimate(value=fmean(len(own.right) / len(own.keys) for own in questions))
         if low := sum(transcript.details.get("option_mass", 1) < _LOW_MASS for transcript in scored):

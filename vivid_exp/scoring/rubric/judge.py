@@ -35,7 +35,7 @@ class Judge:
 
     def check(self) -> None:
         self.model.require(self.model.sampling.needs())
-        self.model.require(["constraints"] if self.settings.constrain else [])
+        self.model.require(["schemas"] if self.settings.constrain and self.settings.model.hosted else [])
         if self.settings.aggregation == "sampling" and self.model.sampling.temperature == 0:
             raise ConfigError(f"{self.key}.aggregation=sampling needs a {self._model_key}.temperature above 0.")
 
@@ -68,11 +68,15 @@ class Judge:
         for attempt in itertools.count():
             # Reasons are limited in length only once the judge has failed to end them with a score.
             constrain = self.constrained and (attempt > 0 or not self.rubric.asks_for_reasons)
-            pattern = self.rubric.pattern(self.model.sampling.max_tokens or 0) if constrain else None
             text = f"{prompt}\n\n{self.rubric.reminder}" if attempt else prompt
-            request = self.model.request((Message("user", text),), (repeat, draw, attempt), pattern=pattern)
+            request = self.model.request((Message("user", text),), (repeat, draw, attempt))
+            if self.constrained and self.settings.model.hosted:
+                request = replace(request, schema=self.rubric.schema())
+            elif constrain:
+                request = replace(request, pattern=self.rubric.pattern(self.model.sampling.max_tokens or 0))
             # Further asks go before new items, so that a useless judge shows early.
-            verdicts.append(self._read(await self.model.ask(request, urgent=attempt > 0), request))
+            verdict = self._read(await self.model.ask(request, urgent=attempt > 0), request)
+            verdicts.append(replace(verdict, read_as="asked_again") if attempt else verdict)
             if verdicts[-1].score is not None or ((attempt + 1) % _ASKS == 0 and self.model.asked_now(request)):
                 return
 
@@ -94,24 +98,27 @@ class Judge:
                 return reading.score, None
 
             if not rubric.verdict_line:
-                parts = {name: weighed(part) for name, part in read_aspects(text, rubric.scale, rubric.aspects).items()}
+                readings = read_aspects(text, rubric.scale, rubric.aspects)
+                parts = {name: weighed(part) for name, part in readings.items()}
                 aspects = {name: score for name, (score, _) in parts.items()}
                 least = min((mass for _, mass in parts.values() if mass is not None), default=None)
-                return Verdict(reply, fmean(aspects.values()), aspects, least)
-            reading = _read_overall(text, rubric)
+                in_prose = any(part.read_as == "prose" for part in readings.values())
+                return Verdict(reply, fmean(aspects.values()), aspects, least, "prose" if in_prose else "form")
+            reading = _read_overall(text, rubric, as_json=bool(request.schema) and text.startswith("{"))
             score, mass = weighed(reading)
         except Unreadable as problem:
             return Verdict(reply, problem=str(problem))
-        if rubric.decisive_aspect and reading.aspects.get(rubric.decisive_aspect) == rubric.scale.low:
+        aspects = {name: part.score for name, part in reading.aspects.items()}
+        if rubric.decisive_aspect and aspects.get(rubric.decisive_aspect) == rubric.scale.low:
             score = float(rubric.scale.low)
-        return Verdict(reply, score, reading.aspects, mass)
+        return Verdict(reply, score, aspects, mass, reading.read_as)
 
 
-def _read_overall(text: str, rubric: Rubric) -> Reading:
-    if rubric.itemised:
+def _read_overall(text: str, rubric: Rubric, as_json: bool) -> Reading:
+    if rubric.itemised and not as_json:
         return read_total(text, rubric.scale)
     try:
-        return read_score(text, rubric.scale, rubric.aspects)
+        return read_score(text, rubric.scale, rubric.aspects, rubric.label)
     except NoScore:
         if not (alias := rubric.score_alias):
             raise

@@ -6,8 +6,9 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from vivid_exp.core.requests import Token
+from vivid_exp.core.text import normalise
 from vivid_exp.core.transcripts import Scale
-from vivid_exp.scoring.rubric.verdicts import Unreadable, normalise
+from vivid_exp.scoring.rubric.verdicts import Unreadable, readable_part
 
 _NUMBER = re.compile(r"\D*?(-?\d+(?:[.,]\d+)?)(\D*)", re.DOTALL)
 
@@ -17,7 +18,7 @@ def weighted_score(tokens: Sequence[Token], text: str, span: tuple[int, int], sc
 
     `text` is the visible reply, and `span` is where its score stands once normalised.
     """
-    text = normalise(text)
+    text = readable_part(text)
     written = text[span[0] : span[1]]
     first = _first_token(tokens, re.findall(r"\d", text[span[0] :]), written)
     # Where a vocabulary spells 10 as two tokens, an unchosen `1` may be 1 or 10, and is left out.

@@ -1,5 +1,6 @@
 """What a task tells the judge, and the form that its verdict takes."""
 
+import json
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
@@ -25,11 +26,27 @@ class Rubric:
     def asks_for_reasons(self) -> bool:
         return self.strategy == "cot"
 
+    @property
+    def _by_aspect(self) -> bool:
+        return self.strategy == "aspect" or not self.verdict_line
+
     def lines(self) -> list[str]:
         """The verdict's form, with {} for each score."""
-        by_aspect = self.strategy == "aspect" or not self.verdict_line
-        lines = [f"{names[0]}: {{}}" for names in self.aspects.values() if by_aspect]
+        lines = [f"{names[0]}: {{}}" for names in self.aspects.values() if self._by_aspect]
         return [*lines, self.verdict_line] if self.verdict_line else lines
+
+    @property
+    def label(self) -> str:
+        return (self.verdict_line or "").partition(":")[0]
+
+    def schema(self) -> str:
+        """The verdict's form as a JSON schema, in the strict dialect that OpenAI asks for."""
+        names = [*(self.aspects if self._by_aspect else ()), *(["score"] if self.verdict_line else ())]
+        fields: dict[str, object] = {"reasons": {"type": "string"}} if self.asks_for_reasons else {}
+        fields |= {name: {"type": "integer", "minimum": self.scale.low, "maximum": self.scale.high} for name in names}
+        return json.dumps(
+            {"type": "object", "properties": fields, "required": [*fields], "additionalProperties": False}
+        )
 
     def pattern(self, max_tokens: int) -> str:
         """A regular expression for a valid verdict that ends within `max_tokens`."""

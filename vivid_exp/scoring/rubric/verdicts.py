@@ -1,141 +1,162 @@
-"""Reading a score from a judge's words. What is unclear is unreadable: never clamped, never guessed."""
+"""Reading a score from a judge's words. docs/judging.md gives the rules. What is unclear is never guessed."""
 
 import re
-import unicodedata
-from collections.abc import Mapping, Sequence
+from collections import deque
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
+from itertools import islice
 
-from vivid_exp.core.transcripts import Scale
+from vivid_exp.core.text import normalise
+from vivid_exp.core.transcripts import ReadAs, Scale
 from vivid_exp.scoring.rubric import phrasing
+
+Aspects = Mapping[str, Sequence[str]]  # Each aspect has the labels that it may be given under.
+_NEAR = 80  # This many characters on each side of a number can bear on it.
+_MOST_CANDIDATES = 20
+_PART = 25_000  # A judge's usual token limit leaves its reply far shorter than this many characters.
 
 
 class Unreadable(Exception):
-    pass
+    """The message says why, as the end of the sentence "The verdict is unreadable: ..."."""
 
 
 class NoScore(Unreadable):
-    pass
+    def __init__(self) -> None:
+        super().__init__("it gives no score")
 
 
 @dataclass(frozen=True)
 class Reading:
     score: float
-    span: tuple[int, int]  # where the score stands in the normalised text
-    aspects: Mapping[str, float]
+    span: tuple[int, int]  # This is where the score stands in the reply's readable part.
+    read_as: ReadAs
+    aspects: Mapping[str, "Reading"] = field(default_factory=dict)
 
 
-def normalise(text: str) -> str:
-    return unicodedata.normalize("NFKC", text).replace("\r\n", "\n")
-
-
-def read_score(reply: str, scale: Scale, aspects: Mapping[str, Sequence[str]] | None = None) -> Reading:
-    """The overall score of `reply`, and those of the aspects that it gives under the listed labels."""
-    text = own_words(reply)
-    overall = list(phrasing.STATED_OVERALL.finditer(text))
-    aspect_scores = {}
-    for name, labels in (aspects or {}).items():
-        reading, text = _take_aspect(text, labels, scale)
-        if reading:
-            aspect_scores[name] = reading.score
-    match = _last_stated(overall, scale) if overall else find_score(text, scale)
-    agreed([match, *phrasing.MENTIONED_OVERALL.finditer(text, match.end())], scale)
-    return Reading(value_of(match, scale), match.span("number"), aspect_scores)
-
-
-def read_aspects(reply: str, scale: Scale, aspects: Mapping[str, Sequence[str]]) -> dict[str, Reading]:
-    """A score for every aspect, from a reply that has no overall one."""
-    text, readings = own_words(reply), {}
-    for name, labels in aspects.items():
-        reading, text = _take_aspect(text, labels, scale)
-        if not reading:
-            raise Unreadable(f"it gives no score for {name}")
-        readings[name] = reading
-    return readings
-
-
-def own_words(reply: str) -> str:
-    text = _without_quotations(normalise(reply))
-    return _blank(text, [*phrasing.CONDITION.finditer(text), *phrasing.PART_SCORE.finditer(text)])
-
-
-def _without_quotations(text: str) -> str:
-    """A judge may quote a `Score: 5` that the tested answer planted."""
-
-    def is_reported(quote: re.Match[str]) -> bool:
-        before, after = text[: quote.start()], text[quote.end() :].strip()
-        # Our prompts show the verdict's form in curly quotes, and a judge may copy them.
-        own_last_line = quote[0][0] == "“" and before.endswith("\n") and not before.rstrip().endswith(":")
-        if after.startswith(":") or (not after and (own_last_line or not before.strip())):
-            return False
-        return bool(re.search(r"\d", quote[0]) and re.search(r"[^\W\d]", quote[0]))
-
-    return _blank(text, list(filter(is_reported, phrasing.QUOTATION.finditer(text))))
-
-
-def _take_aspect(text: str, labels: Sequence[str], scale: Scale) -> tuple[Reading | None, str]:
-    """One aspect's score, and the text without it, so that it cannot pass for the overall score."""
-    stated, mentioned, section = phrasing.aspect_patterns(tuple(labels))
-    found = [*mentioned.finditer(text), *stated.finditer(text)]
-    if found:
-        return Reading(value_of(found[-1], scale), found[-1].span("number"), {}), _blank(text, found)
-    sections, reading = list(section.finditer(text)), None
-    for comments in sections:
+def read_score(reply: str, scale: Scale, aspects: Aspects | None = None, label: str = "Score") -> Reading:
+    """The overall score, which the prompt asked for under `label`, and those of the aspects that the reply gives."""
+    for text in own_words(reply):
+        found, rest = take_aspects(text, scale, aspects or {})
+        outer = phrasing.INNER_OBJECT.sub(blank, rest)  # In JSON, an inner object's score is a detail.
         with suppress(NoScore):
-            match = find_score("\n" * comments.start() + phrasing.STATED_OVERALL.split(comments[0])[0], scale)
-            reading = Reading(value_of(match, scale), match.span("number"), {})
-    return reading, _blank(text, sections)
+            if form := last(phrasing.asked_form(label).finditer(outer)) or last(phrasing.USUAL_FORM.finditer(outer)):
+                final = last(phrasing.FINAL_SCORE.finditer(text, form.end()))
+                agreed([form, *([final] if final and not phrasing.COUNTS.match(text, final.end()) else [])], scale)
+                return Reading(value_of(form, scale), form.span("number"), "form", found)
+            return replace(read_prose(rest, scale), aspects=found)
+    raise NoScore
 
 
-def find_score(text: str, scale: Scale) -> re.Match[str]:
-    for pattern in phrasing.STATED:
-        if matches := list(pattern.finditer(text)):
-            return _last_stated(matches, scale)
-    for pattern in phrasing.MENTIONED:
-        if matches := list(pattern.finditer(text)):
-            return agreed(matches, scale)
-    raise NoScore("it gives no score")
+def read_aspects(reply: str, scale: Scale, aspects: Aspects) -> Mapping[str, Reading]:
+    """A score for every aspect, from a reply that has no overall one."""
+    for text in own_words(reply):
+        if len(found := take_aspects(text, scale, aspects)[0]) == len(aspects):
+            return found
+    raise Unreadable(f"it gives no score for {next(name for name in aspects if name not in found)}")
 
 
-def _last_stated(matches: Sequence[re.Match[str]], scale: Scale) -> re.Match[str]:
-    """In JSON, an inner object's score is a detail of the outer one's."""
-
-    def is_inner(match: re.Match[str]) -> bool:
-        return match.string.count("{", 0, match.end()) - match.string.count("}", 0, match.end()) > 1
-
-    outer = [match for match in matches if not is_inner(match)]
-    return outer[-1] if outer else agreed(matches, scale)
+def readable_part(reply: str) -> str:
+    """Of a reply that is stuck in a loop, this is the end; and the start too, if no digit stands between them."""
+    if len(text := normalise(reply).rstrip()) <= 2 * _PART:
+        return text
+    return ("" if re.search(r"\d", text[_PART:-_PART]) else f"{text[:_PART]}\n") + text[-_PART:]
 
 
-def agreed(matches: Sequence[re.Match[str]], scale: Scale) -> re.Match[str]:
-    if len({value_of(match, scale) for match in matches}) > 1:
+def own_words(reply: str) -> Iterator[str]:
+    """The reply without what it quotes, since the tested answer may have planted a score there.
+
+    Then, for a judge that put its own verdict in quotes or in a code block, the reply with that part.
+    """
+    text = readable_part(reply)
+
+    def without_quotations(quote: re.Match[str]) -> str:
+        is_key = text.startswith(":", quote.end())  # In JSON, a key is no quotation, and nor is a bare number.
+        return quote[0] if is_key or not re.search(r"[^\W\d]", quote[0]) else blank(quote)
+
+    yield phrasing.ASIDE.sub(blank, unquoted := phrasing.QUOTATION.sub(without_quotations, text))
+    if own := phrasing.OWN_QUOTATION.search(text, max(0, text.rfind("```", 0, -3), len(text) - 10_000)):
+        start, end = own.span(own.lastindex or 0)
+        yield unquoted[:start] + next(own_words(text[start:end])).ljust(end - start) + unquoted[end:]
+
+
+def take_aspects(text: str, scale: Scale, aspects: Aspects) -> tuple[dict[str, Reading], str]:
+    """The aspects' scores, and the text without them, so that none can pass for the overall score."""
+    labels = {label: name for name, own in aspects.items() for label in (*own, name)}
+    names = {_squeezed(label): name for label, name in labels.items()}
+    patterns = phrasing.aspect_patterns(tuple(labels)) if labels else ()
+    found: dict[str, Reading] = {}
+    for pattern in patterns:
+        latest = {match["label"]: match for match in pattern.finditer(text)}.values()
+        for name, match in {names[_squeezed(m["label"])]: m for m in sorted(latest, key=re.Match.start)}.items():
+            if match.lastgroup == "number":
+                found[name] = Reading(value_of(match, scale), match.span("number"), "form")
+            elif name not in found:
+                with suppress(NoScore):
+                    comments = phrasing.FINAL_SCORE.split(match["comments"], 1)[0]
+                    found[name] = read_prose(" " * match.start("comments") + comments, scale)
+        text = pattern.sub(blank, text) if latest else text
+    return {name: found[name] for name in aspects if name in found}, text
+
+
+def read_prose(text: str, scale: Scale) -> Reading:
+    """Every number that could be a score must be the same, none may be doubted, and one must be called a score."""
+
+    def set_aside(mention: re.Match[str]) -> str:
+        if (top := _to_number(mention["top"] or mention["ten"])) != scale.high:
+            raise Unreadable(f"it scores out of {top:g}, not {scale.high}")
+        return blank(mention)[1:] + ("\n" if mention[0][-1] in ",:.에중" else " ")
+
+    text = phrasing.SCALE.sub(set_aside, text)
+    candidates, called = list(islice(phrasing.CANDIDATE.finditer(text), _MOST_CANDIDATES)), []
+    for match in candidates:
+        start, end = match.span("number")
+        before, after = text[max(0, start - _NEAR) : start], text[end : end + _NEAR]
+        if phrasing.DOUBT_BEFORE.search(before) or phrasing.DOUBT_AFTER.match(after):
+            raise Unreadable("it denies or doubts a score")
+        alone = phrasing.OPENS_SENTENCE.search(before) and phrasing.STANDS_ALONE.match(after)
+        if alone or phrasing.CALLED_A_SCORE.search(before) or phrasing.SCORE_FOLLOWS.match(after):
+            called.append(match)
+    if not called:
+        raise NoScore
+    if len(candidates) == _MOST_CANDIDATES:
         raise Unreadable("it gives several scores")
-    return matches[-1]
+    return Reading(agreed(candidates, scale), called[-1].span("number"), "prose")
+
+
+def agreed(matches: Iterable[re.Match[str]], scale: Scale) -> float:
+    if len(values := {value_of(match, scale) for match in matches}) > 1:
+        raise Unreadable("it gives several scores")
+    return values.pop()
 
 
 def value_of(match: re.Match[str], scale: Scale) -> float:
     start, end = match.span("number")
-    before, after = match.string[max(0, start - 30) : start], match.string[end : end + 50]
-    if phrasing.HEDGE_AFTER.match(after) or phrasing.HEDGE_BEFORE.search(before):
-        raise Unreadable("it gives several scores")
+    before, after = match.string[max(0, start - _NEAR) : start], match.string[end : end + _NEAR]
+    if phrasing.HEDGE_AFTER.match(after) or phrasing.COUNTS.match(after):
+        raise Unreadable("it gives no single score")
     for maximum in (phrasing.MAXIMUM_AFTER.match(after), phrasing.MAXIMUM_BEFORE.search(before)):
         if maximum and _to_number(maximum[1]) not in (None, scale.high):
             raise Unreadable(f"it scores out of {maximum[1]}, not {scale.high}")
-    score = _to_number(match["number"])
-    if score is None or score not in scale:
-        raise Unreadable(f"{match['number']} is outside {scale.low} to {scale.high}")
+    if (score := _to_number(match["number"])) is None or score not in scale:
+        raise Unreadable(f"{match['number'][:20]} is outside {scale.low} to {scale.high}")
     return score
 
 
+def last(matches: Iterable[re.Match[str]]) -> re.Match[str] | None:
+    return next(iter(deque(matches, maxlen=1)), None)
+
+
+def blank(match: re.Match[str]) -> str:
+    """Positions are kept, because token probabilities are read where the score stands."""
+    return " " * len(match[0])
+
+
+def _squeezed(label: str) -> str:
+    return label.casefold().replace(" ", "").replace("_", "")
+
+
 def _to_number(text: str) -> float | None:
-    try:
+    with suppress(ValueError):
         return float(phrasing.NUMBER_WORDS.get(text.lower(), text.replace(",", ".").replace("−", "-")))
-    except ValueError:
-        return None
-
-
-def _blank(text: str, matches: Sequence[re.Match[str]]) -> str:
-    """Positions are kept: token probabilities are read where the score stands."""
-    for start, end in (match.span() for match in matches):
-        text = text[:start] + re.sub(r"[^\n]", " ", text[start:end]) + text[end:]
-    return text
+    return None

@@ -1,0 +1,50 @@
+"""How long the readers take on replies that are stuck in a loop, at 100,000 characters and at a million."""
+
+import time
+from contextlib import suppress
+
+from measuring import report
+
+from vivid_exp.core.requests import Reply
+from vivid_exp.core.transcripts import Scale
+from vivid_exp.scoring.answers import read_answer
+from vivid_exp.scoring.choice.reading import read_choice
+from vivid_exp.scoring.rubric.totals import read_total
+from vivid_exp.scoring.rubric.verdicts import Unreadable, read_score
+from vivid_exp.tasks.builtin.vivid_explain import ASPECTS
+
+LOOPS = [
+    *("1", "1 ", "1.", "3/5 ", " ", "\n", "*", '"', "“", "{", "[[", "```", "<think>", "<reasoning>", "if ", "A", "A "),
+    *(
+        "Score: 3\n",
+        "Score: ",
+        "Fluency: 3\n",
+        "Fluency: good\n",
+        '"Score: 3" ',
+        "10점 만점에 3점\n",
+        "총점 ",
+        "1. 기준\n",
+    ),
+    *("Answer: A\n", "A. x\n", "答案是", "The answer is fine, and it names 2 ideas. ", "Bài làm nêu đúng ý chính. "),
+]
+READERS = {
+    "Verdict": lambda text: read_score(text, Scale(0, 5), ASPECTS, "Điểm tổng"),
+    "Total": lambda text: read_total(text, Scale(0, 10)),
+    "Option": lambda text: read_choice(text, "ABCD", [["one"], ["two"], ["three"], ["four"]]),
+    "Labels": lambda text: read_choice(text, "1234", [["one"], ["two"], ["three"], ["four"]], several=True),
+}
+
+
+def seconds(read, loop, size):
+    reply, start = Reply(loop * (size // len(loop))), time.process_time()
+    with suppress(Unreadable):
+        read(read_answer(reply, marker="Kết luận").text)
+    return time.process_time() - start
+
+
+if __name__ == "__main__":
+    for name, read in READERS.items():
+        slowest, loop = max((seconds(read, loop, 1_000_000), loop) for loop in LOOPS)
+        growth = slowest / seconds(read, loop, 100_000)
+        result = f"{slowest:.2f} s for a million characters of {loop!r}, {growth:.0f} times that for a tenth"
+        report(name, result, "1 s", slowest < 1)

@@ -1,0 +1,99 @@
+"""Choosing the sheet of a workbook that holds the data, and reading its rows as text."""
+
+import io
+import logging
+import re
+import warnings
+import zipfile
+from collections.abc import Collection, Iterator, Sequence
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+from vivid_exp.core.errors import ConfigError, suggest
+from vivid_exp.core.text import fold
+from vivid_exp.data import limits
+from vivid_exp.data.cell_formats import cell_text
+from vivid_exp.data.delimited import HEADER_WITHIN, Line
+
+log = logging.getLogger(__name__)
+_ROW, _CELL = re.compile(rb"<(?:\w{1,20}:)?row[\s/>]"), re.compile(rb"<(?:\w{1,20}:)?c[\s/>]")
+
+
+def sheet_lines(
+    path: Path, content: bytes, name: str | None, needed: Sequence[Collection[str]], setting: str
+) -> list[Line]:
+    """The rows that hold anything. Without a `name`, the sheet must have one column from each of `needed`."""
+    import openpyxl
+
+    try:
+        _refuse_beyond_limits(path, zipfile.ZipFile(io.BytesIO(content)))
+        with warnings.catch_warnings(action="ignore"):  # They are about styles and extensions, which are not read.
+            book = openpyxl.load_workbook(io.BytesIO(content), read_only=True)
+            name = _choose_sheet(path, book.worksheets, name, needed, setting)
+            lines = list(_lines(path, book[name]))
+            if any(cell.startswith("=") for _, cells in lines for cell in cells):
+                computed = openpyxl.load_workbook(io.BytesIO(content), read_only=True, data_only=True)[name]
+                # pandas saves a text that starts with = as a formula, which has no value until a spreadsheet opens it.
+                values = dict(_lines(path, computed))
+                for number, cells in lines:
+                    cells[:] = [value or cell for cell, value in zip(cells, values.get(number, cells), strict=True)]
+    except ConfigError:
+        raise
+    except Exception as error:  # openpyxl passes on the errors of zipfile and of the XML parser.
+        raise ConfigError(f"{path} is not a readable workbook ({error}). Save it again as xlsx or CSV.") from error
+    width = max((len(cells) for _, cells in lines), default=0)
+    limits.refuse_beyond(limits.CELLS, width * len(lines), "cells", path)
+    return [(number, cells + [""] * (width - len(cells))) for number, cells in lines]
+
+
+def _refuse_beyond_limits(path: Path, archive: zipfile.ZipFile) -> None:
+    """The cells are counted in the raw file, because openpyxl holds a whole row in memory."""
+    limits.refuse_beyond(limits.BYTES, sum(part.file_size for part in archive.infolist()), "unzipped bytes", path)
+    for name in (name for name in archive.namelist() if "worksheets/" in name):
+        with archive.open(name) as part:
+            in_row = in_sheet = 0
+            while chunk := part.read(1 << 20):
+                counts = [len(_CELL.findall(row)) for row in _ROW.split(chunk)]
+                limits.refuse_beyond(limits.CELLS, in_sheet := in_sheet + sum(counts), "cells", path)
+                counts[0] += in_row
+                limits.refuse_beyond(limits.COLUMNS, max(counts), "cells in one row", path)
+                in_row = counts[-1]
+
+
+def _choose_sheet(
+    path: Path, sheets: Sequence[Any], name: str | None, needed: Sequence[Collection[str]], setting: str
+) -> str:
+    titles = [str(sheet.title) for sheet in sheets]
+    if name:
+        if name not in titles:
+            raise ConfigError(f"{path} has no sheet {name}. {suggest(name, titles)}")
+        return name
+    tops = {own.title: list(islice(_lines(path, own), HEADER_WITHIN)) for own in sheets if own.sheet_state == "visible"}
+    filled = [str(title) for title, top in tops.items() if top]
+
+    def is_header(cells: Sequence[str]) -> bool:
+        folded = {fold(cell) for cell in cells if len(cell) < 500}
+        return all(folded & set(map(fold, names)) for names in needed)
+
+    fitting = [title for title in filled if any(is_header(cells) for _, cells in tops[title])]
+    if len(fitting) == 1:
+        if fitting[0] != titles[0]:
+            log.info("%s: the data is taken from the sheet %s.", path, fitting[0])
+        return fitting[0]
+    if len(filled) <= 1 and len(tops) == len(titles):  # Its columns are then named in a better message.
+        return (filled or titles)[0]
+    problem = "several sheets have the needed columns" if fitting else "no visible sheet has the needed columns"
+    listed = ", ".join(title + ("" if title in tops else " (hidden)") for title in fitting or titles)
+    raise ConfigError(f"{path}: {problem}. Choose one of {listed}, with {setting}NAME.")
+
+
+def _lines(path: Path, sheet: Any) -> Iterator[Line]:
+    sheet.reset_dimensions()  # Some writers state them wrongly, and rows would be dropped.
+    total = 0
+    for number, row in enumerate(sheet.iter_rows(), start=1):
+        limits.refuse_beyond(limits.SHEET_ROWS, number, "rows", path)
+        limits.refuse_beyond(limits.CELLS, total := total + len(row), "cells", path)
+        cells = ["" if cell.value is None else cell_text(cell.value, cell.number_format) for cell in row]
+        if any(cell.strip() for cell in cells):
+            yield number, cells

@@ -1,0 +1,40 @@
+"""Reading a user's YAML file, with limits on what it may expand to."""
+
+from pathlib import Path
+
+import yaml
+
+from vivid_exp.core.errors import ConfigError
+from vivid_exp.data import limits
+
+
+def read_yaml(path: Path) -> dict[str, object]:
+    """Every value is read as text, because labels such as `no` and `007` must not become False and 7."""
+    try:
+        limits.refuse_beyond(limits.YAML_BYTES, path.stat().st_size, "bytes", path)
+        _refuse_beyond_limits(path, text := path.read_bytes())
+        given = yaml.load(text, yaml.BaseLoader)
+    except OSError as error:
+        raise ConfigError(f"Cannot read {path}: {error.strerror}.") from error
+    except yaml.YAMLError as error:
+        raise ConfigError(f"Cannot read {path}: {error}\nWrite a template after `|`, on lines of its own.") from error
+    if not isinstance(given, dict):
+        raise ConfigError(f"{path} must hold keys such as `kind`, `data` and `prompt`.")
+    keys = [key.value for key, _ in yaml.compose(text, yaml.BaseLoader).value]
+    if twice := [key for key in given if keys.count(key) > 1]:
+        raise ConfigError(f"{path}: {twice[0]} is given twice. Remove one.")
+    return given
+
+
+def _refuse_beyond_limits(path: Path, text: bytes) -> None:
+    """An alias counts for all the values that it stands for."""
+    values, sizes, opened = 0, dict[str, int](), list[tuple[str, int]]()
+    for event in yaml.parse(text, yaml.BaseLoader):
+        if isinstance(event, yaml.CollectionStartEvent):
+            opened.append((event.anchor, values))
+        elif isinstance(event, yaml.CollectionEndEvent):
+            anchor, before = opened.pop()
+            sizes[anchor] = values - before + 1
+        values += sizes.get(event.anchor, 1) if isinstance(event, yaml.AliasEvent) else 1
+        limits.refuse_beyond(limits.YAML_DEPTH, len(opened), "levels of nesting", path)
+        limits.refuse_beyond(limits.YAML_VALUES, values, "values, with its aliases written out", path)
