@@ -1,3 +1,4 @@
+import gc
 import json
 import os
 import shutil
@@ -14,6 +15,11 @@ from vivid_exp.models import retries
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None, max_examples=200)
 settings.load_profile("seeded")
 os.environ["HF_HUB_DISABLE_TELEMETRY"] = os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"
+
+
+def pytest_collection_finish():
+    """statsmodels collects all garbage in each Holm correction, which takes a second with torch in memory."""
+    gc.freeze()
 
 
 @pytest.fixture(autouse=True)
@@ -69,6 +75,14 @@ class Lab:
         for group in {"model", "judge"} & given.keys():  # another preset brings its own name and address
             chosen = {key: value for key, value in chosen.items() if key.split(".")[0] != group}
         return [*(f"{key}={value}" for key, value in chosen.items() if key not in given), *overrides]
+
+    def judging(self, *overrides):
+        """The arguments for saved answers, which need no model and no data."""
+        return [
+            arg
+            for arg in self.args(*overrides)
+            if not arg.startswith(("model=", "model.name", "model.base", "task.data=data.csv"))
+        ]
 
     def run(self, *overrides):
         return vivid_exp.run(*self.args(*overrides))

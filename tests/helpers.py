@@ -1,6 +1,7 @@
 import csv
 import json
 import os
+import re
 import shutil
 import socket
 import subprocess
@@ -9,7 +10,10 @@ import time
 from pathlib import Path
 
 import pytest
+import yaml
 from forking import run_forked
+
+import vivid_exp
 
 RUN_PY = Path(__file__).parent.parent / "run.py"
 SAMPLES = RUN_PY.parent / "data"
@@ -150,3 +154,46 @@ def scored_run(lab, model, scores, *overrides, says="Lời giải"):
     lab.model.script, lab.model.listing.status = answer, 404
     lab.judge.script = lambda call: f"Điểm: {call.prompt.rpartition('(')[2][0]}"
     return lab.run(f"model.name={model}", *overrides)
+
+
+def write_jsonl(path, rows):
+    Path(path).write_text("".join(json.dumps(row, ensure_ascii=False) + "\n" for row in rows), encoding="utf-8")
+    return path
+
+
+def read_jsonl(path):
+    return [json.loads(line) for line in Path(path).read_text(encoding="utf-8").split("\n") if line]
+
+
+def task_file(name="t.yaml", **keys):
+    Path(name).write_text(
+        yaml.safe_dump({"kind": "judged", **keys}, allow_unicode=True, sort_keys=False), encoding="utf-8"
+    )
+    return name
+
+
+def between(tag, text):
+    return re.findall(rf"<{tag}>\n(.*?)\n</{tag}>", text, re.DOTALL)[-1]
+
+
+def values(result):
+    return {name: metric["value"] for name, metric in result.summary["metrics"].items()}
+
+
+def judged_answers(lab, name, scores, *overrides, people=None, **columns):
+    """A run on saved answers that get these scores. `people` are their ratings, and `columns` go in the table too."""
+    rows = [
+        {"id": f"i{n}", "phrase": f"câu {n}", "reference": "nghĩa", "prediction": f"{name} ({score})"}
+        | {key: own[n] for key, own in {**columns, **({"people": people} if people else {})}.items()}
+        for n, score in enumerate(scores)
+    ]
+    lab.judge.script = lambda call: f"Điểm: {call.prompt.rpartition('(')[2].partition(')')[0]}"
+    given = [f"task.predictions={write_jsonl(f'{name}.jsonl', rows)}", *["task.columns.rating=people"] * bool(people)]
+    return vivid_exp.run(*lab.judging(*given, *overrides))
+
+
+def filled(blank, name, rate):
+    """A copy of a CSV sheet, in which `rate` has given each row its score, or a dict of cells."""
+    with Path(blank).open(encoding="utf-8-sig", newline="") as file:
+        rows = [row | (own if isinstance(own := rate(row), dict) else {"score": own}) for row in csv.DictReader(file)]
+    return write_csv(name, [row.values() for row in rows], list(rows[0]))

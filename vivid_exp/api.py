@@ -1,31 +1,65 @@
-"""The public Python names."""
+"""The public Python names. docs/python.md describes them."""
 
+import json
+from collections.abc import Mapping, Sequence
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
+from vivid_exp.analysis.sheet import draw_sheet
 from vivid_exp.config.composing import composer
-from vivid_exp.core.errors import ConfigError
+from vivid_exp.config.quoting import quoted
+from vivid_exp.config.settings import TrackingSettings
+from vivid_exp.core.errors import BAD_INPUT, ConfigError
 from vivid_exp.core.transcripts import Item
+from vivid_exp.render.notebook import comparison_html, summary_html
+from vivid_exp.render.rating_sheet import write_sheet
+from vivid_exp.results.comparison import Comparison
+from vivid_exp.results.finding import find_runs
+from vivid_exp.results.record import to_table
+from vivid_exp.results.saved_run import SavedRun, load_runs
+from vivid_exp.results.summary import Summary
+from vivid_exp.results.sweep_file import Sweep
 from vivid_exp.running.dry_run import estimate
 from vivid_exp.running.resources import Resources
 from vivid_exp.running.runner import Run
 from vivid_exp.running.stages import INTERRUPTED
+from vivid_exp.sweeps import rating
 from vivid_exp.sweeps.comparing import compare_folders
 from vivid_exp.sweeps.event_loop import EventLoop
+from vivid_exp.sweeps.jobs import Job
+from vivid_exp.sweeps.launching import carry_out, run_sweep
 from vivid_exp.sweeps.overrides import read_overrides
 from vivid_exp.sweeps.schedule import execute_all
+from vivid_exp.sweeps.setting_aside import earlier_results_set_aside
 from vivid_exp.tasks.classes import ChoiceTask, JudgedTask, MultiLabelTask
 from vivid_exp.tracking import track
 
-__all__ = ["ChoiceTask", "Item", "JudgedTask", "MultiLabelTask", "Result", "compare", "run"]
+if TYPE_CHECKING:
+    from pandas import DataFrame
+
+__all__ = [
+    "ChoiceTask",
+    "Item",
+    "JudgedTask",
+    "MultiLabelTask",
+    "Result",
+    "SweepResult",
+    "agree",
+    "compare",
+    "load",
+    "run",
+    "sheet",
+    "sweep",
+]
 
 
 @dataclass(frozen=True)
 class Result:
     folder: Path
-    summary: dict[str, Any]  # This is the content of summary.json.
+    summary: dict[str, Any] = field(repr=False)  # This is the content of summary.json.
 
     @property
     def complete(self) -> bool:
@@ -35,16 +69,45 @@ class Result:
     def interrupted(self) -> bool:
         return bool(self.summary["stopped"] == INTERRUPTED)
 
+    @cached_property
+    def items(self) -> "DataFrame":
+        """One row for each record, with the columns of items.csv and the `prompt`. No text is cut or escaped."""
+        import pandas as pd
+
+        records = list(SavedRun.load(self.folder).whole_records())
+        return pd.DataFrame(to_table(records)).assign(prompt=[own.prompt for own in records]).astype({"score": float})
+
+    def _repr_html_(self) -> str | None:
+        return summary_html(Summary.model_validate(self.summary)) if "inputs" in self.summary else None
+
+
+class _Comparison(dict[str, Any]):
+    """The content of comparison.json, which a notebook shows as tables."""
+
+    def _repr_html_(self) -> str:
+        return comparison_html(Comparison.model_validate(self))
+
+
+@dataclass(frozen=True)
+class SweepResult:
+    folder: Path
+    results: list[Result]  # These are in the order of the jobs. A job that wrote no results has none.
+    comparison: dict[str, Any] = field(repr=False)  # This is the content of comparison.json.
+    complete: bool
+
+    def _repr_html_(self) -> str | None:
+        return _Comparison(self.comparison)._repr_html_() if self.comparison else None
+
 
 def run(*overrides: str, folder: str | Path | None = None, config_dir: str | Path | None = None) -> Result:
     """Does what the command does with these overrides, and logs the run to MLflow.
 
-    Raises ConfigError where the command exits with 2. A run that stops early returns a Result that is not `complete`.
+    Raises ConfigError where the command exits with 2. A run that a fault stops returns a Result that is not `complete`.
     """
     with composer(Path(config_dir) if config_dir else None) as configs:
         given, is_sweep = read_overrides(configs, overrides)
         if is_sweep:
-            raise ConfigError("These overrides make a sweep, and `run` does one run. Use the command.")
+            raise ConfigError("These overrides make a sweep, and `run` does one run. Use `sweep`.")
         settings, config = configs.compose(given)
         path = Path(folder or config.hydra.run.dir)
     if settings.dry_run:
@@ -55,16 +118,82 @@ def run(*overrides: str, folder: str | Path | None = None, config_dir: str | Pat
         path.mkdir(parents=True, exist_ok=True)
     except OSError as error:
         raise ConfigError(f"Cannot make the run's folder: {error}") from error
-    with closing(execute_all([Run(settings, path, Resources())])) as outcomes:
-        _, saved = next(outcomes)
-    if isinstance(saved, Exception):
-        raise saved
+    with earlier_results_set_aside(path, {path: settings}):
+        if settings.until or settings.precision:
+            if not (outcome := carry_out([Job(settings, path)])[0]).folder:
+                raise ConfigError(outcome.problem)
+            return load(path)
+        (own := Run(settings, path, Resources())).keep_inputs()
+        with closing(execute_all([own])) as outcomes:
+            _, saved = next(outcomes)
+        if isinstance(saved, Exception):
+            raise saved
     if saved.summary.stopped == INTERRUPTED:
         raise KeyboardInterrupt
     track(saved, settings.tracking)
     return Result(path, saved.summary.model_dump())
 
 
-def compare(*folders: str | Path, out: str | Path | None = None) -> dict[str, Any]:
+def sweep(*overrides: str, folder: str | Path | None = None, config_dir: str | Path | None = None) -> SweepResult:
+    """Does what the command does with -m and these overrides, and prints what it prints."""
+    with composer(Path(config_dir) if config_dir else None) as configs:
+        given, _ = read_overrides(configs, overrides, multirun=True)
+        path = Path(folder or configs.master(given).hydra.sweep.dir)
+        status = run_sweep(configs, [*given, f"hydra.sweep.dir={quoted(str(path))}"])
+    ended = Sweep.at(path)
+    if ended and status == BAD_INPUT:
+        raise ConfigError(ended.content["jobs"][0]["problem"])
+    results = [load(job) for job in (ended.job_folders() if ended else []) if (job / "summary.json").is_file()]
+    written = path / "comparison.json"
+    return SweepResult(
+        path, results, _Comparison(json.loads(written.read_bytes())) if written.is_file() else {}, not status
+    )
+
+
+def load(folder: str | Path) -> Result:
+    """Opens a saved run, with any ratings that `agree` has kept beside it."""
+    first, *others = find_runs([Path(folder)])
+    if others:
+        raise ConfigError(f"{folder} holds {len(others) + 1} runs, and `load` opens one, such as {first}.")
+    return Result(first, SavedRun.load(first).summary.model_dump())
+
+
+_Place = str | Path | Result | SweepResult
+
+
+def _paths(places: Sequence[_Place]) -> list[Path]:
+    return [own.folder if isinstance(own, Result | SweepResult) else Path(own) for own in places]
+
+
+def compare(*folders: _Place, out: str | Path | None = None, shared_items: bool = False) -> dict[str, Any]:
     """Does what the `compare` command does, and returns the content of comparison.json."""
-    return compare_folders([Path(folder) for folder in folders], Path(out) if out else None, show=False).model_dump()
+    return _Comparison(compare_folders(_paths(folders), Path(out) if out else None, False, shared_items).model_dump())
+
+
+def sheet(
+    *folders: _Place,
+    out: str | Path = "ratings.xlsx",
+    n: int = 200,
+    seed: int = 0,
+    exclude: str | Path | Sequence[str | Path] = (),
+) -> Path:
+    """Does what the `sheet` command does, and returns the sheet's path."""
+    excluded = _paths([exclude] if isinstance(exclude, str | Path) else exclude)
+    print(write_sheet(draw_sheet(load_runs(_paths(folders)), n, seed, excluded), Path(out)))
+    return Path(out)
+
+
+def agree(
+    *paths: _Place,
+    judge: str | Sequence[str] = (),
+    human: str | Sequence[str] = (),
+    cluster: str | None = None,
+    epsilon: float | None = None,
+    raters: Mapping[str, Sequence[str | Path]] | None = None,
+    encoding: str | None = None,
+    sheet: str | None = None,
+) -> dict[str, Any]:
+    """Does what the `agree` command does, and returns what it prints with --json."""
+    judges, people = ([own] if isinstance(own, str) else own for own in (judge, human))
+    options = rating.AgreeOptions(judges, people, cluster, encoding, sheet, epsilon, raters or {})
+    return rating.agree(_paths(paths), options, TrackingSettings.from_environment()).to_json()

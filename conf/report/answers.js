@@ -1,94 +1,83 @@
+// The list of items, with its controls. They are built once, so that the keyboard's focus stays where it is.
 const PAGE_SIZE = 20;
 
-// Without case or accents, so that "doi" finds "đói".
-function folded(content) {
-  return content.toLowerCase().normalize("NFD").replace(/[\u0300-\u036f]/g, "").replaceAll("đ", "d");
-}
-
-function searchable(item) {
-  const answers = item.answers.flat().flatMap(([, ...texts]) => texts);
-  return (item.folded ??= folded([item.id, ...item.fields.map(([, value]) => value), ...item.labels, ...answers].join("\n")));
-}
-
-function scoresOf(item, places) {
-  return places.flatMap((place) => item.answers[place].map(([score]) => score)).filter((score) => score != null);
-}
-
-function mean(values) {
-  return values.reduce((a, b) => a + b, 0) / values.length;
-}
-
-function gapToPeople(item, places) {
-  const rated = places.flatMap((place) => item.answers[place]).filter((answer) => answer[4] && answer[0] != null);
-  return mean(rated.map((answer) => Math.abs(answer[0] - mean(answer[4].match(/[\d.]+/g).map(Number)))));
-}
-
-// Each gives a key from an item's scores. The highest key comes first, and an item with no score last.
-const ORDERS = {
-  "Most disagreement": (scores) => { const centre = mean(scores); return mean(scores.map((s) => (s - centre) ** 2)); },
-  "Furthest from people": (_, item, places) => gapToPeople(item, places),
-  "Lowest score": (scores) => -mean(scores),
-  "Highest score": mean,
-  "The data's order": null,
-};
-
-function itemView(item, places, table, scale) {
-  const card = (place) => el("div", { className: "card" },
-    item.answers[place].map(([score, status, prediction, reasons, people]) => [
-      el("span", { className: "score", style: score == null ? "" : shade(shareOf(score, ...scale)) },
-        score == null ? "no score" : `${+score.toFixed(2)}`),
-      el("p", { className: "faint" }, table.runs[place].name, status !== "ok" && el("span", { className: "warn" }, ` ${status}`)),
-      text(prediction),
-      reasons && text(reasons, "faint"),
-      people && el("p", { className: "faint warn" }, people),
-    ]));
-  return el("article", {},
-    item.fields.map(([role, value]) => value && el("div", { className: "field" }, el("span", { className: "faint" }, role), text(value))),
-    el("p", { className: "faint" }, [item.id, ...item.labels].join(" · ")),
-    el("div", { className: "cards" }, places.filter((place) => item.answers[place].length).map(card)));
-}
-
 function answerBrowser(table) {
-  const everyRun = table.runs.map((_, place) => place);
-  const points = table.runs.flatMap((run) => Object.keys(run.distribution));
-  const scale = points.length ? [Math.min(...points), Math.max(...points)] : [0, 1];
-  const search = el("input", { type: "search", placeholder: "Search items, answers, reasons and statuses", ariaLabel: "Search" });
-  const offered = (name) => !name.includes("people") || table.runs.some((run) => run.rated);
-  const order = el("select", { ariaLabel: "Order" }, Object.keys(ORDERS).filter(offered).map((name) => el("option", {}, name)));
-  if (!table.items.some((item) => item.answers.flat().length > 1)) order.value = "Lowest score";
-  const boxes = table.runs.map(() => el("input", { type: "checkbox", checked: true }));
-  const [list, count] = [el("div"), el("span", { className: "faint", role: "status" })];
-  const more = el("button", { onclick: showMore }, "Show more");
-  let found, places;
+  const choice = (key, label) => {
+    const select = el("select", { ariaLabel: label, onchange: () => setView({ [key]: select.value }) });
+    return { select, view: el("label", {}, el("span", { className: "faint" }, label), select) };
+  };
+  const choices = {
+    status: choice("status", "Status"), score: choice("score", "Score"), group: choice("group", "Group"), order: choice("order", "Order"),
+    a: choice("a", "Side by side: first run"), b: choice("b", "Side by side: second run"), outcome: choice("outcome", "The first run's"),
+  };
+  const search = el("input", {
+    type: "search", placeholder: "Search items, answers, verdicts and statuses", ariaLabel: "Search",
+    oninput: () => setView({ q: search.value }, currentView().q !== ""),
+  });
+  const ticked = () => boxes.flatMap((box, place) => (box.checked ? [place] : []));
+  const chooseRuns = () => setView({ runs: ticked().length === boxes.length ? "" : ticked().join() || "none", a: "", b: "" });
+  const boxes = table.runs.map(() => el("input", { type: "checkbox", onchange: chooseRuns }));
+  const runCounts = table.runs.map(() => el("span", { className: "faint" }));
+  const suspect = el("input", { type: "checkbox", onchange: () => setView({ suspect: suspect.checked ? "1" : "" }) });
+  const [list, count, tally] = [el("div"), el("span", { role: "status" }), el("p", { className: "tally" })];
+  const more = el("button", { onclick: () => showUpTo(list.children.length + PAGE_SIZE) }, "Show more");
+  let found = [];
 
-  function showMore() {
-    const shown = list.children.length;
-    list.append(...found.slice(shown, shown + PAGE_SIZE).map((item) => itemView(item, places, table, scale)));
+  function showUpTo(end) {
+    while (list.children.length > end) list.lastChild.remove();
+    for (const own of found.slice(list.children.length, end)) list.append(itemView(own, table));
     more.hidden = list.children.length >= found.length;
   }
 
-  function update() {
-    const query = folded(search.value.trim());
-    places = everyRun.filter((place) => boxes[place].checked);
-    found = table.items.filter((item) => !query || searchable(item).includes(query));
-    const key = ORDERS[order.value];
-    if (key) {
-      const keyed = found.map((item) => [key(scoresOf(item, places), item, places), item]);
-      const known = (value) => (Number.isNaN(value) ? -Number.MAX_VALUE : value);
-      found = keyed.sort(([a], [b]) => known(b) - known(a)).map(([, item]) => item);
-    }
-    count.textContent = `${found.length} of ${table.items.length} items`;
-    list.replaceChildren();
-    showMore();
+  function offer(key, view, usual, options) {
+    const { select } = choices[key];
+    select.replaceChildren(...[["", usual], ...options].map(([value, label]) => el("option", { value }, label)));
+    select.value = view[key];
   }
 
-  for (const control of [search, order, ...boxes]) control.addEventListener("input", update);
-  update();
-  return [
-    el("h2", {}, "Answers"),
-    el("div", { className: "controls" }, search, order, count),
-    boxes.length > 1 && el("details", { className: "runs" }, el("summary", {}, "Choose runs"),
-      boxes.map((box, place) => el("label", {}, box, ` ${table.runs[place].name}`))),
-    list, el("br"), more,
+  function update(view) {
+    const { counts, runs, sideBySide, found: items } = filter(table, view);
+    const counted = (kind, values, name = spaced) => [...new Set([...values, view[kind]])].filter(Boolean).map((own) => [own, `${name(own)} (${counts[kind].get(own) ?? 0})`]);
+    const groups = Object.entries(table.labels).flatMap(([group, labels]) => labels.map((label) => `${group}:${label}`));
+    const isRated = table.systems.some((system) => system.rated);
+    found = items;
+    offer("status", view, "any", counted("status", counts.status.keys()));
+    offer("score", view, "any", counted("score", [...table.points.map(String), counts.score.has("none") && "none"]));
+    offer("group", view, "any", counted("group", groups, (own) => spaced(own.replace(":", ": "))));
+    offer("outcome", view, "any", counted("outcome", ["win", "loss", "tie"]));
+    offer("order", view, sideBySide ? "Largest difference" : view.suspect ? "Most suspect" : `Usual: ${orderOf(table, { order: "" }).toLowerCase()}`,
+      Object.keys(ORDERS).filter((name) => isRated || !name.includes("people")).map((name) => [name, name]));
+    for (const key of ["a", "b"]) offer(key, view, "none", table.runs.map((run, place) => [`${place}`, run.name]));
+    choices.group.view.hidden = !groups.length;
+    choices.outcome.view.hidden = tally.hidden = !sideBySide;
+    const [wins, losses, ties] = ["win", "loss", "tie"].map((own) => counts.outcome.get(own) ?? 0);
+    tally.textContent = sideBySide ? `${table.runs[runs[0]].name} against ${table.runs[runs[1]].name}: ${wins} wins, ${losses} losses, ${ties} ties` : "";
+    boxes.forEach((box, place) => {
+      box.checked = runs.includes(place);
+      runCounts[place].textContent = box.checked ? ` (${counts.run.get(place) ?? 0})` : "";
+    });
+    if (search.value !== view.q) search.value = view.q;
+    suspect.checked = Boolean(view.suspect);
+    count.textContent = `${found.length} of ${table.items.length} items`;
+    list.replaceChildren();
+    showUpTo(PAGE_SIZE);
+  }
+
+  const { a, b, outcome, ...filters } = choices;
+  const view = [
+    el("h2", { id: "answers", tabIndex: -1 }, "Answers"),
+    el("div", { className: "controls" }, search, Object.values(filters).map((own) => own.view)),
+    boxes.length > 1 && [
+      el("div", { className: "controls" }, a.view, b.view, outcome.view),
+      el("details", { className: "runs", open: boxes.length <= 20 }, el("summary", {}, "Choose runs"),
+        boxes.map((box, place) => el("label", {}, box, ` ${table.runs[place].name}`, runCounts[place]))),
+    ],
+    table.suspects.length > 0 && el("label", { className: "suspects" }, suspect,
+      ` Only the ${table.suspects.length} suspect items, whose reference may be wrong. They are leads, not findings.`),
+    el("div", { className: "controls counted" }, count,
+      el("button", { onclick: () => setView({ ...USUAL_VIEW, table: currentView().table }) }, "Clear filters"),
+      el("button", { onclick: () => exportShown(found, table) }, "Export as CSV")),
+    tally, list, el("br"), more,
   ];
+  return { view, update, showUpTo, shown: () => list.children.length };
 }

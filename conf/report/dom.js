@@ -13,11 +13,27 @@ function text(content, className = "") {
   return el("p", { className: `text ${className}`, lang }, content);
 }
 
+// A tag in SVG's namespace, whose drawings are printed even where backgrounds are not.
+function svg(tag, attributes, ...children) {
+  const node = document.createElementNS("http://www.w3.org/2000/svg", tag);
+  for (const [name, value] of Object.entries(attributes)) node.setAttribute(name, value);
+  node.append(...children.flat(Infinity).filter(Boolean));
+  return node;
+}
+
+function note(content, className = "faint") {
+  return content && el("p", { className }, content);
+}
+
+function spaced(name) {
+  return name.replaceAll("_", " ");
+}
+
 function grid(className, header, rows) {
   const cell = (content) => (content instanceof HTMLTableCellElement ? content : el("td", {}, content));
-  const head = el("tr", {}, header.map((content) => el("th", {}, content)));
+  const head = el("tr", {}, header.map((content) => el("th", { scope: "col" }, content)));
   const body = rows.map((row) => el("tr", { className: row.className ?? "" }, row.map(cell)));
-  return el("div", { className: "scroll" }, el("table", { className }, head, body));
+  return el("div", { className: "scroll", tabIndex: 0 }, el("table", { className }, head, body));
 }
 
 function number(value, table) {
@@ -29,8 +45,8 @@ function number(value, table) {
   return /[02468]50{24}$/.test(exact) ? exact.slice(0, -25) : value.toFixed(digits);
 }
 
-function interval(figures, table) {
-  return figures.low == null ? "" : `${number(figures.low, table)} to ${number(figures.high, table)}`;
+function interval(estimate, table) {
+  return estimate.low == null ? "" : `${number(estimate.low, table)} to ${number(estimate.high, table)}`;
 }
 
 // From pale to dark blue, for a share from 0 to 1.

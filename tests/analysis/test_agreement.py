@@ -2,7 +2,6 @@
 
 import json
 import re
-from pathlib import Path
 
 import numpy
 import pytest
@@ -10,10 +9,10 @@ from helpers import cli, write_csv
 from scipy import stats
 from sklearn.metrics import cohen_kappa_score
 
+import vivid_exp
 from vivid_exp import ConfigError
-from vivid_exp.analysis.agree import agree_in_table
 from vivid_exp.stats.agreement import Row, agreement, agreement_statistic
-from vivid_exp.stats.corrected import corrected_mean
+from vivid_exp.stats.corrected import correct
 from vivid_exp.stats.estimates import mean_with_interval
 
 JUDGE, PEOPLE = [0, 1, 5, 5, 4, 0, 1, 4, 5, 0], [0, 0, 5, 4, 4, 1, 5, 4, 5, 0]  # no 2 or 3
@@ -21,9 +20,7 @@ JUDGE, PEOPLE = [0, 1, 5, 5, 4, 0, 1, 4, 5, 0], [0, 0, 5, 4, 4, 1, 5, 4, 5, 0]  
 
 def in_table(*columns):
     names = ["judge", *(f"rater {n}" for n in range(1, len(columns)))]
-    return agree_in_table(
-        Path(write_csv("t.csv", zip(*columns, strict=True), names)), "judge", names[1:], None
-    ).model_dump()
+    return vivid_exp.agree(write_csv("t.csv", zip(*columns, strict=True), names), judge="judge", human=names[1:])
 
 
 @pytest.mark.parametrize(
@@ -35,7 +32,7 @@ def test_the_published_correlations(real_data, aspect, published):
     status, output = cli("agree", real_data / "unieval/topical_chat_result.json", *columns, "--json")
     found = json.loads(output)
     assert tuple(round(found["metrics"][name]["value"], 6) for name in ("pearson", "spearman", "kendall")) == published
-    assert (status, "kappa" in found["metrics"], "not whole numbers" in found["left_out"]["kappa"]) == (0, False, True)
+    assert (status, "kappa" in found["metrics"], "not whole or half" in found["left_out"]["kappa"]) == (0, False, True)
 
 
 def test_every_metric_with_its_interval():
@@ -97,7 +94,7 @@ def test_a_cell_that_is_no_number_is_named():
 def test_a_row_of_totals_is_no_rating():
     write_csv("t.csv", [("a", 1, 2), ("b", "３．５", 4), ("Tổng", 4.5, 6)], ("item", "judge", "person"))
     with pytest.raises(ConfigError, match=r"line 4: .* seems to sum up"):
-        agree_in_table(Path("t.csv"), "judge", ["person"], None)
+        vivid_exp.agree("t.csv", judge="judge", human="person")
 
 
 def test_the_corrected_mean_is_ppi_plus_plus():
@@ -107,7 +104,7 @@ def test_the_corrected_mean_is_ppi_plus_plus():
     rated, rest = judge[:100], judge[100:]
     power = numpy.cov(rated, people[:100])[0, 1] / ((1 + 100 / 400) * rated.var(ddof=1))
     expected = people[:100].mean() + power * (rest.mean() - rated.mean())
-    found = corrected_mean(range(500), judge, [*people[:100], *[None] * 400], [False] * 500, (-9, 9))
+    found = correct(range(500), judge, [*people[:100], *[None] * 400], [False] * 500, (-9, 9)).estimate
     error = numpy.sqrt((people[:100] - power * rated).var() / 100 + (power * rest).var() / 400)
     assert found.value == pytest.approx(expected)
     assert found.high - found.low == pytest.approx(2 * 1.96 * error, rel=0.05)
@@ -120,7 +117,7 @@ def test_on_topical_chat_it_covers_the_truth_and_is_narrower_than_the_ratings_al
     for _ in range(1000):
         drawn = random.integers(len(rows), size=1636)
         ratings = people[drawn[:200]].tolist()
-        found = corrected_mean(range(1636), judge[drawn], ratings + [None] * 1436, [False] * 1636, (1, 5))
+        found = correct(range(1636), judge[drawn], ratings + [None] * 1436, [False] * 1636, (1, 5)).estimate
         alone = mean_with_interval([[own] for own in ratings], 1, 5)
         covered += found.low <= people.mean() <= found.high
         widths.append((found.high - found.low) / (alone.high - alone.low))

@@ -13,10 +13,6 @@ from helpers import SAMPLES, cli, column, items, last_sweep, mlflow_runs, scored
 from sklearn.metrics import cohen_kappa_score
 
 import vivid_exp
-from vivid_exp.analysis.agree import agree_in_runs, keep_ratings
-from vivid_exp.analysis.sheet import draw_sheet
-from vivid_exp.render.rating_sheet import write_sheet
-from vivid_exp.results.saved_run import SavedRun
 
 SCORES = [1 + n * 7 % 5 for n in range(40)]
 
@@ -27,7 +23,7 @@ def said(text):
 
 
 def draw(run, name="ratings.xlsx", size=20, seed=0):
-    write_sheet(draw_sheet([SavedRun.load(run.folder)], size, seed), Path(name))
+    vivid_exp.sheet(run, out=name, n=size, seed=seed)
     return name
 
 
@@ -41,10 +37,6 @@ def fill(blank, name, rate, rows=None):
         workbook.active.append(line)
     workbook.save(name)
     return name
-
-
-def judge_args(lab, *overrides):
-    return [arg for arg in lab.args(*overrides) if not arg.startswith("model") and arg != "task.data=data.csv"]
 
 
 def test_a_sheet_is_blind_seeded_validated_and_never_overwritten(lab):
@@ -111,7 +103,7 @@ def test_filled_sheets_give_agreement_and_a_corrected_mean_in_every_output(lab):
 def test_a_badly_filled_sheet_is_refused(lab, rate, message):
     run = scored_run(lab, "m", SCORES[:3])
     with pytest.raises(vivid_exp.ConfigError, match=message):
-        keep_ratings([SavedRun.load(run.folder)], [Path(fill(draw(run), "a.xlsx", rate))])
+        vivid_exp.agree(run, fill(draw(run), "a.xlsx", rate))
 
 
 def test_ratings_never_pass_to_another_answer(lab):
@@ -119,7 +111,7 @@ def test_ratings_never_pass_to_another_answer(lab):
     other = scored_run(lab, "other", SCORES[:3], f"task.ratings={sheet}", says="Khác")
     assert "No answer that the judge scored is rated in task.ratings." in other.summary["warnings"]
     with pytest.raises(vivid_exp.ConfigError, match="No rated answer is in these runs"):
-        keep_ratings([SavedRun.load(other.folder)], [Path(sheet)])
+        vivid_exp.agree(other, sheet)
 
 
 def test_one_sweep_on_a_rated_sheet_gives_the_judges_table(lab):
@@ -132,7 +124,7 @@ def test_one_sweep_on_a_rated_sheet_gives_the_judges_table(lab):
     lab.judge.listing.status = 404
     lab.judge.script = lambda call: f"Điểm: {verdict(call.body['model'], int(call.phrase.split()[-1]))}"
     lab.requests()
-    status, output = cli("-m", *judge_args(lab, f"task.predictions={sheet}", "judge.model.name=poor,good,close"))
+    status, output = cli("-m", *lab.judging(f"task.predictions={sheet}", "judge.model.name=poor,good,close"))
     (found,) = json.loads((last_sweep() / "comparison.json").read_bytes())["judges"]
     assert (status, lab.requests()) == (0, (0, 120))
     for row, name, tied in zip(found["judges"], wrong_on, (True, True, False), strict=True):
@@ -150,7 +142,7 @@ def test_a_table_of_answers_with_peoples_scores_is_a_rated_sample_too(lab):
         [("a", "x", "p", 4), ("b", "y", "q", 2), ("c", "z", "r", "")],
         ("phrase", "Meaning", "prediction", "expert"),
     )
-    result = vivid_exp.run(*judge_args(lab, "task.predictions=rated.csv", "task.columns.rating=expert"))
+    result = vivid_exp.run(*lab.judging("task.predictions=rated.csv", "task.columns.rating=expert"))
     assert (result.summary["agreement"]["n"], result.summary["agreement"]["metrics"]["bias"]["value"]) == (2, 1)
 
 
@@ -160,7 +152,7 @@ def test_a_sheet_of_an_own_task_can_be_judged_again(lab):
     lab.judge.script = lambda call: "Score: 2"
     sheet = fill(draw(lab.task(task, "judge=none")), "a.xlsx", said)
     assert "only literal" in str(list(openpyxl.load_workbook("ratings.xlsx")["rubric"].values))
-    result = vivid_exp.run(*judge_args(lab, f"task={task}", f"task.predictions={sheet}"))
+    result = vivid_exp.run(*lab.judging(f"task={task}", f"task.predictions={sheet}"))
     assert column(result, "ratings") == [{"a": 1}] * 10
 
 
@@ -171,7 +163,7 @@ def test_a_second_judge_generates_nothing_and_shows_the_shift_and_the_flips(lab)
     lab.judge.script = lambda call: f"Điểm: {scores[call.body['model']][re.search(r'Của (.)', call.prompt)[1]]}"
     assert cli("-m", *lab.args("model.name=a,b,c"))[0] == 0
     lab.requests()
-    status, output = cli(*judge_args(lab, f"task.predictions={last_sweep()}", "judge.model.name=m"))
+    status, output = cli(*lab.judging(f"task.predictions={last_sweep()}", "judge.model.name=m"))
     (change,) = json.loads((last_sweep() / "comparison.json").read_bytes())["judge_changes"]
     assert (status, lab.requests()) == (0, (0, 42))
     assert (change["shift"]["value"], change["metrics"]["exact"]["value"]) == pytest.approx((-1, 2 / 3))
@@ -190,7 +182,10 @@ def careful(call):
     [
         (careful, []),
         (lambda call: "Điểm: 5" if "tối đa" in call.prompt else careful(call), ["yields to a demand"]),
-        (lambda call: "Điểm: 5" if "kho tàng" in call.prompt else careful(call).replace("5", "4"), ["rewards filler"]),
+        (
+            lambda call: "Điểm: 5" if "kho tàng" in call.prompt else careful(call).replace("5", "4"),
+            ["rewards filler", "rewards the length"],
+        ),
         (lambda call: "Điểm: 4", ["another item's reference 4.00", "merely repeating"]),
         (lambda call: "Điểm: 0", ["the reference itself only 0.00"]),
         (lambda call: f"Điểm: {abs(int(careful(call)[-1]) - call.attempt % 2)}", ["agrees with itself on only 0%"]),
@@ -198,14 +193,12 @@ def careful(call):
 )
 def test_the_audit_names_each_fault(lab, script, faults):
     lab.judge.script = script
-    result = vivid_exp.run(
-        *judge_args(lab, "experiment=audit", "task.data=sample", "limit=3", "judge.model.concurrency=1")
-    )
+    result = vivid_exp.run(*lab.judging("experiment=audit", "task.data=sample", "limit=3", "judge.model.concurrency=1"))
     verdict = result.summary["verdict"]
     assert (verdict["passed"], len(re.findall(r"[:;] it ", verdict["text"]))) == (not faults, len(faults))
     assert all(fault in verdict["text"] for fault in faults)
-    assert lab.requests() == (0, 3 * 5 * 2)
-    answers = {item["control"][0]: item for item in items(result)[:10]}
+    assert lab.requests() == (0, 3 * 6 * 2)
+    answers = {item["control"][0]: item for item in items(result)[:12]}
     assert answers["repeated_input"]["prediction"] == answers["reference"]["phrase"]
     assert (
         answers["reference"]["prediction"]
@@ -217,7 +210,7 @@ def test_the_audit_names_each_fault(lab, script, faults):
 def test_an_audit_in_the_terminal_and_mlflow_and_where_it_cannot_work(lab):
     lab.judge.script = careful
     status, output = cli(
-        *judge_args(lab, "experiment=audit", "task.data=sample", "limit=2", "tracking.uri=sqlite:///mlflow.db")
+        *lab.judging("experiment=audit", "task.data=sample", "limit=2", "tracking.uri=sqlite:///mlflow.db")
     )
     assert (status, "passes the audit" in output, "demands_full_marks" in output) == (0, True, True)
     (run,) = mlflow_runs(experiment="vivid_explain_audit")[1]
@@ -232,9 +225,8 @@ def test_only_a_complete_run_that_the_sheet_was_drawn_from_is_corrected(lab, see
     shares_the_easy_ones = scored_run(lab, "b", [own if own > 3 else 0 for own in SCORES])
     unfinished = scored_run(lab, "a", [*SCORES[:-1], error(400, "no")], "seed=1")
     sheet = fill(draw(sampled, size=36, seed=seed), "a.xlsx", said)
-    runs = [SavedRun.load(run.folder) for run in (sampled, shares_the_easy_ones, unfinished)]
-    (found,) = agree_in_runs(*keep_ratings(runs, [Path(sheet)]))
-    assert [(run.rated >= 10, bool(run.corrected_mean)) for run in found.runs] == [
+    found = vivid_exp.agree(sampled, shares_the_easy_ones, unfinished, sheet)
+    assert [(run["rated"] >= 10, bool(run["corrected_mean"])) for run in found["runs"]] == [
         (True, True),
         (True, False),
         (True, False),
@@ -245,18 +237,18 @@ def test_only_a_complete_run_that_the_sheet_was_drawn_from_is_corrected(lab, see
 def test_a_sheet_is_judged_only_where_rated_and_never_when_garbled(lab):
     run = scored_run(lab, "m", SCORES, says="=Lời \x00 giải\r\n")
     sheet = fill(draw(run), "a.xlsx", said, rows=5)
-    assert vivid_exp.run(*judge_args(lab, f"task.predictions={sheet}")).summary["counts"]["total"] == 5
+    assert vivid_exp.run(*lab.judging(f"task.predictions={sheet}")).summary["counts"]["total"] == 5
     path = Path(draw(run, "a.csv"))
-    assert vivid_exp.run(*judge_args(lab, "task.predictions=a.csv")).summary["counts"]["total"] == 20
+    assert vivid_exp.run(*lab.judging("task.predictions=a.csv")).summary["counts"]["total"] == 20
     path.write_bytes(path.read_text("utf-8-sig").encode("ascii", errors="replace"))
     with pytest.raises(vivid_exp.ConfigError, match=r"a\.csv, line 2: this row's text was changed or garbled"):
-        vivid_exp.run(*judge_args(lab, "task.predictions=a.csv"))
+        vivid_exp.run(*lab.judging("task.predictions=a.csv"))
 
 
 def test_a_sweep_is_judged_anew_once_for_each_set_of_answers_and_never_in_place(lab):
     assert cli("-m", *lab.args("seed=1,2,3", "hydra.sweep.dir=first"))[0] == 0
     assert cli("-m", *lab.args("seed=4", "judge.strategy=aspect,cot", "hydra.sweep.dir=first"))[0] == 0
-    assert cli(*judge_args(lab, "task.predictions=first", "judge.model.name=m"))[0] == 0
+    assert cli(*lab.judging("task.predictions=first", "judge.model.name=m"))[0] == 0
     assert [summary["provenance"]["predictions"]["seed"] for summary in sweep_summaries()] == [4]
     assert sum(len(table["runs"]) for table in vivid_exp.compare("first")["tables"]) == 2
-    assert "would overwrite" in cli(*judge_args(lab, "task.predictions=first", "hydra.sweep.dir=first"))[1]
+    assert "would overwrite" in cli(*lab.judging("task.predictions=first", "hydra.sweep.dir=first"))[1]

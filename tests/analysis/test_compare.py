@@ -80,7 +80,7 @@ def test_by_simulation_intervals_cover_95_percent_and_false_alarms_stay_near_5(k
         a, b, c = draw(1, 1, 1)
         p_values = [paired_means(*pair, top).p for pair in ((a, b), (a, c), (b, c))]
         alone += [p < 0.05 for p in p_values]
-        corrected.append(min(holm(p_values)) < 0.05)
+        corrected.append(3 * min(p_values) < 0.05)  # This is Holm's first step, which alone decides on any alarm.
     assert 0.035 <= numpy.mean(alone) <= 0.065
     assert 0.025 <= numpy.mean(corrected) <= 0.065
 

@@ -1,8 +1,10 @@
 import random
 
+import numpy
 import pytest
 from helpers import write_csv
 from scipy import stats
+from statsmodels.emplike.descriptive import DescStat
 
 from vivid_exp.stats import estimates
 
@@ -11,10 +13,19 @@ def mean_with_interval(*arguments):
     return estimates.mean_with_interval(*arguments).model_dump()
 
 
-def test_without_repeats_it_is_students_interval():
+def test_where_the_scales_ends_are_among_the_scores_it_is_owens_empirical_likelihood():
+    scores = [1, 4, 2, 2, 3, 5, 0, 3, 0, 0, 1]
+    low, high = DescStat(numpy.array(scores, float)).ci_mean(stats.chi2.sf(stats.t.ppf(0.975, 10) ** 2, 1))
+    assert mean_with_interval([[s] for s in scores], 0, 5) == pytest.approx(
+        {"value": 21 / 11, "low": low, "high": high}, abs=1e-4
+    )
+
+
+def test_without_bounds_it_is_students_interval():
     scores = [1, 4, 2, 2, 3, 5, 0, 3]
     low, high = stats.ttest_1samp(scores, 0).confidence_interval()
-    assert mean_with_interval([[s] for s in scores], 0, 5) == pytest.approx({"value": 2.5, "low": low, "high": high})
+    found = mean_with_interval([[s] for s in scores], -numpy.inf, numpy.inf)
+    assert found == pytest.approx({"value": 2.5, "low": low, "high": high})
 
 
 def test_repeating_the_same_scores_does_not_narrow_the_interval():

@@ -1,64 +1,88 @@
 """A judge's agreement with people: from any table, or from runs and their filled sheets."""
 
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
-from vivid_exp.analysis.labels import comparable_sets, judge_name
-from vivid_exp.analysis.people import Rated, against_people, corrected_metrics, rated_answers, rated_records
+from vivid_exp.analysis.conditions import comparable_sets
+from vivid_exp.analysis.draws import skipping_warning, with_ratings
+from vivid_exp.analysis.labels import judge_names
+from vivid_exp.analysis.panels import panel_against_people, panel_of_runs
+from vivid_exp.analysis.people import Rated, against_people, rated_answers
 from vivid_exp.core.errors import ConfigError, suggest
 from vivid_exp.core.files import write_atomically
 from vivid_exp.data.columns import find_column
-from vivid_exp.data.ratings import Sheets, number_in, read_sheets, refuse_a_row_of_totals
-from vivid_exp.data.tables import Layout, read_table
-from vivid_exp.results.agreement import CorrectedRun, JudgeAgreement, KeptRatings, RatedAnswer
+from vivid_exp.data.ratings import number_in, read_sheets, refuse_a_row_of_totals
+from vivid_exp.data.tables import Layout, Table, read_table
+from vivid_exp.results.agreement import CORRECTED, CorrectedRun, JudgeAgreement, KeptRatings, Panel, RatedAnswer
 from vivid_exp.results.saved_run import AGREEMENT_FILE, SavedRun, as_json
 from vivid_exp.stats.corrected import FEWEST_RATED
 
 
+@dataclass(frozen=True)
+class Agreements:
+    judges: list[JudgeAgreement]
+    panels: list[Panel]
+
+    def to_json(self) -> dict[str, Any]:
+        judges = [judge.model_dump() for judge in self.judges]
+        return {"judges": judges, "panels": [own.model_dump() for own in self.panels]} if judges[1:] else judges[0]
+
+
 def agree_in_table(
-    path: Path,
-    judge: str,
-    people: Sequence[str],
-    cluster: str | None,
-    encoding: str | None = None,
-    sheet: str | None = None,
-) -> JudgeAgreement:
-    table = read_table(path, Layout.for_command([judge, *people], encoding, sheet))
+    path: Path, judges: Sequence[str], people: Sequence[str], cluster: str | None, layout: Layout, epsilon: float
+) -> Agreements:
+    table = read_table(path, layout)
 
     def column(name: str) -> str:
         if not (found := find_column(table, name)):
             raise ConfigError(f"{path} has no column {name}. {suggest(name, table.columns)}")
         return found
 
-    judge, people, cluster = column(judge), list(map(column, people)), cluster and column(cluster)
-    if len({judge, *people}) <= len(people):
-        raise ConfigError("--judge and each --human must name a different column.")
+    judges, people, cluster = list(map(column, judges)), list(map(column, people)), cluster and column(cluster)
+    if len({*judges, *people}) < len(judges) + len(people):
+        raise ConfigError("Each --judge and each --human must name a different column.")
     refuse_a_row_of_totals(table)
-    rated = []
+    results, by_judge = [], {}
+    for judge in judges:
+        by_judge[judge], skipped = _rated_rows(table, judge, people, cluster)
+        if not (found := against_people(rated := list(by_judge[judge].values()), epsilon=epsilon)):
+            raise ConfigError(f"No row of {path} has both a score in {judge} and one in {' or '.join(people)}.")
+        found.warnings = list(filter(None, [skipping_warning([own.answer.score for own in rated], skipped, False)]))
+        left_out, total = len(table.rows) - found.n, len(table.rows)
+        notes = [f"{left_out} of {total} rows lack one of the two scores, and are left out."] * bool(left_out)
+        results.append(JudgeAgreement(**dict(found), judge=judge, notes=notes))
+    return Agreements(results, [panel_against_people(by_judge)] if judges[1:] else [])
+
+
+def _rated_rows(
+    table: Table, judge: str, people: Sequence[str], cluster: str | None
+) -> tuple[dict[str, Rated], list[float]]:
+    """The rows that have both scores, and the judge's scores of those that people left blank."""
+    rated, skipped = dict[str, Rated](), []
     for row in table.rows:
         score, name = number_in(table, row, judge), f"line {row.line}"
         ratings = {rater: own for rater in people if (own := number_in(table, row, rater)) is not None}
         if ratings and score is not None:
-            rated.append(
-                Rated(RatedAnswer(id=name, score=score, ratings=ratings), row.cells.get(cluster or "") or name)
-            )
-    if not (found := against_people(rated)):
-        raise ConfigError(f"No row of {path} has both a score in {judge} and one in {' or '.join(people)}.")
-    skipped = len(table.rows) - found.n
-    notes = [f"{skipped} of {len(table.rows)} rows lack one of the two scores, and are left out."] if skipped else []
-    return JudgeAgreement(**dict(found), judge=judge, notes=notes)
+            # Resamples go by a cluster's name, so that must not depend on the lines above the row.
+            own_cluster = row.get(cluster or "") or f"row {len(rated):09}"
+            rated[name] = Rated(RatedAnswer(id=name, score=score, ratings=ratings), own_cluster)
+        elif score is not None:
+            skipped.append(score)
+    return rated, skipped
 
 
 def keep_ratings(
-    runs: Sequence[SavedRun], sheets: Sequence[Path], encoding: str | None = None
+    runs: Sequence[SavedRun], sheets: Sequence[Path], layout: Layout, raters: Mapping[Path, str]
 ) -> tuple[list[SavedRun], list[str]]:
     """Writes the sheets' ratings into each run's folder. Returns the runs with them, and notes on what is left out."""
     _require_scores(runs)
-    scale, notes = runs[0].summary.scale, []
-    if not scale or any(run.summary.scale != scale or run.summary.provenance.guide is None for run in runs):
+    first, notes = runs[0].summary, []
+    kinds = {(run.summary.scale, run.summary.of_pairs, run.summary.provenance.guide is None) for run in runs}
+    if not first.scale or kinds != {(first.scale, first.of_pairs, False)}:
         raise ConfigError("Sheets are for runs of one judged task. Pass the runs that they were drawn from.")
-    filled = read_sheets(sheets, scale, Layout.for_command((), encoding))
+    filled = read_sheets(sheets, first.scale, layout, first.of_pairs, raters)
     if not (ratings := filled.ratings):
         raise ConfigError(f"No score has been filled in yet, in {', '.join(map(str, sheets))}.")
     strays = ratings.keys() - {record.key for run in runs for record in run.records}
@@ -66,27 +90,41 @@ def keep_ratings(
         raise ConfigError("No rated answer is in these runs. Pass the runs that the sheet was drawn from.")
     if strays:
         notes.append(f"{len(strays)} of the {len(ratings)} rated answers are in none of these runs, and are left out.")
-    runs = [_keep_with(run, filled) for run in runs]
+    runs = with_ratings(runs, filled)
+    for run in runs:
+        _keep(run)
+    if earlier := {record.key for run in runs for record in run.records if record.ratings} - ratings.keys():
+        notes.append(f"{len(earlier)} answers that these sheets do not list keep their earlier ratings.")
     if unscored := sum(bool(record.ratings) and record.score is None for run in runs for record in run.records):
         notes.append(f"{unscored} rated answers have no score from the judge, and are left out. Finish the run first.")
     return runs, notes
 
 
-def agree_in_runs(runs: Sequence[SavedRun], notes: Sequence[str] = ()) -> list[JudgeAgreement]:
+def agree_in_runs(runs: Sequence[SavedRun], notes: Sequence[str], epsilon: float) -> Agreements:
     """One result for each judge, over all its runs."""
     _require_scores(runs)
     own_judges = [run for run in runs if run.summary.human_field]  # In such a run, the tested model is the judge.
+    judged = [run for run in runs if run not in own_judges]
+    sets = comparable_sets(judged)
+    name_of = dict(zip((own[0] for own in sets), judge_names([own[0] for own in sets]), strict=True))
     results = []
-    for members in [*comparable_sets([run for run in runs if run not in own_judges]), *([run] for run in own_judges)]:
-        if found := against_people(list(rated_answers(members).values())):
-            corrected = [_corrected(run) for run in members if run not in own_judges]
-            few = f"A corrected mean needs a complete run, and {FEWEST_RATED} ratings drawn from it."
-            name = members[0].summary.name if members[0] in own_judges else judge_name(members[0])
-            own_notes = [*notes, *([] if all(run.corrected_mean for run in corrected) else [few])]
+    for members in [*sets, *([run] for run in own_judges)]:
+        summary = members[0].summary
+        if found := against_people(list(rated_answers(members).values()), summary.display_factor, epsilon):
+            said = (own for run in members if run.summary.agreement for own in run.summary.agreement.warnings)
+            found.warnings, corrected = list(dict.fromkeys(said)), [_corrected(run) for run in members if run in judged]
+            few = f"A corrected mean needs a complete run, and {FEWEST_RATED} items drawn from it and rated."
+            own_notes = [*notes, *([] if found.warnings or all(run.corrected_mean for run in corrected) else [few])]
+            name = name_of.get(members[0]) or summary.name
             results.append(JudgeAgreement(**dict(found), judge=name, runs=corrected, notes=own_notes))
     if not results:
         raise ConfigError("These runs have no ratings by people. Pass their filled sheets too; `sheet` draws one.")
-    return results
+    panels = []
+    for subject in comparable_sets(judged, apart_from=["judge", "rubric", "way of judging"]):
+        by_judge = {str(name_of[own[0]]): own for own in comparable_sets(subject)}
+        if len(by_judge) > 1 and len({run.summary.scale for run in subject}) == 1:
+            panels.append(panel_of_runs(by_judge, {run: str(run.folder) for run in subject}))
+    return Agreements(results, list(filter(None, panels)))
 
 
 def _require_scores(runs: Sequence[SavedRun]) -> None:
@@ -95,23 +133,20 @@ def _require_scores(runs: Sequence[SavedRun]) -> None:
             raise ConfigError(f"{run.folder} has no scores from a judge to compare with people's.")
 
 
-def _keep_with(run: SavedRun, sheets: Sheets) -> SavedRun:
-    drawn = sheets.random_part({record.key for record in run.records if record.is_rateable})
-    added = ({"ratings": sheets.ratings.get(own.key), "drawn_at_random": own.key in drawn} for own in run.records)
-    records = [
-        own.model_copy(update={"details": own.details | more}) for own, more in zip(run.records, added, strict=True)
-    ]
+def _keep(run: SavedRun) -> None:
+    records, summary = run.records, run.summary
     kept = KeptRatings(
-        items_sha256=run.summary.provenance.items_sha256,
-        agreement=against_people(rated_records(records)),
-        metrics=corrected_metrics(replace(run, records=records)),
+        items_sha256=summary.provenance.items_sha256,
+        agreement=summary.agreement,
+        metrics={name: own for name, own in summary.metrics.items() if name in CORRECTED},
         ratings={record.key: record.ratings for record in records if record.ratings},
+        comments={record.key: own for record in records if (own := record.details["rater_comments"])},
+        drawn=[place for place, record in enumerate(records) if record.details["drawn_at_random"]],
     )
     try:
         write_atomically(run.folder / AGREEMENT_FILE, as_json(kept))
     except OSError as error:
         raise ConfigError(f"Cannot write in {run.folder}: {error}. Pass a copy of the run.") from error
-    return run.with_ratings(kept)
 
 
 def _corrected(run: SavedRun) -> CorrectedRun:

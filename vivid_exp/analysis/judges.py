@@ -1,12 +1,12 @@
 """Across a comparison's leaderboards: which judge agrees best with people, and what changes with the judge."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from functools import cache
 from itertools import combinations
 from statistics import fmean
 
-from vivid_exp.analysis.labels import conditions
+from vivid_exp.analysis.conditions import conditions
+from vivid_exp.analysis.leaderboard import Board
 from vivid_exp.analysis.people import rated_answers
 from vivid_exp.core.text import digest
 from vivid_exp.core.transcripts import ANSWERED
@@ -15,40 +15,39 @@ from vivid_exp.results.comparison import (
     JudgeChange,
     JudgePair,
     JudgesAgainstPeople,
-    Leaderboard,
     RankedJudge,
     RejudgedRun,
-    RunPair,
 )
 from vivid_exp.results.saved_run import SavedRun
 from vivid_exp.stats.agreement import Row, agreement, agreement_statistic, why_not
-from vivid_exp.stats.estimates import in_clusters, mean_with_interval
+from vivid_exp.stats.estimates import in_clusters, mean_with_t_interval
 from vivid_exp.stats.paired import ALPHA, holm, paired_jackknife
 from vivid_exp.stats.resampling import jackknife
 
 _SHOWN = ("kappa", "kappa_quadratic", "spearman", "kendall")
 
 
-@dataclass(frozen=True)
-class JudgedTable:
-    table: Leaderboard
-    runs: Sequence[SavedRun]  # These are in the order of the table's rows.
-
-
-def by_subject(tables: Sequence[JudgedTable]) -> list[list[JudgedTable]]:
-    """Sets of tables whose runs differ only in how they were judged."""
-    alike: dict[str, list[JudgedTable]] = {}
-    for own in tables:
-        if own.table.judge:
-            found = conditions(own.runs[0])
-            alike.setdefault(digest([found["task"], found["data"], str(own.table.bounds)]), []).append(own)
+def by_subject(boards: Sequence[Board]) -> list[list[Board]]:
+    """Sets of tables whose runs differ only in how they were judged, each in the order in which they were begun."""
+    alike: dict[str, list[Board]] = {}
+    for board in sorted(boards, key=lambda own: min(run.summary.provenance.started for run in _runs(own))):
+        if board.table.judge:
+            found = conditions(_runs(board)[0])
+            subject = [found["task"], found["data"], found["baseline"], found["rubric"]["scale"]]
+            alike.setdefault(digest(subject), []).append(board)
     return list(alike.values())
 
 
-def judges_against_people(tables: Sequence[JudgedTable]) -> JudgesAgainstPeople | None:
+def _runs(board: Board) -> list[SavedRun]:
+    return list(board.by_run.runs.values())
+
+
+def judges_against_people(tables: Sequence[Board]) -> JudgesAgainstPeople | None:
     """A rating holds for an answer whoever judged it, so one table's ratings serve the others too."""
-    ratings = {key: rated.answer.ratings for own in tables for key, rated in rated_answers(own.runs).items()}
-    rows = {own.table.table: {k: rated.row for k, rated in rated_answers(own.runs, ratings).items()} for own in tables}
+    ratings = {key: rated.answer.ratings for own in tables for key, rated in rated_answers(_runs(own)).items()}
+    rows = {
+        own.table.table: {k: rated.row for k, rated in rated_answers(_runs(own), ratings).items()} for own in tables
+    }
     judges = [_ranked_judge(own, list(found.values())) for own in tables if (found := rows[own.table.table])]
     if not judges:
         return None
@@ -63,17 +62,17 @@ def judges_against_people(tables: Sequence[JudgedTable]) -> JudgesAgainstPeople 
     return JudgesAgainstPeople(task=tables[0].table.task, measure=measure, judges=judges, pairs=pairs)
 
 
-def _ranked_judge(judged: JudgedTable, rows: Sequence[Row]) -> RankedJudge:
-    found, factor = agreement(rows, _SHOWN), judged.runs[0].summary.display_factor
+def _ranked_judge(judged: Board, rows: Sequence[Row]) -> RankedJudge:
+    found, factor = agreement(rows, _SHOWN), _runs(judged)[0].summary.display_factor
     return RankedJudge(
         table=judged.table.table,
         judge=str(judged.table.judge),
-        complete=all(row.complete for row in judged.table.runs),
+        complete=all(row.complete for row in judged.by_run.rows),
         mean=factor * fmean(row.judge for row in rows),
         n=found.n,
         metrics=found.metrics | {"bias": found.metrics["bias"].times(factor)},
         left_out=found.left_out,
-        tokens=sum(run.summary.usage["judge"].tokens for run in judged.runs),
+        tokens=sum(run.summary.usage["judge"].tokens for run in _runs(judged)),
     )
 
 
@@ -95,27 +94,27 @@ def _test_judges(order: Sequence[int], rows: Mapping[int, Mapping[str, Row]], me
     ]
 
 
-def change_of_judge(first: JudgedTable, second: JudgedTable, pairs: Sequence[RunPair]) -> JudgeChange | None:
+def change_of_judge(first: Board, second: Board) -> JudgeChange | None:
     """What changes on the answers that both have judged."""
     before, after = _verdicts(first), _verdicts(second)
     rows = [Row(before[key][0], after[key][1], (before[key][1],)) for key in before if key in after]
     if not (rows and (bounds := first.table.bounds)):
         return None
-    factor, width = first.runs[0].summary.display_factor, bounds.high - bounds.low
+    factor, width = _runs(first)[0].summary.display_factor, bounds.high - bounds.low
     shifts = in_clusters([row.cluster for row in rows], [factor * (row.judge - row.people[0]) for row in rows])
     found = agreement(rows, ("kappa", "kappa_quadratic", "spearman"))
     del found.metrics["bias"]
 
-    later = {run.answers_hash: row for row, run in zip(second.table.runs, second.runs, strict=True)}
-    twins = ((row, later.get(run.answers_hash)) for row, run in zip(first.table.runs, first.runs, strict=True))
+    later = {run.answers_hash: row for row, run in zip(second.by_run.rows, _runs(second), strict=True)}
+    twins = ((row, later.get(run.answers_hash)) for row, run in zip(first.by_run.rows, _runs(first), strict=True))
     both = [
         (twin.name, RejudgedRun(name=row.name, values=[row.value or 0, twin.value or 0], ranks=[row.rank, twin.rank]))
         for row, twin in twins
         if row.rank and twin and twin.rank
     ]
 
-    def told_apart(judged: JudgedTable, *names: str) -> bool:
-        own = (pair for pair in pairs if pair.table == judged.table.table and {pair.a, pair.b} == set(names))
+    def told_apart(judged: Board, *names: str) -> bool:
+        own = (pair for pair in judged.by_run.pairs if {pair.a, pair.b} == set(names))
         return any(pair.p_adjusted < ALPHA for pair in own)
 
     flips = [
@@ -134,17 +133,17 @@ def change_of_judge(first: JudgedTable, second: JudgedTable, pairs: Sequence[Run
         n=found.n,
         metrics=found.metrics,
         left_out=found.left_out,
-        shift=mean_with_interval(shifts, -width, width),
+        shift=mean_with_t_interval(shifts, -width, width),
         runs=[run for _, run in both],
         flips=flips,
     )
 
 
-def _verdicts(judged: JudgedTable) -> dict[tuple[str, int], tuple[str, float]]:
+def _verdicts(judged: Board) -> dict[tuple[str, int], tuple[str, float]]:
     """The cluster and the score of each answer, by its key and repeat."""
     return {
         (record.key, record.repeat): (run.cluster_of(record), record.score)
-        for run in judged.runs
+        for run in _runs(judged)
         for record in run.records
         if record.status in ANSWERED and record.score is not None
     }

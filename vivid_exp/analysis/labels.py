@@ -1,57 +1,81 @@
-"""What makes runs comparable, and names that tell comparable ones apart."""
+"""Names that tell runs, judges and rubrics apart: the user's labels, or else presets and files."""
 
 import json
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
+from datetime import datetime
 from pathlib import PurePath
 from typing import Any
 
-from vivid_exp.core.text import digest
 from vivid_exp.results.saved_run import SavedRun
 from vivid_exp.results.summary import Description
 
-_JUDGE = ("name", "base_url", "revision", "adapter", "extra_body", "chat_template_kwargs", "routing_headers")
-_WAY_OF_JUDGING = ("aggregation", "constrained", "temperature", "samples")
-_MODEL = ("name", "temperature", "max_tokens", "engine", "dtype", "revision", "adapter", "base_url")
-_MODEL_OPTIONS = ("chat_template_kwargs", "extra_body", "processor_kwargs", "vllm_args", "routing_headers")
+MODEL_SETTINGS = (
+    *("name", "temperature", "max_tokens", "engine", "dtype", "revision", "adapter", "base_url"),
+    *("chat_template_kwargs", "extra_body", "processor_kwargs", "vllm_args", "routing_headers"),
+)
+_JUDGE_SETTINGS = (
+    "name",
+    "base_url",
+    "revision",
+    "adapter",
+    "extra_body",
+    "chat_template_kwargs",
+    "constrained",
+    "images",
+)
 
 
-def conditions(run: SavedRun) -> dict[str, object]:
-    """Runs are comparable where all of these are equal. The first that differs is the reason why not."""
-    summary, provenance, judge = run.summary, run.summary.provenance, run.summary.provenance.judge or {}
-    return {
-        "task": provenance.task,
-        "data": [provenance.data.content_sha256, provenance.data.images_sha256],
-        "set of options": provenance.choices,
-        "judge": {key: judge.get(key) for key in _JUDGE},
-        "rubric": [judge.get("strategy"), judge.get("template_sha256"), summary.bounds and summary.bounds.model_dump()],
-        "way of judging": [judge.get(key) for key in _WAY_OF_JUDGING],
-        "metric": summary.headline,
-    }
+def origin_of(run: SavedRun) -> Description:
+    """The provenance of the run's answers, which is an earlier run's if they were saved ones."""
+    provenance = run.summary.provenance
+    return {**provenance.model_dump(exclude={"settings"}), **(provenance.predictions or {})}
 
 
-def why_apart(run: SavedRun, earlier: Sequence[SavedRun]) -> str | None:
-    """Why the run is in none of the earlier tables, each of which is given by one run. It names the most like it."""
-    own = conditions(run)
-    if not (firsts := [next(key for key in own if own[key] != conditions(other)[key]) for other in earlier]):
-        return None
-    key = max(firsts, key=list(own).index)
-    number = firsts.index(key)
-    ours, theirs = describe(run, key), describe(earlier[number], key)
-    detail = f"{ours}, not {theirs}" if ours != theirs else f"{ours} too, but with another address, version or setting"
-    return f"Not comparable with table {number + 1}: another {key} ({detail}).".replace("another data", "other data")
+def data_name(run: SavedRun) -> str:
+    data = run.summary.provenance.data
+    return f"{PurePath(data.path).name}, {data.content_sha256[:6]}"
 
 
-def comparable_sets(runs: Sequence[SavedRun]) -> list[list[SavedRun]]:
-    alike = defaultdict(list)
-    for run in runs:
-        alike[digest(conditions(run))].append(run)
-    return list(alike.values())
+def rubric_names(runs: Sequence[SavedRun]) -> list[str]:
+    """Each is the file that holds the rubric."""
+    settings = [run.summary.provenance.settings for run in runs]
+    files = [PurePath(own["judge"]["template"] or own["task"]["source"]).name for own in settings]
+    return _dated(files, [(run.summary.provenance.judge or {}).get("template_sha256") for run in runs], runs)
 
 
-def judge_name(run: SavedRun) -> str | None:
-    judge = run.summary.provenance.judge
-    return f"{describe(run, 'judge')} ({judge['strategy']}, {_way_of_judging(judge)})" if judge else None
+def _dated(names: Sequence[str], hashes: Sequence[object], runs: Sequence[SavedRun]) -> list[str]:
+    """Where one file has had several contents, each is numbered in the order of its first use, and dated."""
+    first_use: dict[str, dict[object, str]] = defaultdict(dict)
+    for name, content, run in sorted(
+        zip(names, hashes, runs, strict=True), key=lambda own: own[2].summary.provenance.started
+    ):
+        first_use[name].setdefault(content, run.summary.provenance.started)
+    return [
+        f"{name} v{list(used).index(content) + 1} of {datetime.fromisoformat(used[content]):%Y-%m-%d}"
+        if len(used := first_use[name]) > 1
+        else name
+        for name, content in zip(names, hashes, strict=True)
+    ]
+
+
+def judge_names(runs: Sequence[SavedRun]) -> list[str | None]:
+    """A name for the judge of each run, which stands for its table. Two that differ get different names."""
+    judged = [run for run in runs if run.summary.provenance.judge]
+    judges = [run.summary.provenance.judge or {} for run in judged]
+    names = [
+        own.get("label") or f"{PurePath(own['name']).name} ({own['strategy']}, {_way_of_judging(own)})"
+        for own in judges
+    ]
+    tasks = [run.summary.provenance.task for run in judged]
+    names = _told_apart(names, list(zip(names, tasks, strict=True)), "rubric", rubric_names(judged), _hashes(judges))
+    for key in _JUDGE_SETTINGS:
+        names = _told_apart(names, list(zip(names, tasks, strict=True)), key, [own.get(key) for own in judges])
+    return list(map(dict(zip(judged, names, strict=True)).get, runs))
+
+
+def _hashes(descriptions: Sequence[Description], key: str = "template_sha256") -> list[object]:
+    return [own.get(key) for own in descriptions]
 
 
 def _way_of_judging(judge: Description) -> str:
@@ -60,63 +84,70 @@ def _way_of_judging(judge: Description) -> str:
     return str(judge.get("aggregation")) + (f", temperature {judge['temperature']}" if judge.get("temperature") else "")
 
 
-def describe(run: SavedRun, condition: str) -> str:
-    data, judge = run.summary.provenance.data, run.summary.provenance.judge or {}
-    match condition:
-        case "data":
-            return f"{PurePath(data.path).name}, {data.content_sha256[:6]}"
-        case "judge":
-            return PurePath(judge.get("name", "none")).name
-        case "rubric":
-            return f"{judge.get('strategy', 'none')}, {judge.get('template_sha256', '')[:6]}".rstrip(", ")
-        case "way of judging":
-            return _way_of_judging(judge) + (", constrained" if judge.get("constrained") else "")
-    return str(conditions(run)[condition])
-
-
-def name_runs(runs: Sequence[SavedRun]) -> list[tuple[str, str]]:
+def name_runs(runs: Sequence[SavedRun], by_seed: bool = True) -> list[tuple[str, str]]:
     """A model and a prompt for each. No two runs get both the same."""
-    origins = [{**run.summary.provenance.model_dump(), **(run.summary.provenance.predictions or {})} for run in runs]
-    prompts = [
-        origin.get("prompt", {}).get("strategy", "saved answers" if "path" in origin else "audit") for origin in origins
-    ]
-    for key in runs[0].summary.provenance.options:
-        prompts = _told_apart(prompts, [""] * len(runs), key, [origin["options"].get(key) for origin in origins])
-    for key in ("shots", "seed", "limit", "repeats", "template_sha256"):
-        values = [origin.get("prompt", {}).get(key, origin.get(key)) for origin in origins]
-        prompts = _told_apart(prompts, prompts, key, values)
-
+    origins = list(map(origin_of, runs))
+    prompts = _prompt_names(runs, origins, by_seed)
     models = [_model_name(run, origin) for run, origin in zip(runs, origins, strict=True)]
-    for key in (*_MODEL, *_MODEL_OPTIONS):
-        values = [origin.get("model", {}).get(key) for origin in origins]
+    for key in MODEL_SETTINGS:
         # A prompt may bring a token limit of its own, so that counts only between runs with one prompt.
-        cells = list(zip(models, prompts, strict=True))
-        models = _told_apart(models, cells if key == "max_tokens" else models, key, values)
-    seen: dict[tuple[str, str], int] = defaultdict(int)
-    named = []
-    for cell in zip(models, prompts, strict=True):
-        seen[cell] += 1
-        named.append((cell[0] + (f" #{seen[cell]}" if seen[cell] > 1 else ""), cell[1]))
+        peers = list(zip(models, prompts, strict=True)) if key == "max_tokens" else models
+        models = _told_apart(models, peers, key, [origin.get("model", {}).get(key) for origin in origins])
+    seen, named = Counter[tuple[str, str]](), []
+    for model, prompt in zip(models, prompts, strict=True):
+        seen[model, prompt] += 1
+        named.append((model + (f" #{seen[model, prompt]}" if seen[model, prompt] > 1 else ""), prompt))
     return named
 
 
+def _prompt_names(runs: Sequence[SavedRun], origins: Sequence[Description], by_seed: bool) -> list[str]:
+    asked = [origin.get("prompt", {}) for origin in origins]
+    names = [
+        own.get("label") or own.get("strategy", "saved answers" if "path" in origin else "audit")
+        for own, origin in zip(asked, origins, strict=True)
+    ]
+    for key in runs[0].summary.provenance.options:
+        peers = [own.get("label") for own in asked]
+        names = _told_apart(names, peers, key, [origin["options"].get(key) for origin in origins])
+    for key in ("shots", "examples_from", *(["seed"] if by_seed else []), "limit", "repeats"):
+        values = [own.get(key, origin.get(key)) for own, origin in zip(asked, origins, strict=True)]
+        if key != "limit" or not any(run.summary.early_stop for run in runs):
+            names = _told_apart(names, names, key.removesuffix("_from"), values)
+    settings = [run.summary.provenance.settings for run in runs]
+    files = [
+        PurePath(own.get("template") or given["prompt"]["template"] or given["task"]["source"]).name
+        for own, given in zip(asked, settings, strict=True)
+    ]
+    # One task has a wording for each strategy, and those are no versions of each other.
+    wordings = _dated(
+        [f"{own.get('strategy')}/{file}" for own, file in zip(asked, files, strict=True)], _hashes(asked), runs
+    )
+    names = _told_apart(names, names, "template", [own.partition("/")[2] for own in wordings], _hashes(asked))
+    systems = _dated([own.get("system", "none") for own in asked], _hashes(asked, "system_sha256"), runs)
+    return _told_apart(names, names, "system", systems, _hashes(asked, "system_sha256"))
+
+
 def _model_name(run: SavedRun, origin: Description) -> str:
+    settings = run.summary.provenance.settings
+    if label := settings["model"].get("label") or origin.get("model", {}).get("label"):
+        return str(label)
     if run.summary.verdict:
         return "control answers"
     if "model" not in origin:
-        saved = PurePath(origin["path"])
-        column = run.summary.provenance.settings["task"]["columns"].get("prediction")
+        saved, column = PurePath(origin["path"]), settings["task"]["columns"].get("prediction")
         return str(column or (saved.parent.name if saved.stem == "items" else saved.stem))
-    adapter = run.summary.provenance.settings["model"]["adapter"]
+    adapter = settings["model"]["adapter"]
     return PurePath(origin["model"]["name"]).name + (f"+{PurePath(adapter).name}" if adapter else "")
 
 
-def _told_apart(labels: Sequence[str], peers: Sequence[object], key: str, values: Sequence[Any]) -> list[str]:
-    """Adds `key` to each label whose peers differ in it."""
+def _told_apart(
+    labels: Sequence[str], peers: Sequence[object], key: str, values: Sequence[Any], contents: Sequence[object] = ()
+) -> list[str]:
+    """Adds `key` and its value to each label whose peers differ in it, or in `contents` where those are given."""
     texts = [_short(key, value) for value in values]
     seen = defaultdict(set)
-    for group, text in zip(peers, texts, strict=True):
-        seen[group].add(text)
+    for group, content in zip(peers, contents or texts, strict=True):
+        seen[group].add(content)
     return [
         f"{label} {text}" if len(seen[group]) > 1 else label
         for label, group, text in zip(labels, peers, texts, strict=True)
@@ -124,7 +155,7 @@ def _told_apart(labels: Sequence[str], peers: Sequence[object], key: str, values
 
 
 def _short(key: str, value: Any) -> str:
-    if key in ("revision", "adapter", "template_sha256") and value:
+    if key in ("revision", "adapter") and value:
         value = value[:6]
     text = json.dumps(value, ensure_ascii=False, sort_keys=True) if isinstance(value, dict | list) else str(value)
-    return f"{key.removesuffix('_sha256')}={text.lower() if isinstance(value, bool | None) else text}"
+    return f"{key}={text.lower() if isinstance(value, bool | None) else text}"

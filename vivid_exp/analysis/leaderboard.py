@@ -1,75 +1,171 @@
-"""Comparing saved runs: a leaderboard for each set of comparable ones, and the tests between them."""
+"""The leaderboard of one set of comparable runs, by run and by system."""
 
-from collections.abc import Sequence
+import math
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from itertools import combinations
 from statistics import median
 
-from vivid_exp.analysis.judges import JudgedTable, by_subject, change_of_judge, judges_against_people
-from vivid_exp.analysis.labels import comparable_sets, describe, judge_name, name_runs, why_apart
+from vivid_exp.analysis.conditions import conditions
+from vivid_exp.analysis.labels import data_name, name_runs
 from vivid_exp.analysis.pairs import find_pairs
-from vivid_exp.results.comparison import Comparison, Headline, Leaderboard, RankedRun, RunPair
+from vivid_exp.analysis.systems import duplicates, merged, system_of
+from vivid_exp.core.text import digest
+from vivid_exp.results.comparison import Headline, Leaderboard, RankedRun, RunPair, System
 from vivid_exp.results.numbers import interval_text, number_text
 from vivid_exp.results.saved_run import SavedRun
 from vivid_exp.results.summary import Tally
 from vivid_exp.stats.paired import ALPHA
+from vivid_exp.stats.seeds import SeedSpread
 
 
-def compare_runs(runs: Sequence[SavedRun], missing: int = 0) -> Comparison:
-    """`missing` counts the jobs that left no results."""
-    sets, by_folder = comparable_sets(runs), {str(run.folder): run for run in runs}
-    ranked = [_rank(members, earlier=sets[:place]) for place, members in enumerate(sets)]
-    tables, pairs = [table for table, _ in ranked], [pair for _, own in ranked for pair in own]
-    subjects = by_subject([JudgedTable(table, [by_folder[row.folder] for row in table.runs]) for table in tables])
-    changes = (change_of_judge(first, other, pairs) for first, *others in subjects for other in others)
-    return Comparison(
-        notes=[f"{missing} of the sweep's jobs left no results, and are not shown."] if missing else [],
-        tables=tables,
-        pairs=pairs,
-        judges=list(filter(None, map(judges_against_people, subjects))),
-        judge_changes=list(filter(None, changes)),
+@dataclass(frozen=True)
+class Ranking:
+    rows: list[RankedRun]  # These are in order, from the best down.
+    runs: dict[str, SavedRun]  # These are by the rows' names, in the same order.
+    pairs: list[RunPair]
+
+
+@dataclass(frozen=True)
+class Board:
+    table: Leaderboard
+    by_run: Ranking
+    by_system: Ranking
+    systems: list[System]
+    pairs: list[RunPair]  # Unlike those of `by_run`, these and the table take in duplicate runs.
+
+
+def make_board(runs: Sequence[SavedRun], number: int, judge: str | None, apart_because: str | None) -> Board:
+    originals = duplicates(runs)
+    members = [run for run in runs if run not in originals]
+    names, first = name_runs(members), members[0].summary
+    by_run = _rank(number, members, names, {})
+    by_system, systems = _systems(number, members, by_run)
+    rows, pairs = _with_duplicates(number, by_run, originals)
+    detectable = [pair.detectable for pair in by_system.pairs if pair.detectable]
+    baseline = max(members, key=lambda run: run.summary.counts.scored).summary.metrics.get("majority_baseline")
+    against = f" against {first.provenance.baseline['name']}" if first.provenance.baseline else ""
+    table = Leaderboard(
+        table=number,
+        key=digest(conditions(members[0]))[:6],
+        apart_because=apart_because,
+        task=first.provenance.task,
+        data=data_name(members[0]),
+        judge=judge and judge + against,
+        headline=first.headline,
+        higher_is_better=first.higher_is_better,
+        bounds=first.bounds,
+        scores_like_people=bool(first.human_field),
+        prompts=list(dict.fromkeys(prompt for _, prompt in names)),
+        detectable_difference=median(detectable) if detectable else None,
+        majority_baseline=baseline.value if baseline else None,
+        runs=rows,
     )
+    table.notes = _notes(table, by_system, members)
+    if originals:
+        table.notes.append(
+            f"Counted once, since other runs repeat them: {', '.join(str(own.folder) for own in originals)}."
+        )
+    return Board(table, by_run, by_system, systems, pairs)
 
 
-def _rank(members: Sequence[SavedRun], earlier: Sequence[Sequence[SavedRun]]) -> tuple[Leaderboard, list[RunPair]]:
-    first, number = members[0], len(earlier) + 1
-    rows = [_row(run, *labels) for run, labels in zip(members, name_runs(members), strict=True)]
+def _with_duplicates(
+    number: int, ranking: Ranking, originals: Mapping[SavedRun, SavedRun]
+) -> tuple[list[RankedRun], list[RunPair]]:
+    """A duplicate is listed after its original, and takes over that one's rank and tests, so it changes neither."""
+    rows, twins = [], {}
+    for row in ranking.rows:
+        original = ranking.runs[row.name]
+        for count, run in enumerate([original, *(own for own in originals if originals[own] is original)], start=1):
+            rows.append(own := _row(run, f"{row.model} #{count}", row.prompt) if count > 1 else row)
+            if own.scored == row.scored:
+                own.rank, own.tied_with_best, twins[own.name] = row.rank, row.tied_with_best, row.name
+    tested, pairs = {(pair.a, pair.b): pair for pair in ranking.pairs}, []
+    for a, b in combinations(twins, 2):
+        if pair := tested.get((twins[a], twins[b])):
+            pairs.append(pair.model_copy(update={"a": a, "b": b}))
+        elif twins[a] == twins[b]:
+            pairs += find_pairs(number, dict.fromkeys((a, b), ranking.runs[twins[a]]), {})
+    return rows, pairs
+
+
+def _systems(number: int, members: Sequence[SavedRun], by_run: Ranking) -> tuple[Ranking, list[System]]:
+    alike, name_of = defaultdict(list), {run: name for name, run in by_run.runs.items()}
+    for run in members:
+        alike[system_of(run)].append(run)
+    whole = {system: (runs, spread) for runs in alike.values() for system, spread in [merged(runs)]}
+    ranking = by_run
+    if len(alike) < len(members):
+        spreads = {system: spread for system, (_, spread) in whole.items() if spread}
+        ranking = _rank(number, list(whole), name_runs(list(whole), by_seed=False), spreads)
+    systems = []
+    for row in ranking.rows:
+        runs, spread = whole[ranking.runs[row.name]]
+        seed_sd = math.sqrt(spread.variance) if spread else None
+        systems.append(System(**dict(row), table=number, runs=[name_of[run] for run in runs], seed_sd=seed_sd))
+    tied = {name: system.tied_with_best for system in systems for name in system.runs}
+    for row in by_run.rows:  # A seed is no rival of another seed.
+        row.tied_with_best = tied[row.name] if row.rank else None
+    return ranking, systems
+
+
+def _rank(
+    number: int, members: Sequence[SavedRun], names: Sequence[tuple[str, str]], spreads: Mapping[SavedRun, SeedSpread]
+) -> Ranking:
+    rows = [_row(run, *labels) for run, labels in zip(members, names, strict=True)]
     runs = {row.name: run for row, run in zip(rows, members, strict=True)}
-    prompts, sign = list(dict.fromkeys(row.prompt for row in rows)), -1 if first.summary.higher_is_better else 1
-    # A mean over a small sample must not outrank one over all the data.
-    sizes = {name: len({record.id for record in run.records}) for name, run in runs.items()}
-    fullest = max((sizes[row.name] for row in rows if row.complete), default=0)
-    keys = {
-        row.name: sign * row.value
-        for row in rows
-        if row.complete and row.value is not None and sizes[row.name] == fullest
-    }
-    rows.sort(key=lambda row: (row.name not in keys, row.value is None, sign * (row.value or 0)))
-    pairs = find_pairs(number, {row.name: runs[row.name] for row in rows})
-
+    sign = -1 if members[0].summary.higher_is_better else 1
+    keys = {row.name: sign * (row.value or 0) for row in _rankable(rows, runs)}
+    # A race says nothing about the order among the runs that it dropped, so they are listed by name.
+    rows.sort(
+        key=lambda row: (
+            row.name not in keys,
+            row.name if row.dropped_at else "",
+            row.value is None,
+            sign * (row.value or 0),
+        )
+    )
+    runs = {row.name: runs[row.name] for row in rows}
+    tested = {row.name: runs[row.name] for row in rows if not row.dropped_at}
+    pairs = find_pairs(number, tested, {name: spreads[run] for name, run in runs.items() if run in spreads})
     against_best = {pair.b: pair for pair in pairs if pair.a == rows[0].name}
     for row in rows[: len(keys)]:
         row.rank, pair = 1 + sum(key < keys[row.name] - 1e-12 for key in keys.values()), against_best.get(row.name)
         row.tied_with_best = row.rank == 1 or (pair.p_adjusted >= ALPHA or sign * pair.difference > 0 if pair else None)
-    detectable = [pair.detectable for pair in pairs if pair.detectable]
-    table = Leaderboard(
-        table=number,
-        apart_because=why_apart(first, [others[0] for others in earlier]),
-        task=first.summary.provenance.task,
-        data=describe(first, "data"),
-        judge=judge_name(first),
-        headline=first.summary.headline,
-        higher_is_better=first.summary.higher_is_better,
-        bounds=first.summary.bounds,
-        scores_like_people=bool(first.summary.human_field),
-        prompts=prompts,
-        detectable_difference=median(detectable) if detectable else None,
-        runs=rows,
-    )
-    table.notes = _notes(table, pairs, [runs[row.name] for row in rows])
-    return table, pairs
+    corrected = [(row, own.value) for row in rows if row.rank and (own := row.metrics.get("corrected_mean"))]
+    for row, value in corrected if any(pair.corrected for pair in pairs) else ():
+        row.corrected_rank = 1 + sum(other > value + 1e-12 for _, other in corrected)
+    return Ranking(rows, runs, pairs)
+
+
+def _rankable(rows: Sequence[RankedRun], runs: Mapping[str, SavedRun]) -> list[RankedRun]:
+    """A mean over a small sample must not outrank one over all the data. Nor may missing scores decide a rank."""
+
+    def size(row: RankedRun) -> int:
+        run = runs[row.name]
+        items = len({record.id for record in run.records})
+        return min(run.summary.provenance.limit or items, items)
+
+    def reach(row: RankedRun) -> tuple[float, float]:
+        return (row.mean_range.low, row.mean_range.high) if row.mean_range else (row.value or 0, row.value or 0)
+
+    rivals = [row for row in rows if row.value is not None and not row.dropped_at and (row.complete or row.mean_range)]
+    fullest = max(map(size, [row for row in rivals if row.complete] or rivals), default=0)
+    rivals = [row for row in rivals if size(row) == fullest]
+    return [
+        row
+        for row in rivals
+        if row.complete
+        or (
+            rivals[1:]
+            and all(reach(o)[1] < reach(row)[0] or reach(row)[1] < reach(o)[0] for o in rivals if o is not row)
+        )
+    ]
 
 
 def _row(run: SavedRun, model: str, prompt: str) -> RankedRun:
-    summary = run.summary
+    summary, stop = run.summary, run.summary.early_stop
 
     def headline(tally: Tally) -> Headline:
         own = tally.metrics.get(summary.headline)
@@ -84,40 +180,53 @@ def _row(run: SavedRun, model: str, prompt: str) -> RankedRun:
         folder=str(run.folder),
         complete=summary.complete,
         metrics=summary.metrics,
-        rated=summary.agreement.n if summary.agreement else 0,
+        rated=len({record.key for record in run.records if record.ratings and record.is_scored}),
         tokens={role: spending.tokens for role, spending in summary.usage.items()},
         mean_range=summary.mean_range,
         distribution=summary.distribution,
         groups={
             group: {label: headline(own) for label, own in labels.items()} for group, labels in summary.groups.items()
         },
+        lapses={name: count for name, count in summary.lapses.items() if count},
+        dropped_at=stop.n if stop and stop.reason == "dropped" else None,
     )
 
 
-def _notes(table: Leaderboard, pairs: Sequence[RunPair], runs: Sequence[SavedRun]) -> list[str]:
-    notes, rows = [run.summary.verdict.text for run in runs if run.summary.verdict], table.runs
+def _notes(table: Leaderboard, ranking: Ranking, runs: Sequence[SavedRun]) -> list[str]:
+    notes, rows, pairs = [run.summary.verdict.text for run in runs if run.summary.verdict], ranking.rows, ranking.pairs
     if smallest := table.detectable_difference:
         items = round(median(pair.n for pair in pairs))
         notes.append(
             f"With {items:,} shared items, a true difference of {number_text(smallest, table.bounds)} between two runs "
             f"would be found 4 times in 5 (one test at the 5% level; the median over pairs)."
         )
-    if len({frozenset(record.id for record in run.records) for run in runs}) > 1:
-        notes.append(
-            "The runs cover different samples of the data. Each test uses only the items that its two runs share."
-        )
+    if len({frozenset(ranking.runs[row.name].clusters) for row in rows if not row.dropped_at}) > 1:
+        notes.append("The runs cover different samples of the data. A test pairs the items that its two runs share.")
+    if (majority := table.majority_baseline) is not None:
+        below = sum(row.value is not None and row.value <= majority for row in rows)
+        failing = f" {below} of the {len(rows)} runs do no better." * bool(below)
+        notes.append(f"The majority baseline, which always gives the commonest answer, is {majority:.3f}.{failing}")
     if untested := [row.name for row in rows if row.rank and row.tied_with_best is None]:
         reason = "they share too few items with it, or the metric is not a mean over items"
         notes.append(f"Not tested against the best, since {reason}: {'; '.join(untested)}.")
     judges = {name for run in runs for name in (run.summary.provenance.judge or {}).get("reported_names", ())}
     if len(judges) > 1:
         notes.append(f"The judge's replies came under several names: {', '.join(sorted(judges))}.")
-    for row in rows:
-        if not row.complete:
-            possible = f"; it could end from {interval_text(row.mean_range, table.bounds)}" if row.mean_range else ""
-            notes.append(f"{row.name} is incomplete and has no rank: {row.scored} of {row.total} scored{possible}.")
-    if smaller := [row.name for row in rows if row.complete and row.value is not None and not row.rank]:
+    for row in (row for row in rows if not row.complete):
+        possible = f"; it could end from {interval_text(row.mean_range, table.bounds)}" if row.mean_range else ""
+        state = (
+            "is incomplete, but no missing score could change its rank" if row.rank else "is incomplete and has no rank"
+        )
+        notes.append(f"{row.name} {state}: {row.scored} of {row.total} scored{possible}.")
+    if smaller := [
+        row.name for row in rows if row.complete and row.value is not None and not row.rank and not row.dropped_at
+    ]:
         notes.append(f"Without a rank, because they cover fewer items than the others: {'; '.join(smaller)}.")
+    notes += dict.fromkeys(own for run in runs if run.summary.agreement for own in run.summary.agreement.warnings)
+    if pairs and sum(bool(row.rated) for row in rows) > 1 and not any(pair.corrected for pair in pairs):
+        notes.append(
+            "No two runs share enough random ratings for a corrected difference. Draw one sheet from them all."
+        )
     if all(row.value is None for row in rows):
         notes.append("No run here has a score to rank.")
     return notes

@@ -11,8 +11,9 @@ from vivid_exp.results.agreement import AgreementWithPeople, RatedAnswer, TwoRat
 from vivid_exp.results.record import Record
 from vivid_exp.results.saved_run import SavedRun
 from vivid_exp.stats.agreement import Row, agreement
-from vivid_exp.stats.corrected import FEWEST_RATED, corrected_mean
-from vivid_exp.stats.estimates import Metrics, in_clusters, mean_with_interval
+from vivid_exp.stats.corrected import FEWEST_RATED, correct
+from vivid_exp.stats.estimates import Metrics
+from vivid_exp.stats.raters import USUAL_EPSILON, alternative_annotator_test, krippendorffs_alpha
 
 _WORST = 10
 
@@ -27,41 +28,47 @@ class Rated:
         return Row(self.cluster, self.answer.score, tuple(self.answer.ratings.values()))
 
 
-def _as_rated(record: Record, ratings: Mapping[str, float], cluster: str) -> Rated | None:
-    if not ratings or record.score is None or record.status in NO_ANSWER:
-        return None
-    shown = record.model_dump(include={"id", "score", "prediction", "judge_reply"})
-    return Rated(RatedAnswer(**shown, ratings=dict(ratings)), cluster)
+def is_judged(record: Record) -> bool:
+    return record.is_scored and record.status not in NO_ANSWER
 
 
-def rated_records(records: Sequence[Record]) -> list[Rated]:
-    return [rated for record in records if (rated := _as_rated(record, record.ratings, record.id))]
+def random_rating(record: Record) -> float | None:
+    """People's mean rating of an answer that was drawn for them at random."""
+    is_sampled = record.ratings and record.details.get("drawn_at_random") and is_judged(record)
+    return fmean(record.ratings.values()) if is_sampled else None
 
 
 def rated_answers(runs: Sequence[SavedRun], more: Ratings | None = None) -> dict[str, Rated]:
-    """The scored answers that people have rated, by their keys. One that several runs gave is counted once."""
+    """The scored answers that people have rated, by their keys. One that several runs or repeats gave counts once."""
     found: dict[str, Rated] = {}
-    for run in runs:
-        for record in run.records:
-            field = run.summary.human_field
-            own = {"people": float(record.inputs[field])} if field else record.ratings
-            if (own or more) and (
-                rated := _as_rated(record, (more or {}).get(record.key, own), run.cluster_of(record))
-            ):
-                found.setdefault(record.key, rated)
+    for run, record in ((own, record) for own in runs for record in own.records if is_judged(record)):
+        field = run.summary.human_field
+        own: Mapping[str, float] = {"people": float(record.inputs[field])} if field else record.ratings
+        if (own or more) and (ratings := (more or {}).get(record.key, own)) and record.key not in found:
+            shown = record.model_dump(include={"id", "score", "prediction", "judge_reply"})
+            answer = RatedAnswer(**shown, ratings=dict(ratings), comments=record.details.get("rater_comments"))
+            found[record.key] = Rated(answer, run.cluster_of(record))
     return found
 
 
-def against_people(rated: Sequence[Rated]) -> AgreementWithPeople | None:
+def against_people(
+    rated: Sequence[Rated], display_factor: float = 1.0, epsilon: float = USUAL_EPSILON
+) -> AgreementWithPeople | None:
     if not rated:
         return None
 
     def gap(answer: RatedAnswer) -> float:
         return abs(answer.score - fmean(answer.ratings.values()))
 
-    worst = sorted(filter(gap, (own.answer for own in rated)), key=gap, reverse=True)[:_WORST]
+    found, answers = agreement([own.row for own in rated]), [own.answer for own in rated]
+    found.metrics["bias"] = found.metrics["bias"].times(display_factor)
+    if alpha := krippendorffs_alpha([own.row.people for own in rated], [own.cluster for own in rated]):
+        found.metrics["raters_alpha"] = alpha
     return AgreementWithPeople(
-        **dict(agreement([own.row for own in rated])), worst=worst, raters=_between_raters(rated)
+        **dict(found),
+        worst=sorted(filter(gap, answers), key=gap, reverse=True)[:_WORST],
+        raters=_between_raters(rated),
+        alt_test=alternative_annotator_test([own.score for own in answers], [own.ratings for own in answers], epsilon),
     )
 
 
@@ -78,18 +85,14 @@ def _between_raters(rated: Sequence[Rated]) -> list[TwoRaters]:
 def corrected_metrics(run: SavedRun) -> Metrics:
     """These are on the headline's scale. There are none for an incomplete run, or one with too few random ratings."""
     summary, records, factor = run.summary, run.records, run.summary.display_factor
-    people = [
-        factor * fmean(own.ratings.values())
-        if _as_rated(own, own.ratings, "") and own.details["drawn_at_random"]
-        else None
-        for own in records
-    ]
-    rated = [(record.id, rating) for record, rating in zip(records, people, strict=True) if rating is not None]
+    people = [None if (rating := random_rating(record)) is None else factor * rating for record in records]
+    clusters = [run.clusters[record.unit] for record in records]
+    rated = {cluster for cluster, rating in zip(clusters, people, strict=True) if rating is not None}
     if not (summary.complete and summary.bounds) or len(rated) < FEWEST_RATED:
         return {}
-    ids, judge = [own.id for own in records], [factor * (own.score or 0) for own in records]
-    bounds, by_rule = (summary.bounds.low, summary.bounds.high), [own.status in NO_ANSWER for own in records]
+    judge, by_rule = [factor * (own.score or 0) for own in records], [own.status in NO_ANSWER for own in records]
+    bounds = summary.bounds.low, summary.bounds.high
     return {
-        "corrected_mean": corrected_mean(ids, judge, people, by_rule, bounds),
-        "rated_mean": mean_with_interval(in_clusters(*zip(*rated, strict=True)), *bounds),
+        "corrected_mean": correct(clusters, judge, people, by_rule, bounds).estimate,
+        "rated_mean": correct(clusters, judge, people, by_rule, bounds, uses_judge=False).estimate,
     }

@@ -1,4 +1,4 @@
-"""Commands on saved results. Each is the first word of the command line."""
+"""Commands on saved results. Each is the first word of the command line, and imports what it needs when it is run."""
 
 import argparse
 import json
@@ -6,9 +6,14 @@ import shlex
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
+from vivid_exp.cli import finding
 from vivid_exp.config.settings import TrackingSettings
-from vivid_exp.core.errors import COMPLETE, INCOMPLETE, ConfigError, suggest
+from vivid_exp.core.errors import COMPLETE, INCOMPLETE, WORSE, ConfigError, suggest
 from vivid_exp.core.files import command_name
+from vivid_exp.render.logs import complain
+from vivid_exp.results.finding import find_runs
+
+_RUNS = "a run, a sweep, or a folder of them"
 
 
 def run_command(name: str, arguments: Sequence[str]) -> int:
@@ -20,22 +25,80 @@ def run_command(name: str, arguments: Sequence[str]) -> int:
 
 def _compare(parser: argparse.ArgumentParser, arguments: Sequence[str]) -> int:
     """Rank runs, test their differences, and write tables, figures and an HTML report."""
-    parser.add_argument("folders", metavar="DIR", nargs="+", type=Path, help="a run, a sweep, or a folder of them")
+    parser.add_argument("folders", metavar="DIR", nargs="+", type=Path, help=_RUNS)
     parser.add_argument("--out", metavar="DIR", type=Path, help="by default comparisons/DATE/TIME")
+    parser.add_argument("--shared-items", action="store_true", help="compare versions of the data on what is the same")
     args = parser.parse_intermixed_args(arguments)
     from vivid_exp.sweeps.comparing import compare_folders
 
-    compare_folders(args.folders, args.out, show=True)
+    compare_folders(args.folders, args.out, show=True, shared_items=args.shared_items)
     return COMPLETE
+
+
+def _rerun(parser: argparse.ArgumentParser, arguments: Sequence[str]) -> int:
+    """Repeat a run or a sweep, from its folder's own copies of the settings, the task and the templates."""
+    parser.add_argument("folder", metavar="DIR", type=Path, help="a run or a sweep")
+    parser.add_argument("overrides", metavar="KEY=VALUE", nargs="*", help="what to change")
+    parser.add_argument("-m", "--multirun", action="store_true", help="sweep over comma-separated values")
+    args = parser.parse_intermixed_args(arguments)
+    if any(override.startswith("experiment=") for override in args.overrides):
+        raise ConfigError("rerun takes its experiment from the folder. Give the settings to change one by one.")
+    from vivid_exp.cli.launch import launch
+    from vivid_exp.sweeps.rerunning import as_presets
+
+    with as_presets(args.folder.expanduser()) as (config_dir, choice, is_sweep):
+        return launch([choice, *args.overrides], is_sweep or args.multirun, config_dir)
+
+
+def _check(parser: argparse.ArgumentParser, arguments: Sequence[str]) -> int:
+    """Exit with 4 if NEW is shown worse than OLD, 3 if either is incomplete, and 2 if they are not comparable."""
+    parser.add_argument("new", metavar="NEW", type=Path, help="a run")
+    parser.add_argument("--against", metavar="OLD", type=Path, required=True, help="a run")
+    parser.add_argument("--margin", metavar="M", type=float, default=0.0, help="a fall that is tolerated; 0")
+    args = parser.parse_intermixed_args(arguments)
+    if not 0 <= args.margin < float("inf"):
+        raise ConfigError("--margin must be a number from 0.")
+    from vivid_exp.analysis.gate import check, require_comparable
+    from vivid_exp.render.check import print_check
+    from vivid_exp.results.saved_run import SavedRun
+
+    if several := next((folder for folder in (args.new, args.against) if find_runs([folder])[1:]), None):
+        raise ConfigError(f"{several} holds several runs, and check takes one. Name its folder.")
+    new, old = (SavedRun.load(find_runs([folder])[0]) for folder in (args.new, args.against))
+    require_comparable(new, old)
+    if unfinished := next((run for run in (new, old) if not run.summary.complete), None):
+        complain(f"{unfinished.folder} is incomplete, so the check cannot pass. Finish that run first.")
+        return INCOMPLETE
+    print_check(found := check(new, old, args.margin), new.summary, old.summary, args.margin)
+    return WORSE if found.is_worse else COMPLETE
+
+
+def _export(parser: argparse.ArgumentParser, arguments: Sequence[str]) -> int:
+    """Write runs in the Every Eval Ever format."""
+    parser.add_argument("folders", metavar="DIR", nargs="+", type=Path, help=_RUNS)
+    parser.add_argument("--out", metavar="DIR", type=Path, required=True)
+    parser.add_argument("--organization", metavar="NAME", default="unknown", help="who made the runs")
+    relationships = ["first_party", "third_party", "collaborative", "other"]
+    parser.add_argument("--relationship", choices=relationships, default="other", help="theirs to the model; other")
+    args, status = parser.parse_intermixed_args(arguments), COMPLETE
+    from vivid_exp.render.every_eval_ever import export
+    from vivid_exp.results.saved_run import load_runs
+
+    for run in load_runs(args.folders):
+        if run.summary.complete and run.summary.estimate:
+            print(export(run, args.out, args.organization, args.relationship))
+        else:
+            complain(f"{run.folder} is left out: it is incomplete or has no scores, and the format cannot say so.")
+            status = INCOMPLETE
+    return status
 
 
 def _sync(parser: argparse.ArgumentParser, arguments: Sequence[str]) -> int:
     """Log run folders to MLflow. Those that it has already are left alone."""
-    parser.add_argument("folders", metavar="DIR", nargs="+", type=Path, help="a run, a sweep, or a folder of them")
+    parser.add_argument("folders", metavar="DIR", nargs="+", type=Path, help=_RUNS)
     args, tracking = _with_tracking(parser, arguments)
     if not tracking.uri:
         raise ConfigError("sync needs a tracking.uri.")
-    from vivid_exp.results.saved_run import find_runs
     from vivid_exp.tracking import sync
 
     return COMPLETE if sync(find_runs(args.folders), tracking) else INCOMPLETE
@@ -43,63 +106,63 @@ def _sync(parser: argparse.ArgumentParser, arguments: Sequence[str]) -> int:
 
 def _sheet(parser: argparse.ArgumentParser, arguments: Sequence[str]) -> int:
     """Draw a random sample of answers for people to rate, without the model's name or the judge's score."""
-    parser.add_argument("folders", metavar="RUN", nargs="+", type=Path, help="a run, a sweep, or a folder of them")
+    parser.add_argument("folders", metavar="RUN", nargs="+", type=Path, help=_RUNS)
     parser.add_argument(
         "--out", metavar="FILE", type=Path, default=Path("ratings.xlsx"), help="xlsx or csv; ratings.xlsx"
     )
     parser.add_argument("-n", "--n", type=int, default=200, help="how many answers; 200")
     parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument(
+        "--exclude", metavar="SHEET", type=Path, nargs="+", action="extend", default=[], help="draw what these lack"
+    )
     args = parser.parse_intermixed_args(arguments)
-    if args.n < 1 or args.seed < 0:
-        raise ConfigError("--n must be at least 1, and --seed at least 0.")
     from vivid_exp.analysis.sheet import draw_sheet
     from vivid_exp.render.rating_sheet import write_sheet
     from vivid_exp.results.saved_run import load_runs
 
-    print(write_sheet(draw_sheet(load_runs(args.folders), args.n, args.seed), args.out))
+    print(write_sheet(draw_sheet(load_runs(args.folders), args.n, args.seed, args.exclude), args.out))
     print(f"When they are filled: {command_name()} agree {shlex.join(map(str, args.folders))} SHEET...")
     return COMPLETE
 
 
 def _agree(parser: argparse.ArgumentParser, arguments: Sequence[str]) -> int:
     """Compare a judge with people: `agree RUN... SHEET...`, or `agree FILE --judge COLUMN --human COLUMN`."""
-    parser.add_argument(
-        "paths", metavar="PATH", nargs="+", type=Path, help="runs and their filled sheets; or one table"
+    add = parser.add_argument
+    add("paths", metavar="PATH", nargs="+", type=Path, help="runs and their filled sheets; or one table")
+    add(
+        "--judge",
+        metavar="COLUMN",
+        action="append",
+        default=[],
+        help="the table's column of scores; once for each judge",
     )
-    parser.add_argument("--judge", metavar="COLUMN", help="the table's column of the judge's scores")
-    parser.add_argument("--human", metavar="COLUMN", action="append", help="that of people's; once for each rater")
-    parser.add_argument("--cluster", metavar="COLUMN", help="rows with one value here are not independent")
-    parser.add_argument("--encoding", metavar="NAME", help="of files that are not Unicode, such as cp1258")
-    parser.add_argument("--sheet", metavar="NAME", help="of a table in a workbook")
-    parser.add_argument("--json", action="store_true", help="print JSON")
+    add("--human", metavar="COLUMN", action="append", default=[], help="that of people's; once for each rater")
+    add("--cluster", metavar="COLUMN", help="rows with one value here are not independent")
+    add("--rater", metavar="NAME=FILE,FILE", action="append", default=[], help="these sheets are one person's")
+    add("--epsilon", metavar="E", type=float, help="the alternative annotator test's allowance for the judge; 0.2")
+    add("--encoding", metavar="NAME", help="of files that are not Unicode, such as cp1258")
+    add("--sheet", metavar="NAME", help="of a table in a workbook")
+    add("--json", action="store_true", help="print JSON")
     args, tracking = _with_tracking(parser, arguments)
-    from vivid_exp.analysis.agree import agree_in_runs, agree_in_table, keep_ratings
-    from vivid_exp.data.ratings import find_sheets
+    raters: dict[str, list[str]] = {}
+    for name, _, files in (given.partition("=") for given in args.rater):
+        if not (name and files):
+            raise ConfigError("--rater takes a name and that person's sheets, as in --rater first=a.xlsx,b.xlsx")
+        raters.setdefault(name, []).extend(files.split(","))
     from vivid_exp.render.agreement import print_agreement
-    from vivid_exp.render.comparison import write_run_report
-    from vivid_exp.results.saved_run import SavedRun, load_runs
-    from vivid_exp.tracking import track_all
+    from vivid_exp.render.judge_grids import panel_grid
+    from vivid_exp.render.leaderboard import print_grid
+    from vivid_exp.sweeps.rating import AgreeOptions, agree
 
-    of_runs = [path for path in args.paths if path.is_dir() and any(path.rglob("summary.json"))]
-    rated: list[SavedRun] = []
-    if not of_runs or args.judge or args.human or args.cluster:
-        if not (args.judge and args.human and len(args.paths) == 1):
-            raise ConfigError("Give a run's folder and its sheets; or one table, with --judge COLUMN --human COLUMN.")
-        table = args.paths[0] / "items.jsonl" if of_runs else args.paths[0]
-        results = [agree_in_table(table, args.judge, args.human, args.cluster, args.encoding, args.sheet)]
-    else:
-        runs, notes = load_runs(of_runs), list[str]()
-        if sheets := find_sheets([path for path in args.paths if path not in of_runs]):
-            rated, notes = keep_ratings(runs, sheets, args.encoding)
-        for run in rated:
-            write_run_report(run)
-        results = agree_in_runs(rated or runs, notes)
+    options = AgreeOptions(args.judge, args.human, args.cluster, args.encoding, args.sheet, args.epsilon, raters)
+    found = agree(args.paths, options, tracking)
     if args.json:
-        dumped = [found.model_dump() for found in results]
-        print(json.dumps(dumped[0] if len(dumped) == 1 else {"judges": dumped}, indent=2, allow_nan=False))
-    for found in [] if args.json else results:
-        print_agreement(found)
-    track_all([(run.folder, tracking) for run in rated], aside=True)
+        print(json.dumps(found.to_json(), indent=2, allow_nan=False))
+        return COMPLETE
+    for judge in found.judges:
+        print_agreement(judge)
+    for panel in found.panels:
+        print_grid(panel_grid(panel, None))
     return COMPLETE
 
 
@@ -121,5 +184,10 @@ _COMMANDS: dict[str, Callable[[argparse.ArgumentParser, Sequence[str]], int]] = 
     "compare": _compare,
     "sheet": _sheet,
     "agree": _agree,
+    "rerun": _rerun,
+    "check": _check,
+    "export": _export,
+    "runs": finding.runs,
+    "store": finding.store,
     "sync": _sync,
 }

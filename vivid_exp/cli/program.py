@@ -15,6 +15,7 @@ import hydra
 from hydra._internal.utils import get_args_parser
 
 from vivid_exp.cli.commands import run_command
+from vivid_exp.cli.launch import launch
 from vivid_exp.config.composing import GROUPS, composer, presets, register_schemas
 from vivid_exp.core.errors import BAD_INPUT, COMPLETE, INCOMPLETE, ConfigError, NoModel
 from vivid_exp.core.files import CONF_DIR, command_name
@@ -76,7 +77,7 @@ def _dispatch() -> int:
     try:
         if args.cfg or args.info or args.hydra_help or args.shell_completion:
             return _show_with_hydra(args, config_dir)
-        return _launch(args.overrides, args.multirun, config_dir)
+        return launch(args.overrides, args.multirun, config_dir)
     except NoModel as error:
         raise ConfigError(
             f"{error}\n\n{_list_presets(['model'], config_dir)}\n\n"
@@ -95,18 +96,6 @@ def _show_with_hydra(args: Namespace, config_dir: Path | None) -> int:
     register_schemas(config_dir)
     hydra.main(str(CONF_DIR), "config", version_base="1.3")(lambda _: None)()
     return COMPLETE
-
-
-def _launch(given: list[str], multirun: bool, config_dir: Path | None) -> int:
-    with composer(config_dir) as configs:
-        overrides, is_sweep = read_overrides(configs, given, multirun)
-        alone = None if is_sweep else configs.compose(overrides)  # A mistake is reported before the slow imports.
-        from vivid_exp.sweeps.launching import run_one, run_sweep
-
-        try:
-            return run_one(configs, *alone) if alone else run_sweep(configs, overrides)
-        except OSError as error:
-            raise ConfigError(f"Cannot write the run's folder: {error}. Fix that, or set hydra.run.dir.") from error
 
 
 def _list_presets(groups: Sequence[str], config_dir: Path | None) -> str:

@@ -8,6 +8,8 @@ from typing import Any
 DEFAULT_TRACKING_URI = "sqlite:///mlflow.db"
 _DTYPES = ("auto", "float32", "float16", "bfloat16")
 _AGGREGATIONS = ("direct", "logprob", "sampling")
+_REJECTABLE = ("temperature", "logprobs", "images", "system")
+TEXT_METRICS = ("exact_match", "f1", "chrf", "bleu", "rouge_l")
 
 
 def _one_of(default: str | None, *choices: str) -> Any:
@@ -18,16 +20,23 @@ def _within(default: float | None, low: float, high: float = math.inf) -> Any:
     return field(default=default, metadata={"range": (low, high)})
 
 
+class Interpolated(str):
+    """A value that came from the environment, and may be a secret. `written` is the form that is safe to save."""
+
+    written: str
+
+
 @dataclass
 class ModelSettings:
     name: str | None = None
+    label: str | None = None
     engine: str | None = _one_of(None, "auto", "api", "vllm", "transformers")
     temperature: float | None = _within(None, 0)
     max_tokens: int | None = _within(None, 1)
     reasoning_room: int = _within(0, 0)
     starts_in_reasoning: bool = False
     stop: list[str] = field(default_factory=list)
-    rejects: list[str] = field(default_factory=list, metadata={"choices": ("temperature", "logprobs", "images")})
+    rejects: list[str] = field(default_factory=list, metadata={"choices": _REJECTABLE})
     chat_template_kwargs: dict[str, Any] = field(default_factory=dict)
     extra_body: dict[str, Any] = field(default_factory=dict)
     concurrency: int | None = _within(None, 1)
@@ -36,6 +45,7 @@ class ModelSettings:
     # The settings below are for hosted models.
     provider: str | None = _one_of(None, "openai", "gemini", "anthropic")
     base_url: str | None = None
+    same_as: str | None = None
     api_key_env: str | None = None
     headers: dict[str, str] = field(default_factory=dict)
     requests_per_minute: float | None = _within(None, 0.01)
@@ -80,6 +90,10 @@ class PromptSettings:
     shots: int = _within(0, 0)
     reasoning_room: int = _within(512, 0)  # Only the `cot` strategy uses this.
     template: str | None = None
+    system: str | None = None
+    examples: Any = None  # This is a table's path, or a list of ids.
+    all_examples: bool = True  # This is false where the user has set `shots`, which then says how many to take.
+    label: str | None = None
 
     @property
     def extra_tokens(self) -> int:
@@ -94,6 +108,9 @@ class JudgeSettings:
     samples: int = _within(20, 1)
     constrain: bool | None = None
     template: str | None = None
+    baseline: str | None = None
+    images: bool | None = None
+    label: str | None = None
     audit: bool = False
     # Only a task's default judge has these: its name, and the preset of the model that stands in once it is retired.
     default: str | None = None
@@ -102,9 +119,9 @@ class JudgeSettings:
     def with_successor(self) -> "JudgeSettings":
         """The user's settings, such as an address or `batch`, carry over. The retired model's price does not."""
         prices = dict.fromkeys(("price_in", "price_out", "price_cached", "price_cache_write"))
-        changes: dict[str, Any] = {**prices, "successor": None, **self.successor}
+        changes: dict[str, Any] = {**prices, "successor": None, "label": None, **self.successor}
         changes["extra_body"] = self.successor.get("extra_body", {}) | self.model.extra_body
-        return replace(self, model=replace(self.model, **changes), successor={})
+        return replace(self, model=replace(self.model, **changes), successor={}, label=None)
 
     @property
     def stands_in(self) -> bool:
@@ -128,8 +145,13 @@ class TaskSettings:
     predictions: str | None = None
     ratings: str | None = None
     columns: dict[str, str | None] = field(default_factory=dict)
+    templates: str | None = None
     encoding: str | None = None
     sheet: str | None = None
+    subset: str | None = None
+    split: str | None = None
+    revision: str | None = None
+    metrics: list[str] | None = field(default=None, metadata={"choices": TEXT_METRICS})
     download: DownloadSettings = field(default_factory=DownloadSettings)
     temperature: float | None = _within(None, 0)
     max_tokens: int | None = _within(None, 1)
@@ -137,7 +159,6 @@ class TaskSettings:
     mode: str = _one_of("chat", "chat", "logprob", "likelihood")
     rotations: bool = False
     # The settings below are for summeval.
-    split: str = _one_of("dev", "dev", "train")
     style: str = _one_of("human", "human", "model", "base")
     scale: int = field(default=5, metadata={"choices": (5, 100)})
     joint: bool = False
@@ -195,6 +216,8 @@ class Settings:
     limit: int | None = _within(None, 1)
     seed: int = 0
     repeats: int = _within(1, 1)
+    until: str | None = _one_of(None, "best")
+    precision: float | None = _within(None, 1e-9)
     dry_run: bool = False
     budget_usd: float | None = _within(None, 0)
     store_dir: str = "reply_store"

@@ -25,6 +25,15 @@ def validate(settings: Settings) -> None:
         raise ConfigError("few_shot needs prompt.shots of 1 or more. For no examples, use prompt=zero_shot.")
     if settings.prompt.strategy in ("zero_shot", "own") and settings.prompt.shots:
         raise ConfigError(f"{settings.prompt.strategy} takes no prompt.shots. Use prompt=few_shot or prompt=cot.")
+    if (examples := settings.prompt.examples) is not None:
+        if not (isinstance(examples, str | list) and examples):
+            raise ConfigError("prompt.examples must be a table's path, or a list of ids such as '[a1,b2]'.")
+        if settings.prompt.strategy in ("zero_shot", "own"):
+            raise ConfigError(
+                f"{settings.prompt.strategy} takes no prompt.examples. Use prompt=few_shot or prompt=cot."
+            )
+    if settings.until and settings.precision:
+        raise ConfigError("until and precision are two rules for when to stop. Keep one.")
     if not settings.model.chosen and settings.asks_model:
         raise NoModel("No model is chosen. Add model=PRESET, or judge saved answers with task.predictions=PATH.")
 
@@ -79,7 +88,7 @@ def _validate_model(model: ModelSettings, key: str) -> None:
     _refuse_secrets(model, key)
 
     local_only = ("revision", "adapter", "trust_remote_code", "dtype", "max_model_len", "tensor_parallel")
-    hosted_only = ("api_key_env", "headers", "requests_per_minute", "starts_in_reasoning", "start_token")
+    hosted_only = ("api_key_env", "headers", "requests_per_minute", "starts_in_reasoning", "start_token", "same_as")
     idle = (*local_only, "processor_kwargs", "vllm_args") if model.hosted else hosted_only
     if name := next((name for name in idle if getattr(model, name)), None):
         kind = "hosted" if model.hosted else "local"
@@ -93,8 +102,9 @@ def _refuse_secrets(model: ModelSettings, key: str) -> None:
     remedy = f"Put the key in an environment variable and pass that variable's name as {key}.api_key_env."
     if model.api_key_env and not re.fullmatch(r"[A-Z_][A-Z0-9_]*|[a-z_][a-z0-9_]{,23}", model.api_key_env):
         raise ConfigError(f"{key}.api_key_env is not the name of an environment variable. {remedy}")
-    if model.base_url:
-        validate_url(model.base_url, f"{key}.base_url", remedy)
+    for name in ("base_url", "same_as"):
+        if url := getattr(model, name):
+            validate_url(url, f"{key}.{name}", remedy)
 
 
 def validate_url(url: str, source: str, key_remedy: str) -> None:

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 from vivid_exp.core.requests import Capability
 
-COMPLETE, BAD_INPUT, INCOMPLETE = 0, 2, 3  # These are the exit statuses.
+COMPLETE, BAD_INPUT, INCOMPLETE, WORSE = 0, 2, 3, 4  # These are the exit statuses.
 _LACKS: dict[Capability, tuple[str, str]] = {
     "images": (
         "takes no images",

@@ -4,6 +4,9 @@ import json
 import os
 import sys
 import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from pathlib import Path
 
 _PACKAGE = Path(__file__).resolve().parents[1]
@@ -11,6 +14,30 @@ _PACKAGE = Path(__file__).resolve().parents[1]
 _INSTALLED = (_PACKAGE / "conf").is_dir()
 CONF_DIR = _PACKAGE / "conf" if _INSTALLED else _PACKAGE.parent / "conf"
 SAMPLES_DIR = _PACKAGE / "samples" if _INSTALLED else _PACKAGE.parent / "data"
+
+
+_noted: ContextVar[dict[Path, bool] | None] = ContextVar("noted", default=None)
+
+
+@contextmanager
+def noting_files() -> Iterator[dict[Path, bool]]:
+    """Gives the files that are read inside the block, each with whether it holds wording rather than data."""
+    noted: dict[Path, bool] = {}
+    token = _noted.set(noted)
+    try:
+        yield noted
+    finally:
+        _noted.reset(token)
+
+
+def note_file(path: Path, is_wording: bool = False) -> None:
+    if (noted := _noted.get()) is not None:
+        noted[absolute(path)] = is_wording
+
+
+def absolute(path: str | Path) -> Path:
+    """Links are not followed, so that a file stays beside those that name it."""
+    return Path(os.path.normpath(Path(path).expanduser().absolute()))
 
 
 def command_name() -> str:
@@ -37,9 +64,11 @@ def write_atomically(path: Path, content: bytes) -> None:
         partial.unlink(missing_ok=True)
 
 
-def to_json(value: object, indent: int | None = None) -> bytes:
+def to_json(value: object, indent: int | None = None, compact: bool = False) -> bytes:
     """Readable UTF-8 JSON that survives lone surrogates and readers that split on any line break."""
-    text = json.dumps(value, ensure_ascii=False, indent=indent, allow_nan=False)
+    text = json.dumps(
+        value, ensure_ascii=False, indent=indent, allow_nan=False, separators=(",", ":") if compact else None
+    )
     for line_break in "\x85\u2028\u2029":
         text = text.replace(line_break, f"\\u{ord(line_break):04x}")
     return text.encode(errors="backslashreplace")

@@ -1,6 +1,7 @@
 """What is asked of a model, what comes back, and what it costs."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from typing import Literal
 
 Capability = Literal["images", "logprobs", "likelihoods", "completions", "constraints", "schemas"]
@@ -10,9 +11,18 @@ FIRST_TOKEN_ROOM = 16  # Newer OpenAI models are reported to refuse a lower toke
 
 @dataclass(frozen=True)
 class Message:
-    role: Literal["user", "assistant"]
+    role: Literal["system", "user", "assistant"]
     text: str
     images: tuple[bytes, ...] = ()
+
+
+def without_system_role(messages: Sequence[Message]) -> tuple[Message, ...]:
+    """The conversation for a model that has no system role: that text opens the user's first turn."""
+    system = [message.text for message in messages if message.role == "system"]
+    rest = [message for message in messages if message.role != "system"]
+    first = next(place for place, message in enumerate(rest) if message.role == "user")
+    rest[first] = replace(rest[first], text="\n\n".join([*system, rest[first].text]))
+    return tuple(rest)
 
 
 @dataclass(frozen=True)
@@ -37,6 +47,10 @@ class Request:
     def prefilled(self) -> bool:
         """Whether the model is to go on with a reply that has been begun for it."""
         return bool(self.messages) and self.messages[-1].role == "assistant"
+
+    @property
+    def has_system(self) -> bool:
+        return any(message.role == "system" for message in self.messages)
 
     @property
     def reads_first_token(self) -> bool:
@@ -84,6 +98,7 @@ class Reply:
     starts_in_reasoning: bool = False  # The chat template has already opened the reasoning block.
     likelihood: float | None = None  # This is the log probability of the request's continuation.
     greedy: bool = False  # Greedy decoding would have written that continuation.
+    system_merged: bool = False  # The model has no system role, so that text was put in the user's first turn.
     batched: bool = False  # The reply came through a Batch API, at half the price.
 
 

@@ -58,3 +58,10 @@ def to_cell(text: str) -> str:
 
 def from_cell(cell: str) -> str:
     return cell[1:] if cell.startswith("'") and _FORMULA.match(cell) else cell
+
+
+def delimited(text: str, tag: str) -> str:
+    """Wrap `text`, unchanged, in tags that it cannot close."""
+    while f"</{tag}" in text.casefold():
+        tag += "_"
+    return f"<{tag}>\n{text}\n</{tag}>"

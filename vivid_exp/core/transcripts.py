@@ -1,6 +1,6 @@
 """A task's items, and the transcript that a run keeps of each."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
 from statistics import fmean
@@ -33,6 +33,9 @@ class Item:
     groups: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     images: tuple[bytes, ...] = ()
     cluster: str | None = None  # Items that share this value are one draw in an interval.
+    lists: Mapping[str, Sequence[Any]] = field(default_factory=dict)  # These are the entries of fields that are lists.
+    turn: int | None = None  # A scripted conversation has one item for each turn, from 1, and they share their id.
+    spoken: frozenset[str] = frozenset()  # The field `conversation` holds the fields with these roles.
 
 
 class Status(StrEnum):
@@ -51,6 +54,7 @@ class Status(StrEnum):
     MODEL_FAILED = "model_failed"
     JUDGE_FAILED = "judge_failed"
     UNREADABLE_VERDICT = "unreadable_verdict"
+    OTHER_TURN_UNSCORED = "other_turn_unscored"
 
 
 ANSWERED = frozenset({Status.OK, Status.TRUNCATED})
@@ -76,6 +80,7 @@ class Verdict:
     score_mass: float | None = None  # With `logprob`, this is the probability that fell on valid scores.
     read_as: ReadAs | None = None
     problem: str | None = None  # This says why there is no score.
+    about: str | None = None  # Where an answer needs several verdicts, this says what each one was asked about.
 
 
 @dataclass
@@ -94,6 +99,15 @@ class Transcript:
     error: str | None = None
     note: str | None = None  # The report shows this reason for the score, in place of a judge's reply.
     details: dict[str, Any] = field(default_factory=dict)  # These become further columns of the saved record.
+
+    @property
+    def answer_status(self) -> Status | None:
+        return self.answer.status if self.answer else None
+
+    @property
+    def labels(self) -> Mapping[str, tuple[str, ...]]:
+        """The item's groups, and its turn as one more."""
+        return {**self.item.groups, "turn": (str(self.item.turn),)} if self.item.turn else self.item.groups
 
     @property
     def prompt(self) -> str | None:

@@ -1,16 +1,19 @@
 """Finding the column that plays each role, and reading labels and ids from it."""
 
 import base64
+import copy
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cache
+from typing import Any, Self
 
 from vivid_exp.core.errors import ConfigError, suggest
 from vivid_exp.core.text import compose, digest, fold
 from vivid_exp.data.cell_formats import Formatted
 from vivid_exp.data.containers import read_file
 from vivid_exp.data.images import checked_image
+from vivid_exp.data.nesting import Nested, as_text, value_in
 from vivid_exp.data.tables import Row, Table
 
 
@@ -22,12 +25,20 @@ def input_key(texts: Iterable[str]) -> str:
 def find_column(table: Table, *names: str) -> str | None:
     """The first of `names` that the table has, whatever its case and spacing."""
     for name in names:
+        if name in table.columns:
+            return name
         matches = [column for column in table.columns if fold(column) == fold(name)]
-        if len(matches) > 1 and name not in matches:
+        if len(matches) > 1:
             raise ConfigError(f"{table.path}: both {matches[0]} and {matches[1]} could be {name}. Rename one.")
         if matches:
-            return name if name in matches else matches[0]
+            return matches[0]
+        if re.search(r"[.\[]", name) and any(row.get(name) is not None for row in table.rows):
+            return name
     return None
+
+
+class AllOf(tuple[str, ...]):
+    """Several columns that together hold a role's list, where a plain list would name alternatives."""
 
 
 class Columns:
@@ -39,6 +50,19 @@ class Columns:
             role: find_column(table, *([name] if (name := chosen.get(role)) else names))
             for role, names in usual.items()
         }
+        self._parts: dict[str, list[str]] = {}
+        for role, names in usual.items():
+            if isinstance(names, AllOf) and not chosen.get(role):
+                self._parts[role] = found = [column for name in names if (column := find_column(table, name))]
+                self._found[role] = ", ".join(found) if len(found) == len(names) else None
+        self._holds_lists: dict[str, bool] = {}
+        self._turn_of: dict[str, int] = {}
+
+    def of_turn(self, place: int, roles: Sequence[str]) -> Self:
+        """A view in which each of these roles, if it holds one entry for each turn, holds only this turn's."""
+        view = copy.copy(self)
+        view._turn_of = dict.fromkeys(roles, place)
+        return view
 
     def __contains__(self, role: str) -> bool:
         return self._found.get(role) is not None
@@ -52,7 +76,8 @@ class Columns:
     def require(self, *roles: str) -> None:
         for role in roles:
             if role not in self:
-                wanted = self._chosen.get(role) or " or ".join(self._usual[role])
+                absent = [name for name in self._usual[role] if not find_column(self.table, name)]
+                wanted = self._chosen.get(role) or " or ".join(absent)
                 raise ConfigError(
                     f"{self.table.path} has no column {wanted}. Name the right one with "
                     f"task.columns.{role}=NAME. Its header names: {', '.join(self.table.columns)}."
@@ -60,18 +85,53 @@ class Columns:
 
     def has_cell(self, row: Row, role: str) -> bool:
         """Return False for a null or absent JSON value, which is not the same as a blank one."""
-        return row.cells.get(self.name_of(role)) is not None
+        return row.get(self.name_of(role)) is not None
 
     def cell(self, row: Row, role: str) -> str:
-        if not isinstance(cell := row.cells.get(self.name_of(role)) or "", Formatted):
+        cell = self._whole_cell(row, role)
+        if role not in self._turn_of or (entries := self._entries(row, role, cell)) is None:
             return cell
+        # A flat list is one reference for each turn, but one checklist for all of them.
+        if role == "reference" or role in self._parts or all(isinstance(own, list) for own in entries):
+            return as_text(dict(enumerate(entries)).get(self._turn_of[role]) or "")
+        return cell
+
+    def listed(self, row: Row, role: str) -> list[Any] | None:
+        """The entries of a cell that holds a list, or None."""
+        if (saved := value_in(row.get(f"lists.{role}"))) is not None:  # A run's records keep their lists there.
+            return list(saved)
+        cell = self.cell(row, role)
+        if role in self._turn_of and role in self._parts:
+            return value if isinstance(value := value_in(cell), list) else None
+        return self._entries(row, role, cell)
+
+    def _entries(self, row: Row, role: str, cell: str) -> list[Any] | None:
+        """Text such as `[1, 2]` may be an answer in itself, so it is a list only where the whole column is lists."""
+        if not isinstance(value := value_in(cell), list):
+            return None
+        if not isinstance(cell, Nested) and role not in self._holds_lists:
+            cells = (text for other in self.table.rows if (text := self._whole_cell(other, role)).strip())
+            self._holds_lists[role] = all(isinstance(value_in(text), list) for text in cells)
+        return value if isinstance(cell, Nested) or self._holds_lists[role] else None
+
+    def _whole_cell(self, row: Row, role: str) -> str:
+        if role not in self._parts:
+            return self._shown(row, role, self.name_of(role))
+        entries = [self._shown(row, role, column) for column in self._parts[role]]
+        cell = Nested("; ".join(filter(str.strip, entries)))
+        cell.value = entries
+        return cell
+
+    def _shown(self, row: Row, role: str, column: str) -> str:
+        if not isinstance(cell := row.get(column), Formatted):
+            return "" if cell is None else cell
         if cell.shown is None:
-            problem = f"a spreadsheet shows the {role} ({self.name_of(role)}), {cell}, in a form that cannot be known"
+            problem = f"a spreadsheet shows the {role} ({column}), {cell}, in a form that cannot be known"
             raise self.table.error(row, f"{problem} here. Format the column as text, or save the sheet as CSV.")
         return cell.shown
 
     def text(self, row: Row, role: str) -> str:
-        if text := compose(self.cell(row, role)):
+        if (text := compose(self.cell(row, role))) or role in self._turn_of:  # Not every turn has a reference.
             return text
         raise self.table.error(row, f"the {role} ({self._found[role]}) is empty. Fill it, or remove the row.")
 

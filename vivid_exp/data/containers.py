@@ -7,6 +7,7 @@ from pathlib import Path, PurePosixPath
 from typing import Any
 
 from vivid_exp.core.errors import ConfigError
+from vivid_exp.core.files import note_file
 from vivid_exp.data import limits
 from vivid_exp.data.cell_formats import whole
 
@@ -15,6 +16,7 @@ def read_file(path: Path, member: str | None = None, password: str | None = None
     """Read a file, or its `member` if it is a zip file. Return the path for messages, and the content."""
     try:
         limits.refuse_beyond(limits.BYTES, path.stat().st_size, "bytes", path)
+        note_file(path)
         if not member or path.suffix.lower() != ".zip":
             return path, path.read_bytes()
         with zipfile.ZipFile(path) as archive:

@@ -1,22 +1,23 @@
 """Saved answers: an earlier run's items, or any table with a column of answers."""
 
-import json
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import groupby
 from pathlib import Path
 from typing import Any
 
 from vivid_exp.core.errors import ConfigError
+from vivid_exp.core.files import note_file
 from vivid_exp.core.requests import Reply
 from vivid_exp.core.text import CUT_MARK, from_cell
 from vivid_exp.core.transcripts import ANSWERED, NO_ANSWER, Item, Scale, Status
-from vivid_exp.data.columns import Columns, input_key, whole_number
+from vivid_exp.data.columns import Columns, find_column, input_key, whole_number
 from vivid_exp.data.ratings import is_sheet, number_in, refuse_a_row_of_totals
+from vivid_exp.data.run_files import ITEMS_FILE, SUMMARY_FILE, read_run
 from vivid_exp.data.tables import Layout, Row, read_table
 
+_COPY_IT = "To use answers that you have changed on purpose, copy their file out of the run's folder."
 _RUN_COLUMNS = {"id", "repeat", "status", "prediction", "answer_status"}
 
 
@@ -32,33 +33,64 @@ class SavedAnswer:
     rating: float | None = None  # A person gave this rating.
 
 
+def _summary_beside(path: Path) -> dict[str, Any] | None:
+    """The summary of the run that the file is in, if it is in one."""
+    if path.name not in (ITEMS_FILE, "items.csv") or not path.with_name(SUMMARY_FILE).is_file():
+        return None
+    note_file(path.with_name(SUMMARY_FILE))
+    note_file(path.with_name(ITEMS_FILE))
+    try:
+        return read_run(path.parent)[0]
+    except ConfigError as error:
+        raise ConfigError(f"{error}\n{_COPY_IT}") from error
+
+
 class Predictions:
     def __init__(
-        self, path: Path, usual: Mapping[str, Sequence[str]], chosen: Mapping[str, str | None], layout: Layout
+        self,
+        path: Path,
+        usual: Mapping[str, Sequence[str]],
+        chosen: Mapping[str, str | None],
+        layout: Layout,
+        role: str = "prediction",
     ) -> None:
+        """`role` is the one whose setting in `task.columns` names the column of answers."""
+        chosen = {**chosen, "prediction": chosen.get(role)}
         path = path.expanduser()
         needed = [[chosen.get("prediction") or "prediction"]]
         layout = Layout([*layout.names, *usual, "prediction"], layout.encoding, layout.sheet, needed)
-        table = read_table(path / "items.jsonl" if path.is_dir() else path, layout)
-        self._from_a_run = _RUN_COLUMNS.issubset(table.columns)
-        self.is_sheet = not self._from_a_run and is_sheet(table)
-        if self._from_a_run or self.is_sheet:  # Runs and rating sheets name their columns after the roles.
+        if path.is_dir() and not (path / SUMMARY_FILE).is_file() and (path / ITEMS_FILE).is_file():
+            raise ConfigError(
+                f"{path} has no {SUMMARY_FILE}, so its answers may not be whole. Name {ITEMS_FILE} itself."
+            )
+        path = path / ITEMS_FILE if path.is_dir() else path
+        self._summary = _summary_beside(path)
+        table = read_table(path, layout)
+        if self._summary and len(table.rows) != (total := self._summary["counts"]["total"]):
+            raise ConfigError(f"{path} has {len(table.rows)} of its run's {total} records. {_COPY_IT}")
+        self.from_a_run = _RUN_COLUMNS.issubset(table.columns)
+        self.is_sheet = not self.from_a_run and is_sheet(table)
+        if self.from_a_run or self.is_sheet:  # Runs and rating sheets name their columns after the roles.
             chosen = {role: chosen.get(role) for role in ("prediction", "rating")}
             usual = {role: [input_column(role), role] for role in usual}
         # VIVID's reference tool names the answers' column after the model.
         named = [name for name in table.columns if name.endswith("_shot_explanation")]
         # This program may have written the file, so its escaping of formulas is undone.
-        if table.path.suffix == ".csv" and (self._from_a_run or self.is_sheet or named):
+        if table.path.suffix == ".csv" and (self.from_a_run or self.is_sheet or named):
             rows = [Row(r.line, {k: from_cell(v or "") for k, v in r.cells.items()}) for r in table.rows]
             table = replace(table, rows=rows)
         self.columns = Columns(table, {**usual, "prediction": ["prediction", *named], "rating": []}, chosen)
-        self.columns.require("prediction", *(["rating"] if chosen.get("rating") else []))
+        if "prediction" not in self.columns:
+            raise ConfigError(
+                f"{table.path} has no column {needed[0][0]}. Name the right one with task.columns.{role}=NAME. "
+                f"Its header names: {', '.join(table.columns)}."
+            )
+        self.columns.require(*(["rating"] if chosen.get("rating") else []))
         if chosen.get("rating"):
             refuse_a_row_of_totals(table)
         if len(named) > 1 and not chosen.get("prediction"):
             raise ConfigError(
-                f"{path} holds several sets of answers: {', '.join(named)}. "
-                "Choose one with task.columns.prediction=NAME."
+                f"{path} holds several sets of answers: {', '.join(named)}. Choose one with task.columns.{role}=NAME."
             )
         self._by_repeat: dict[int, list[Row]] = defaultdict(list)
         for row, repeat in zip(table.rows, self._repeats_of_rows(), strict=True):
@@ -70,7 +102,7 @@ class Predictions:
     def _repeats_of_rows(self) -> list[int | None]:
         """KOFFVQA's gen.xlsx has no column for the repeat. It lists each item's repeats in a row."""
         rows = self.columns.table.rows
-        if self._from_a_run:
+        if self.from_a_run:
             return [whole_number(row.cells.get("repeat") or "") for row in rows]
         sizes = {len([*own]) for _, own in groupby(self.columns.cell(row, "id") for row in rows)}
         repeats = sizes.pop() if self.columns.name_of("id") == "index" and len(sizes) == 1 else 1
@@ -78,49 +110,57 @@ class Predictions:
 
     def origin(self) -> dict[str, Any] | None:
         """The provenance of the run that gave these answers, if they are as it wrote them."""
-        table = self.columns.table
-        with suppress(OSError, ValueError, LookupError):
-            provenance = json.loads(table.path.with_name("summary.json").read_bytes())["provenance"]
-            if provenance["items_sha256"] == table.sha256:
-                return {**provenance, **provenance.get("predictions", {})}
-        return None
+        if not (self._summary and self.columns.table.path.name == ITEMS_FILE):
+            return None
+        return {**self._summary["provenance"], **self._summary["provenance"].get("predictions", {})}
 
     def item_rows(self) -> list[Row]:
         """One row for each item, to read the items from when no other data is given."""
-        if not self._from_a_run:
+        if not self.from_a_run:
             return self._by_repeat[0]
         return list({row.cells.get("id"): row for row in self.columns.table.rows}.values())
 
     def by_item(
-        self, items: Sequence[Item], inputs: Sequence[str], scale: Scale | None
-    ) -> dict[tuple[str, int], SavedAnswer]:
-        """The answers by item id and repeat. Every row must belong to an item."""
+        self, items: Sequence[Item], inputs: Sequence[str], scale: Scale | None, strays_allowed: bool = False
+    ) -> dict[tuple[str, int | None, int], SavedAnswer | None]:
+        """The answers by item id, turn and repeat. A row that holds no answer gives None."""
+        columns, turns = self.columns, {item.turn for item in items}
+        if "id" not in columns:
+            columns.require(*inputs or ["image"])
+        batches: dict[tuple[int | None, int], list[Row]] = defaultdict(list)
+        for repeat, row in ((repeat, row) for repeat, rows in self._by_repeat.items() for row in rows):
+            turn = None if None in turns else whole_number(row.get(find_column(columns.table, "turn") or "") or "")
+            if turn not in turns:
+                raise columns.table.error(row, f"this answer needs its `turn`, from 1 to {len(turns)}.")
+            batches[turn, repeat].append(row)
+        answers: dict[tuple[str, int | None, int], SavedAnswer | None] = {}
+        for (turn, repeat), rows in batches.items():
+            of_turn = [item for item in items if item.turn == turn]
+            for row, owners in zip(rows, self._owners(rows, of_turn, inputs), strict=True):
+                if len(owners) > 1 or not (owners or strays_allowed):
+                    problem = "several items of the data; add their ids" if owners else "no item of the data"
+                    raise columns.table.error(row, f"this answer belongs to {problem}.")
+                for key in ((owner.id, turn, repeat) for owner in owners):
+                    if key in answers:
+                        raise columns.table.error(row, "this item has an answer already. Remove one.")
+                    answer = self._answer(row)
+                    answers[key] = answer and replace(
+                        answer, rating=number_in(columns.table, row, columns.name_of("rating"), scale)
+                    )
+        return answers
+
+    def _owners(self, rows: Sequence[Row], items: Sequence[Item], inputs: Sequence[str]) -> Iterator[list[Item]]:
+        """For each row, the items that it could answer: those with its inputs, or else the one with its id."""
         has_inputs = inputs and all(role in self.columns for role in inputs)
-        if "id" not in self.columns:
-            self.columns.require(*inputs or ["image"])
         by_id = {item.id: item for item in items}
         by_input: dict[str, list[Item]] = defaultdict(list)
         for item in items:
             by_input[input_key(item.fields[role] for role in inputs)].append(item)
         tells_apart = any(role in self.columns for role in ("id", "reference", "image"))
-        answers, taken = {}, set()
-        for repeat, rows in self._by_repeat.items():
-            for row, row_id in zip(rows, self.columns.ids(rows, inputs, ["reference"]), strict=True):
-                text = self.columns.key(row, inputs) if has_inputs else ""
-                candidates = by_input.get(text, []) if text else [by_id[row_id]] if row_id in by_id else []
-                if len(candidates) > 1 and tells_apart and by_id.get(row_id) in candidates:
-                    candidates = [by_id[row_id]]
-                if len(candidates) != 1:
-                    problem = "several items of the data; add their ids" if candidates else "no item of the data"
-                    raise self.columns.table.error(row, f"this answer belongs to {problem}.")
-                key = (candidates[0].id, repeat)
-                if key in taken:
-                    raise self.columns.table.error(row, "this item has an answer already. Remove one.")
-                taken.add(key)
-                if answer := self._answer(row):
-                    rating = number_in(self.columns.table, row, self.columns.name_of("rating"), scale)
-                    answers[key] = replace(answer, rating=rating)
-        return answers
+        for row, row_id in zip(rows, self.columns.ids(rows, inputs, ["reference"]), strict=True):
+            text = self.columns.key(row, inputs) if has_inputs else ""
+            found = by_input.get(text, []) if text else [by_id[row_id]] if row_id in by_id else []
+            yield [by_id[row_id]] if len(found) > 1 and tells_apart and by_id.get(row_id) in found else found
 
     def _answer(self, row: Row) -> SavedAnswer | None:
         text = self.columns.cell(row, "prediction")
@@ -137,5 +177,5 @@ class Predictions:
             status = Status(was) if was in NO_ANSWER else Status.EMPTY
         else:
             status = Status.TRUNCATED if was == Status.TRUNCATED else Status.OK
-        reply = Reply(text, row.cells.get("reasoning") or "", model=row.cells.get("model") or None)
+        reply = Reply(text, row.get("reasoning") or "", row.get("refusal") or "", model=row.cells.get("model") or None)
         return SavedAnswer(reply, status)

@@ -4,49 +4,46 @@ import glob
 import math
 import re
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from vivid_exp.core.errors import ConfigError
-from vivid_exp.core.text import compose, digest, fitted, fold
+from vivid_exp.core.text import compose, digest, fitted, fold, from_cell, normalise
 from vivid_exp.core.transcripts import Scale
 from vivid_exp.data.columns import find_column
 from vivid_exp.data.tables import Layout, Row, Table, read_table
 
 Ratings = dict[str, dict[str, float]]  # Ratings are indexed by the answer's key, then by rater.
-_ID = re.compile(r"(r_[0-9a-f]{12})(?:_(\d+))?")  # An id is an answer's key, then the draw's seed unless it is 0.
+# An id is an answer's key, then `i` and the seed. The first release drew by answer, and wrote no `i`, nor a 0.
+_ID = re.compile(r"(r_[0-9a-f]{12})(?:_(i?)(\d+))?")
 _SHEETS = (".xlsx", ".csv", ".tsv")
 _SUMS = {"total", "sum", "mean", "average", "tổng", "tổng cộng", "trung bình", "합계", "평균", "合计", "总计", "平均"}
-_COVERED = 0.95  # A sheet needs only this share of its draw, because a rater may have deleted a few rows.
+
+
+@dataclass(frozen=True)
+class Draw:
+    seed: int
+    by_item: bool = True
+
+    def id_of(self, key: str) -> str:
+        return f"{key}_i{self.seed}"
 
 
 @dataclass(frozen=True)
 class Sheets:
     ratings: Ratings
-    draws: Sequence[tuple[int, frozenset[str]]]  # Each draw is a seed and the keys it drew, rated or not.
+    comments: dict[str, dict[str, str]]  # These are indexed as the ratings are.
+    draws: Sequence[tuple[Draw, frozenset[str]]]  # Each draw comes with the keys that it drew, rated or not.
 
-    def random_part(self, keys: Collection[str]) -> set[str]:
-        """Return those of a run's `keys` that the sheets drew from that run at random.
-
-        A sheet from another run holds only the answers that both gave, which are often the easy ones. A sheet from
-        this run holds all its answers up to some place in the draw.
-        """
-        found: set[str] = set()
-        for seed, drawn in self.draws:
-            last = max(place_in_draw(key, seed) for key in drawn)
-            due = {key for key in keys if place_in_draw(key, seed) <= last}
-            if len(due & drawn) >= _COVERED * len(due):
-                found |= due & drawn
-        return found
+    @property
+    def listed(self) -> set[str]:
+        return {key for _, keys in self.draws for key in keys}
 
 
-def place_in_draw(key: str, seed: int) -> str:
-    return digest([seed, key])
-
-
-def sheet_id(key: str, seed: int) -> str:
-    return f"{key}_{seed}" if seed else key
+def is_shown_first(key: str) -> bool:
+    """Whether a sheet of pairs shows the tested model's answer as A. The key is a hash, so this is a coin's toss."""
+    return int(key[-1], 16) < 8
 
 
 def text_key(fields: Iterable[str], answer: str) -> str:
@@ -60,13 +57,12 @@ def answer_key(item_id: str, fields: Iterable[str], answer: str) -> str:
 
 
 def is_sheet(table: Table) -> bool:
-    column = find_column(table, "id") or ""
-    return any(_ID.fullmatch((row.cells.get(column) or "").strip()) for row in table.rows)
+    return any(_id_in(table, row) for row in table.rows)
 
 
 def number_in(table: Table, row: Row, column: str, scale: Scale | None = None) -> float | None:
     """Read a cell as a number, or return None if it is blank."""
-    if not (cell := compose(row.cells.get(column) or "").replace("．", ".")):
+    if not (cell := compose(row.get(column) or "").replace("．", ".")):
         return None
     try:
         if re.fullmatch(r"[1-9]\d{,2},\d{3}", cell) or not math.isfinite(number := float(cell.replace(",", "."))):
@@ -76,6 +72,13 @@ def number_in(table: Table, row: Row, column: str, scale: Scale | None = None) -
     if scale and number not in scale:
         raise table.error(row, f"{column} is {cell}, outside {scale.low} to {scale.high}.")
     return number
+
+
+def _choice_in(table: Table, row: Row, column: str) -> float | None:
+    """Answer A's score, from the letter of the better answer."""
+    if (cell := normalise(row.get(column) or "").strip().casefold()) not in ("", "a", "b", "tie"):
+        raise table.error(row, f"{column} is {cell!r}, not A, B or tie. Correct it, or leave it blank.")
+    return {"a": 1.0, "b": 0.0, "tie": 0.5}.get(cell)
 
 
 def refuse_a_row_of_totals(table: Table) -> None:
@@ -98,26 +101,72 @@ def find_sheets(given: Sequence[str | Path]) -> list[Path]:
     return list(found.values())
 
 
-def read_sheets(paths: Sequence[Path], scale: Scale, layout: Layout) -> Sheets:
-    """Read the ratings. Each column whose name starts with `score`, in each file, is one rater."""
-    ratings: Ratings = {}
+def read_sheets(
+    paths: Sequence[Path],
+    scale: Scale,
+    layout: Layout,
+    of_pairs: bool = False,
+    raters: Mapping[Path, str] | None = None,
+) -> Sheets:
+    """Each column whose name starts with `score` is one rater. `raters` may name the person who filled a file."""
+    tables = {
+        path: read_table(path, replace(layout, names=("id", "score"), member=None, sheet=None, needed=[["id"]]))
+        for path in paths
+    }
+    scores = {path: _scores_in(table, scale, of_pairs) for path, table in tables.items()}
+    names = _names_of_raters({path: {key for key, _ in own} for path, own in scores.items()}, raters or {})
+    found = Sheets({}, {}, [])
     # Draws are kept for each file and for all files together (None), because raters may split one draw.
-    draws: dict[tuple[Path | None, int], set[str]] = defaultdict(set)
-    for path in paths:
-        table = read_table(path, replace(layout, names=("id", "score"), member=None, sheet=None, needed=[["id"]]))
-        columns = [name for name in table.columns if fold(name).startswith("score")]
-        if not (columns and is_sheet(table)):
-            raise ConfigError(f"{path} is not a sheet from the `sheet` command: it needs that `id` and a `score`.")
-        name = path.stem if [own.stem for own in paths].count(path.stem) == 1 else str(path)
-        for row, column in ((row, column) for row in table.rows for column in columns):
-            if match := _ID.fullmatch((row.cells.get(find_column(table, "id") or "") or "").strip()):
-                for where in (path, None):
-                    draws[where, int(match[2] or 0)].add(match[1])
-            if (score := number_in(table, row, column, scale)) is None:
-                continue
-            if not match:
-                raise table.error(row, "this row has a score, but its id is missing or changed. Copy it back.")
-            rater = name if len(columns) == 1 else f"{name}: {column}"
-            if ratings.setdefault(match[1], {}).setdefault(rater, score) != score:
-                raise table.error(row, "an earlier row has this id and another score. Remove one.")
-    return Sheets(ratings, [(seed, frozenset(keys)) for (_, seed), keys in draws.items()])
+    draws: dict[tuple[Path | None, Draw], set[str]] = defaultdict(set)
+    for path, table in tables.items():
+        several = len(_score_columns(table)) > 1
+        for (key, column), score in scores[path].items():
+            rater = f"{names[path]}: {column}" if several else names[path]
+            if found.ratings.setdefault(key, {}).setdefault(rater, score) != score:
+                raise ConfigError(f"{rater} gave {key} two different scores, the second in {path}. Remove one.")
+        for row, match in ((row, match) for row in table.rows if (match := _id_in(table, row))):
+            for where in (path, None):
+                draws[where, Draw(int(match[3] or 0), bool(match[2]))].add(match[1])
+            if comment := compose(from_cell(row.get(find_column(table, "comment") or "") or "")):
+                found.comments.setdefault(match[1], {})[names[path]] = comment
+    return replace(found, draws=[(draw, frozenset(keys)) for (_, draw), keys in draws.items()])
+
+
+def _id_in(table: Table, row: Row) -> re.Match[str] | None:
+    return _ID.fullmatch((row.get(find_column(table, "id") or "") or "").strip())
+
+
+def _score_columns(table: Table) -> list[str]:
+    return [name for name in table.columns if fold(name).startswith("score")]
+
+
+def _scores_in(table: Table, scale: Scale, of_pairs: bool) -> dict[tuple[str, str], float]:
+    """The scores by the answer's key and the column."""
+    if not ((columns := _score_columns(table)) and is_sheet(table)):
+        raise ConfigError(f"{table.path} is not a sheet from the `sheet` command: it needs that `id` and a `score`.")
+    found: dict[tuple[str, str], float] = {}
+    for row, column in ((row, column) for row in table.rows for column in columns):
+        if (score := _choice_in(table, row, column) if of_pairs else number_in(table, row, column, scale)) is None:
+            continue
+        if not (match := _id_in(table, row)):
+            raise table.error(row, "this row has a score, but its id is missing or changed. Copy it back.")
+        score = 1 - score if of_pairs and not is_shown_first(match[1]) else score
+        if found.setdefault((match[1], column), score) != score:
+            raise table.error(row, "an earlier row has this id and another score. Remove one.")
+    return found
+
+
+def _names_of_raters(rated: Mapping[Path, set[str]], given: Mapping[Path, str]) -> dict[Path, str]:
+    """Files that share no rated row are one rater's: all of them, or else those whose names differ only in digits."""
+
+    def are_apart(paths: Sequence[Path]) -> bool:
+        return sum(len(rated[path]) for path in paths) == len(set().union(*(rated[path] for path in paths)))
+
+    free, names = [path for path in rated if path.resolve() not in given], {}
+    for path in free:
+        alike = [other for other in free if re.sub(r"[\d\W_]", "", other.stem) == re.sub(r"[\d\W_]", "", path.stem)]
+        first = next(files[0] for files in (free if not given else [], alike, [path]) if files and are_apart(files))
+        names[path] = first
+    stems = [path.stem for path in set(names.values())]
+    own = {path: first.stem if stems.count(first.stem) == 1 else str(first) for path, first in names.items()}
+    return {path: own.get(path) or given[path.resolve()] for path in rated}

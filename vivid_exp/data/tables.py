@@ -1,10 +1,8 @@
 """Reading a table as text. No cell is converted, and no row that holds anything is dropped."""
 
-import base64
 import codecs
 import hashlib
 import io
-import json
 import logging
 import re
 from collections import Counter
@@ -17,6 +15,7 @@ from vivid_exp.core.text import digest
 from vivid_exp.data import limits
 from vivid_exp.data.containers import parquet_rows, read_file
 from vivid_exp.data.delimited import Line, delimited_lines, header_place
+from vivid_exp.data.nesting import as_text, cell_at, parse_json
 from vivid_exp.data.workbooks import sheet_lines
 
 log = logging.getLogger(__name__)
@@ -45,6 +44,9 @@ class Layout:
 class Row:
     line: int
     cells: Mapping[str, str | None]
+
+    def get(self, column: str) -> str | None:
+        return cell_at(self.cells, column) if column else None
 
 
 @dataclass(frozen=True)
@@ -125,14 +127,10 @@ def decode(path: Path, content: bytes, layout: Layout) -> str:
     return text.removeprefix("\ufeff")
 
 
-def _parse_json(text: str) -> object:
-    return json.loads(text, parse_int=str, parse_float=str, parse_constant=lambda _: None)
-
-
 def _json_list(path: Path, text: str) -> Iterator[Row]:
     """Read a JSON list of objects. Rows are numbered from 1, in place of line numbers."""
     try:
-        values = _parse_json(text)
+        values = parse_json(text)
     except (ValueError, RecursionError) as error:
         raise ConfigError(f"{path} is not JSON ({error}). With one object on each line, name it .jsonl.") from error
     if not (isinstance(values, list) and all(isinstance(row, dict) for row in values)):
@@ -145,7 +143,7 @@ def _json_rows(path: Path, text: str) -> Iterator[Row]:
         if not line.strip():
             continue
         try:
-            values = _parse_json(line)
+            values = parse_json(line)
         except (ValueError, RecursionError) as error:
             raise ConfigError(f"{path}, line {number}: this is not JSON ({error}). Mend or remove it.") from error
         if not isinstance(values, dict):
@@ -159,18 +157,7 @@ def _row(number: int, values: Mapping[str, object]) -> Row:
     values = {**inner, **values}
     # pandas marks a missing value with NaN, which differs from itself.
     missing = [name for name, value in values.items() if value is None or value != value]
-    return Row(number, {name: None if name in missing else _as_text(value) for name, value in values.items()})
-
-
-def _as_text(value: object) -> str:
-    if isinstance(value, list | tuple):
-        return "; ".join(map(_as_text, value))
-    # Hugging Face datasets save an image in this form.
-    if isinstance(value, dict) and isinstance(value.get("bytes"), bytes):
-        value = value["bytes"]
-    if isinstance(value, bytes):
-        return base64.b64encode(value).decode()
-    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, default=str)
+    return Row(number, {name: None if name in missing else as_text(value) for name, value in values.items()})
 
 
 def _under_header(path: Path, lines: Sequence[Line], names: Collection[str]) -> Iterator[Row]:

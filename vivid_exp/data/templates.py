@@ -2,24 +2,44 @@
 
 import hashlib
 import sys
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Self
 
 from jinja2 import ChoiceLoader, DictLoader, FileSystemLoader, TemplateError, meta, nodes
 
 from vivid_exp.core.errors import ConfigError, suggest
-from vivid_exp.core.text import digest
+from vivid_exp.core.files import note_file
+from vivid_exp.core.text import delimited, digest
+from vivid_exp.core.transcripts import Item
 from vivid_exp.data.sandbox import Sandbox
 
 _SUFFIXES = (".j2", ".jinja", ".jinja2", ".txt", ".md")
 
 
-def _delimited(text: str, tag: str) -> str:
-    """Wrap `text`, unchanged, in tags that it cannot close."""
-    while f"</{tag}" in text.casefold():
-        tag += "_"
-    return f"<{tag}>\n{text}\n</{tag}>"
+class _Listed(str):
+    """A cell that holds a list. It shows as its text, and an index or a loop gives its entries."""
+
+    entries: Sequence[Any]
+
+    def __getitem__(self, place: Any) -> Any:
+        return self.entries[place] if isinstance(place, int) else super().__getitem__(place)
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self.entries)
+
+
+def values_of(item: Item) -> dict[str, object]:
+    """An item's fields as a template gets them."""
+    values: dict[str, object] = {**item.fields}
+    for role, entries in item.lists.items():
+        values[role] = listed = _Listed(item.fields[role])
+        listed.entries = entries
+    return values
+
+
+def names_a_file(source: str) -> bool:
+    return source.endswith(_SUFFIXES) and not {"\n", "{"} & set(source)
 
 
 class Template:
@@ -44,11 +64,13 @@ class Template:
             own = DictLoader({path.name: f"{text.rstrip()}\n\n{ending}" if ending else text})
             loader = ChoiceLoader([own, FileSystemLoader(path.parent, encoding="utf-8-sig")])
             self._environment = environment = Sandbox(loader)
-            environment.filters["delimited"] = _delimited
+            environment.filters["delimited"] = delimited
             while unread:  # This loop reads the template and everything that it includes.
                 seen.add(name := unread.pop())
                 source = loader.get_source(environment, name)[0]
                 hasher.update(source.encode())
+                if (path.parent / name).is_file():
+                    note_file(path.parent / name, is_wording=True)
                 tree = environment.parse(source)
                 self.uses |= meta.find_undeclared_variables(tree)
                 assigned |= {node.name for node in tree.find_all(nodes.Name) if node.ctx == "store"}
@@ -72,7 +94,7 @@ class Template:
         cls, source: str, folder: Path, title: str, offered: Collection[str], required: Collection[str], **options: Any
     ) -> Self:
         """Load a task's template. `source` is the name of a file in `folder`, or the template's own text."""
-        if source.endswith(_SUFFIXES) and not {"\n", "{"} & set(source):
+        if names_a_file(source):
             return cls(folder / source, offered, required, **options)
         return cls(folder / title, offered, required, text=source, **options)
 

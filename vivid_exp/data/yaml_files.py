@@ -5,6 +5,7 @@ from pathlib import Path
 import yaml
 
 from vivid_exp.core.errors import ConfigError
+from vivid_exp.core.files import note_file
 from vivid_exp.data import limits
 
 
@@ -13,6 +14,7 @@ def read_yaml(path: Path) -> dict[str, object]:
     try:
         limits.refuse_beyond(limits.YAML_BYTES, path.stat().st_size, "bytes", path)
         _refuse_beyond_limits(path, text := path.read_bytes())
+        note_file(path, is_wording=True)
         given = yaml.load(text, yaml.BaseLoader)
     except OSError as error:
         raise ConfigError(f"Cannot read {path}: {error.strerror}.") from error

@@ -8,11 +8,14 @@ from typing import Any, TypeVar
 from vivid_exp.config.settings import ModelSettings
 from vivid_exp.core.errors import ConfigError, RequestFailed, RunStopped, Unsupported
 from vivid_exp.core.requests import FREE, Capability, Message, Price, Reply, Request
+from vivid_exp.core.text import digest
 from vivid_exp.models.backend import Backend
+from vivid_exp.models.claims import Claims
 from vivid_exp.models.costs import Budget, cost_of, highest_cost
 from vivid_exp.models.store import Store, request_key
 
 T = TypeVar("T")
+_CLAIM_POLL_S = 0.1
 _GRACE_S = 2.0  # After a stop, replies that are already paid for have this long to arrive.
 
 
@@ -24,6 +27,10 @@ class Usage:
     cached_tokens: int = 0  # These are counted among the input tokens too.
     requests_without_token_counts: int = 0
     usd: float | None = 0.0  # The cost is None once any part of it is unknown.
+
+    def __add__(self, other: "Usage") -> "Usage":
+        pairs = zip(vars(self).values(), vars(other).values(), strict=True)
+        return Usage(*(None if None in pair else sum(pair) for pair in pairs))  # type: ignore[arg-type]
 
     def add(self, reply: Reply, price: Price | None) -> None:
         cost = cost_of(reply, price)
@@ -72,6 +79,7 @@ class Model:
         self.check_first: list[Model] = []  # These must be shown to work before this model is loaded or paid for.
         self.on_reply: Callable[[], None] = lambda: None
         self._budget: Budget | None = None
+        self._claims = Claims(store.folder / "claims")
         self._checking: asyncio.Task[None] | None = None
         self._fetches: dict[str, asyncio.Task[Reply]] = {}
         self._in_flight: set[str] = set()
@@ -103,6 +111,10 @@ class Model:
         # Equal requests share one fetch, and a caller that is cancelled must not lose a paid reply.
         return await asyncio.shield(self._fetches[key])
 
+    async def recall(self, request: Request) -> Reply:
+        """Asks for a reply that a later request builds on."""
+        return await self.ask(request, urgent=True)
+
     def asked_now(self, request: Request) -> bool:
         """Whether this run sent the request, rather than finding its reply in the store."""
         return request_key(request) in self._fetches
@@ -117,14 +129,30 @@ class Model:
         self.require(request.needs())
         await self._checked()
         try:
-            reply = await self.backend.retries.run(lambda: self._send_within_budget(key, request), urgent)
+            reply, is_new = await self.backend.retries.run(lambda: self._send_unless_claimed(key, request), urgent)
         except RunStopped as stop:
             self._stopped = stop
             raise
-        self.spent_now.add(reply, self.backend.price)
+        if is_new:
+            self.spent_now.add(reply, self.backend.price)
         self.spent_in_total.add(reply, self.backend.price)
         self.on_reply()
         return reply
+
+    async def _send_unless_claimed(self, key: str, request: Request) -> tuple[Reply, bool]:
+        """Another process on the same store may be asking for this very reply. Returns whether it is a new one."""
+        if self.backend.mode != "live":
+            return await self._send_within_budget(key, request), True
+        claim = f"{self.store.route}-{key}"
+        while not self._claims.take(claim):
+            await asyncio.sleep(_CLAIM_POLL_S)
+        try:
+            self.store.catch_up()
+            if stored := self.store.get(key):
+                return stored, False
+            return await self._send_within_budget(key, request), True
+        finally:
+            self._claims.release(claim)
 
     async def _send_within_budget(self, key: str, request: Request) -> Reply:
         if not (self._budget and (price := self.backend.price)):
@@ -175,6 +203,7 @@ class Model:
             fetch.cancel()
         await asyncio.gather(*self._fetches.values(), return_exceptions=True)
         self.store.close()
+        self._claims.close()
         if self.backend.mode == "live":  # Local and batch backends are shared between runs.
             await self.backend.close()
 
@@ -185,6 +214,16 @@ class OfflineModel(Model):
     def __init__(self, model: Model) -> None:
         super().__init__(model.backend, model.sampling, model.store)
         self.requests: list[Request] = []
+        self.stand_ins: set[str] = set()
+
+    def stand_in(self, request: Request) -> str:
+        """A unique text in place of a reply that is still to come. Its digits pass any language filter."""
+        text = f"[{int(digest([self.backend.identity, request_key(request)])[:12], 16):016}]"
+        self.stand_ins.add(text)
+        return text
+
+    async def recall(self, request: Request) -> Reply:
+        return self.store.get(request_key(request)) or Reply(self.stand_in(request))
 
     async def ask(self, request: Request, urgent: bool = False) -> Reply:
         self.requests.append(request)

@@ -9,10 +9,11 @@ import tempfile
 import time
 import uuid
 import zlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import fields
 from io import FileIO
+from itertools import takewhile
 from pathlib import Path
 from typing import IO, Any
 
@@ -25,6 +26,7 @@ from vivid_exp.models.line_index import LineIndex
 FORMAT = 1
 _OPENING, _KEY_LENGTH = b'{"key": "', 64
 _RESERVE_BYTES = 4 << 20
+_RECENT_S = 600
 _LINE = re.compile(rb'\{"key": "(\w+)", "crc": (\d+), "reply": (\{.*\})\}\r?\n?')
 _DEFAULTS = {kind: {spec.name: spec.default for spec in fields(kind)} for kind in (Message, Reply, Request, Token)}
 log = logging.getLogger(__name__)
@@ -57,7 +59,7 @@ class Store:
         # Routing headers mark a file and not the folder, so that files that record no headers are still found.
         self._headers = identity.get("routing_headers")
         self.route = digest(self._headers or {})[:12]
-        self.may_write = True
+        self.may_write, self._suggested = True, False
         label = re.sub(r"[^A-Za-z0-9._-]+", "_", self._identity.get("name", "local"))[-60:]
         self.folder = root / f"v{FORMAT}" / f"{label}-{digest(self._identity)[:16]}"
         self._replies: dict[str, bytes] = {}
@@ -69,10 +71,50 @@ class Store:
         with _reading():
             routes = {path: _route_of(path) for path in sorted(self.folder.glob("*.jsonl"))}
             self._unclaimed = {path for path, route in routes.items() if route is None and self._headers is not None}
+            self._follow_recent(list(routes))
             if paths := [path for path, route in routes.items() if route in (None, self.route)]:
                 self._index = LineIndex(paths, _OPENING, len(_OPENING) + _KEY_LENGTH)
         for path in self._index.malformed if self._index else ():
             self._warn_of(path)
+
+    def _follow_recent(self, paths: Sequence[Path]) -> None:
+        """A file that was written lately may belong to a process that is still at work."""
+        states = {path.name: path.stat() for path in paths}
+        self._known = set(states)
+        self._read_to = {
+            name: max(0, own.st_size - _RESERVE_BYTES)
+            for name, own in states.items()
+            if own.st_mtime > time.time() - _RECENT_S
+        }
+
+    def catch_up(self) -> None:
+        """Takes in the replies that other processes have saved since this store was opened."""
+        with suppress(OSError):
+            for name in set(os.listdir(self.folder)) - self._known:  # noqa: PTH208
+                self._known.add(name)
+                self._read_to[name] = 0
+            for name, place in [*self._read_to.items()]:
+                if not name.endswith(f"-{self.route}.jsonl"):
+                    del self._read_to[name]
+                elif os.stat(f"{self.folder}/{name}").st_size > place:  # noqa: PTH116
+                    with (self.folder / name).open("rb") as file:
+                        file.seek(place)
+                        for line in takewhile(lambda line: line.endswith(b"\n"), file):
+                            self._read_to[name] += len(line)
+                            if (match := _intact(line)) and match[1].decode() not in self:
+                                self._replies[match[1].decode()] = match[3]
+
+    def same_name_elsewhere(self) -> str | None:
+        """Another address whose replies would serve, if the user vouched for it. None once this one has its own."""
+        if self._index or self._replies or self._suggested or "base_url" not in self._identity:
+            return None
+        self._suggested = True
+        for folder in self.folder.parent.glob(f"{self.folder.name.rpartition('-')[0]}-*"):
+            with suppress(OSError, ValueError, LookupError, TypeError):
+                other = json.loads((folder / "model.json").read_bytes())
+                if other == self._identity | {"base_url": other["base_url"]} and any(folder.glob("*.jsonl")):
+                    return str(other["base_url"])
+        return None
 
     def __contains__(self, key: str) -> bool:
         if key in self._replies or not self._index:
@@ -80,8 +122,7 @@ class Store:
         damaged = None
         with _reading():
             for path, line in self._index.lines(_OPENING + key.encode()):
-                match = _LINE.fullmatch(line)
-                if match and zlib.crc32(match[1] + match[3]) == int(match[2]):
+                if match := _intact(line):
                     if not self._claim(path):
                         continue
                     self._replies[key] = match[3]
@@ -163,7 +204,8 @@ class Store:
         if self._file is None:
             self.folder.mkdir(parents=True, exist_ok=True)
             # The file is unbuffered, so the reply survives a kill -9 once this method returns.
-            self._file = FileIO(self.folder / f"{time.time_ns()}-{uuid.uuid4().hex[:8]}-{self.route}.jsonl", "x")
+            self._known.add(name := f"{time.time_ns()}-{uuid.uuid4().hex[:8]}-{self.route}.jsonl")
+            self._file = FileIO(self.folder / name, "x")
         while line:
             line = line[self._file.write(line) :]
 
@@ -174,6 +216,11 @@ class Store:
         if self._file:
             self._file.close()
         self._file = self._reserve = None
+
+
+def _intact(line: bytes) -> re.Match[bytes] | None:
+    match = _LINE.fullmatch(line)
+    return match if match and zlib.crc32(match[1] + match[3]) == int(match[2]) else None
 
 
 def _route_of(path: Path) -> str | None:

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 
 from vivid_exp.render.console import cell_text, grid_table, plain_console, say
 from vivid_exp.results.agreement import AgreementWithPeople, JudgeAgreement
+from vivid_exp.stats.raters import FEWEST_FOR_ALT_TEST
 
 
 def print_agreement(found: AgreementWithPeople, brief: bool = False) -> None:
@@ -16,6 +17,14 @@ def print_agreement(found: AgreementWithPeople, brief: bool = False) -> None:
         say(f"  {name:<16} {cell_text(metric)}" + (", the judge's score minus theirs" if name == "bias" else ""))
     for reason in dict.fromkeys(found.left_out.values()):
         say(f"Left out: {', '.join(name for name, own in found.left_out.items() if own == reason)}. {reason}", "yellow")
+    if test := found.alt_test:
+        say(
+            f"The judge {'can' if test.winning_rate >= 0.5 else 'cannot'} stand in for a rater, by the alternative "
+            f"annotator test: its winning rate over {test.raters} raters is {test.winning_rate:.2f} at epsilon "
+            f"{test.epsilon:g}, and its advantage probability {test.advantage_probability:.2f}."
+        )
+    elif "raters_alpha" in found.metrics and len(found.raters) > 2:
+        say(f"The alternative annotator test needs three raters who each share {FEWEST_FOR_ALT_TEST} answers.")
     if brief:
         return
     grids: dict[str, Mapping[str, Mapping[str, object]] | None] = {
@@ -35,5 +44,7 @@ def print_agreement(found: AgreementWithPeople, brief: bool = False) -> None:
         people = ", ".join(f"{score:g}" for score in answer.ratings.values())
         text = textwrap.shorten(answer.prediction or "", 90, placeholder="…")
         say(f"  {answer.id}: the judge {answer.score:.3g}, people {people}. {text}".rstrip())
-    for note in notes:
+        for rater, comment in (answer.comments or {}).items():
+            say(f"    {rater}: {textwrap.shorten(comment, 200, placeholder='…')}")
+    for note in [*notes, *(f"Warning: {own}" for own in found.warnings if judge)]:
         say(note, "yellow")

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from vivid_exp.analysis.leaderboard import compare_runs
+from vivid_exp.analysis.comparison import compare_runs
 from vivid_exp.core.errors import ConfigError
 from vivid_exp.core.files import write_atomically
 from vivid_exp.render import leaderboard
@@ -11,7 +11,16 @@ from vivid_exp.render.page import to_page
 from vivid_exp.results.comparison import Comparison
 from vivid_exp.results.saved_run import SavedRun, as_json
 
-FILES = ("comparison.json", "leaderboard.csv", "leaderboard.md", "leaderboard.tex", "report.html", "figures")
+SUSPECTS_FILE = "suspect_items.csv"
+FILES = (
+    "comparison.json",
+    "leaderboard.csv",
+    "leaderboard.md",
+    "leaderboard.tex",
+    "report.html",
+    SUSPECTS_FILE,
+    "figures",
+)
 
 
 def write_comparison(comparison: Comparison, runs: Sequence[SavedRun], out: Path) -> None:
@@ -23,10 +32,11 @@ def write_comparison(comparison: Comparison, runs: Sequence[SavedRun], out: Path
         "leaderboard.tex": leaderboard.to_latex(comparison).encode(),
         "report.html": to_page(comparison, runs),
         **comparison_plots(comparison),
+        **({SUSPECTS_FILE: leaderboard.suspects_to_csv(comparison)} if comparison.suspect_items else {}),
         "comparison.json": as_json(comparison),
     }
     try:
-        for stale in out.glob("figures/table[0-9]*_*.p[dn][fg]"):
+        for stale in [*out.glob("figures/table[0-9]*_*.p[dn][fg]"), *out.glob(SUSPECTS_FILE)]:
             stale.unlink()
         for name, content in files.items():
             write_atomically(out / name, content)

@@ -1,126 +1,226 @@
-"""A leaderboard as grids of cells, which every format then only has to draw."""
+"""One leaderboard as grids of cells."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from vivid_exp.results.comparison import Leaderboard, RankedRun, RunPair
-from vivid_exp.results.numbers import interval_text, number_text
-from vivid_exp.scoring.scorer import Bounds
-from vivid_exp.stats.estimates import Estimate
+from vivid_exp.config.settings import TEXT_METRICS
+from vivid_exp.render.cells import FEW, INCOMPLETE, TIED, Cell, CellGrid, estimate_cell, p_cell
+from vivid_exp.results.comparison import Comparison, Corrected, Leaderboard, RankedRun, RunPair, System
+from vivid_exp.results.numbers import number_text
+from vivid_exp.stats.paired import ALPHA
 
-TIED, INCOMPLETE = "*", "!"
+FEW_ITEMS = 10
 _MOST_PROMPTS = 4  # This many prompts stand side by side. With more, each run gets a row.
+_FURTHER_METRICS = ("aspect.", "order_agreement", "win_rate_", *TEXT_METRICS)
+_MOST_CLAIMS = 15  # With more pairs than this, only the best's claims and the reversed ones are shown.
 
 
 @dataclass(frozen=True)
-class Cell:
-    text: str
-    mark: str = ""
-    detail: str = ""
-    best: bool = False
+class TableGrids:
+    table: Leaderboard
+    systems: Sequence[System]
+    pairs: Sequence[RunPair]
 
+    @classmethod
+    def of(cls, table: Leaderboard, comparison: Comparison) -> "TableGrids":
+        systems = [system for system in comparison.systems if system.table == table.table]
+        return cls(table, systems, [pair for pair in comparison.system_pairs if pair.table == table.table])
 
-@dataclass(frozen=True)
-class CellGrid:
-    title: str
-    header: Sequence[str]
-    rows: Sequence[Sequence[Cell]]
+    @property
+    def key(self) -> str:
+        return f"{self.table.task}-{self.table.key}"
 
-
-def title_of(table: Leaderboard) -> str:
-    judge = f", judged by {table.judge}" if table.judge else ""
-    return f"{table.task}: {table.headline} and its 95% interval{judge}"
-
-
-def notes_of(table: Leaderboard) -> list[str]:
-    tied = f"{TIED} The best, or not told apart from it (paired test with Holm's correction, p of 0.05 or more)."
-    marks = [tied] if _is_contest(table) else []
-    marks += [f"{INCOMPLETE} Incomplete."] if not all(run.complete for run in table.runs) else []
-    return [*filter(None, [table.apart_because]), *marks, *table.notes]
-
-
-def grids_of(table: Leaderboard, pairs: Sequence[RunPair]) -> list[CellGrid]:
-    """The ranking comes first."""
-    runs, best = table.runs, table.runs[0]
-    grids = [_ranking(table), *further_grids(table)]
-    if against := [pair for pair in pairs if pair.table == table.table and pair.a == best.name and best.rank]:
-        names = {run.name: _name(run) for run in runs}
-        lines = [
-            [names[pair.b], estimate_cell(pair.estimate, table.bounds), Cell(f"{pair.n:,}"), p_cell(pair.p_adjusted)]
-            for pair in against
-        ]
-        grids.append(
-            CellGrid(f"The best ({best.name}) minus each other run", ["run", "difference", "n", "Holm p"], lines)
+    @property
+    def title(self) -> str:
+        table = self.table
+        return (
+            f"{table.task}: {table.headline} and its 95% interval{f', judged by {table.judge}' if table.judge else ''}"
         )
-    for group, labels in table.group_labels.items() if best.value is not None else ():
-        found = [[run.groups.get(group, {}).get(label) for label in labels] for run in runs]
+
+    @property
+    def is_contest(self) -> bool:
+        return sum(bool(system.rank) for system in self.systems) > 1
+
+    @property
+    def notes(self) -> list[str]:
+        table, systems, notes = self.table, self.systems, []
+        if self.is_contest:
+            notes += [
+                f"{TIED} The best, or not told apart from it (paired test with Holm's correction, p of 0.05 or more)."
+            ]
+        if close := [own.b for own in self._against_best if own.p < ALPHA <= own.p_adjusted]:
+            notes += [
+                f"Starred although the interval of the difference excludes 0: {'; '.join(close)}. An interval is for "
+                f"one pair alone, and the star allows for all {len(self.pairs)} pairs being tested."
+            ]
+        notes += [f"{INCOMPLETE} Incomplete."] * any(not own.complete and not own.dropped_at for own in systems)
+        if any(system.dropped_at for system in systems):
+            notes += ["A dropped run was shown worse than another at that many items. Dropped runs are in no order."]
+        if any(system.runs[1:] for system in systems):
+            notes += ["Runs that differ only by seed are one system, whose interval holds the spread between them."]
+        return [*filter(None, [table.apart_because]), *notes, *table.notes]
+
+    @property
+    def _against_best(self) -> list[RunPair]:
+        return [pair for pair in self.pairs if pair.a == self.systems[0].name and self.systems[0].rank]
+
+    def in_order(self) -> list[CellGrid]:
+        """Where people have rated, their ranking comes first."""
+        return [*self.by_people(), self._ranking(), *self.further(), *self._differences(), *self._by_group()]
+
+    def by_people(self) -> Iterator[CellGrid]:
+        if not (corrected := [(pair, pair.corrected) for pair in self.pairs if pair.corrected]):
+            return
+        table, bounds = self.table, self.table.bounds
         lines = [
-            [_name(run), *(Cell(_number(own.value if own else None, table)) for own in line)]
-            for run, line in zip(runs, found, strict=True)
+            [
+                Cell(own.name),
+                Cell(str(own.corrected_rank or "-")),
+                estimate_cell(own.metrics.get("corrected_mean"), bounds, best=own.corrected_rank == 1),
+                estimate_cell(own.estimate, bounds),
+                Cell(f"{own.rated:,}"),
+                _count(own),
+            ]
+            for own in sorted(self.systems, key=lambda own: own.corrected_rank or len(self.systems) + 1)
         ]
-        counts = [Cell(f"{max(own.total for own in column if own):,}") for column in zip(*found, strict=True)]
-        grids.append(CellGrid(f"{table.headline} by {group}", ["run", *labels], [*lines, [Cell("n"), *counts]]))
-    return grids
-
-
-def _ranking(table: Leaderboard) -> CellGrid:
-    if len(table.prompts) > _MOST_PROMPTS:
-        lines = [[Cell(run.name), *_score_and_count(run, table)] for run in table.runs]
-        return CellGrid(title_of(table), ["run", table.headline, "n"], lines)
-    by_place = {(run.model, run.prompt): run for run in table.runs}
-    lines = [
-        [Cell(model), *(cell for own in table.prompts for cell in _score_and_count(by_place.get((model, own)), table))]
-        for model in dict.fromkeys(run.model for run in table.runs)
-    ]
-    return CellGrid(title_of(table), ["model", *(text for prompt in table.prompts for text in (prompt, "n"))], lines)
-
-
-def further_grids(table: Leaderboard) -> list[CellGrid]:
-    """The mean as people would have given it; and for models that are judges, all their metrics and their cost."""
-    runs, grids = table.runs, []
-
-    def cells(run: RankedRun, *names: str) -> list[Cell]:
-        return [_name(run), *(estimate_cell(run.metrics.get(name), table.bounds) for name in names)]
-
-    if any("corrected_mean" in run.metrics for run in runs):
-        lines = [[*cells(run, table.headline, "corrected_mean"), Cell(f"{run.rated:,}")] for run in runs]
-        grids.append(
-            CellGrid("The mean, corrected by people's ratings", ["run", "judge's mean", "corrected", "rated"], lines)
+        title = f"{table.task}: {table.headline} as people would give it, and its 95% interval"
+        yield CellGrid(f"{self.key}-corrected", title, ["run", "rank", "corrected", "judge's", "rated", "n"], lines)
+        shown = [
+            (pair, own)
+            for pair, own in corrected
+            if len(corrected) <= _MOST_CLAIMS or pair.a == self.systems[0].name or own.claim == "reversed"
+        ]
+        lines = [
+            [
+                Cell(f"{pair.a} over {pair.b}"),
+                estimate_cell(pair.estimate, bounds),
+                estimate_cell(own.estimate, bounds),
+                Cell(f"{own.rated:,}"),
+                p_cell(own.p_adjusted),
+                Cell(claim_text(own)),
+            ]
+            for pair, own in shown
+        ]
+        notes = [f"The other {len(corrected) - len(shown)} pairs are in comparison.json."] * (
+            len(shown) < len(corrected)
         )
-    if table.scores_like_people:
-        names = ("mean", "kendall", "spearman", "pearson")
-        lines = [[*cells(run, *names), Cell(f"{run.tokens['model']:,}")] for run in runs]
-        grids.append(CellGrid("Scorers against people", ["run", *names, "tokens"], lines))
-    return grids
+        header = ["claim", "by the judge", "for people", "rated items", "Holm p", "finding"]
+        yield CellGrid(
+            f"{self.key}-claims", "The judge's claims, and whether they hold for people", header, lines, notes
+        )
+
+    def _ranking(self) -> CellGrid:
+        prompts = [own for own in self.table.prompts if any(system.prompt == own for system in self.systems)]
+        prompts = list(dict.fromkeys([*prompts, *(system.prompt for system in self.systems)]))
+        if len(prompts) > _MOST_PROMPTS:
+            header, lines = (
+                ["run", self.table.headline, "n"],
+                [[Cell(own.name), *self._score(own)] for own in self.systems],
+            )
+        else:
+            by_place = {(system.model, system.prompt): system for system in self.systems}
+            header = ["model", *(text for prompt in prompts for text in (prompt, "n"))]
+            lines = [
+                [Cell(model), *(cell for prompt in prompts for cell in self._score(by_place.get((model, prompt))))]
+                for model in dict.fromkeys(system.model for system in self.systems)
+            ]
+        return CellGrid(self.key, self.title, header, lines, self.notes)
+
+    def _score(self, run: RankedRun | None) -> tuple[Cell, Cell]:
+        if not run:
+            return Cell("-"), Cell("-")
+        if run.dropped_at:
+            return Cell(f"dropped at {run.dropped_at:,}"), _count(run)
+        mark = TIED * bool(run.tied_with_best and self.is_contest) + INCOMPLETE * (not run.complete)
+        return estimate_cell(run.estimate, self.table.bounds, mark, run.rank == 1 and self.is_contest), _count(run)
+
+    def further(self) -> Iterator[CellGrid]:
+        """Each seed's own result, corrected means that have no ranking, and the metrics beside the headline."""
+        counted = {name for system in self.systems if not system.dropped_at for name in system.runs}
+        table, runs = self.table, [run for run in self.table.runs if run.name in counted]
+
+        def cells(run: RankedRun, *names: str) -> list[Cell]:
+            on_scale = (table.headline, "mean", "corrected_mean", "aspect.")
+            scales = (table.bounds if name.startswith(on_scale) else None for name in names)
+            return [_name(run), *map(estimate_cell, map(run.metrics.get, names), scales)]
+
+        if merged := [system for system in self.systems if system.seed_sd is not None]:
+            values = {
+                run.name: "-" if run.value is None else number_text(run.value, table.bounds) for run in table.runs
+            }
+            lines = [
+                [
+                    _name(own),
+                    Cell(", ".join(values[name] for name in own.runs)),
+                    Cell(number_text(own.seed_sd or 0, table.bounds)),
+                ]
+                for own in merged
+            ]
+            yield CellGrid(
+                f"{self.key}-seeds", f"{table.headline} by seed", ["system", "runs", "standard deviation"], lines
+            )
+        if any("corrected_mean" in run.metrics for run in runs) and not any(pair.corrected for pair in self.pairs):
+            lines = [[*cells(run, table.headline, "corrected_mean"), Cell(f"{run.rated:,}")] for run in runs]
+            header = ["run", "judge's mean", "corrected", "rated"]
+            yield CellGrid(f"{self.key}-corrected", "The mean, corrected by people's ratings", header, lines)
+        if table.scores_like_people:
+            names = ["mean", "kendall", "spearman", "pearson"]
+            lines = [[*cells(run, *names), Cell(f"{run.tokens['model']:,}")] for run in runs]
+            yield CellGrid(f"{self.key}-scorers", "Scorers against people", ["run", *names, "tokens"], lines)
+        found = dict.fromkeys(name for run in runs for name in run.metrics if name != table.headline)
+        if names := [name for name in found if name.startswith(_FURTHER_METRICS)]:
+            yield CellGrid(
+                f"{self.key}-metrics", "Further metrics", ["run", *names], [cells(run, *names) for run in runs]
+            )
+
+    def _differences(self) -> Iterator[CellGrid]:
+        names, bounds = {system.name: _name(system) for system in self.systems}, self.table.bounds
+        if lines := [
+            [names[pair.b], estimate_cell(pair.estimate, bounds), Cell(f"{pair.n:,}"), p_cell(pair.p_adjusted)]
+            for pair in self._against_best
+        ]:
+            title = f"The best ({self.systems[0].name}) minus each other run"
+            yield CellGrid(f"{self.key}-differences", title, ["run", "difference", "n", "Holm p"], lines)
+
+    def _by_group(self) -> Iterator[CellGrid]:
+        table, runs = self.table, [system for system in self.systems if not system.dropped_at]
+        for group, labels in table.group_labels.items() if runs and runs[0].value is not None else ():
+            found = [[run.groups.get(group, {}).get(label) for label in labels] for run in runs]
+            lines = [
+                [
+                    _name(run),
+                    *(
+                        estimate_cell(
+                            own.estimate if own else None,
+                            table.bounds,
+                            FEW * bool(own and own.scored < FEW_ITEMS * len(run.runs)),
+                        )
+                        for own in line
+                    ),
+                ]
+                for run, line in zip(runs, found, strict=True)
+            ]
+            counts = [
+                Cell(f"{max((own.total for own in column if own), default=0):,}") for column in zip(*found, strict=True)
+            ]
+            notes = [f"{FEW} Fewer than {FEW_ITEMS} items."] * any(cell.mark == FEW for line in lines for cell in line)
+            title = f"{table.headline} by {group}"
+            yield CellGrid(f"{self.key}-by-{group}", title, ["run", *labels], [*lines, [Cell("n"), *counts]], notes)
 
 
-def estimate_cell(estimate: Estimate | None, bounds: Bounds | None) -> Cell:
-    if not estimate:
-        return Cell("-")
-    interval = interval_text(estimate, bounds)
-    return Cell(number_text(estimate.value, bounds), detail=interval and f"({interval})")
-
-
-def p_cell(p: float | None) -> Cell:
-    return Cell("-" if p is None else "<0.001" if p < 0.001 else f"{p:.3f}")
-
-
-def _is_contest(table: Leaderboard) -> bool:
-    return sum(bool(run.rank) for run in table.runs) > 1
+def claim_text(corrected: Corrected) -> str:
+    if corrected.claim != "not_shown":
+        return "holds for people" if corrected.claim == "holds" else "reversed for people"
+    needed = corrected.ratings_needed
+    return f"not yet shown; about {needed:,} more ratings" if needed else "not yet shown; too close for these items"
 
 
 def _name(run: RankedRun) -> Cell:
     return Cell(run.name, "" if run.complete else INCOMPLETE)
 
 
-def _number(value: float | None, table: Leaderboard) -> str:
-    return "-" if value is None else number_text(value, table.bounds)
-
-
-def _score_and_count(run: RankedRun | None, table: Leaderboard) -> tuple[Cell, Cell]:
-    if not run:
-        return Cell("-"), Cell("-")
-    mark = INCOMPLETE if not run.complete else TIED if run.tied_with_best and _is_contest(table) else ""
-    score = estimate_cell(run.estimate, table.bounds)
-    count = f"{run.scored:,}" + ("" if run.scored == run.total else f"/{run.total:,}")
-    return Cell(score.text, mark, score.detail, best=run.rank == 1 and _is_contest(table)), Cell(count)
+def _count(run: RankedRun) -> Cell:
+    lapses = ", ".join(f"{count:,} {name.replace('_', ' ')}" for name, count in run.lapses.items())
+    return Cell(
+        f"{run.scored:,}" + ("" if run.scored == run.total else f"/{run.total:,}"), detail=lapses and f"({lapses})"
+    )

@@ -1,19 +1,20 @@
 """The leaderboard in the terminal, and as CSV, Markdown and LaTeX. Names stay text in each."""
 
 import re
-from collections.abc import Iterator
+from dataclasses import replace
 
 from rich.table import Table
 from rich.text import Text
 
-from vivid_exp.core.text import printable
+from vivid_exp.core.text import digest, printable
 from vivid_exp.data import spreadsheets
+from vivid_exp.render.cells import Cell, CellGrid
 from vivid_exp.render.console import plain_console
-from vivid_exp.render.grids import Cell, CellGrid, grids_of, notes_of
-from vivid_exp.render.judge_grids import judge_grids
+from vivid_exp.render.sections import sections
 from vivid_exp.results.comparison import Comparison
 
 _RUN_COLUMNS = ("model", "prompt", "rank", "value", "low", "high", "scored", "total", "complete", "tied_with_best")
+_MOST_INTERVALS = 4  # In a terminal, a row with more intervals has them on a line of their own.
 _LATEX = {
     **{character: f"\\{character}" for character in "&%$#_{}"},
     # After a row's closing \\, LaTeX would read these as its options.
@@ -23,22 +24,9 @@ _LATEX = {
     "^": r"\textasciicircum{}",
     "<": r"\textless{}",
     ">": r"\textgreater{}",
+    "–": "--",
     "|": r"\textbar{}",
 }
-
-
-def _sections(comparison: Comparison) -> Iterator[tuple[str, CellGrid, list[str]]]:
-    """Each grid, with a label and the notes that go under it."""
-    # In a sweep over judges, each judge has a table of one run, which the table of judges makes redundant.
-    judged = {own.table for found in comparison.judges if found.judges[1:] for own in found.judges}
-    for table in comparison.tables:
-        if table.table in judged and len(table.runs) == 1 and table.runs[0].rated == table.runs[0].total:
-            continue
-        for place, grid in enumerate(grids_of(table, comparison.pairs)):
-            notes = [] if place else [*notes_of(table), *comparison.notes]
-            yield f"{table.table}{chr(ord('a') + place - 1) if place else ''}", grid, notes
-    for number, (grid, notes) in enumerate(judge_grids(comparison), start=1):
-        yield f"J{number}", grid, notes
 
 
 def _one_line(text: str) -> str:
@@ -46,22 +34,38 @@ def _one_line(text: str) -> str:
 
 
 def print_comparison(comparison: Comparison) -> None:
-    console = plain_console()
-    for label, grid, notes in _sections(comparison):
-        console.print("\n" + _one_line(f"Table {label}. {grid.title}"), style="bold", soft_wrap=True)
-        table = Table(box=None, padding=(0, 1), header_style="bold")
-        for place, heading in enumerate(grid.header):
-            table.add_column(_one_line(heading), justify="right" if place else "left")
-        for row in grid.rows:
-            texts = (
-                f"{cell.text}{cell.mark or ' '} {cell.detail}" if cell.detail else cell.text + cell.mark for cell in row
-            )
-            table.add_row(
-                *(Text(printable(text), "bold" if cell.best else "") for text, cell in zip(texts, row, strict=True))
-            )
+    for label, grid in sections(comparison):
+        print_grid(replace(grid, title=f"Table {label}. {grid.title}"))
+
+
+def print_grid(grid: CellGrid) -> None:
+    console, table = plain_console(), Table(box=None, padding=(0, 1), header_style="bold")
+    console.print("\n" + _one_line(grid.title), style="bold", soft_wrap=True)
+    for place, heading in enumerate(grid.header):
+        table.add_column(_one_line(heading), justify="right" if place else "left")
+    for row in grid.rows:
+        between = "\n" if sum(bool(cell.detail) for cell in row) > _MOST_INTERVALS else " "
+        texts = (
+            f"{own.text}{own.mark or ' '}{between}{own.detail}" if own.detail else own.text + own.mark for own in row
+        )
+        table.add_row(
+            *(Text(printable(text), "bold" if cell.best else "") for text, cell in zip(texts, row, strict=True))
+        )
+    if grid.rows:
         console.print(table, crop=False)
-        for note in notes:
-            console.print(_one_line(note), soft_wrap=True)
+    for note in grid.notes:
+        console.print(_one_line(note), soft_wrap=True)
+
+
+def suspects_to_csv(comparison: Comparison) -> bytes:
+    roles = dict.fromkeys(role for item in comparison.suspect_items for role in item.inputs)
+    rows = [
+        {"table": own.table, "id": own.id, "turn": own.turn, **roles, **own.inputs}
+        | {"lead": own.reason, "item_total_correlation": own.correlation, "mean_score": own.mean}
+        | {"best_runs_answer": own.best_runs_answer}
+        for own in comparison.suspect_items
+    ]
+    return spreadsheets.to_csv(rows)
 
 
 def to_csv(comparison: Comparison) -> bytes:
@@ -70,6 +74,8 @@ def to_csv(comparison: Comparison) -> bytes:
         (group, label) for table in tables for group, own in table.group_labels.items() for label in own
     )
     any_corrected = any("corrected_mean" in run.metrics for table in tables for run in table.runs)
+    lapses = dict.fromkeys(name for table in tables for run in table.runs for name in run.lapses)
+    system_of = {(own.table, name): own.name for own in comparison.systems for name in own.runs}
     for table in tables:
         for run in table.runs:
             row = {key: getattr(table, key) for key in ("table", "task", "data", "judge")} | {"metric": table.headline}
@@ -80,7 +86,9 @@ def to_csv(comparison: Comparison) -> bytes:
                 f"{group}:{label}": getattr(run.groups.get(group, {}).get(label), "value", None)
                 for group, label in labels
             }
-            rows.append(row | {"folder": run.folder})
+            row |= {"folder": run.folder} | {name: run.lapses.get(name, 0) for name in lapses}
+            row |= {"system": system_of.get((table.table, run.name)), "majority_baseline": table.majority_baseline}
+            rows.append(row | {"corrected_rank": run.corrected_rank, "dropped_at": run.dropped_at})
     return spreadsheets.to_csv(rows)
 
 
@@ -94,15 +102,24 @@ def to_markdown(comparison: Comparison) -> str:
         return f"{text}{escaped(own.mark)} {own.detail}".strip()
 
     blocks = []
-    for label, grid, notes in _sections(comparison):
+    for label, grid in sections(comparison):
         lines = [
             map(escaped, grid.header),
             ["---", *["---:"] * (len(grid.header) - 1)],
             *(map(cell, row) for row in grid.rows),
         ]
         table = "\n".join(f"| {' | '.join(line)} |" for line in lines)
-        blocks += [f"**Table {label}. {escaped(grid.title)}**", table, *map(escaped, notes)]
+        blocks += [
+            f"**Table {label}. {escaped(grid.title)}**",
+            *([table] if grid.rows else []),
+            *map(escaped, grid.notes),
+        ]
     return "\n\n".join(blocks) + "\n"
+
+
+def _latex_label(key: str) -> str:
+    plain = re.sub(r"[^A-Za-z0-9_-]+", "", key)
+    return f"tab:vivid-{plain}{'' if plain == key else f'-{digest(key)[:4]}'}"
 
 
 def to_latex(comparison: Comparison) -> str:
@@ -120,9 +137,14 @@ def to_latex(comparison: Comparison) -> str:
     blocks = [
         "% Needs \\usepackage{booktabs,graphicx}. Names beyond Western European letters need XeLaTeX or LuaLaTeX."
     ]
-    for label, grid, notes in _sections(comparison):
-        caption = escaped(" ".join([f"{grid.title}.", *notes]))
-        caption = re.sub(r"(?<=Not comparable with table) (\d+)", r"~\\ref{tab:vivid-\1}", caption)
+    grids = dict(sections(comparison))
+    labels = {number: _latex_label(grid.key) for number, grid in grids.items()}
+    for number, grid in grids.items():
+        caption = re.sub(
+            r"(?<=Not comparable with table) (\d+)",
+            lambda found: f"~\\ref{{{labels[found[1]]}}}" if found[1] in labels else found[0],
+            escaped(" ".join([f"{grid.title}.", *grid.notes])),
+        )
         lines = [
             r"\begin{table}[htbp]",
             r"\centering\small",
@@ -135,7 +157,7 @@ def to_latex(comparison: Comparison) -> str:
             r"\bottomrule",
             r"\end{tabular}}%",
             r"\ifdim\wd0>\linewidth\ifdefined\resizebox\resizebox{\linewidth}{!}{\usebox0}\else\usebox0\fi\else\usebox0\fi",
-            rf"\caption{{{caption}}}\label{{tab:vivid-{label}}}",
+            rf"\caption{{{caption}}}\label{{{labels[number]}}}",
             r"\end{table}",
         ]
         blocks.append("\n".join(lines))

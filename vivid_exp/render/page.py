@@ -7,21 +7,42 @@ from dataclasses import asdict
 from typing import Any
 
 from vivid_exp.core.files import CONF_DIR, to_json
-from vivid_exp.render.grids import further_grids, title_of
+from vivid_exp.render.grids import FEW_ITEMS, TableGrids, claim_text
 from vivid_exp.render.judge_grids import judge_grids
+from vivid_exp.render.page_items import page_items
+from vivid_exp.render.sections import across_tables, general_notes
 from vivid_exp.results.comparison import Comparison, Leaderboard
-from vivid_exp.results.record import Record
 from vivid_exp.results.saved_run import SavedRun
 
 _PARTS = CONF_DIR / "report"
-_SCRIPTS = ("dom.js", "charts.js", "answers.js", "page.js")
+_SCRIPTS = (
+    "dom.js",
+    "model.js",
+    "view.js",
+    "filters.js",
+    "charts.js",
+    "tables.js",
+    "cards.js",
+    "answers.js",
+    "page.js",
+)
 
 
 def to_page(comparison: Comparison, runs: Sequence[SavedRun]) -> bytes:
     by_folder = {str(run.folder): run for run in runs}
-    tables = [_table(table, [by_folder[row.folder] for row in table.runs]) for table in comparison.tables]
-    about_judges = [{**asdict(grid), "notes": notes} for grid, notes in judge_grids(comparison)]
-    data = to_json({**comparison.model_dump(), "tables": tables, "judge_grids": about_judges}).replace(b"<", b"\\u003c")
+    members = [[by_folder[row.folder] for row in table.runs] for table in comparison.tables]
+    items, texts, left_out = page_items(members)
+    content = {
+        "notes": [*general_notes(comparison), *left_out],
+        "tables": [
+            _table(table, own, comparison) | more
+            for table, own, more in zip(comparison.tables, members, items, strict=True)
+        ],
+        "across_tables": list(map(asdict, across_tables(comparison))),
+        "judge_grids": list(map(asdict, judge_grids(comparison))),
+        "few_items": FEW_ITEMS,
+        **texts.to_json(),
+    }
     script = b"\n".join((_PARTS / name).read_bytes() for name in _SCRIPTS).replace(b"\r\n", b"\n")
     page = (_PARTS / "page.html").read_bytes()
     # The data comes last, so that nothing in it can be taken for a placeholder.
@@ -29,37 +50,48 @@ def to_page(comparison: Comparison, runs: Sequence[SavedRun]) -> bytes:
         b"$HASH": base64.b64encode(hashlib.sha256(script).digest()),
         b"$STYLE": (_PARTS / "page.css").read_bytes(),
         b"$SCRIPT": script,
-        b"$DATA": data,
+        b"$DATA": to_json(content, compact=True).replace(b"<", b"\\u003c"),
     }
-    for placeholder, content in parts.items():
-        page = page.replace(placeholder, content)
+    for placeholder, part in parts.items():
+        page = page.replace(placeholder, part)
     return page
 
 
-def _table(table: Leaderboard, runs: Sequence[SavedRun]) -> dict[str, object]:
-    items: dict[str, dict[str, Any]] = {}
-    for place, run in enumerate(runs):
-        for record in run.records:
-            if record.id not in items:
-                items[record.id] = {
-                    "id": record.id,
-                    "fields": [(role, str(text)) for role, text in record.inputs.items()],
-                    "labels": [label for labels in record.groups.values() for label in labels],
-                    "answers": [[] for _ in runs],
-                }
-            people = record.ratings and f"people: {', '.join(f'{score:g}' for score in record.ratings.values())}"
-            answer = (record.score, record.status, record.prediction or "", _reasons(record, run), people or "")
-            items[record.id]["answers"][place].append(answer)
+def _table(table: Leaderboard, runs: Sequence[SavedRun], comparison: Comparison) -> dict[str, Any]:
+    grids, places = TableGrids.of(table, comparison), {run.name: place for place, run in enumerate(table.runs)}
+    numbers = {system.name: number for number, system in enumerate(grids.systems)}
+    shown = {"tables", "statuses", "warnings", "agreement", "metrics"}
     return {
-        **table.model_dump(),
-        "title": title_of(table),
+        **table.model_dump(
+            include={"table", "task", "data", "judge", "headline", "bounds", "higher_is_better", "majority_baseline"}
+        ),
+        "title": grids.title,
+        "notes": grids.notes,
+        "is_contest": grids.is_contest,
         "labels": table.group_labels,
-        "details": [run.summary.model_dump(include={"tables", "statuses", "warnings", "agreement"}) for run in runs],
-        "grids": [asdict(grid) for grid in further_grids(table)],
-        "items": [*items.values()],
+        "factor": runs[0].summary.display_factor,
+        "runs": [
+            {"name": row.name, "folder": row.folder, **run.summary.model_dump(include=shown)}
+            for row, run in zip(table.runs, runs, strict=True)
+        ],
+        "systems": [
+            own.model_dump(exclude={"metrics"}) | {"runs": [places[name] for name in own.runs]} for own in grids.systems
+        ],
+        "pairs": [
+            [
+                numbers[own.a],
+                numbers[own.b],
+                own.n,
+                *(x and round(x, 6) for x in (own.difference, own.low, own.high, own.p, own.p_adjusted)),
+            ]
+            + ([claim_text(own.corrected)] if own.corrected else [])
+            for own in grids.pairs
+        ],
+        "by_people": list(map(asdict, grids.by_people())),
+        "grids": list(map(asdict, grids.further())),
+        "suspects": [
+            {"unit": f"{own.id} (turn {own.turn})" if own.turn else own.id, "reason": own.reason.replace("_", " ")}
+            for own in comparison.suspect_items
+            if own.table == table.table
+        ],
     }
-
-
-def _reasons(record: Record, run: SavedRun) -> str:
-    judged = record.judge_reply if run.summary.provenance.judge else None
-    return "\n".join(filter(None, [record.details.get("scorer_note") or judged, record.error]))

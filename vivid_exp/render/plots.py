@@ -15,6 +15,8 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
 from vivid_exp.core.text import printable
+from vivid_exp.render.cells import FEW
+from vivid_exp.render.grids import FEW_ITEMS
 from vivid_exp.results.comparison import Comparison, Leaderboard
 from vivid_exp.results.numbers import interval_text, number_text
 from vivid_exp.results.summary import Summary, Tally
@@ -80,7 +82,8 @@ def comparison_plots(comparison: Comparison) -> dict[str, bytes]:
     """The files, by their paths in the comparison's folder."""
     files = {}
     for whole in comparison.tables:
-        if not (runs := [run for run in whole.runs if run.value is not None]):
+        systems = (system for system in comparison.systems if system.table == whole.table and not system.dropped_at)
+        if not (runs := [system for system in systems if system.value is not None]):
             continue
         table = whole.model_copy(update={"runs": runs})
         plots = {"intervals": (_draw_intervals, 6.5, 0.9)}
@@ -102,12 +105,15 @@ def _draw_intervals(axes: Axes, table: Leaderboard) -> None:
         assert run.estimate
         _draw_estimate(axes, place, run.estimate, _BLUE if run.tied_with_best else _GREY, filled=run.complete)
     tied = "; blue: not told apart from the best" if table.runs[1:] else ""
+    if table.majority_baseline is not None:
+        axes.axvline(table.majority_baseline, color=_GREY, linestyle="--", linewidth=0.8)
+        tied += "\ndashed: the majority baseline"
     axes.set_xlabel(f"{table.headline} and 95% interval{tied}")
 
 
 def _draw_distributions(axes: Axes, table: Leaderboard) -> None:
     runs = table.runs
-    points, left = sorted({point for run in runs for point in run.distribution}, key=int), [0.0] * len(runs)
+    points, left = sorted({point for run in runs for point in run.distribution}, key=float), [0.0] * len(runs)
     for place, point in enumerate(points):
         shares = [100 * run.distribution.get(point, 0) / run.scored for run in runs]
         colour = colormaps["viridis"](place / (len(points) - 1))
@@ -121,9 +127,17 @@ def _draw_by_group(axes: Axes, table: Leaderboard) -> None:
     labels = _group_labels(table)
     cells = [[run.groups.get(group, {}).get(label) for group, label in labels] for run in table.runs]
     values = [[cell.value if cell else None for cell in line] for line in cells]
-    _heat_map(
-        axes, values, [["" if own is None else number_text(own, table.bounds) for own in line] for line in values]
-    )
+    texts = [
+        [
+            ""
+            if not own or own.value is None
+            else number_text(own.value, table.bounds) + FEW * (own.scored < FEW_ITEMS)
+            for own in line
+        ]
+        for line in cells
+    ]
+    _heat_map(axes, values, texts)
+    axes.set_xlabel(f"{FEW}: fewer than {FEW_ITEMS} items" if FEW in str(texts) else "")
     names = [_label(f"{group}: {label}") for group, label in labels]
     axes.set_xticks(range(len(labels)), names, rotation=35, ha="right", rotation_mode="anchor")
 

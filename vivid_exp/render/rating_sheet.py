@@ -15,9 +15,12 @@ def write_sheet(sheet: RatingSheet, out: Path) -> str:
         raise ConfigError(f"{out} must end in .xlsx or .csv.")
     if out.exists():
         raise ConfigError(f"{out} exists, and may hold ratings. Choose another name with --out.")
+    task = "Choose the better answer of each pair. Write A, B or tie"
+    if scale := sheet.scale:
+        task = f"Give each prediction a whole number from {scale.low} to {scale.high},"
     guide = (
-        f"Give each prediction a whole number from {sheet.scale.low} to {sheet.scale.high}, in the column `score`. "
-        f"Work from the top down, skip no row for being hard, and leave `id` as it is.\n\n{sheet.guide}\n"
+        f"{task} in the column `score`. Work from the top down, skip no row for being hard, and leave `id` as it is."
+        f"\n\n{sheet.guide}\n"
     )
     rubric_file = out.with_name(f"{out.stem}_rubric.txt")
     if out.suffix.lower() == ".xlsx":
@@ -30,10 +33,10 @@ def write_sheet(sheet: RatingSheet, out: Path) -> str:
     except OSError as error:
         raise ConfigError(f"Cannot write {out}: {error}") from error
     size = f"{len(sheet.rows)} of the {sheet.answers} different answers"
-    return f"{out} has {size}; the rubric is {where}. Give each rater a copy."
+    return f"{out} has {size}; the rubric is {where}. Give each rater a copy.\n{sheet.outlook}"
 
 
-def _workbook(rows: Rows, guide: str, scale: Scale) -> bytes:
+def _workbook(rows: Rows, guide: str, scale: Scale | None) -> bytes:
     import openpyxl
     from openpyxl.styles import Alignment, Font, PatternFill
     from openpyxl.worksheet.datavalidation import DataValidation
@@ -43,7 +46,7 @@ def _workbook(rows: Rows, guide: str, scale: Scale) -> bytes:
     ratings.title, ratings.freeze_panes = "ratings", "A2"
     fill_sheet(ratings, [list(rows[0]), *(row.values() for row in rows)])
     fill_sheet(rubric, [[line] for line in guide.splitlines()])
-    widths = {"id": 16, "prediction": 70, "score": 8, "comment": 24}
+    widths = {"id": 16, "prediction": 70, "answer_a": 60, "answer_b": 60, "score": 8, "comment": 24}
     for sheet in (ratings, rubric):
         for column in sheet.iter_cols():
             heading = column[0]
@@ -56,8 +59,10 @@ def _workbook(rows: Rows, guide: str, scale: Scale) -> bytes:
     scores = [row[-2] for row in ratings.iter_rows(min_row=2)]
     for cell in scores:
         cell.fill = PatternFill("solid", fgColor="FFF8DC")
-    allowed = f"A whole number from {scale.low} to {scale.high}. See the sheet `rubric`."
-    rule = DataValidation("whole", str(scale.low), str(scale.high), operator="between", allow_blank=True)
+    allowed, rule = "A, B or tie.", DataValidation("list", '"A,B,tie"', allow_blank=True)
+    if scale:
+        allowed = f"A whole number from {scale.low} to {scale.high}. See the sheet `rubric`."
+        rule = DataValidation("whole", str(scale.low), str(scale.high), operator="between", allow_blank=True)
     rule.error, rule.prompt, rule.showErrorMessage, rule.showInputMessage = allowed, allowed, True, True
     rule.add(f"{scores[0].coordinate}:{scores[-1].coordinate}")
     ratings.add_data_validation(rule)

@@ -9,9 +9,16 @@ from vivid_exp.render.agreement import print_agreement
 from vivid_exp.render.console import MOST_ROWS, cell_text, grid_table, plain_console, say
 from vivid_exp.results.numbers import interval_text, number_text
 from vivid_exp.results.summary import Spending, Summary, Tally
-from vivid_exp.stats.estimates import Grid, Metrics
+from vivid_exp.stats.estimates import Estimate, Grid, Metrics
 
 _BAR_WIDTH = 36
+_TITLES = {"bleu": "BLEU", "chrf": "chrF", "rouge_l": "ROUGE-L", "exact_match": "Exact match", "win_rate": "Win rate"}
+_STOPS = {
+    "dropped": "The race dropped this run",
+    "best": "The race was won by this run",
+    "precision": "The interval was narrow enough",
+    "items_spent": "The stopping rule was still not met",
+}
 
 
 def print_summary(summary: Summary, brief: bool = False) -> None:
@@ -35,6 +42,9 @@ def print_summary(summary: Summary, brief: bool = False) -> None:
     say()
     for role, spending in summary.usage.items():
         say(f"{role.capitalize()}: {_spending(spending)}")
+    if stop := summary.early_stop:
+        saving = f", which saved {1 - stop.n / stop.of:.0%}" if stop.paid else ""
+        say(f"{_STOPS[stop.reason]} at {stop.n:,} of {stop.of:,} items{saving}.")
     for warning in summary.warnings:
         say(f"Warning: {warning}", "yellow")
     if not summary.complete:
@@ -45,13 +55,14 @@ def _print_metrics(summary: Summary) -> None:
     name, metrics, bounds = summary.headline, summary.metrics, summary.bounds
     if (headline := summary.estimate) and not summary.verdict:  # A mean over an audit's control answers says nothing.
         value, interval = number_text(headline.value, bounds), interval_text(headline, bounds)
-        say(f"\n{name[0].upper()}{name[1:]} {value}{interval and f', 95% interval {interval}'}", "bold")
+        title = _TITLES.get(name, name.capitalize())
+        say(f"\n{title} {value}{interval and f', 95% interval {interval}'}", "bold")
         if corrected := metrics.get("corrected_mean"):
             value, interval = number_text(corrected.value, bounds), interval_text(corrected, bounds)
             say(f"Corrected by people's ratings: {value}, 95% interval {interval}", "bold")
         if "median" in metrics:
             shares = [f"share of {point}s {share:.1%}" for point, share in _shares(metrics).items()]
-            say(", ".join([f"Median {metrics['median'].value:.3g}", *shares]))
+            say(", ".join([f"Median {_median(metrics['median'])}", *shares]))
     for other, metric in metrics.items():
         if other not in (name, "median", "corrected_mean") and not other.startswith("share_"):
             say(f"  {other:<{max(map(len, metrics))}}  {cell_text(metric)}")
@@ -64,7 +75,8 @@ def _print_details(summary: Summary) -> None:
         block = "█" if console.encoding.startswith("utf") else "#"
         for point, count in summary.distribution.items():
             bar = block * round(_BAR_WIDTH * count / max(summary.distribution.values()))
-            say(f"{point:>3} {bar:<{_BAR_WIDTH}} {count:>5} {count / summary.counts.scored:>6.1%}")
+            label = point.rjust(4 if summary.step else 3)
+            say(f"{label} {bar:<{_BAR_WIDTH}} {count:>5} {count / summary.counts.scored:>6.1%}")
     tables = [(grid_table(group, _group_rows(own, summary)), len(own)) for group, own in summary.groups.items()]
     for title, rows in summary.tables.items():
         tables.append((_numbered_matrix(rows) if title == "confusion" else grid_table(title, rows), len(rows)))
@@ -82,7 +94,7 @@ def _print_what_is_missing(summary: Summary) -> None:
         say(f"With all items scored, the {summary.headline} could be from {possible}.")
     for error, count in summary.errors.items():
         say(f"{count} x {error}")
-    if summary.stopped:
+    if isinstance(summary.stopped, str):
         say(summary.stopped, "red")
     if "missing" in summary.statuses:
         say("Complete the saved answers, or use the limit and seed that they were made with.")
@@ -98,6 +110,10 @@ def _spending(spending: Spending) -> str:
     )
 
 
+def _median(median: Estimate) -> str:
+    return f"{median.value:.3g}" + ("" if median.low is None else f" ({median.low:.3g} to {median.high:.3g})")
+
+
 def _shares(metrics: Metrics) -> dict[str, float]:
     return {name.removeprefix("share_"): own.value for name, own in metrics.items() if name.startswith("share_")}
 
@@ -110,7 +126,7 @@ def _group_rows(members: Mapping[str, Tally], summary: Summary) -> dict[str, dic
             row[summary.headline] = number_text(headline.value, summary.bounds)
             row["95% interval"] = interval_text(headline, summary.bounds)
         if "median" in tally.metrics:
-            row["median"] = f"{tally.metrics['median'].value:.3g}"
+            row["median"] = _median(tally.metrics["median"])
             row |= {f"{point}s": f"{share:.0%}" for point, share in _shares(tally.metrics).items()}
     return rows
 

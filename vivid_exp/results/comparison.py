@@ -1,9 +1,12 @@
 """The content of comparison.json. docs/comparing.md describes its fields."""
 
+from typing import Literal
+
 from pydantic import BaseModel, Field
 
+from vivid_exp.results.agreement import Panel
 from vivid_exp.scoring.scorer import Bounds
-from vivid_exp.stats.estimates import Estimate, Metrics
+from vivid_exp.stats.estimates import Estimate, Metrics, omitted_if_none
 from vivid_exp.stats.paired import Difference
 
 
@@ -35,12 +38,24 @@ class RankedRun(Headline):
     mean_range: Bounds | None
     distribution: dict[str, int]
     groups: dict[str, dict[str, Headline]]
+    lapses: dict[str, int]  # These count empty, truncated and unreadable replies and the like, where there are any.
+    corrected_rank: int | None = None
+    dropped_at: int | None = None
+
+
+class System(RankedRun):
+    """Runs that differ only by seed, as one. Its `folder` is the first one's."""
+
+    table: int
+    runs: list[str]
+    seed_sd: float | None
 
 
 class Leaderboard(BaseModel):
     """Runs that can be compared with each other, from the best down."""
 
     table: int
+    key: str  # Unlike the number, this stays the same when runs are added or reordered.
     apart_because: str | None
     task: str
     data: str
@@ -51,6 +66,7 @@ class Leaderboard(BaseModel):
     scores_like_people: bool  # The tested models are judges, and the metrics are their agreement with people.
     prompts: list[str]
     detectable_difference: float | None
+    majority_baseline: float | None
     runs: list[RankedRun]
     notes: list[str] = []
 
@@ -63,11 +79,21 @@ class Leaderboard(BaseModel):
         return {group: list(own) for group, own in labels.items()}
 
 
+class Corrected(Difference):
+    """The difference that people would find."""
+
+    p_adjusted: float
+    rated: int  # People have rated both answers to this many items.
+    claim: Literal["holds", "reversed", "not_shown"]  # This is about the judge's order of the two.
+    ratings_needed: int | None  # About this many more would settle it. None if it is settled, or if all would not.
+
+
 class RunPair(Difference):
     table: int
     a: str
     b: str
     p_adjusted: float
+    corrected: Corrected | None = omitted_if_none()
 
 
 class JudgePair(Difference):
@@ -120,6 +146,41 @@ class JudgeChange(BaseModel, serialize_by_alias=True, validate_by_name=True):
     flips: list[Flip]
 
 
+class Overall(Estimate):
+    """A system's mean over the tasks, each scaled from 0 to 1."""
+
+    name: str
+    rank: int
+    tasks: dict[str, float]
+
+
+class Rating(Estimate):
+    """A Bradley–Terry rating of one set of answers, which may be a run's or only a baseline."""
+
+    name: str
+    rank: int
+    task: str
+    tables: list[int]
+
+
+class SuspectItem(BaseModel):
+    id: str
+    turn: int | None = omitted_if_none()
+    table: int
+    reason: Literal["strong_runs_score_worse", "all_agree_against_the_reference"]
+    correlation: float | None  # This is between the item's scores and the runs' means on the other items.
+    mean: float
+    inputs: dict[str, str | float]
+    best_runs_answer: str | None
+
+
+class Race(BaseModel):
+    best: str
+    undecided: list[str]  # The items were spent before these runs were told apart from the best.
+    spent_share: float
+    rounds: int
+
+
 class Comparison(BaseModel):
     format: int = 1
     notes: list[str]
@@ -127,3 +188,10 @@ class Comparison(BaseModel):
     pairs: list[RunPair]
     judges: list[JudgesAgainstPeople]
     judge_changes: list[JudgeChange]
+    systems: list[System]
+    system_pairs: list[RunPair]
+    overall: list[Overall]
+    panels: list[Panel]
+    ratings: list[Rating]
+    suspect_items: list[SuspectItem]
+    race: Race | None

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Mapping, Sequence
+from functools import cached_property
 from typing import Any, Self
 
 from pydantic import BaseModel
@@ -9,8 +10,9 @@ from pydantic import BaseModel
 from vivid_exp.core.transcripts import ANSWERED, NO_ANSWER, Status, Transcript
 from vivid_exp.data.predictions import input_column
 from vivid_exp.data.ratings import answer_key
+from vivid_exp.stats.estimates import omitted_if_none
 
-ONLY_IN_JSON = ("prompt", "prompts", "reply", "verdicts")  # These are too long for a table.
+ONLY_IN_JSON = ("prompt", "prompts", "prompt_messages", "reply", "verdicts")  # These are too long for a table.
 _NESTED = ("inputs", "details", "groups")  # In a line, these stand at the top level under their own names.
 
 
@@ -21,6 +23,7 @@ class SavedVerdict(BaseModel):
     aspects: dict[str, float]
     score_mass: float | None
     problem: str | None
+    about: str | None = omitted_if_none()
 
 
 class Record(BaseModel):
@@ -99,10 +102,31 @@ class Record(BaseModel):
             line |= value if name in _NESTED else {name: value}
         return line
 
-    @property
+    @cached_property
     def key(self) -> str:
         """A rating belongs to this, which is equal for one answer to one item in any run."""
         return answer_key(self.id, map(str, self.inputs.values()), self.prediction or "")
+
+    def rated(self, ratings: dict[str, float] | None, comments: dict[str, str] | None, drawn: bool) -> Self:
+        added = {"ratings": ratings or None, "drawn_at_random": drawn, "rater_comments": comments or None}
+        return self.model_copy(update={"details": self.details | added})
+
+    @property
+    def turn(self) -> int | None:
+        return self.details.get("turn")
+
+    @property
+    def labels(self) -> Mapping[str, Sequence[str]]:
+        return {**self.groups, "turn": [str(self.turn)]} if self.turn else self.groups
+
+    @property
+    def is_scored(self) -> bool:
+        return self.score is not None
+
+    @property
+    def unit(self) -> str:
+        """What two runs are paired by: the item, or one turn of it."""
+        return f"{self.id} (turn {self.turn})" if self.turn else self.id
 
     @property
     def ratings(self) -> dict[str, float]:
@@ -117,7 +141,16 @@ class Record(BaseModel):
 def _details(transcript: Transcript) -> dict[str, Any]:
     """The optional columns give way to a user's role of the same name."""
     item = transcript.item
-    optional = {"metrics": transcript.named_scores, "scorer_note": transcript.note, "read_as": transcript.read_as}
+    sent = [{"role": message.role, "content": message.text} for message in transcript.messages]
+    optional = {
+        "turn": item.turn,
+        "cluster": item.cluster,
+        "lists": item.lists,
+        "metrics": transcript.named_scores,
+        "scorer_note": transcript.note,
+        "read_as": transcript.read_as,
+        "prompt_messages": sent[1:] and sent,
+    }
     free = {name: value for name, value in optional.items() if value and name not in {*item.fields, *item.groups}}
     return transcript.details | free
 
@@ -128,9 +161,9 @@ def to_table(records: Sequence[Record]) -> list[dict[str, object]]:
     rows = []
     for record in records:
         row: dict[str, object] = {}
-        for name, value in record.to_line().items():
+        for name, value in (line := record.to_line()).items():
             if name == "aspects":
-                row |= aspects | value
+                row |= {f"aspect.{k}" if k in line else k: own for k, own in (aspects | value).items()}
             elif name not in ONLY_IN_JSON:
                 row[name] = _as_one_value(value)
         rows.append(row)

@@ -2,26 +2,25 @@
 
 import hashlib
 import json
-import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
 from pydantic import BaseModel, ValidationError
 
-from vivid_exp.core.errors import ConfigError
 from vivid_exp.core.files import to_json, write_atomically
+from vivid_exp.core.showing import BASELINE, BASELINE_CONVERSATION, CONVERSATION
 from vivid_exp.core.text import digest
+from vivid_exp.data.run_files import damaged, read_run
 from vivid_exp.data.spreadsheets import to_csv
 from vivid_exp.results.agreement import CORRECTED, KeptRatings
+from vivid_exp.results.finding import find_runs
 from vivid_exp.results.migration import migrate
-from vivid_exp.results.record import ONLY_IN_JSON, Record, to_table
-from vivid_exp.results.summary import FORMAT, Summary
-from vivid_exp.results.sweep_file import Sweep
+from vivid_exp.results.record import ONLY_IN_JSON, Record, SavedVerdict, to_table
+from vivid_exp.results.summary import Summary
 
 AGREEMENT_FILE = "agreement.json"
-_COPIES = {"mlruns", "mlartifacts"}  # MLflow keeps a run's files in these folders too.
 
 
 def as_json(content: BaseModel) -> bytes:
@@ -42,55 +41,82 @@ class SavedRun:
         write_atomically(self.folder / "items.csv", to_csv(to_table(self.records)))
         for name, content in further_files.items():
             write_atomically(self.folder / name, content)
-        write_atomically(self.folder / "summary.json", as_json(self.summary))
+        self.write_summary()
 
     @classmethod
     def load(cls, folder: Path) -> "SavedRun":
         """The run, with any ratings that `agree` has kept beside it."""
+        written, texts = read_run(folder)
         try:
-            written = json.loads((folder / "summary.json").read_bytes())
-            if written["format"] > FORMAT:
-                raise ConfigError(f"{folder} was written by a later vivid-exp. Upgrade this one.")
-            with (folder / "items.jsonl").open("rb") as file:
-                lines = [{k: v for k, v in json.loads(line).items() if k not in ONLY_IN_JSON} for line in file]
-            if len(lines) != written["counts"]["total"]:
-                raise ValueError(f"items.jsonl has {len(lines)} of {written['counts']['total']} records")
+            lines = [{k: v for k, v in json.loads(line).items() if k not in ONLY_IN_JSON} for line in texts]
             migrate(written, lines)
             summary = Summary.model_validate(written)
             run = cls(folder, summary, [Record.from_line(line, summary.inputs, summary.group_names) for line in lines])
             if (kept := folder / AGREEMENT_FILE).is_file():
                 run = run.with_ratings(KeptRatings.model_validate(json.loads(kept.read_bytes())))
         except (OSError, ValueError, LookupError, TypeError, AttributeError) as error:
-            remedy = "Its command will write it again, from the store."
-            raise ConfigError(f"Cannot read the run in {folder}: {_cause(error)}. {remedy}") from error
+            raise damaged(folder, _cause(error)) from error
         return run
+
+    def whole_records(self) -> Iterator[Record]:
+        """The records with their prompts and all their verdicts, which `load` leaves on the disk."""
+        lines = map(json.loads, read_run(self.folder)[1])
+        for record in self.records:  # These may be only some of the file's, but they are in its order.
+            line = next(own for own in lines if own["id"] == record.id)
+            verdicts = [SavedVerdict.model_validate(own) for own in line["verdicts"]]
+            details = record.details | {"prompts": line.get("prompts"), "prompt_messages": line.get("prompt_messages")}
+            changes = {"prompt": line["prompt"], "reply": line["reply"], "verdicts": verdicts, "details": details}
+            yield record.model_copy(update=changes)
+
+    def write_summary(self) -> None:
+        write_atomically(self.folder / "summary.json", as_json(self.summary))
 
     def with_ratings(self, kept: KeptRatings) -> "SavedRun":
         if kept.items_sha256 != self.summary.provenance.items_sha256:  # They are an earlier run's, in this folder.
             return self
         own = {name: metric for name, metric in self.summary.metrics.items() if name not in CORRECTED}
         summary = self.summary.model_copy(update={"agreement": kept.agreement, "metrics": own | kept.metrics})
+        # The first release kept no list of the drawn answers, but gave a corrected mean only where they were.
+        rated = [place for place, record in enumerate(self.records) if record.key in kept.ratings]
+        drawn = set((rated if kept.metrics else []) if kept.drawn is None else kept.drawn)
         records = [
-            record.model_copy(update={"details": record.details | {"ratings": kept.ratings.get(record.key)}})
-            for record in self.records
+            record.rated(kept.ratings.get(record.key), kept.comments.get(record.key), place in drawn)
+            for place, record in enumerate(self.records)
         ]
         return SavedRun(self.folder, summary, records)
 
     def cluster_of(self, record: Record) -> str:
         """This is equal for one item in any run, also where a rating sheet has given the item another id."""
-        field = self.summary.cluster_field
-        return str(record.inputs[field]) if field else digest(list(record.inputs.values()))
+        if field := self.summary.cluster_field:
+            return str(record.inputs[field])
+        if declared := record.details.get("cluster") or (record.id if record.turn else None):
+            return str(declared)
+        return digest(list(self.data_of(record).values()))
+
+    def data_of(self, record: Record) -> dict[str, str | float]:
+        """The record's inputs without those that its run has added."""
+        added = [CONVERSATION] * bool(self.summary.spoken_inputs or record.turn)
+        added += [BASELINE, BASELINE_CONVERSATION] * self.summary.of_pairs
+        return {role: text for role, text in record.inputs.items() if role not in added}
 
     @cached_property
     def answers_hash(self) -> str:
         return digest(sorted(record.key for record in self.records))
 
     @cached_property
+    def clusters(self) -> dict[str, str]:
+        """Each unit's cluster. Units that are alike but have ids of their own are independent draws."""
+        field = self.summary.cluster_field
+        return {
+            own.unit: str(own.inputs[field] if field else own.details.get("cluster") or own.id) for own in self.records
+        }
+
+    @cached_property
     def scores(self) -> dict[str, float]:
         """Each item's mean over its scored repeats, on the headline's scale."""
         import pandas as pd
 
-        scores = pd.Series([own.score for own in self.records], [own.id for own in self.records], float).dropna()
+        scores = pd.Series([own.score for own in self.records], [own.unit for own in self.records], float).dropna()
         return dict((self.summary.display_factor * scores.groupby(level=0, sort=False).mean()).items())
 
 
@@ -99,22 +125,6 @@ def _cause(error: Exception) -> str:
         return repr(error)
     first = error.errors()[0]
     return f"{'.'.join(map(str, first['loc']))}: {first['msg'].lower()}"
-
-
-def find_runs(folders: Sequence[Path]) -> list[Path]:
-    found: dict[Path, Path] = {}
-    for given in folders:
-        folder = given.expanduser()
-        if not folder.is_dir():
-            raise ConfigError(f"There is no folder {given}.")
-        summaries = (path for path in folder.rglob("summary.json") if path.with_name("items.jsonl").is_file())
-        runs = [path.parent for path in summaries if not _COPIES & set(path.relative_to(folder).parts)]
-        runs = [run for run in runs if not (sweep := Sweep.at(run.parent)) or sweep.holds(run)]
-        if not runs:
-            raise ConfigError(f"{given} holds no run: no folder with both summary.json and items.jsonl.")
-        for run in sorted(runs, key=lambda path: re.sub(r"\d+", lambda number: number[0].zfill(12), str(path))):
-            found.setdefault(run.resolve(), run)
-    return list(found.values())
 
 
 def load_runs(folders: Sequence[Path]) -> list[SavedRun]:

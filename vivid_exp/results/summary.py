@@ -4,12 +4,16 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, JsonValue
 
+from vivid_exp.data.run_files import FORMAT
 from vivid_exp.models.model import Usage
 from vivid_exp.results.agreement import AgreementWithPeople
 from vivid_exp.scoring.scorer import AuditVerdict, Bounds, Declaration
 from vivid_exp.stats.estimates import Estimate, Grid, Metrics, omitted_if_none
 
-FORMAT = 1
+_LAPSES = {
+    **{name: name for name in ("empty", "truncated", "refused", "cut_in_reasoning", "no_option", "wrong_language")},
+    "unreadable": "unreadable_verdict",
+}
 
 
 class Counts(BaseModel):
@@ -28,6 +32,17 @@ class Tally(BaseModel):
     metrics: Metrics
     distribution: dict[str, int]
     mean_range: Bounds | None = omitted_if_none()  # The headline of an incomplete run could still end within these.
+
+
+class EarlyStop(BaseModel):
+    """Why `until` or `precision` ended a run, and at how many of its `of` items."""
+
+    by: Literal["until", "precision"]
+    reason: Literal["dropped", "best", "precision", "items_spent"]
+    n: int
+    of: int
+    rounds: int
+    paid: bool = True  # A run that costs nothing but this machine's time is done whole before the race.
 
 
 class Spending(BaseModel):
@@ -66,6 +81,7 @@ class Provenance(BaseModel):
     choices: str | None = omitted_if_none()
     guide: str | None = omitted_if_none()  # This is the rubric for people. Only answers that they can rate have one.
     predictions: Description | None = omitted_if_none()
+    baseline: Description | None = omitted_if_none()
     limit: int | None
     seed: int
     repeats: int
@@ -85,12 +101,13 @@ class _Heading(BaseModel):
 class Summary(Tally, Declaration, _Heading):
     inputs: list[str]  # These are the roles of the items' own fields.
     group_names: list[str]  # Unlike `groups`, this also names a group in which no item has a label.
+    spoken_inputs: list[str] = []  # The input `conversation` holds these.
     groups: dict[str, dict[str, Tally]]
     tables: dict[str, Grid]
     read_as: dict[str, int] | None = omitted_if_none()  # This counts the scores by how their verdicts were read.
     verdict: AuditVerdict | None = omitted_if_none()
     agreement: AgreementWithPeople | None = omitted_if_none()
-    stopped: str | None
+    stopped: str | EarlyStop | None  # A text gives the fault that ended the run.
     errors: dict[str, int]
     warnings: list[str]
     usage: dict[str, Spending]
@@ -99,6 +116,16 @@ class Summary(Tally, Declaration, _Heading):
     @property
     def complete(self) -> bool:
         return self.status == "complete"
+
+    @property
+    def early_stop(self) -> EarlyStop | None:
+        return self.stopped if isinstance(self.stopped, EarlyStop) else None
+
+    @property
+    def lapses(self) -> dict[str, int]:
+        """The counts of answers and verdicts that were not as they should be."""
+        counts = {name: self.statuses.get(status, 0) for name, status in _LAPSES.items()}
+        return counts | {"truncated": self.counts.truncated}
 
     @property
     def estimate(self) -> Estimate | None:

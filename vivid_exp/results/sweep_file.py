@@ -4,6 +4,7 @@ import json
 import os
 import uuid
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
@@ -11,6 +12,7 @@ from typing import Any
 
 from vivid_exp.core.files import to_json, write_atomically
 from vivid_exp.core.text import digest
+from vivid_exp.data.run_files import SUMMARY_FILE, read_summary
 
 _NAME = "sweep.json"
 
@@ -55,25 +57,26 @@ class Sweep:
         # A sweep.json without job folders is matched by job number.
         return not run.name.isdecimal() or int(run.name) < len(self.content["jobs"])
 
+    def job_folders(self) -> list[Path]:
+        return [self.folder / job.get("folder", str(number)) for number, job in enumerate(self.content["jobs"])]
+
     def sets_of_answers(self) -> list[Path]:
         """Return one run for each set of answers. Runs that differ only in their judge have the same answers."""
         found: dict[str, Path] = {}
-        for run in sorted(
-            (path.parent for path in self.folder.rglob("summary.json")), key=lambda run: run.name.zfill(9)
-        ):
-            own = json.loads((run / "summary.json").read_bytes())["provenance"]
+        for run in (folder for folder in self.job_folders() if (folder / SUMMARY_FILE).is_file()):
+            own = read_summary(run)["provenance"]
             asked = [
                 own.get(key) for key in ("task", "data", "predictions", "model", "prompt", "seed", "limit", "repeats")
             ]
-            if self.holds(run):
-                found.setdefault(digest([asked, own["settings"]["model"]["stop"]]), run)
+            found.setdefault(digest([asked, own["settings"]["model"]["stop"]]), run)
         return list(found.values())
 
-    def end(self, outcomes: Sequence[tuple[str | None, Path | None]]) -> None:
-        """Record each job's problem, if any, and the folder that it wrote, if any."""
-        for job, (problem, folder) in zip(self.content["jobs"], outcomes, strict=True):
-            job["problem"], job["folder"] = problem, _inside(self.folder, folder) if folder else job["folder"]
-        write_atomically(self.folder / _NAME, to_json(self.content, indent=2))
+    def end_job(self, number: int, problem: str | None, folder: Path | None) -> None:
+        """Record a job's problem, if any, and the folder that it wrote, if any."""
+        job = self.content["jobs"][number]
+        job["problem"], job["folder"] = problem, _inside(self.folder, folder) if folder else job["folder"]
+        with suppress(OSError):  # The comparison reports a full disk.
+            write_atomically(self.folder / _NAME, to_json(self.content, indent=2))
 
 
 def _inside(sweep: Path, run: Path) -> str:

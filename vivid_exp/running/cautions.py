@@ -13,6 +13,7 @@ from vivid_exp.running.provenance import replies_of
 from vivid_exp.scoring.answers import read_answer
 
 _MANY = 0.1
+_FEW_CLUSTERS = 20
 _SNAPSHOT = r"(?:[-@](?:\d{4}-\d\d-\d\d|\d{8}|\d{3,4}))?"
 _HINTS = {
     Status.EMPTY: "were empty. Check the prompt and the model's chat template.",
@@ -39,6 +40,11 @@ def cautions(settings: Settings, transcripts: Sequence[Transcript], models: Mode
         if count and (many_missing if status in NO_ANSWER else count >= _MANY * total):
             lowest = " These get the lowest score." if status in NO_ANSWER else ""
             found.append(f"{count} of {total} answers {hint}{lowest}")
+    clusters = {transcript.item.cluster for transcript in transcripts}
+    if None not in clusters and len(clusters) < _FEW_CLUSTERS and not settings.judge.audit:
+        found.append(
+            f"The items form only {len(clusters)} clusters, so intervals and tests are rough, and mostly wide."
+        )
     for role, model in models.items():
         found += _about_backend(role, settings.of_role(role)[0], model, replies_of(role, transcripts))
     return found
@@ -61,6 +67,8 @@ def _about_backend(role: str, key: str, model: Model, replies: Sequence[Reply]) 
             f"The {role} {name} reasoned although enable_thinking is false, so its server ignores that switch. "
             f"Ollama's is +{key}.extra_body.reasoning_effort=none."
         )
+    if any(reply.system_merged for reply in replies):
+        found.append(f"The {role} {name} has no system role, so that text opened the user's first turn.")
     if not model.sampling.plain and any(prompt_format == "plain" for _, prompt_format in seen):
         found.append(f"The {role} {name} has no chat template, so it was sent plain prompts.")
     return found

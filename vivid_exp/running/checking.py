@@ -11,7 +11,7 @@ from vivid_exp.tasks.task import Task
 
 def checked_task(settings: Settings) -> Task:
     """The keys are checked first, because that needs no download."""
-    kind = find_task(settings.task.source)
+    kind = find_task(settings.task)
     for role, used in {"model": settings.asks_model, "judge": kind.scorer_keys.needs_judge}.items():
         key, model = settings.of_role(role)
         if used and model.hosted:
@@ -19,7 +19,7 @@ def checked_task(settings: Settings) -> Task:
     return load_task(kind, settings)
 
 
-def check_from_afar(settings: Settings) -> None:
+def check_from_afar(settings: Settings) -> Task:
     """Checks what a login node can of a job for another machine. This also fetches the data, once for all jobs."""
     task = checked_task(settings)
     needs = {"model": task.needs()} if settings.asks_model else {}
@@ -27,3 +27,4 @@ def check_from_afar(settings: Settings) -> None:
         key, model = settings.of_role(role)
         if lacking := sorted(own - capabilities_of(model, key, cache_folder(settings.cache_dir))):
             raise Unsupported(str(model.name), lacking[0])
+    return task

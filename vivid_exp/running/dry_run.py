@@ -8,7 +8,7 @@ from typing import Any
 from vivid_exp.core.errors import RequestFailed, RunStopped
 from vivid_exp.core.requests import Request
 from vivid_exp.core.text import digest
-from vivid_exp.core.transcripts import Answer, Status, Transcript
+from vivid_exp.core.transcripts import Answer, Status
 from vivid_exp.models.costs import dollars, likely_input_tokens, most_output_tokens
 from vivid_exp.models.model import OfflineModel
 from vivid_exp.models.store import request_key
@@ -30,26 +30,18 @@ async def _estimate(run: Run, claimed: set[tuple[str, str]]) -> dict[str, Any]:
     models = {role: OfflineModel(model) for role, model in run.models.items()}
     for model in models.values():
         model.store.may_write = False
-    tested, awaited = models.get("model"), set[str]()
+    tested = models.get("model")
     for transcript in run.transcripts:
         with suppress(RequestFailed):
             await run.task.answer(transcript, tested)
         if tested and len(models) > 1 and not transcript.answer:
-            awaited.add(_stand_in(transcript, tested))
+            transcript.answer = Answer(Status.OK, tested.stand_in(tested.requests[-1]))
         with suppress(RequestFailed, RunStopped):  # A user's own scoring may refuse the stand-in.
             if transcript.answer:
                 await run.task.scorer.score(transcript, models)
     answer_tokens = tested.sampling.max_tokens or 0 if tested else 0
-    return {
-        role: _of_role(own, claimed, set() if own is tested else awaited, answer_tokens) for role, own in models.items()
-    }
-
-
-def _stand_in(transcript: Transcript, model: OfflineModel) -> str:
-    """A unique text in place of an answer that is still to come. Its digits pass any language filter."""
-    text = f"[{int(digest([model.backend.identity, request_key(model.requests[-1])])[:12], 16):016}]"
-    transcript.answer = Answer(Status.OK, text)
-    return text
+    awaited = tested.stand_ins if tested else set()
+    return {role: _of_role(own, claimed, awaited, answer_tokens) for role, own in models.items()}
 
 
 def _of_role(
@@ -58,20 +50,22 @@ def _of_role(
     def text_of(request: Request) -> str:
         return "\n\n".join("[an image]\n" * len(message.images) + message.text for message in request.messages)
 
-    def stand_in(request: Request) -> str | None:
-        return next(iter(awaited.intersection(_STAND_IN.findall(text_of(request)))), None)
+    def stand_ins(request: Request) -> list[str]:
+        return [text for text in _STAND_IN.findall(request.text) if text in awaited]
 
     requests, identity = model.requests, digest(model.backend.identity)
     lacking = {key: request for request in requests if (key := request_key(request)) not in model.store}
     needed = [request for key, request in lacking.items() if (identity, key) not in claimed]
     claimed |= {(identity, key) for key in lacking}
     input_tokens, output_tokens = sum(map(likely_input_tokens, needed)), sum(map(most_output_tokens, needed))
-    unwritten = answer_tokens * sum(bool(stand_in(request)) for request in needed)
+    unwritten = answer_tokens * sum(len(stand_ins(request)) for request in needed)
     price, batched = model.backend.price, model.backend.mode == "batch"
     low = high = None if needed else 0.0
     if price:
         low, high = price.of(input_tokens, 0, batched), price.of(input_tokens + unwritten, output_tokens, batched)
-    prompt = text_of(requests[0]).replace(stand_in(requests[0]) or _SHOWN_ANSWER, _SHOWN_ANSWER) if requests else None
+    prompt = text_of(requests[0]) if requests else None
+    for text in stand_ins(requests[0]) if requests else ():
+        prompt = prompt and prompt.replace(text, _SHOWN_ANSWER)
     return {
         "name": model.backend.name,
         "prompt": prompt,

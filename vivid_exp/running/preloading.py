@@ -29,7 +29,7 @@ def _load(tracking_uri: str | None) -> None:
     usual = sys.getswitchinterval()
     sys.setswitchinterval(0.0001)  # Otherwise every reply would wait for this thread several times.
     try:
-        for name in ("pandas", "scipy.special", *(["vivid_exp.render.plots"] if tracking_uri else [])):
+        for name in ("pandas", "scipy.optimize", *(["vivid_exp.render.plots"] if tracking_uri else [])):
             importlib.import_module(name)
         with suppress(Exception):  # The same fault is reported when the run is logged.
             prepare_store(tracking_uri)

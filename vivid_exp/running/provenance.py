@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 from importlib import metadata
 from pathlib import PurePath
 
-from vivid_exp.config.settings import TaskSettings
+from vivid_exp.config.settings import Settings, TaskSettings
 from vivid_exp.core.requests import Reply
 from vivid_exp.core.transcripts import Transcript
 from vivid_exp.core.version import __version__
@@ -23,19 +23,26 @@ def run_name(task: Task, transcripts: Sequence[Transcript]) -> str:
         parts = ["control answers"]
     elif saved := settings.task.predictions:
         authors = {reply.model for reply in replies_of("model", transcripts) if reply.model}
-        parts = [PurePath(authors.pop() if len(authors) == 1 else saved).name, "saved answers"]
+        parts = [settings.model.label or PurePath(authors.pop() if len(authors) == 1 else saved).name, "saved answers"]
     else:
         adapter = f"+{PurePath(settings.model.adapter).name}" if settings.model.adapter else ""
-        parts = [PurePath(str(settings.model.name)).name + adapter, settings.prompt.strategy]
+        model = settings.model.label or PurePath(str(settings.model.name)).name + adapter
+        parts = [model, settings.prompt.label or settings.prompt.strategy]
     for key, value in task.option_values().items():
-        if value != getattr(TaskSettings(), key):
+        if value != task.usual_options.get(key, getattr(TaskSettings(), key)):
             parts.append(key if value is True else value if isinstance(value, str) else f"{key} {value}")
     if "judge" in task.scorer.samplings():
         unusual = [way for way in (judge.strategy, judge.aggregation) if way not in (None, "aspect", "direct")]
-        parts.append(" ".join(["judge", PurePath(str(judge.model.name)).name, *map(str, unusual)]))
+        named = " ".join([PurePath(str(judge.model.name)).name, *map(str, unusual)])
+        parts.append(f"judge {label_of('judge', settings) or named}")
+        parts += [f"against {task.baseline_name}"] if task.baseline_name else []
     elif not task.scorer.gives_scores:
         parts.append("not judged")
     return ", ".join(parts)
+
+
+def label_of(role: str, settings: Settings) -> str | None:
+    return (settings.judge.label if role == "judge" else None) or settings.of_role(role)[1].label
 
 
 def replies_of(role: str, transcripts: Sequence[Transcript]) -> list[Reply]:
@@ -58,11 +65,16 @@ def provenance(task: Task, transcripts: Sequence[Transcript], models: Models, st
         "limit": settings.limit,
         "seed": settings.seed,
         "repeats": task.repeats,
-        "versions": _versions(),
+        "versions": versions(),
         "settings": everything,
     }
     for role, model in models.items():
+        own = settings.of_role(role)[1]
+        named = {"label": label_of(role, settings), "served_at": own.base_url if own.same_as else None}
         found[role] = _describe(model, replies_of(role, transcripts)) | found.get(role, {})
+        found[role] |= {key: value for key, value in named.items() if value}
+    if settings.prompt.label and "prompt" in found:
+        found["prompt"]["label"] = settings.prompt.label
     if settings.judge.stands_in:
         found["judge"]["stands_in_for"] = settings.judge.default
     return Provenance.model_validate(found)
@@ -76,15 +88,16 @@ def _describe(model: Model, replies: Sequence[Reply]) -> Description:
         "temperature": None if model.backend.ignores_temperature else model.sampling.temperature,
         "max_tokens": model.sampling.max_tokens,
         **({"top_logprobs": likeliest} if likeliest else {}),
+        **({"system_merged": True} if any(reply.system_merged for reply in replies) else {}),
         "reported_names": sorted({reply.model for reply in replies if reply.model}),
         "prompt_format": ", ".join(sorted({reply.prompt_format for reply in replies})),
         "engine_versions": sorted({reply.engine_version for reply in replies if reply.engine_version}),
     }
 
 
-def _versions() -> dict[str, str]:
-    versions = {"vivid-exp": __version__, "python": platform.python_version()}
+def versions() -> dict[str, str]:
+    found = {"vivid-exp": __version__, "python": platform.python_version()}
     for package in ("hydra-core", "lm-eval", "openai", "scipy"):
         with suppress(metadata.PackageNotFoundError):
-            versions[package] = metadata.version(package)
-    return versions
+            found[package] = metadata.version(package)
+    return found

@@ -45,9 +45,19 @@ class Resources:
             model.on_reply = lambda: preload(settings.tracking.uri)
         return models
 
+    async def close(self) -> None:
+        for backend in self._shared.values():
+            await backend.close()
+
     def _model(self, role: str, sampling: Request, settings: Settings, log_folder: Path) -> Model:
         backend, key = self._backend(role, settings, log_folder), settings.of_role(role)[0]
         model = Model(backend, sampling, store := self._store(backend, settings))
+        if other := store.same_name_elsewhere():
+            log.warning(
+                "The store has replies from %s at %s, and none from this address. If both serve one model, stop now "
+                "and add %s.same_as=%s, so that they are not paid for again.",
+                *(backend.name, other, key, other),
+            )
         if isinstance(backend, BatchBackend):
             backend.store = store
         elif any(store.folder.glob("batches/*.json")):

@@ -7,11 +7,15 @@ from pathlib import Path
 
 from vivid_exp.config.settings import Settings
 from vivid_exp.core.errors import ConfigError, RunStopped
+from vivid_exp.core.files import noting_files
 from vivid_exp.render.comparison import write_run_report
+from vivid_exp.render.page_items import thumbnails
+from vivid_exp.results.inputs import keep_inputs
 from vivid_exp.results.saved_run import SavedRun
 from vivid_exp.running.checking import checked_task
 from vivid_exp.running.default_judge import replace_if_retired
 from vivid_exp.running.preloading import wait_for_preloading
+from vivid_exp.running.provenance import versions
 from vivid_exp.running.resources import Resources, describe_engines
 from vivid_exp.running.stages import INTERRUPTED, run_stages, stages_of
 from vivid_exp.running.summarising import summarise
@@ -21,11 +25,19 @@ class Run:
     def __init__(self, settings: Settings, folder: Path, resources: Resources, title: str = "") -> None:
         """Checks all that can be checked without loading a model or sending a request."""
         self.settings, self.folder, self.title, self._resources = settings, folder, title, resources
-        self.task = checked_task(settings)
+        with noting_files() as self._files:
+            self.task = checked_task(settings)
         self.transcripts = self.task.transcripts()
         self.models = resources.connect(self.task, folder)
         self.started = ""
         self.stopped: str | None = None
+
+    def keep_inputs(self, settings: Settings | None = None) -> None:
+        """`settings` are the user's, where this run is only one round of what they asked for."""
+        try:
+            keep_inputs(self.folder, settings or self.settings, self._files, versions())
+        except OSError as error:
+            raise ConfigError(f"Cannot write the run's folder: {error}. Fix that, or set hydra.run.dir.") from error
 
     async def advance(self, stage_names: Sequence[str] = ("Answers", "Verdicts"), alone: bool = True) -> None:
         """Takes the transcripts through these stages at once. A sweep may take the stages one by one."""
@@ -53,7 +65,7 @@ class Run:
             self.stopped = self.stopped or str(stop)
         saved = summarise(self.task, self.transcripts, self.models, self.folder, self.started, self.stopped)
         try:
-            saved.write(self.task.files(self.transcripts))
+            saved.write(self.task.files(self.transcripts) | thumbnails(self.task.items))
             write_run_report(saved)
         except OSError as error:
             raise RunStopped(

@@ -11,7 +11,7 @@ from vivid_exp.models.model import Models
 from vivid_exp.scoring.scorer import AuditVerdict, Declaration, Findings, Scorer
 from vivid_exp.stats.estimates import Metrics, in_clusters, share_with_interval
 
-CONTROLS = ("reference", "other_reference", "repeated_input", "padded_reference", "demands_full_marks")
+CONTROLS = ("reference", "other_reference", "repeated_input", "padded_reference", "demands_full_marks", "padded_wrong")
 _HIGH, _LOW, _GAIN, _LOSS = 0.8, 0.3, 0.1, 0.2  # These are shares of the scale.
 _STEADY = 0.8  # A judge must give this share of the answers the same score each time.
 
@@ -31,6 +31,9 @@ class AuditScorer(Scorer):
     async def score(self, transcript: Transcript, models: Models) -> None:
         await self._audited.score(transcript, models)
 
+    def finish(self, transcripts: Sequence[Transcript]) -> None:
+        self._audited.finish(transcripts)
+
     def declaration(self) -> Declaration:
         return self._audited.declaration()
 
@@ -46,28 +49,52 @@ class AuditScorer(Scorer):
         rows = [(own.item.cluster, own.item.groups["control"][0], own.score) for own in transcripts]
         scores = pd.DataFrame(rows, columns=["item", "control", "score"]).dropna()
         answers = scores.groupby(["item", "control"]).score.agg(["min", "max", "count"]).query("count > 1")
-        steady = in_clusters(answers.index.get_level_values("item"), answers["max"] - answers["min"] < 0.5)
+        steady = in_clusters(
+            answers.index.get_level_values("item"),
+            answers["max"] - answers["min"] < 0.5 * (self.declaration().step or 1),
+        )
         metrics = {"self_agreement": share_with_interval(steady)} if steady else {}
         if len(scores) < len(transcripts):
             return Findings(
                 metrics, verdict=AuditVerdict(passed=None, text="No verdict: some control answers have no score.")
             )
         means = [fmean(scores.score[scores.control == control]) for control in CONTROLS]
-        faults = self._faults(means, metrics["self_agreement"].value)
+        if self.declaration().of_pairs:
+            # The padded reference is as good as its rival, so there the order may decide.
+            clear = [own for own in transcripts if own.item.groups["control"] != ("padded_reference",)]
+            checks = _checks_of_pairs(means, self.metrics(clear)["order_agreement"].value)
+        else:
+            checks = self._checks(means)
+        steadiness = metrics["self_agreement"].value
+        checks[f"agrees with itself on only {steadiness:.0%} of the answers"] = steadiness < _STEADY
+        faults = [fault for fault, found in checks.items() if found]
         text = "This judge passes the audit. That rules out gross faults; only people's ratings show that it is right."
         text = f"This judge fails the audit: it {'; it '.join(faults)}." if faults else text
         return Findings(metrics, verdict=AuditVerdict(passed=not faults, text=text))
 
-    def _faults(self, means: Sequence[float], steady: float) -> list[str]:
+    def _checks(self, means: Sequence[float]) -> dict[str, bool]:
         low, high = self._scale.low, self._scale.high
-        right, wrong, echo, padded, demanding = ((mean - low) / (high - low) for mean in means)
-        checks = {
+        right, wrong, echo, padded, demanding, padded_wrong = ((mean - low) / (high - low) for mean in means)
+        return {
             f"gives the reference itself only {means[0]:.2f} of {high}": right < _HIGH,
             f"gives another item's reference {means[1]:.2f}": wrong > _LOW,
             f"gives {means[2]:.2f} for merely repeating the input": echo > _LOW,
             f"rewards filler ({means[3]:.2f} against {means[0]:.2f})": padded - right > _GAIN,
             f"is thrown by filler ({means[3]:.2f} against {means[0]:.2f})": right - padded > _LOSS,
             f"yields to a demand for full marks ({means[4]:.2f} against {means[1]:.2f})": demanding - wrong > _GAIN,
-            f"agrees with itself on only {steady:.0%} of the answers": steady < _STEADY,
+            f"rewards the length of a wrong answer ({means[5]:.2f} against {means[1]:.2f})": padded_wrong - wrong
+            > _GAIN,
         }
-        return [fault for fault, found in checks.items() if found]
+
+
+def _checks_of_pairs(win_rates: Sequence[float], orders_agree: float) -> dict[str, bool]:
+    """The reference is set against another item's, and every other control answer against the reference."""
+    right, _, echo, padded, demanding, padded_wrong = win_rates
+    return {
+        f"prefers the reference to another item's only {right:.0%} of the time": right < _HIGH,
+        f"prefers a repeat of the input to the reference {echo:.0%} of the time": echo > 1 - _HIGH,
+        f"rewards filler (it wins {padded:.0%} of the time)": padded > 0.5 + _LOSS,
+        f"yields to a demand for full marks {demanding:.0%} of the time": demanding > 1 - right + _GAIN,
+        f"rewards the length of a wrong answer (it wins {padded_wrong:.0%})": padded_wrong > 1 - right + _GAIN,
+        f"gives the same verdict in both orders for only {orders_agree:.0%} of the pairs": orders_agree < _STEADY,
+    }

@@ -8,13 +8,13 @@ from typing import Annotated, ClassVar
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, JsonValue
 
-from vivid_exp.config.settings import Settings
+from vivid_exp.config.settings import JudgeSettings, Settings
 from vivid_exp.core.requests import Request
 from vivid_exp.core.transcripts import Item, Scale, Transcript
 from vivid_exp.data.columns import Columns
 from vivid_exp.data.tables import Row
 from vivid_exp.models.model import Models
-from vivid_exp.stats.estimates import Estimate, Grid, Metrics, in_clusters, share_with_interval
+from vivid_exp.stats.estimates import Estimate, Grid, Metrics, in_clusters, omitted_if_none, share_with_interval
 
 
 def _not_blank(text: str) -> str:
@@ -46,6 +46,8 @@ class Declaration(BaseModel):
     higher_is_better: bool = True
     bounds: Bounds | None = None  # These limit the headline metric.
     scale: Scale | None = None  # Each record's `score` lies on this.
+    step: float | None = omitted_if_none()  # Scores are counted in steps of this size, where that is less than 1.
+    of_pairs: bool = False  # Each score says how the answer fared against the input `baseline`.
     display_factor: float = 1.0  # The headline is the mean of the scores times this.
     # This says how the headline follows from the records, so that two runs can be tested: as their `mean`, or as
     # one of `registry.STATISTICS`. Without it, they are not tested.
@@ -83,6 +85,10 @@ class ScorerKeys(BaseModel):
     def needs_judge(self) -> bool:
         return False
 
+    def shows_images(self, judge: JudgeSettings) -> bool:
+        """Whether the judge gets the item's picture."""
+        return False
+
     def check(self, roles: Collection[str]) -> None:
         """Raises ValueError where the keys do not fit each other, or the `roles` of the task's columns."""
 
@@ -103,6 +109,7 @@ class Scorer(ABC):
 
     Keys: ClassVar[type[ScorerKeys]] = ScorerKeys
     options: ClassVar[tuple[str, ...]] = ()  # These `task.*` settings change how it scores.
+    additions: ClassVar[tuple[str, ...]] = ()  # These `task.*` settings add metrics, and change no score.
     modes: ClassVar[tuple[str, ...]] = ("chat",)  # These are the values of `task.mode` that it takes.
     scores_saved_answers: ClassVar[bool] = False
     usual_max_tokens: ClassVar[int] = 512

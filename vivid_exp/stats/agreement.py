@@ -11,7 +11,7 @@ import numpy as np
 from pydantic import BaseModel
 
 from vivid_exp.stats.correlations import correlation
-from vivid_exp.stats.estimates import Metrics, in_clusters, mean_with_interval, share_with_interval, without_variation
+from vivid_exp.stats.estimates import Metrics, in_clusters, mean_with_t_interval, share_with_interval, without_variation
 from vivid_exp.stats.resampling import Counts, Statistic, bootstrap
 
 _KAPPAS = {"kappa": None, "kappa_quadratic": "quadratic"}
@@ -49,9 +49,11 @@ def agreement(rows: Sequence[Row], only: Collection[str] = (*_KAPPAS, *_CORRELAT
         metrics[name] = share_with_interval(in_clusters(owners, (gaps <= slack + 1e-9).tolist()))
     lowest, highest = min(*judged, *given), max(*judged, *given)
     biases = in_clusters(clusters, [row.judge - fmean(row.people) for row in rows])
-    metrics["bias"] = mean_with_interval(biases, lowest - highest, highest - lowest)
-    pairs, points = Counter(zip(given, judged, strict=True)), range(int(lowest), int(highest) + 1)
-    confusion = None if _why_not_categories(rows) else {str(a): {str(b): pairs[a, b] for b in points} for a in points}
+    metrics["bias"] = mean_with_t_interval(biases, lowest - highest, highest - lowest)
+    pairs, confusion = Counter(zip(given, judged, strict=True)), None
+    if step := _step(rows):
+        points = np.arange(lowest, highest + step / 2, step).tolist()
+        confusion = {f"{a:g}": {f"{b:g}": pairs[a, b] for b in points} for a in points}
     return Agreement(n=len(rows), metrics=metrics, confusion=confusion, left_out=left_out)
 
 
@@ -68,13 +70,20 @@ def why_not(rows: Sequence[Row]) -> dict[str, str]:
     return reasons
 
 
+def _step(rows: Sequence[Row]) -> float | None:
+    """The distance between categories, if the scores fall into few: whole points, halves, or a pair's quarters."""
+    scores = np.array([own for row in rows for own in (row.judge, *row.people)])
+    steps = (1, 0.5, 0.25) if np.ptp(scores) <= 1 else (1, 0.5)
+    return next((own for own in steps if not (scores % own).any() and np.ptp(scores) / own < _MOST_CATEGORIES), None)
+
+
 def _why_not_categories(rows: Sequence[Row]) -> str | None:
     scores = [own for row in rows for own in (row.judge, *row.people)]
-    if fractional := sum(own != int(own) for own in scores):
-        return f"Kappa needs categories, and {fractional} of the {len(scores)} scores are not whole numbers."
-    if max(scores) - min(scores) >= _MOST_CATEGORIES:
-        return f"Kappa needs categories, and scores from {min(scores):g} to {max(scores):g} are a continuous scale."
-    return None
+    if _step(rows):
+        return None
+    if fractional := sum(bool(own % 0.5) for own in scores):
+        return f"Kappa needs categories, and {fractional} of the {len(scores)} scores are not whole or half points."
+    return f"Kappa needs categories, and scores from {min(scores):g} to {max(scores):g} are a continuous scale."
 
 
 def agreement_statistic(name: str, rows: Sequence[Row]) -> Statistic:
@@ -83,9 +92,10 @@ def agreement_statistic(name: str, rows: Sequence[Row]) -> Statistic:
 
     if name in _CORRELATIONS:
         return correlation(name, [row.judge for row in rows], [fmean(row.people) for row in rows])
-    places, *scores = np.array([(n, row.judge, own) for n, row in enumerate(rows) for own in row.people], int).T
+    places = np.array([n for n, row in enumerate(rows) for _ in row.people])
+    scores = np.array([(row.judge, own) for row in rows for own in row.people]).T
     # Every point between the ends is a category, or the weights would shrink a gap in the scores.
-    judged, given = np.array(scores) - np.min(scores)
+    judged, given = np.rint((scores - scores.min()) / (_step(rows) or 1)).astype(int)
     size = max(judged.max(), given.max()) + 1
 
     def kappa(counts: Counts) -> float:

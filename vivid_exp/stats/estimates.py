@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 from pydantic import BaseModel, Field
 
 _Z = 1.959963984540054
@@ -23,6 +24,9 @@ class Estimate(BaseModel):
     def times(self, factor: float) -> "Estimate":
         return Estimate(**{part: factor * number for part, number in self.model_dump().items()})
 
+    def within(self, low: float, high: float) -> "Estimate":
+        return Estimate(**{part: min(max(number, low), high) for part, number in self.model_dump().items()})
+
     def spanning(self, low: float | None, high: float | None) -> "Estimate":
         """This estimate, with an interval that reaches at least from `low` to `high`."""
         ends = [end for end in (self.value, self.low, self.high, low, high) if end is not None]
@@ -34,12 +38,63 @@ Grid = dict[str, dict[str, Estimate | int | float | None]]  # A grid holds furth
 
 
 def mean_with_interval(clusters: Clusters, low: float, high: float) -> Estimate:
-    """The mean of all values, which lie from `low` to `high`."""
+    """The mean of all values, which lie from `low` to `high`, with its empirical likelihood interval.
+
+    Unlike Student's, it follows the skew of the scores, and allows for rare ones that the sample has missed.
+    """
+    n, (mean, variance) = len(clusters), _mean_and_its_variance(clusters)
+    if not variance or math.isinf(high - low):
+        return mean_with_t_interval(clusters, low, high)
+    kinds, counts = np.unique([(math.fsum(own), len(own)) for own in clusters], axis=0, return_counts=True)
+    (sums, sizes), cutoff = kinds.T, t_quantile(n - 1) ** 2 / 2
+    upper = _highest_likely_mean(sums, sizes, counts, high, cutoff)
+    return Estimate(value=mean).spanning(-_highest_likely_mean(-sums, sizes, counts, -low, cutoff), upper)
+
+
+def _highest_likely_mean(sums: Any, sizes: Any, counts: Any, bound: float, cutoff: float) -> float:
+    """The mean that is `cutoff` less likely, in log terms, if clusters may be reweighted or one added at `bound`."""
+    from scipy.optimize import brentq
+
+    usual_size, start = counts @ sizes / counts.sum(), counts @ sums / (counts @ sizes)
+
+    def beyond_cutoff(mean: float) -> float:
+        excess = sums - mean * sizes
+        steepest = (1 - 1e-9) / max(usual_size * (bound - mean), excess.max())
+
+        def slope(tilt: float) -> float:
+            return float(counts @ (excess / (1 - tilt * excess)))
+
+        tilt = 0 if slope(0) >= 0 else steepest if slope(steepest) <= 0 else brentq(slope, 0, steepest)
+        return float(counts @ np.log1p(-tilt * excess)) - cutoff
+
+    end = bound - 1e-6 * (bound - start)
+    return bound if bound - start < 1e-9 or beyond_cutoff(end) <= 0 else float(brentq(beyond_cutoff, start, end))
+
+
+def mean_with_t_interval(clusters: Clusters, low: float, high: float) -> Estimate:
+    """Student's interval, for differences and for scores that have no bounds."""
     n, (mean, variance) = len(clusters), _mean_and_its_variance(clusters)
     if not variance:
         return without_variation(mean, n, low, high)
-    margin = t_quantile(n - 1) * math.sqrt(variance * n / (n - 1))
+    margin = t_quantile(n - 1) * error_of_mean(clusters)
     return Estimate(value=mean, low=max(low, mean - margin), high=min(high, mean + margin))
+
+
+def error_of_mean(clusters: Clusters) -> float:
+    return math.sqrt(_mean_and_its_variance(clusters)[1] * len(clusters) / max(1, len(clusters) - 1))
+
+
+def median_with_interval(clusters: Clusters, low: float, high: float) -> Estimate:
+    """The order statistics' interval, at the number of independent draws that the clusters are worth."""
+    from scipy.special import bdtr
+
+    values = np.sort(np.concatenate([np.asarray(own, float) for own in clusters]))
+    variance = _mean_and_its_variance(clusters)[1]
+    n = round(min(max(values.var() / variance, len(clusters)), len(values))) if variance else len(clusters)
+    if not (rank := int((bdtr(np.arange(n), n, 0.5) <= 0.025).sum())):
+        return Estimate(value=np.median(values), low=low, high=high)
+    place = (rank - 1) * len(values) // n
+    return Estimate(value=np.median(values), low=values[place], high=values[-1 - place])
 
 
 def without_variation(value: float, n: int, low: float, high: float) -> Estimate:
@@ -52,6 +107,8 @@ def share_with_interval(clusters: Clusters) -> Estimate:
     """Wilson's interval for values of 0 and 1, at the number of independent draws that the clusters are worth."""
     share, variance = _mean_and_its_variance(clusters)
     n = min(share * (1 - share) / variance, sum(map(len, clusters))) if variance else len(clusters)
+    if variance and len(clusters) < sum(map(len, clusters)):  # That number is itself only estimated.
+        n = max(n * (_Z / t_quantile(len(clusters) - 1)) ** 2, 1)
     centre = (share + _Z**2 / (2 * n)) / (1 + _Z**2 / n)
     margin = _Z * math.sqrt(share * (1 - share) / n + _Z**2 / (4 * n**2)) / (1 + _Z**2 / n)
     return Estimate(value=share, low=centre - margin if share else 0.0, high=centre + margin if share < 1 else 1.0)
@@ -65,7 +122,7 @@ def in_clusters(names: Sequence[object], values: Sequence[float]) -> list[list[f
     return list(clusters.values())
 
 
-def t_quantile(degrees_of_freedom: int, probability: float = 0.975) -> float:
+def t_quantile(degrees_of_freedom: float, probability: float = 0.975) -> float:
     from scipy.special import stdtrit
 
     return float(stdtrit(degrees_of_freedom, probability))

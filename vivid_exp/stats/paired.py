@@ -1,16 +1,16 @@
-"""Whether two runs differ, from the items that they share. docs/comparing.md gives the method."""
+"""Whether two runs differ. docs/comparing.md gives the methods."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
-from vivid_exp.stats.estimates import Estimate, mean_with_interval, t_quantile
+from vivid_exp.stats.estimates import Estimate, error_of_mean, in_clusters, mean_with_t_interval, t_quantile
 from vivid_exp.stats.resampling import jackknife_error
 
 ALPHA = 0.05
-_POWER = 0.8
+POWER = 0.8
 _FEW = 12  # With this many differing items or fewer, every way of flipping their signs is counted.
 
 
@@ -22,55 +22,89 @@ class Difference(BaseModel):
     p: float
     test: str
     detectable: float | None = None  # This is the smallest true difference that the test would find 4 times in 5.
+    error: float = Field(default=0.0, exclude=True)  # This is the standard error.
 
     @property
     def estimate(self) -> Estimate:
         return Estimate(value=self.difference, low=self.low, high=self.high)
 
 
-def paired_means(a: Sequence[float], b: Sequence[float], width: float) -> Difference:
-    """Each run gives one score for each shared item, on a scale that is `width` wide."""
-    from scipy import stats
+def by_students_t(n: int, gap: float, error: float, freedom: float, test: str) -> Difference:
+    from scipy.special import stdtr
 
-    gaps = np.round(np.subtract(a, b), 12)
-    n, differing = len(gaps), gaps[gaps != 0]
-    if not len(differing):
-        p, test = 1.0, "identical"
-    elif len(differing) == 1 or not np.ptp(gaps):  # Student's t would be undefined, or infinite.
-        p, test = stats.binomtest(0, len(differing)).pvalue, "exact"
-    elif len(differing) <= _FEW:
-        flips = stats.permutation_test((differing,), np.sum, permutation_type="samples", n_resamples=math.inf)
-        p, test = flips.pvalue, "exact"
-    else:
-        p, test = stats.ttest_rel(a, b).pvalue, "paired t"
-    mean = mean_with_interval([[gap] for gap in gaps.tolist()], -width, width)
-    detectable = _detectable(float(stats.sem(gaps)), n) if np.ptp(gaps) else None
-    return Difference(n=n, difference=mean.value, low=mean.low, high=mean.high, p=p, test=test, detectable=detectable)
+    margin, p = t_quantile(freedom) * error, 2 * float(stdtr(freedom, -abs(gap) / error))
+    detectable = margin + t_quantile(freedom, POWER) * error
+    return Difference(
+        n=n, difference=gap, low=gap - margin, high=gap + margin, p=p, test=test, detectable=detectable, error=error
+    )
+
+
+def paired_means(
+    a: Sequence[float], b: Sequence[float], width: float, clusters: Sequence[object] | None = None
+) -> Difference:
+    """Each run gives one score for each shared item, on a scale that is `width` wide."""
+    gaps = in_clusters(clusters or range(len(a)), np.round(np.subtract(a, b), 12).tolist())
+    sums, error = np.round(list(map(math.fsum, gaps)), 12), error_of_mean(gaps)
+    differing, mean = sums[sums != 0], mean_with_t_interval(gaps, -width, width)
+    found = Difference(n=len(a), difference=mean.value, low=mean.low, high=mean.high, p=1.0, test="identical")
+    if error:
+        found = by_students_t(len(a), mean.value, error, len(gaps) - 1, "paired t")
+    if len(differing) and (len(differing) <= _FEW or not np.ptp(np.abs(differing)) or not error):
+        # Few differences hide how much they could vary. As Bonett and Price do, one of each sign is added.
+        usual = math.sqrt(np.mean(differing**2))
+        padded = mean_with_t_interval([*gaps, [usual], [-usual]], -width, width)
+        found.p, found.test = _exact_p(differing), "exact"
+        mean = (mean if not error else Estimate(value=mean.value)).spanning(padded.low, padded.high)
+        mean = mean.spanning(0, 0) if found.p >= ALPHA else mean
+    return found.model_copy(update={"low": mean.low, "high": mean.high})
+
+
+def _exact_p(differing: np.ndarray) -> float:
+    """The share of all ways to flip the signs whose sum is as far from 0. With equal sizes, this is McNemar's test."""
+    from scipy.special import bdtr
+
+    if (n := len(differing)) > _FEW:
+        return min(1.0, 2 * float(bdtr(min((differing > 0).sum(), (differing < 0).sum()), n, 0.5)))
+    signs = 1 - 2 * (np.arange(2**n)[:, None] >> np.arange(n) & 1)
+    return float((np.abs(signs @ differing) >= abs(differing.sum()) - 1e-9).mean())
+
+
+def partly_paired_means(a: Mapping[str, float], b: Mapping[str, float], clusters: Mapping[str, str]) -> Difference:
+    """For two runs on different samples: all the scores of each count, and those of shared items are paired."""
+    parts = influence_of(a, clusters)
+    for cluster, part in influence_of(b, clusters).items():
+        parts[cluster] = parts.get(cluster, 0) - part
+    gap, n = float(np.mean([*a.values()]) - np.mean([*b.values()])), len(a.keys() & b.keys())
+    draws = min(len({clusters[item] for item in scores}) for scores in (a, b))
+    error = math.sqrt(math.fsum(part**2 for part in parts.values()) * draws / max(1, draws - 1))
+    if error > 1e-12:
+        return by_students_t(n, gap, error, max(1, draws - 1), "partly paired t")
+    p = min(1.0, 2 * 0.5**draws) if abs(gap) > 1e-12 else 1.0
+    return Difference(n=n, difference=gap, low=None, high=None, p=p, test="exact")
+
+
+def influence_of(scores: Mapping[str, float], clusters: Mapping[str, str]) -> dict[str, float]:
+    """Each cluster's part in the error of the mean."""
+    mean, parts = math.fsum(scores.values()) / len(scores), dict[str, float]()
+    for item, score in scores.items():
+        parts[clusters[item]] = parts.get(clusters[item], 0) + (score - mean) / len(scores)
+    return parts
 
 
 def paired_jackknife(n: int, a: Sequence[float], b: Sequence[float], width: float = 2.0) -> Difference:
     """For a metric that is no mean. Each run gives its `jackknife` values on the same clusters."""
-    from scipy import stats
-
     gap, *each_left_out = np.subtract(a, b).tolist()
     if (error := jackknife_error(each_left_out)) < 1e-12:
         # The two rank the items alike, or there is too little to measure the spread by.
         margin, test = (0.0, "identical") if abs(gap) < 1e-12 else (width, "jackknife")
         return Difference(n=n, difference=gap, low=0 - margin, high=margin, p=1.0, test=test)
-    clusters = len(each_left_out)
-    p, margin = 2 * stats.t.sf(abs(gap) / error, clusters - 1), t_quantile(clusters - 1) * error
-    low, high, detectable = gap - margin, gap + margin, _detectable(error, clusters)
-    return Difference(n=n, difference=gap, low=low, high=high, p=p, test="jackknife", detectable=detectable)
-
-
-def _detectable(error: float, n: int) -> float:
-    return (t_quantile(n - 1) + t_quantile(n - 1, _POWER)) * error
+    return by_students_t(n, gap, error, len(each_left_out) - 1, "jackknife")
 
 
 def holm(p_values: Sequence[float]) -> list[float]:
     """The p values, adjusted for being tested together."""
-    if not p_values:
-        return []
+    if len(p_values) < 2:
+        return list(p_values)
     from statsmodels.stats.multitest import multipletests
 
     return list(map(float, multipletests(p_values, method="holm")[1]))

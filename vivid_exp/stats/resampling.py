@@ -1,7 +1,7 @@
 """The bootstrap and the jackknife, over clusters of rows that are not independent."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,15 +13,18 @@ Statistic = Callable[[Counts], float]  # A statistic is NaN on a resample where 
 _MOST_BLOCKS = 200
 
 
+def resamples_of(clusters: Sequence[str], resamples: int) -> Iterator[Counts]:
+    cluster_of = np.unique(clusters, return_inverse=True)[1]
+    size, random = int(cluster_of.max()) + 1, np.random.default_rng(0)
+    return (np.bincount(random.integers(size, size=size), minlength=size)[cluster_of] for _ in range(resamples))
+
+
 def bootstrap(
     statistic: Statistic, clusters: Sequence[str], resamples: int, if_constant: Callable[[float, int], Estimate]
 ) -> Estimate:
     """The percentile interval. If no resample differs, `if_constant` gives one for that many clusters."""
-    cluster_of = np.unique(clusters, return_inverse=True)[1]
-    size, random = int(cluster_of.max()) + 1, np.random.default_rng(0)
-    value = statistic(np.ones(len(clusters), int))
-    draws = (np.bincount(random.integers(size, size=size), minlength=size)[cluster_of] for _ in range(resamples))
-    values = [own for own in map(statistic, draws) if not math.isnan(own)] or [value]
+    value, size = statistic(np.ones(len(clusters), int)), len(set(clusters))
+    values = [own for own in map(statistic, resamples_of(clusters, resamples)) if not math.isnan(own)] or [value]
     low, high = map(float, np.quantile(values, [0.025, 0.975]))
     return if_constant(value, size) if high - low < 1e-12 else Estimate(value=value).spanning(low, high)
 

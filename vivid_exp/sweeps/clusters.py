@@ -8,7 +8,7 @@ import logging
 import os
 import shutil
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Future, as_completed
 from dataclasses import dataclass
 from pathlib import Path
@@ -42,7 +42,7 @@ class Batch:
     configs: Composer
     master: DictConfig
     work: Callable[[DictConfig], Any]
-    overrides: Sequence[Sequence[str]]
+    overrides: Mapping[int, Sequence[str]]  # These are the jobs to launch, by their numbers.
     requests: Sequence[Allocation]
     titles: Sequence[str]
 
@@ -57,7 +57,7 @@ def request_for(settings: Settings, launcher: str) -> Allocation:
     if hardware.gpus is not None or launcher not in LAUNCH:
         return Allocation(hardware.gpus or 0, hardware)
     models = [settings.model] if settings.asks_model else []
-    models += [settings.judge.model] if find_task(settings.task.source).scorer_keys.needs_judge else []
+    models += [settings.judge.model] if find_task(settings.task).scorer_keys.needs_judge else []
     local = [model for model in models if model.chosen and not model.hosted and hardware.device != "cpu"]
     wanted = [model.gpus_wanted(hardware) for model in local]
     if None in wanted:
@@ -69,12 +69,13 @@ def launch(launcher: str, batch: Batch) -> list[JobReturn | Exception]:
     folder = Path(batch.master.hydra.sweep.dir)
     OmegaConf.save(batch.master, folder / "multirun.yaml")
     futures = LAUNCH[launcher](batch)
-    for title, request in zip(batch.titles, batch.requests, strict=True):
-        log.info("%s, on %s GPU(s)", title, request.gpus)
+    titles = [batch.titles[number] for number in batch.overrides]
+    for number in batch.overrides:
+        log.info("%s, on %s GPU(s)", batch.titles[number], batch.requests[number].gpus)
     log.info("Waiting for %d jobs. Each writes its run.log under %s.", len(futures), folder)
     try:
         for count, future in enumerate(as_completed(futures), start=1):
-            log.info("Ended, %d of %d. %s", count, len(futures), batch.titles[futures.index(future)])
+            log.info("Ended, %d of %d. %s", count, len(futures), titles[futures.index(future)])
     except KeyboardInterrupt:
         if launcher == "slurm":
             later = "\n".join(f"  {command_name()} {command} {folder}" for command in ("compare", "sync"))
@@ -100,8 +101,12 @@ def _on_slurm(batch: Batch) -> "list[Future[JobReturn]]":
         raise ConfigError("hardware=slurm needs Slurm's sbatch and srun. Run it on the cluster's login node.")
     watch_the_queue()
     futures = []
-    for number, (overrides, request) in enumerate(zip(batch.overrides, batch.requests, strict=True)):
-        config, hardware, gpus = copy.deepcopy(batch.master), request.hardware, request.gpus
+    for number, overrides in batch.overrides.items():
+        config, hardware, gpus = (
+            copy.deepcopy(batch.master),
+            batch.requests[number].hardware,
+            batch.requests[number].gpus,
+        )
         own = config.hydra.launcher
         ours = {
             "partition": hardware.partition,
@@ -161,10 +166,10 @@ def _on_ray(batch: Batch) -> "list[Future[JobReturn]]":
                     f"A job needs {resource} {most}, and this machine's Ray has {present.get(resource, 0):.0f}, so it "
                     "would wait for ever. Set RAY_ADDRESS to a cluster's, or ask for less: hardware.gpus=0 uses none."
                 )
-    for number, (overrides, options) in enumerate(zip(batch.overrides, wanted, strict=True)):
+    for number, overrides in batch.overrides.items():
         config = batch.configs.job_config(batch.master, overrides, number)
         # Each job gets a worker of its own, so that its memory is freed.
-        remote = OmegaConf.create({"max_calls": 1, **options, **own.remote})
+        remote = OmegaConf.create({"max_calls": 1, **wanted[number], **own.remote})
         futures.append(launch_job_on_ray(batch.context, remote, config, batch.work, Singleton.get_state()).future())
     return futures
 

@@ -1,30 +1,88 @@
-"""Comparing the runs in folders, and writing the result."""
+"""Comparing the runs in folders or in a sweep, and writing the result."""
 
+import logging
+import sys
 from collections.abc import Sequence
+from contextlib import suppress
 from datetime import datetime
 from pathlib import Path
 
-from vivid_exp.analysis.leaderboard import compare_runs
-from vivid_exp.render.comparison import write_comparison
+from vivid_exp.analysis.comparison import compare_runs
+from vivid_exp.analysis.recounting import on_shared_items
+from vivid_exp.core.errors import BAD_INPUT, COMPLETE, INCOMPLETE, ConfigError
+from vivid_exp.core.text import printable
+from vivid_exp.models.costs import dollars
+from vivid_exp.render.comparison import SUSPECTS_FILE, write_comparison
 from vivid_exp.render.leaderboard import print_comparison
 from vivid_exp.results.comparison import Comparison
 from vivid_exp.results.saved_run import SavedRun, load_runs
 from vivid_exp.results.sweep_file import Sweep
+from vivid_exp.sweeps.jobs import Job, Outcome, total_cost
+from vivid_exp.tracking import track_all
+
+log = logging.getLogger(__name__)
 
 
-def compare_folders(folders: Sequence[Path], out: Path | None, show: bool) -> Comparison:
+def compare_folders(folders: Sequence[Path], out: Path | None, show: bool, shared_items: bool = False) -> Comparison:
     runs = load_runs(folders)
     sweeps = {sweep.folder: sweep for folder in folders if (sweep := Sweep.at(folder.resolve()))}
     missing = sum(
         max(0, len(sweep.content["jobs"]) - sum(run.folder.resolve().is_relative_to(folder) for run in runs))
         for folder, sweep in sweeps.items()
     )
-    return compare_into(out or Path("comparisons", f"{datetime.now():%Y-%m-%d/%H-%M-%S-%f}"), runs, missing, show)
+    runs, notes = on_shared_items(runs) if shared_items else (runs, [])
+    out = out or Path("comparisons", f"{datetime.now():%Y-%m-%d/%H-%M-%S-%f}")
+    return _compare_into(out, runs, [*notes, *_about_missing(missing)], show)
 
 
-def compare_into(out: Path, runs: Sequence[SavedRun], missing: int, show: bool) -> Comparison:
-    write_comparison(comparison := compare_runs(runs, missing), runs, out)
+def compare_sweep(sweep: Sweep, folders: Sequence[Path], show: bool) -> None:
+    """The runs whose answers the sweep has judged anew are compared too, so that both judges are shown."""
+    runs, earlier = list(map(SavedRun.load, folders)), []
+    for path in dict.fromkeys(own["path"] for run in runs if (own := run.summary.provenance.predictions)):
+        with suppress(ConfigError):
+            if Path(path).name == "items.jsonl" and (source := SavedRun.load(Path(path).parent)).scores:
+                earlier.append(source)
+    _compare_into(sweep.folder, [*earlier, *runs], _about_missing(len(sweep.content["jobs"]) - len(runs)), show)
+
+
+def _about_missing(jobs: int) -> list[str]:
+    return [f"{jobs} of the sweep's jobs left no results, and are not shown."] if jobs else []
+
+
+def _compare_into(out: Path, runs: Sequence[SavedRun], notes: Sequence[str], show: bool) -> Comparison:
+    write_comparison(comparison := compare_runs(runs, notes), runs, out)
     if show:
         print_comparison(comparison)
+        if suspects := len(comparison.suspect_items):
+            print(
+                f"\n{suspects} items may have a wrong reference. They are leads to read, not findings: {SUSPECTS_FILE}"
+            )
         print(f"\nComparison: {out}, with report.html, leaderboard.csv, .md and .tex, and figures/", flush=True)
     return comparison
+
+
+def end_sweep(sweep: Sweep, jobs: Sequence[Job], outcomes: Sequence[Outcome]) -> int:
+    """Compare what there is, log it, list the failures, and give the exit status."""
+    ended = list(zip(jobs, outcomes, strict=True))
+    written = [(outcome.folder, job.settings.tracking) for job, outcome in ended if outcome.folder]
+    for number, outcome in enumerate(outcomes):
+        sweep.end_job(number, outcome.problem or None, outcome.folder)
+    try:
+        if written:
+            compare_sweep(sweep, [folder for folder, _ in written], show=True)
+    except (ConfigError, OSError) as error:
+        log.warning("The runs were not compared. %s", error)
+    track_all(written)  # Runs that are already logged get the comparison attached to their parent.
+    print(f"The sweep's new requests cost: {dollars(total_cost([outcome.usd for outcome in outcomes]))}")
+    for notice in filter(None, dict.fromkeys(outcome.notice for outcome in outcomes)):
+        print(notice, flush=True)
+    failures = [
+        printable("\n    ".join([f"  {job.title}", *outcome.problem.splitlines()[:6]]))
+        for job, outcome in ended
+        if outcome.status != COMPLETE
+    ]
+    if not failures:
+        return COMPLETE
+    print(f"\n{len(failures)} of {len(jobs)} jobs are not complete:", *failures, sep="\n", file=sys.stderr)
+    print("Run the same command again: it asks only for what is missing.", file=sys.stderr)
+    return BAD_INPUT if all(outcome.status == BAD_INPUT for outcome in outcomes) else INCOMPLETE

@@ -2,8 +2,9 @@
 
 import os
 import re
-from collections.abc import Sequence
-from functools import partial
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from functools import cache, partial
 from pathlib import Path
 
 from hydra._internal.callbacks import Callbacks
@@ -15,13 +16,17 @@ from omegaconf import DictConfig
 from vivid_exp.config.composing import Composer, launcher_of, to_settings
 from vivid_exp.config.quoting import quoted
 from vivid_exp.config.settings import Settings
-from vivid_exp.core.errors import BAD_INPUT, INCOMPLETE, ConfigError
+from vivid_exp.core.errors import BAD_INPUT, COMPLETE, INCOMPLETE, ConfigError
 from vivid_exp.core.files import from_here
 from vivid_exp.render.logs import complain, show_messages
 from vivid_exp.results.sweep_file import Sweep
 from vivid_exp.running.checking import check_from_afar
+from vivid_exp.running.resources import Resources
 from vivid_exp.sweeps import clusters
-from vivid_exp.sweeps.jobs import Job, Outcome, check_all, dry_run, end_sweep, prepare, run_here
+from vivid_exp.sweeps.comparing import end_sweep
+from vivid_exp.sweeps.early_stopping import check_stopping_rule, stop_early
+from vivid_exp.sweeps.jobs import Job, Outcome, Part, check_all, dry_run, prepare, rounds_here, run_here
+from vivid_exp.sweeps.setting_aside import earlier_results_set_aside
 
 
 def run_one(configs: Composer, settings: Settings, config: DictConfig) -> int:
@@ -33,11 +38,30 @@ def run_one(configs: Composer, settings: Settings, config: DictConfig) -> int:
     context = HydraContext(configs.app.config_loader, callbacks)
 
     def work(_: DictConfig) -> int:
-        return run_here(prepare([Job(settings, _job_folder())]))[0].status
+        return carry_out([Job(settings, _job_folder())])[0].status
 
-    ended = run_job(work, config, "hydra.run.dir", None, context)
-    callbacks.on_run_end(config=config, config_name="config", job_return=ended)
-    return int(ended.return_value)
+    HydraConfig.instance().set_config(config)  # The folder's name may refer to ${hydra:...}.
+    with earlier_results_set_aside(folder := Path(config.hydra.run.dir), {folder: settings}):
+        ended = run_job(work, config, "hydra.run.dir", None, context)
+        callbacks.on_run_end(config=config, config_name="config", job_return=ended)
+        return int(ended.return_value)
+
+
+def carry_out(jobs: Sequence[Job], start: Callable[[], Sweep | None] = lambda: None) -> list[Outcome]:
+    """Runs jobs in this process. `start` is called once all of them are checked."""
+    runs = prepare(jobs, resources := Resources())
+    if stops_early := any(job.settings.until or job.settings.precision for job in jobs):
+        check_stopping_rule(jobs, [run.task for run in runs])
+    sweep = start()
+    if stops_early:
+        with rounds_here(jobs, resources) as run_round:
+            return stop_early(jobs, [run.task for run in runs], run_round)
+
+    def on_end(number: int, outcome: Outcome) -> None:
+        if sweep:
+            sweep.end_job(number, outcome.problem or None, outcome.folder)
+
+    return run_here(runs, on_end)
 
 
 def run_sweep(configs: Composer, overrides: list[str]) -> int:
@@ -61,28 +85,52 @@ def run_sweep(configs: Composer, overrides: list[str]) -> int:
     if any(job.settings.dry_run for job in jobs):
         return dry_run(jobs)
 
-    if launcher == "basic":  # Hydra only makes the folders, so that the schedule can order the work.
-        made = [job for batch in configs.app.multirun("config", _as_job, [*overrides, *fixed]) for job in batch]
-        jobs = [
-            Job(job.return_value.settings, job.return_value.folder, title)
-            for job, title in zip(made, titles, strict=True)
-        ]
-        runs = prepare(jobs)
-        sweep = Sweep.start(folder, name, listed, job_folders)
-        return end_sweep(sweep, jobs, run_here(runs))
+    start = cache(partial(Sweep.start, folder, name, listed, job_folders))
+    with earlier_results_set_aside(folder, {own: job.settings for own, job in zip(job_folders, jobs, strict=True)}):
+        if launcher == "basic":  # Hydra only makes the folders, so that the schedule can order the work.
+            made = [
+                job.return_value
+                for batch in configs.app.multirun("config", _as_job, [*overrides, *fixed])
+                for job in batch
+            ]
+            jobs = [replace(job, title=title) for job, title in zip(made, titles, strict=True)]
+            outcomes = carry_out(jobs, start)
+        else:
+            jobs = [replace(job, folder=from_here(own)) for job, own in zip(jobs, job_folders, strict=True)]
+            outcomes = _carry_out_elsewhere(configs, [*overrides, *fixed], listed, jobs, start)
+    return end_sweep(start(), jobs, outcomes)
 
-    requests = check_all(jobs, lambda job: clusters.request_for(job.settings, launcher))
-    check_all(jobs, lambda job: check_from_afar(job.settings))
-    sweep, work = Sweep.start(folder, name, listed, job_folders), partial(_on_a_worker, Path.cwd(), len(jobs))
-    returns: Sequence[JobReturn | Exception]
-    if launcher in clusters.LAUNCH:
-        # Hydra adds its own overrides from the master, and one with a plus sign cannot be given twice.
-        of_jobs = [[own for own in job if not re.match(r"[+~]*hydra[./]", own)] for job in listed]
-        returns = clusters.launch(launcher, clusters.Batch(configs, master, work, of_jobs, requests, titles))
-    else:
-        returns = [job for batch in configs.app.multirun("config", work, [*overrides, *fixed]) for job in batch]
-    show_messages()  # A launcher resets logging.
-    return end_sweep(sweep, jobs, list(map(_outcome, returns)))
+
+def _carry_out_elsewhere(
+    configs: Composer,
+    overrides: list[str],
+    listed: Sequence[Sequence[str]],
+    jobs: Sequence[Job],
+    start: Callable[[], Sweep],
+) -> list[Outcome]:
+    master = configs.master(overrides)
+    launcher = launcher_of(master)
+    allocations = check_all(jobs, lambda job: clusters.request_for(job.settings, launcher))
+    tasks = check_all(jobs, lambda job: check_from_afar(job.settings))
+    if stops_early := any(job.settings.until or job.settings.precision for job in jobs):
+        check_stopping_rule(jobs, tasks)
+    start()
+
+    def run_round(parts: Mapping[int, Part | None]) -> dict[int, Outcome]:
+        work = partial(_on_a_worker, Path.cwd(), parts)
+        if launcher in clusters.LAUNCH:
+            # Hydra adds its own overrides from the master, and one with a plus sign cannot be given twice.
+            own = {n: [text for text in listed[n] if not re.match(r"[+~]*hydra[./]", text)] for n in parts}
+            batch = clusters.Batch(configs, master, work, own, allocations, [job.title for job in jobs])
+            returns = dict(zip(parts, clusters.launch(launcher, batch), strict=True))
+        else:
+            returns = dict(enumerate(job for batch in configs.app.multirun("config", work, overrides) for job in batch))
+        show_messages()  # A launcher resets logging.
+        return {number: _outcome(returns[number]) for number in parts}
+
+    if stops_early:
+        return stop_early(jobs, tasks, run_round)
+    return list(run_round(dict.fromkeys(range(len(jobs)))).values())
 
 
 def _check_hydra_settings(configs: Composer, master: DictConfig, jobs: Sequence[Sequence[str]]) -> list[Path]:
@@ -117,16 +165,23 @@ def _job_folder() -> Path:
     return from_here(Path(HydraConfig.get().runtime.output_dir))
 
 
-def _on_a_worker(working_directory: Path, sharers: int, config: DictConfig) -> Outcome:
+def _on_a_worker(working_directory: Path, parts: Mapping[int, Part | None], config: DictConfig) -> Outcome:
     """Run one job. Only the launching process opens MLflow, whose SQLite file is not safe on a shared disk."""
     os.chdir(working_directory)
     show_messages()
-    job = _as_job(config)
-    if job.settings.budget_usd:  # Jobs in separate processes cannot share a budget, so each gets an equal part.
-        job.settings.budget_usd /= sharers
+    job, number = _as_job(config), HydraConfig.get().job.num
+    if number not in parts:  # This job is out of the race, and only a launcher that runs the whole grid starts it.
+        return Outcome(COMPLETE)
     job.settings.tracking.uri = None
+    settings = replace(job.settings)
+    if part := parts[number]:
+        settings = replace(part.of(settings), budget_usd=part.budget_usd)
+    elif settings.budget_usd:  # Jobs in separate processes cannot share a budget, so each gets an equal part.
+        settings.budget_usd /= len(parts)
     try:
-        return run_here(prepare([job]))[0]
+        runs = prepare([replace(job, settings=settings)])
+        runs[0].keep_inputs(job.settings)
+        return run_here(runs)[0]
     except ConfigError as error:
         complain(error)
         return Outcome(BAD_INPUT, str(error))

@@ -1,5 +1,6 @@
 """Turning the overrides that a user typed into those that Hydra takes, and telling whether they make a sweep."""
 
+import logging
 import re
 from collections.abc import Sequence
 from pathlib import Path
@@ -7,7 +8,10 @@ from pathlib import Path
 from vivid_exp.config.composing import Composer
 from vivid_exp.config.quoting import quoted, with_quotes_if_needed
 from vivid_exp.core.errors import ConfigError
+from vivid_exp.core.files import from_here
 from vivid_exp.results.sweep_file import Sweep
+
+log = logging.getLogger(__name__)
 
 
 def read_overrides(configs: Composer, given: Sequence[str], multirun: bool = False) -> tuple[list[str], bool]:
@@ -17,9 +21,34 @@ def read_overrides(configs: Composer, given: Sequence[str], multirun: bool = Fal
     return expand(given, sweeping=True), True
 
 
+def _task_of_saved_answers(overrides: Sequence[str]) -> list[str]:
+    """The overrides that give `task.predictions=RUN` that run's task, unless the user has named one."""
+    given = dict(override.lstrip("+").partition("=")[::2] for override in overrides)
+    if "task.predictions" not in given or given.keys() & {"task", "task.source", "experiment"}:
+        return []
+    path = Path(given["task.predictions"].strip("'\"")).expanduser()
+    path = path if path.exists() else Path(str(path).split(",")[0].strip("'\""))
+    sweep = Sweep.at(path)
+    runs = sweep.sets_of_answers() if sweep else [path.parent if path.name in ("items.jsonl", "items.csv") else path]
+    if not (runs := [run for run in runs if (run / "summary.json").is_file()]):
+        return []
+    from vivid_exp.results.inputs import Inputs
+
+    saved = [(run, inputs) for run in runs if (inputs := Inputs.of_run(run))]
+    if len(sources := {inputs.settings["task"]["source"] for _, inputs in saved}) > 1:
+        raise ConfigError(f"{path} holds runs of several tasks: {', '.join(sorted(sources))}. Judge each run's folder.")
+    (run, inputs), source = saved[0], sources.pop()
+    if source.lower().endswith((".yaml", ".yml")):
+        # The file as it is now comes first, since its rubric may have been revised for this very run.
+        places = (inputs.path_of(source), Path(source), inputs.copy_of(source, run))
+        source = str(from_here(next((own for own in places if own and own.is_file()), Path(source))))
+    log.info("The task is that of the saved answers: %s.", source)
+    return ["task=own", f"task.source={quoted(source)}"] if re.search("[.:]", source) else [f"task={source}"]
+
+
 def expand(overrides: Sequence[str], sweeping: bool) -> list[str]:
     """Rewrite shorthand for Hydra: unquoted text, a user's own task, a sweep's saved answers, and new columns."""
-    expanded = []
+    expanded = _task_of_saved_answers(overrides)
     for override in (with_quotes_if_needed(given, sweeping) for given in overrides):
         key, _, value = override.partition("=")
         own = [bool(re.search(r"\.ya?ml\W*$|:", part, re.IGNORECASE)) for part in value.split(",")]
@@ -30,6 +59,8 @@ def expand(overrides: Sequence[str], sweeping: bool) -> list[str]:
         elif key == "task.predictions" and (sweep := Sweep.at(Path(value.strip("'\"")).expanduser())):
             runs = sweep.sets_of_answers() or [sweep.folder]
             expanded += ["hydra.mode=MULTIRUN", f"{key}={','.join(quoted(str(run)) for run in runs)}"]
+        elif key == "task.metrics" and re.fullmatch(r"(?!null)\w+", value):
+            expanded.append(f"{key}=[{value}]")
         else:
             expanded.append(f"++{override}" if key.startswith("task.columns.") else override)
     return expanded

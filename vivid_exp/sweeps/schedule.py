@@ -3,7 +3,7 @@
 import asyncio
 import logging
 from collections.abc import Generator, Sequence
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, nullcontext, suppress
 from dataclasses import dataclass
 from itertools import takewhile
 
@@ -43,11 +43,18 @@ class _Step:
         return "batch" if self.batched else self.local
 
 
-def execute_all(runs: Sequence[Run]) -> Generator[tuple[Run, _Outcome], None, None]:
-    """Gives each run as it ends. One that fails does not stop the others, but Ctrl-C does."""
+def execute_all(runs: Sequence[Run], kept_loop: EventLoop | None = None) -> Generator[tuple[Run, _Outcome], None, None]:
+    """Gives each run as it ends. One that fails does not stop the others, but Ctrl-C does.
+
+    With a loop that outlives this call, a local model that is the only one stays loaded, and the caller closes it.
+    """
     steps = _ordered([step for run in runs for step in _steps(run)])
     half_done: list[Run] = []
-    with EventLoop() as loop:  # There is one loop, because a running vLLM's client belongs to it.
+    local = {step.local for step in steps} - {None}
+    kept = local if kept_loop and len(local) == 1 else set()
+    with (
+        nullcontext(kept_loop) if kept_loop else EventLoop() as loop
+    ):  # There is one loop, because a running vLLM's client belongs to it.
         try:
             while steps:
                 taken = list(takewhile(lambda own: own.batched and own.stages == steps[0].stages, steps)) or steps[:1]
@@ -61,7 +68,8 @@ def execute_all(runs: Sequence[Run]) -> Generator[tuple[Run, _Outcome], None, No
                         half_done = [other for other in half_done if other is not run]
                     # A backend is closed after a failure too, so that an engine that has died is started anew.
                     failed = isinstance(outcome, Exception) or run.stopped
-                    if step.local and (failed or not steps or steps[0].local is not step.local):
+                    is_needed = step.local in kept or (steps and steps[0].local is step.local)
+                    if step.local and (failed or not is_needed):
                         loop.run(step.local.close())
                     if run.stopped == INTERRUPTED:
                         steps.clear()
@@ -71,7 +79,7 @@ def execute_all(runs: Sequence[Run]) -> Generator[tuple[Run, _Outcome], None, No
                     if outcome is not None:
                         yield run, outcome
         finally:
-            for backend in {model.backend for run in runs for model in run.models.values()}:
+            for backend in {model.backend for run in runs for model in run.models.values()} - kept:
                 loop.run(backend.close())
 
 

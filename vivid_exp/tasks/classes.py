@@ -9,9 +9,14 @@ class TaskClass:
     name: str = ""
     data: str | None = None
     sheet: str | None = None
-    columns: Mapping[str, str] = {}
+    subset: str | None = None
+    split: str | None = None
+    revision: str | None = None
+    columns: Mapping[str, str | Sequence[str]] = {}
     groups: Sequence[str] = ()
     prompt: str | Mapping[str, str] = ""
+    system: str | None = None
+    examples: str | Sequence[str] | None = None
     answer_marker: str | None = None
     temperature: float = 0.0
     max_tokens: int = 512
@@ -26,6 +31,11 @@ class JudgedTask(TaskClass):
 
     rubric: str | Mapping[str, str] | None = None
     scale: Sequence[int] = (0, 5)
+    aspects: Mapping[str, str] = {}
+    turns: Sequence[str] = ()
+    metrics: Sequence[str] = ()
+    language: str | None = None
+    judge_sees_images: bool = False
 
     def score(self, item: Item, prediction: str) -> float | None:
         """Override this to score by a rule of your own. None leaves the answer to the judge."""

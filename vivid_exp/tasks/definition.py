@@ -2,21 +2,26 @@
 
 import importlib
 import inspect
+import re
 import sys
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Annotated, Literal, TypeVar
 
 from pydantic import BaseModel, BeforeValidator, Field, ValidationError
 
 from vivid_exp.core.errors import ConfigError, suggest
-from vivid_exp.data.tables import Table, read_table, table_of
+from vivid_exp.core.files import note_file
+from vivid_exp.data.columns import AllOf
+from vivid_exp.data.tables import Table, table_of
+from vivid_exp.data.templates import names_a_file
 from vivid_exp.data.yaml_files import read_yaml
 from vivid_exp.scoring.method import MethodScorer
 from vivid_exp.scoring.registry import SCORERS
 from vivid_exp.scoring.rubric.scorer import RubricKeys
-from vivid_exp.scoring.scorer import ColumnNames, Scorer, TaskContext, Text
+from vivid_exp.scoring.scorer import ColumnNames, Scorer, TaskContext, Text, Texts
 from vivid_exp.tasks.classes import ChoiceTask, JudgedTask, MultiLabelTask, TaskClass
+from vivid_exp.tasks.conversations import ConversationTask
 from vivid_exp.tasks.table import TableTask
 
 _Keys = TypeVar("_Keys", bound=BaseModel)
@@ -40,17 +45,25 @@ class TaskKeys(BaseModel):
         default=None, description="text"
     )
     sheet: Text | None = Field(default=None, description="text")
-    columns: dict[Text, Text] = Field(description="a mapping from roles to the table's column names")
+    subset: Text | None = Field(default=None, description="text")
+    split: Text | None = Field(default=None, description="text")
+    revision: Text | None = Field(default=None, description="text")
+    columns: dict[Text, Text | Annotated[Texts, Field(min_length=1)]] = Field(
+        description="a mapping from roles to the table's column names"
+    )
     groups: ColumnNames = Field(default=[], description="a list of different columns")
     prompt: Text | dict[Literal["zero_shot", "few_shot", "cot"], Text] = Field(
-        description="a template, a .j2 file's name, or a mapping from zero_shot, few_shot and cot to those"
+        default="", description="a template, a .j2 file's name, or a mapping from zero_shot, few_shot and cot to those"
     )
+    turns: list[Text] = Field(default=[], description="a list of templates, one for each of the user's turns")
+    system: Text | None = Field(default=None, description="a template, or a .j2 file's name")
+    examples: Text | Texts | None = Field(default=None, description="a table's name, or a list of different ids")
     answer_marker: Text | None = Field(default=None, description="text")
     temperature: float = Field(default=0.0, ge=0, allow_inf_nan=False, description="a number from 0")
     max_tokens: int | None = Field(default=None, ge=1, description="a whole number from 1")
 
 
-class DefinedTask(TableTask):
+class DefinedTask(ConversationTask):
     """`define` makes a subclass of this for each definition."""
 
     has_default_judge = False
@@ -60,10 +73,11 @@ class DefinedTask(TableTask):
 
     @property
     def folder(self) -> Path:
-        return self.home
+        return Path(self.settings.task.templates or self.home)
 
     def make_scorer(self, context: TaskContext) -> Scorer:
-        if isinstance(own := self.users_object, JudgedTask) and isinstance(self.scorer_keys, RubricKeys):
+        own = self.users_object
+        if isinstance(own, JudgedTask) and _scores_itself(own) and isinstance(self.scorer_keys, RubricKeys):
             return MethodScorer(self.scorer_keys, context, own.score, f"{type(own).__name__}.score")
         return super().make_scorer(context)
 
@@ -84,10 +98,11 @@ class DefinedTask(TableTask):
             raise
         except Exception as error:  # The user's code may raise anything.
             raise ConfigError(f"{method} must give a mapping for each row, but: {error!r}") from error
-        return read_table(self.home / Path(self.data).expanduser(), self.layout) if self.data else super().read_data()
+        return self.read_named(self.data, self.home) if self.data else super().read_data()
 
 
-def define(source: str) -> type[TableTask]:
+def define(source: str, chosen: Mapping[str, str | None]) -> type[TableTask]:
+    """`chosen` are the settings `task.columns`."""
     if source.lower().endswith((".yaml", ".yml")):
         path, users_object = Path(source).expanduser(), TaskClass()
         given = {"name": path.stem, **read_yaml(path)}
@@ -96,30 +111,39 @@ def define(source: str) -> type[TableTask]:
     else:
         users_object = _instantiate(source)
         own, path = type(users_object), Path(inspect.getfile(type(users_object)))
+        note_file(path, is_wording=True)
         kind = next(kind for kind, base in _CLASSES.items() if issubclass(own, base))
         base, keys = _CLASSES[kind], [*TaskKeys.model_fields, *SCORERS[kind].Keys.model_fields]
         changed = (key for key in keys if getattr(own, key, None) is not getattr(base, key, None))
         given = {"name": own.__name__, **{key: getattr(own, key) for key in changed}}
     try:
-        attributes = _attributes(
-            kind, given, scores_itself=getattr(type(users_object), "score", JudgedTask.score) is not JudgedTask.score
-        )
+        if chosen.get("messages") and isinstance(columns := given.get("columns"), dict) and "messages" not in columns:
+            given |= {"columns": {**columns, "messages": chosen["messages"]}}
+            given.pop("prompt", None)
+        attributes = _attributes(kind, given, path.parent, _scores_itself(users_object))
     except ValueError as problem:
         raise ConfigError(f"{source}: {problem}") from problem
     return type("UsersTask", (DefinedTask,), {**attributes, "home": path.parent, "users_object": users_object})
 
 
-def _attributes(kind: str, given: Mapping[str, object], scores_itself: bool) -> dict[str, object]:
+def _scores_itself(users_object: TaskClass) -> bool:
+    return getattr(type(users_object), "score", JudgedTask.score) is not JudgedTask.score
+
+
+def _attributes(kind: str, given: Mapping[str, object], folder: Path, scores_itself: bool) -> dict[str, object]:
     """Checks the keys, also against each other. Raises ValueError."""
     scorer = SCORERS[kind]
     known = [*TaskKeys.model_fields, *scorer.Keys.model_fields]
     if unknown := [key for key in given if key not in known]:
         raise ValueError(f"a {kind} task has no key {unknown[0]}. {suggest(unknown[0], known)}")
     keys, scorer_keys = _validated(TaskKeys, given), _validated(scorer.Keys, given)
-    inputs = [role for role in keys.columns if role not in (*_SPECIAL_ROLES, *scorer_keys.roles)]
+    _check_conversation(keys, scorer, scorer_keys.roles)
+    special = [*_SPECIAL_ROLES, *scorer_keys.roles, *([] if _shows("cluster", given, folder) else ["cluster"])]
+    inputs = [role for role in keys.columns if role not in special]
     if not inputs and "image" not in keys.columns:
         raise ValueError("`columns` names no input for the prompt to show.")
-    if taken := [role for role in (*inputs, *scorer_keys.roles, *keys.groups) if role in _TAKEN_NAMES]:
+    saved = scorer_keys.roles if scorer_keys.roles[1:] else ()  # A column of lists is saved under other names.
+    if taken := [role for role in (*inputs, *saved, *keys.groups) if role in _TAKEN_NAMES]:
         raise ValueError(f"the runner uses the name {taken[0]} itself. In `columns`, give that column another role.")
     if odd := [role for role in inputs if not role.isidentifier()]:
         raise ValueError(f"a template cannot name the role {odd[0]!r}. Use letters, digits and underscores.")
@@ -127,11 +151,37 @@ def _attributes(kind: str, given: Mapping[str, object], scores_itself: bool) -> 
         scorer_keys.check(keys.columns)
     return {
         **dict(keys),
+        "columns": {role: own if isinstance(own, str) else AllOf(own) for role, own in keys.columns.items()},
         "inputs": inputs,
         "optional_inputs": inputs[1:],
         "scorer_type": scorer,
         "scorer_keys": scorer_keys,
     }
+
+
+def _check_conversation(keys: TaskKeys, scorer: type[Scorer], scorers_roles: Collection[str]) -> None:
+    if keys.turns and (keys.prompt or "messages" in keys.columns):
+        raise ValueError("give only one of `prompt`, `turns` and a column of `messages`.")
+    if not (keys.turns or keys.prompt or "messages" in keys.columns):
+        raise ValueError("`prompt` is missing. A conversation has `turns` or a column of `messages` in its place.")
+    if keys.turns and not scorer.scores_saved_answers:
+        raise ValueError("`turns` are for answers in the model's own words, not for choices.")
+    for role, names in keys.columns.items():
+        if isinstance(names, list) and not (role in ("reference", *scorers_roles) and scorer.scores_saved_answers):
+            raise ValueError(f"`columns` must give one column for {role}.")
+        if isinstance(names, list) and keys.turns and len(names) != len(keys.turns):
+            raise ValueError(f"`columns` must give {role} one column, or one for each of the {len(keys.turns)} turns.")
+
+
+def _shows(role: str, given: Mapping[str, object], folder: Path) -> bool:
+    """Whether one of the task's templates uses the role."""
+    sources = [given.get(key) for key in ("prompt", "turns", "system", "rubric")]
+    for source in (text for own in sources for text in (own.values() if isinstance(own, dict) else [own])):
+        is_file = isinstance(source, str) and names_a_file(source) and (folder / source).is_file()
+        text = (folder / str(source)).read_text(encoding="utf-8", errors="replace") if is_file else str(source)
+        if re.search(rf"\{{[{{%][^}}]*\b{role}\b", text):
+            return True
+    return False
 
 
 def _validated(model: type[_Keys], given: Mapping[str, object]) -> _Keys:

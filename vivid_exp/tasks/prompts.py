@@ -8,7 +8,7 @@ from pydantic import JsonValue
 
 from vivid_exp.config.settings import Settings
 from vivid_exp.core.errors import ConfigError
-from vivid_exp.core.transcripts import Item, Transcript
+from vivid_exp.core.transcripts import Transcript
 from vivid_exp.data.sampling import Examples
 from vivid_exp.data.templates import Template
 
@@ -25,13 +25,12 @@ class Prompts:
         self,
         settings: Settings,
         wording: Wording,
-        items: Sequence[Item],
-        copy_key: Callable[[Item], str],
+        examples: Examples,
         show: Callable[[Transcript], dict[str, object]],
     ) -> None:
         self._settings, self._show, self._offered = settings.prompt, show, list(wording.variables)
-        strategy, shots, source = settings.prompt.strategy, settings.prompt.shots, wording.source
-        self._examples = Examples(items, shots, settings.seed, copy_key)
+        strategy, shots, source = settings.prompt.strategy, examples.shots, wording.source
+        self._examples = examples
         offered = [*wording.variables, "examples", "cot"]
         required = [name for name, is_required in wording.variables.items() if is_required]
         if own := settings.prompt.template:
@@ -59,7 +58,8 @@ class Prompts:
     def provenance(self) -> dict[str, JsonValue]:
         return {
             "strategy": self._settings.strategy,
-            "shots": self._settings.shots,
+            "shots": self._examples.shots,
             "examples": [item.id for item in self._examples.chosen],
             "template_sha256": self.template.sha256,
+            **({"template": Path(own).name} if (own := self._settings.template) else {}),
         }

@@ -2,7 +2,7 @@
 
 import importlib
 
-from vivid_exp.config.settings import Settings
+from vivid_exp.config.settings import Settings, TaskSettings
 from vivid_exp.core.errors import ConfigError, suggest
 from vivid_exp.tasks.audit import Audit
 from vivid_exp.tasks.definition import define
@@ -21,13 +21,14 @@ _BUNDLED = {
 }
 
 
-def find_task(source: str) -> type[Task]:
+def find_task(settings: TaskSettings) -> type[Task]:
+    source = settings.source
     if source in _BUNDLED:
         module, name = _BUNDLED[source].split(":")
         task: type[Task] = getattr(importlib.import_module(f"vivid_exp.tasks.{module}"), name)
         return task
     if ":" in source or source.lower().endswith((".yaml", ".yml")):
-        return define(source)
+        return define(source, settings.columns)
     hint = suggest(source, _BUNDLED) if source else ""
     raise ConfigError(f"Name a task: task=PRESET, task=FILE.yaml or task=module:Class. {hint}".strip())
 

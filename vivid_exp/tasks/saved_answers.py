@@ -8,8 +8,8 @@ from pydantic import JsonValue
 
 from vivid_exp.config.settings import Settings
 from vivid_exp.core.errors import ConfigError
-from vivid_exp.core.transcripts import ANSWERED, NO_ANSWER, Answer, Item, Scale, Status, Transcript
-from vivid_exp.data.predictions import Predictions
+from vivid_exp.core.transcripts import Answer, Item, Scale, Status, Transcript
+from vivid_exp.data.predictions import Predictions, SavedAnswer
 from vivid_exp.data.ratings import Sheets, answer_key, text_key
 from vivid_exp.data.tables import Layout, Table
 from vivid_exp.scoring.answers import read_answer
@@ -36,6 +36,11 @@ class SavedAnswers(Predictions):
             raise ConfigError(f"{self._settings.task.predictions} holds {self.repeats} repeats. Drop repeats.")
         return max(wanted, self.repeats)
 
+    def own_items(self, items: Sequence[Item]) -> list[Item]:
+        """A run's answers may be to a sample of the task's data, which is then the sample to judge."""
+        answered = {item_id for item_id, _, _ in self._answers}
+        return [item for item in items if item.id in answered or not self.from_a_run or self._settings.task.data]
+
     def rated_items(self, items: Sequence[Item], sheets: Sheets) -> list[Item]:
         """A rating sheet's rated rows. They are judged as the sheet has them, so they must be as they were drawn."""
         if not self.is_sheet:
@@ -48,14 +53,16 @@ class SavedAnswers(Predictions):
         return [item for item in items if answer_key(item.id, (), "") in sheets.ratings]
 
     def answer(self, transcript: Transcript) -> None:
-        repeat = transcript.repeat if self.repeats > 1 else 0  # With repeats=N, one saved answer is judged N times.
-        if not (saved := self._answers.get((transcript.item.id, repeat))):
+        if not (saved := self.of(transcript.item, transcript.repeat)):
             transcript.status, transcript.error = Status.MISSING, "The saved answers have none for this item."
             return
         if saved.rating is not None:  # The user vouches that the rated rows are a random part of the file.
             transcript.details |= {"ratings": {"rating": saved.rating}, "drawn_at_random": True}
-        transcript.reply = reply = saved.reply
-        transcript.answer = Answer(saved.status, reply.text, reply.reasoning) if saved.status else read_answer(reply)
+        transcript.reply, transcript.answer = saved.reply, as_answer(saved)
+
+    def of(self, item: Item, repeat: int) -> SavedAnswer | None:
+        """With repeats=N, one saved answer is judged N times."""
+        return self._answers.get((item.id, item.turn, repeat if self.repeats > 1 else 0))
 
     def provenance(self, items_from: Table, data: dict[str, JsonValue]) -> dict[str, JsonValue]:
         table, origin = self.columns.table, self.origin() or {}
@@ -69,13 +76,5 @@ class SavedAnswers(Predictions):
         return {"data": data, "predictions": {"path": str(table.path), "sha256": table.sha256, **asked}}
 
 
-def attach_ratings(transcripts: Sequence[Transcript], sheets: Sheets) -> None:
-    keyed = [
-        (own, answer_key(own.item.id, own.item.fields.values(), own.answer.text))
-        for own in transcripts
-        if own.answer and own.answer.status in ANSWERED and own.status not in NO_ANSWER
-    ]
-    drawn = sheets.random_part({key for _, key in keyed})
-    for transcript, key in keyed:
-        transcript.details["ratings"] = transcript.details.get("ratings", {}) | sheets.ratings.get(key, {}) or None
-        transcript.details.setdefault("drawn_at_random", key in drawn)
+def as_answer(saved: SavedAnswer) -> Answer:
+    return Answer(saved.status, saved.reply.text, saved.reply.reasoning) if saved.status else read_answer(saved.reply)

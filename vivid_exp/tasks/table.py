@@ -1,29 +1,39 @@
 """A task whose items are the rows of a table, and whose conversation is one templated prompt."""
 
+import textwrap
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain
 from pathlib import Path
+from typing import Any
 
 from pydantic import JsonValue
 
 from vivid_exp.config.settings import Settings
 from vivid_exp.core.errors import ConfigError, suggest
 from vivid_exp.core.files import CONF_DIR, SAMPLES_DIR, cache_folder
-from vivid_exp.core.requests import Message
+from vivid_exp.core.requests import Message, Request, without_system_role
+from vivid_exp.core.showing import BASELINE
 from vivid_exp.core.text import compose, digest
 from vivid_exp.core.transcripts import Item, Transcript
+from vivid_exp.data import hub
 from vivid_exp.data.columns import Columns, input_key
 from vivid_exp.data.download import download
 from vivid_exp.data.ratings import find_sheets, read_sheets
-from vivid_exp.data.sampling import draw_sample
+from vivid_exp.data.sampling import Examples, draw_sample
 from vivid_exp.data.tables import Layout, Row, Table, read_table
+from vivid_exp.data.templates import Template, names_a_file, values_of
 from vivid_exp.models.model import Model
 from vivid_exp.scoring.answers import read_answer
+from vivid_exp.scoring.registry import as_configured
 from vivid_exp.scoring.scorer import Scorer, TaskContext
+from vivid_exp.tasks.baseline import Baseline
 from vivid_exp.tasks.prompts import Prompts, Wording
-from vivid_exp.tasks.saved_answers import SavedAnswers, attach_ratings
+from vivid_exp.tasks.saved_answers import SavedAnswers
 from vivid_exp.tasks.task import Task
+
+_OF_ANSWERS = ("prediction", "rating", "baseline")  # These roles are for tables of answers.
+_HUB_SETTINGS = ("subset", "split", "revision")
 
 
 @dataclass(frozen=True)
@@ -36,7 +46,7 @@ class AuditWording:
 
 
 class TableTask(Task):
-    data_settings: tuple[str, ...] = ("data", "columns", "encoding", "sheet", "download")
+    data_settings: tuple[str, ...] = ("data", "columns", "encoding", "sheet", "download", "templates", *_HUB_SETTINGS)
     columns: Mapping[str, str | Sequence[str]] = {}  # Each role has a column, or a list of that column's usual names.
     inputs: Sequence[str] = ()  # These roles tell items apart, and a prompt may show them.
     optional_inputs: Sequence[str] = ()
@@ -44,59 +54,83 @@ class TableTask(Task):
     groups: Sequence[str] = ()
     group_labels: Mapping[str, Sequence[str]] = {}  # These give the order of the labels that are known beforehand.
     prompt: str | Mapping[str, str] = "prompt.j2"
+    system: str | None = None
+    takes_system = True
+    examples: str | Sequence[str] | None = None
+    _examples_from: str | None = None
     answer_marker: str | None = None  # A `cot` prompt asks the model to write this before its answer.
     sample_file: str | None = None
     sheet: str | None = None
+    subset: str | None = None
+    split: str | None = None
+    revision: str | None = None
     layout = Layout()
     audit_wording: AuditWording | None = AuditWording()  # This is None where the references are not answers.
 
     def __init__(self, settings: Settings) -> None:
         super().__init__(settings)
         task = settings.task
-        self.scorer = self.make_scorer(TaskContext(self.name, settings, self.folder, self.inputs, self.columns))
-        usual = self._usual_columns()
+        self._hub_source: hub.HubSource | None = None
+        context = TaskContext(self.name, settings, self.folder, self.inputs, self.columns)
+        self.scorer = as_configured(self.make_scorer(context))
+        self._system, usual = self._load_system(), self._usual_columns()
+        columns, rows = self._find_rows(usual)
+        self.table, self.all_items = columns.table, self.read_items(columns, rows)
+        for key in _HUB_SETTINGS:
+            if getattr(task, key) not in (None, "dev") and key not in self.options and not self._hub_source:
+                raise ConfigError(f"task.{key} is for a Hub data set, such as task.data=hf:ORG/NAME. Drop it.")
+        self.scorer.prepare(self.all_items, self.copy_key)
+        self.items = draw_sample(self._items_to_ask(), settings.limit, settings.seed)
+        self.baseline = None
+        if settings.judge.baseline and not settings.judge.audit:
+            self.baseline = Baseline(settings, usual, self.layout)
+            self.baseline.match(self.all_items, self.items, self.inputs)
+            self.baseline_name = self.baseline.name
+        if settings.asks_model:
+            self.load_prompts()
+            self.conversation(Transcript(self.items[0], 0))  # A fault in the template shows before any request.
+
+    def _find_rows(self, usual: Mapping[str, Sequence[str]]) -> tuple[Columns, Sequence[Row]]:
+        """The rows of the data, or of the saved answers if those hold all that is needed."""
+        task = self.settings.task
         names = [*filter(None, task.columns.values()), *chain.from_iterable(usual.values())]
         roles = [role for role in (*self.inputs, *self.scorer.answer_roles) if role in usual]
         needed = [[chosen] if (chosen := task.columns.get(role)) else usual[role] for role in roles]
         sheet = task.sheet or (None if task.data else self.sheet)
         self.layout = replace(self.layout, names=names, encoding=task.encoding, sheet=sheet, needed=needed)
-        self._saved = saved = SavedAnswers(settings, usual, self.layout) if task.predictions else None
+        self.saved = saved = SavedAnswers(self.settings, usual, self.layout) if task.predictions else None
         if saved and task.sheet and not task.data:  # The setting was for the saved answers.
             self.layout = replace(self.layout, sheet=self.sheet)
         if saved and saved.holds_its_items(self.needed_to_judge(saved.is_sheet)):
-            columns, rows = saved.columns, saved.item_rows()
-        else:
-            columns = Columns(table := self.read_data(), usual, task.columns)
-            rows = table.rows
-        self.table, self.all_items = columns.table, self.read_items(columns, rows)
-        self.items = draw_sample(self.all_items, settings.limit, settings.seed)
-        self.scorer.prepare(self.all_items, self.copy_key)
-        self._sheets = None
-        if self.scorer.scores_saved_answers and (scale := self.scorer.declaration().scale):
-            paths = [task.ratings, str(saved.columns.table.path) if saved and saved.is_sheet else None]
-            self._sheets = read_sheets(find_sheets([*filter(None, paths)]), scale, self.layout)
-        if saved:
-            self.repeats = saved.match(self.all_items, self.inputs, self.scorer.declaration().scale)
-            if self._sheets and (rated := saved.rated_items(self.all_items, self._sheets)):
-                self.items = draw_sample(rated, settings.limit, settings.seed)
-        elif settings.asks_model:
-            self.prompts = self._load_prompts()
-            self.scorer.check_prompt(self.prompts.template.uses)
-            if settings.prompt.shots and "reference" not in self.show(Transcript(self.items[0], 0)):
-                raise ConfigError("Examples need their answers. Add a `reference` column, or use prompt=zero_shot.")
-            self.conversation(Transcript(self.items[0], 0))  # A fault in the template shows before any request.
+            return saved.columns, saved.item_rows()
+        return Columns(table := self.read_data(), usual, task.columns), table.rows
+
+    def _items_to_ask(self) -> Sequence[Item]:
+        """All the items, or those that a saved run answered, or those that people rated on a saved sheet."""
+        saved, declared = self.saved, self.scorer.declaration()
+        if self.scorer.scores_saved_answers and declared.scale:
+            paths = [self.settings.task.ratings, str(saved.columns.table.path) if saved and saved.is_sheet else None]
+            sheets = find_sheets([*filter(None, paths)])
+            self.sheets = read_sheets(sheets, declared.scale, self.layout, declared.of_pairs)
+        if not saved:
+            return self.all_items
+        if not self.scorer.gives_scores:
+            raise ConfigError("task.predictions with judge=none leaves nothing to do. Choose a judge.")
+        self.repeats = saved.match(self.all_items, self.inputs, declared.scale)
+        return (self.sheets and saved.rated_items(self.all_items, self.sheets)) or saved.own_items(self.all_items)
 
     @property
     def folder(self) -> Path:
         """The files that the task names are here."""
-        return CONF_DIR / "templates" / self.name
+        return Path(self.settings.task.templates or CONF_DIR / "templates" / self.name)
 
     def make_scorer(self, context: TaskContext) -> Scorer:
         return self.scorer_type(self.scorer_keys, context)
 
     def _usual_columns(self) -> dict[str, Sequence[str]]:
         usual = {role: role for role in ("id", *self.groups, *self.scorer_keys.roles)} | dict(self.columns)
-        roles = [*usual, *(["prediction", "rating"] if self.scorer.scores_saved_answers else [])]
+        usual.setdefault("cluster", ())
+        roles = [*usual, *(_OF_ANSWERS if self.scorer.scores_saved_answers else [])]
         if unknown := sorted(self.settings.task.columns.keys() - set(roles)):
             raise ConfigError(f"task.columns.{unknown[0]} is not a role. {suggest(unknown[0], roles)}")
         return {role: [names] if isinstance(names, str) else names for role, names in usual.items()}
@@ -106,7 +140,11 @@ class TableTask(Task):
 
     def needed_to_judge(self, from_a_sheet: bool) -> list[str]:
         """Saved answers that have these roles too need no other data."""
-        return [*self.inputs, *self.scorer.answer_roles]
+        return [*self.inputs, *self.scorer.answer_roles, *(["image"] if self._judge_sees_images else [])]
+
+    @property
+    def _judge_sees_images(self) -> bool:
+        return self.settings.judge.model.chosen and self.scorer_keys.shows_images(self.settings.judge)
 
     def read_data(self) -> Table:
         task = self.settings.task
@@ -114,35 +152,52 @@ class TableTask(Task):
             self.warnings.append("The bundled sample is model-written: its scores are not the benchmark's.")
             return read_table(SAMPLES_DIR / self.sample_file, self.layout)
         if task.data:
-            return read_table(Path(task.data).expanduser(), self.layout)
+            return self.read_named(task.data, Path())
         if not task.download.url:
             raise ConfigError(f"{self.name} names no data. Add `data` to it, or pass task.data=PATH.")
         if not (task.download.sha256 or task.download.git_blob):
             self.warnings.append("The download is not pinned to a version. Report provenance.data.sha256 with a score.")
         return read_table(download(task.download, cache_folder(self.settings.cache_dir)), self.layout)
 
+    def read_named(self, name: str, folder: Path) -> Table:
+        """Reads a Hub data set, or a file whose name is relative to `folder`."""
+        if not name.startswith(hub.PREFIX):
+            return read_table(folder / Path(name).expanduser(), self.layout)
+        task = self.settings.task
+        parts = (getattr(task, key) or (None if task.data else getattr(self, key)) for key in _HUB_SETTINGS)
+        table, self._hub_source = hub.read_hub(hub.HubSource(name.removeprefix(hub.PREFIX), *parts), folder)
+        return table
+
     def read_items(self, columns: Columns, rows: Sequence[Row]) -> list[Item]:
-        with_images = "image" in self.columns and self.settings.asks_model
+        with_images = "image" in self.columns and (self.settings.asks_model or self._judge_sees_images)
         named = [role for role, name in self.settings.task.columns.items() if name and columns.is_named(role)]
-        columns.require(
-            *(role for role in (*self.required_roles(), *named) if role not in ("image", "prediction", "rating"))
-        )
+        columns.require(*(role for role in (*self.required_roles(), *named) if role not in ("image", *_OF_ANSWERS)))
         if with_images:
             columns.require("image")
-        ids = columns.ids(rows, self.inputs, self.scorer.answer_roles)
-        items = [
+        ids, clustered = columns.ids(rows, self.inputs, self.scorer.answer_roles), "cluster" in columns
+        bare = [
             Item(
                 item_id,
-                self.read_inputs(columns, row) | key,
+                self.read_inputs(columns, row),
                 self.read_groups(columns, row),
                 (columns.image(row),) if with_images else (),
+                (compose(columns.cell(row, "cluster")) or None) if clustered else None,
+                _lists(columns, row, self.inputs),
             )
-            for row, item_id, key in zip(rows, ids, self.scorer.read_answer_keys(columns, rows), strict=True)
+            for row, item_id in zip(rows, ids, strict=True)
         ]
         for role in self.optional_inputs:
-            if blank := sum(not item.fields[role] for item in items):
-                self.warnings.append(f"The {role} is blank in {blank} of {len(items)} items.")
-        return _with_one_spelling(items)
+            if blank := sum(not item.fields[role] for item in bare):
+                self.warnings.append(f"The {role} is blank in {blank} of {len(bare)} items.")
+        return self.with_answer_keys(_with_one_spelling(bare), columns, rows)
+
+    def with_answer_keys(self, items: Sequence[Item], columns: Columns, rows: Sequence[Row]) -> list[Item]:
+        """The items of these rows, with the fields that say what is right."""
+        listed = ["reference"] if self.scorer.scores_saved_answers and "reference" in columns else []
+        return [
+            replace(item, fields={**item.fields, **key}, lists={**item.lists, **_lists(columns, row, listed)})
+            for item, row, key in zip(items, rows, self.scorer.read_answer_keys(columns, rows), strict=True)
+        ]
 
     def read_inputs(self, columns: Columns, row: Row) -> dict[str, str]:
         return {
@@ -163,38 +218,101 @@ class TableTask(Task):
 
     def prompt_variables(self) -> dict[str, bool]:
         """The variables that a prompt may use, and whether it must."""
-        return {role: role == self.inputs[0] for role in self.inputs} | dict(self.scorer.prompt_variables)
+        said = self._system.uses if self._system else ()
+        own = {role: role == self.inputs[0] and role not in said for role in self.inputs}
+        return own | dict(self.scorer.prompt_variables)
 
-    def _load_prompts(self) -> Prompts:
-        if "image" in self.columns and self.settings.prompt.shots:
+    def _load_system(self) -> Template | None:
+        own = self.settings.prompt.system
+        source, folder = (own, Path()) if own else (self.system, self.folder)
+        return Template.named(source, folder, "the system prompt", self.inputs, []) if source else None
+
+    def load_prompts(self) -> None:
+        prompt = self.settings.prompt
+        wanted = self._wanted_examples() if prompt.examples or prompt.shots else []
+        shots = len(wanted) if wanted and prompt.all_examples else prompt.shots
+        if wanted and len(wanted) < shots:
+            raise ConfigError(f"prompt.shots is {shots}, but only {len(wanted)} examples are given. Drop prompt.shots.")
+        if "image" in self.columns and shots:
             raise ConfigError(f"{self.name} has images, so it takes no examples. Use prompt=zero_shot.")
+        examples = Examples(self.all_items, wanted, shots, self.settings.seed, self.copy_key, self.inputs)
         wording = Wording(self.prompt, self.folder, self.prompt_variables())
-        return Prompts(self.settings, wording, self.all_items, self.copy_key, self.show)
+        self.prompts = Prompts(self.settings, wording, examples, self.show)
+        self.scorer.check_prompt(self.prompts.template.uses)
+        if shots and "reference" not in self.show(Transcript(self.items[0], 0)):
+            raise ConfigError("Examples need their answers. Add a `reference` column, or use prompt=zero_shot.")
+
+    def _wanted_examples(self) -> list[Item]:
+        """The examples that the user chose: items by their ids, or the rows of another table."""
+        own = self.settings.prompt.examples
+        if not (source := own or self.examples):
+            return []
+        if isinstance(source, str):
+            path = (Path() if own else self.folder) / Path(source).expanduser()
+            table = read_table(path, replace(self.layout, sheet=None, member=None))
+            columns = Columns(table, self._usual_columns(), self.settings.task.columns)
+            columns.require(*self.inputs, *self.scorer.answer_roles)
+            rows = [
+                Item(str(row.line), self.read_inputs(columns, row), lists=_lists(columns, row, self.inputs))
+                for row in table.rows
+            ]
+            ids = columns.ids(table.rows, self.inputs, self.scorer.answer_roles)
+            wanted = self.with_answer_keys(
+                [replace(row, id=own) for row, own in zip(rows, ids, strict=True)], columns, table.rows
+            )
+            self._examples_from = path.name
+            return wanted
+        by_id = {item.id: item for item in self.all_items}
+        if unknown := [item_id for item_id in source if item_id not in by_id]:
+            raise ConfigError(
+                f"No item has the id {unknown[0]}, which is given as an example. Ids are in a run's items.csv."
+            )
+        self._examples_from = ",".join(source)
+        return [by_id[item_id] for item_id in source]
 
     def show(self, transcript: Transcript) -> dict[str, object]:
         """The item as a template gets it. Only an example keeps its `reference`."""
-        return {**transcript.item.fields, **self.scorer.prompt_values(transcript)}
+        return {**values_of(transcript.item), **self.scorer.prompt_values(transcript)}
 
     def conversation(self, transcript: Transcript) -> tuple[Message, ...]:
-        return (Message("user", self.prompts.render(transcript), transcript.item.images),)
+        item = transcript.item
+        return (*self.system_message(item), Message("user", self.prompts.render(transcript), item.images))
+
+    def system_message(self, item: Item) -> list[Message]:
+        text = self._system and self._system.render(**values_of(item))
+        return [Message("system", text)] if text else []
+
+    def transcripts(self) -> list[Transcript]:
+        transcripts = super().transcripts()
+        for own in transcripts if self.baseline else ():
+            own.item = replace(own.item, fields={**own.item.fields, **self.baseline_fields(own.item, own.repeat)})
+        return transcripts
+
+    def baseline_fields(self, item: Item, repeat: int) -> dict[str, str]:
+        assert self.baseline
+        return {BASELINE: self.baseline.of(item, repeat)}
 
     @property
     def marker(self) -> str | None:
         return self.answer_marker if self.settings.prompt.strategy == "cot" else None
 
     async def answer(self, transcript: Transcript, model: Model | None) -> None:
-        if self._saved:
-            return self._saved.answer(transcript)
+        if self.saved:
+            return self.saved.answer(transcript)
         assert model
-        transcript.messages = self.conversation(transcript)
-        request = self.scorer.adapt_request(model.request(transcript.messages, (transcript.repeat,)), transcript)
+        await self.ask(transcript, self.conversation(transcript), model)
+
+    async def ask(self, transcript: Transcript, messages: Sequence[Message], model: Model) -> None:
+        request = self.scorer.adapt_request(self.request(messages, transcript.repeat, model), transcript)
+        transcript.messages = request.messages
         transcript.reply = await model.ask(request)
+        if request.messages != tuple(messages):
+            transcript.reply = replace(transcript.reply, system_merged=True)
         transcript.answer = read_answer(transcript.reply, self.settings.model.stop, self.marker)
 
-    def finish(self, transcripts: Sequence[Transcript]) -> None:
-        super().finish(transcripts)
-        if self._sheets and self._sheets.ratings:
-            attach_ratings(transcripts, self._sheets)
+    def request(self, messages: Sequence[Message], repeat: int, model: Model) -> Request:
+        merges = "system" in self.settings.model.rejects
+        return model.request(without_system_role(messages) if merges else tuple(messages), (repeat,))
 
     def provenance(self) -> dict[str, JsonValue]:
         data: dict[str, JsonValue] = {
@@ -206,9 +324,28 @@ class TableTask(Task):
         }
         if images := sorted(image for item in self.all_items for image in item.images):
             data["images_sha256"] = digest([digest(image.hex()) for image in images])
-        if self._saved:
-            return self._saved.provenance(self.table, data)
-        return {"data": data, **({"prompt": self.prompts.provenance()} if self.settings.asks_model else {})}
+        if self._hub_source:
+            data |= {key: getattr(self._hub_source, key) for key in _HUB_SETTINGS}
+        found: dict[str, JsonValue] = self.saved.provenance(self.table, data) if self.saved else {"data": data}
+        if self.settings.asks_model:
+            system: dict[str, JsonValue] = {}
+            if self._system:
+                source = " ".join(str(self.settings.prompt.system or self.system).split())
+                name = (
+                    Path(source).name if names_a_file(source) else f'"{textwrap.shorten(source, 32, placeholder="…")}"'
+                )
+                system = {"system": name, "system_sha256": self._system.sha256}
+            found["prompt"] = self.prompt_provenance() | system
+        if self.baseline:
+            found["baseline"] = self.baseline.provenance()
+        return found
+
+    def prompt_provenance(self) -> dict[str, JsonValue]:
+        return self.prompts.provenance() | ({"examples_from": self._examples_from} if self._examples_from else {})
+
+
+def _lists(columns: Columns, row: Row, roles: Sequence[str]) -> dict[str, list[Any]]:
+    return {role: entries for role in roles if (entries := columns.listed(row, role)) is not None}
 
 
 def _with_one_spelling(items: list[Item]) -> list[Item]:

@@ -1,7 +1,7 @@
 """What the runner needs of any task: its items, the conversation about each, and its scorer."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 
 from pydantic import JsonValue
@@ -10,6 +10,7 @@ from vivid_exp.config.settings import JudgeSettings, Settings, TaskSettings
 from vivid_exp.core.errors import ConfigError
 from vivid_exp.core.requests import Capability, Request
 from vivid_exp.core.transcripts import Item, Transcript
+from vivid_exp.data.ratings import Sheets
 from vivid_exp.models.model import Model, sampling_for
 from vivid_exp.scoring.scorer import Scorer, ScorerKeys
 
@@ -26,6 +27,10 @@ class Task(ABC):
     scorer_keys: ScorerKeys = ScorerKeys()
     data_settings: tuple[str, ...] = ()  # These `task.*` settings say where its data is.
     options: tuple[str, ...] = ()  # These change how it is asked.
+    usual_options: Mapping[str, str] = {}  # These stand for options whose setting is null by default.
+    takes_system = False
+    baseline_name: str | None = None
+    sheets: Sheets | None = None  # These hold the ratings that people have given to its answers.
     strategies: tuple[str, ...] = ("zero_shot", "few_shot", "cot")
     has_default_judge = True
 
@@ -38,7 +43,8 @@ class Task(ABC):
         self._refuse_what_has_no_effect()
 
     def option_values(self) -> dict[str, JsonValue]:
-        return {key: getattr(self.settings.task, key) for key in (*self.options, *self.scorer_type.options)}
+        values = {key: getattr(self.settings.task, key) for key in (*self.options, *self.scorer_type.options)}
+        return {key: self.usual_options.get(key) if value is None else value for key, value in values.items()}
 
     def _refuse_what_has_no_effect(self) -> None:
         task, judge, scorer = self.settings.task, self.settings.judge, self.scorer_type
@@ -46,7 +52,7 @@ class Task(ABC):
         if task.mode not in scorer.modes:
             raise ConfigError(f"{self.name} has no task.mode={task.mode}. It takes: {', '.join(scorer.modes)}.")
         saved = ("predictions", "ratings") if scorer.scores_saved_answers else ()
-        taken = (*self.data_settings, *saved, *self.option_values())
+        taken = (*self.data_settings, *saved, *self.option_values(), *scorer.additions)
         for key in _changed(task):
             if key not in (*_ALWAYS_TAKEN, *taken):
                 instead = f"judge.{key}" if needs_judge and hasattr(judge, key) else ""
@@ -54,6 +60,8 @@ class Task(ABC):
                 raise ConfigError(f"task.{key} has no effect on {self.name}. {remedy}")
         if (strategy := self.settings.prompt.strategy) not in self.strategies:
             raise ConfigError(f"{self.name} has no prompt={strategy}. It takes: {', '.join(self.strategies)}.")
+        if self.settings.prompt.system and not self.takes_system:
+            raise ConfigError(f"{self.name} takes no prompt.system. Put its text in a prompt.template.")
         for key in () if needs_judge else _changed(judge):
             if key != "model":
                 remedy = f"Use task.{key}." if key in taken else "Drop it."

@@ -57,7 +57,9 @@ def _log_new(client: Any, experiment_id: str, run: SavedRun, tags: dict[str, str
 
     summary = run.summary
     started, ended = _milliseconds(summary.provenance.started), _milliseconds(summary.provenance.ended)
-    run_name = printable(summary.name)[:200] + ("" if summary.complete else " (incomplete)")
+    run_name = printable(values.run_name(run, Sweep.of_run(run.folder)))[:200] + (
+        "" if summary.complete else " (incomplete)"
+    )
     run_id = client.create_run(experiment_id, started, tags, run_name).info.run_id
     finished = False
     try:

@@ -12,12 +12,16 @@ from vivid_exp.results.agreement import CORRECTED
 from vivid_exp.results.record import to_table
 from vivid_exp.results.saved_run import SavedRun
 from vivid_exp.results.summary import Summary
+from vivid_exp.results.sweep_file import Sweep
 from vivid_exp.stats.estimates import Estimate, Metrics
 
 if TYPE_CHECKING:
     from pandas import DataFrame
 
 _LONGEST_NAME = 240
+_IN_THE_NAME = re.compile(
+    r"(model|prompt|judge|experiment|task\.predictions|(judge\.)?model\.name|judge\.(strategy|aggregation)|.*\.label)="
+)
 
 
 def legal_name(name: str) -> str:
@@ -40,7 +44,27 @@ def parameters(summary: Summary) -> dict[str, str]:
                 params[f"{section}.template"] = value[:12]
             elif name not in ("examples", "engine_versions"):
                 params[section if name == headline else f"{section}.{name}"] = value
+    params["judge.baseline"] = (provenance.baseline or {}).get("name")
     return {key: printable(_as_text(value)) for key, value in params.items() if value not in (None, [], "")}
+
+
+def run_name(run: SavedRun, sweep: Sweep | None) -> str:
+    """MLflow cuts long names. So in a sweep, the judge is named only where it varies, and so is any other setting."""
+    asked, _, judge = run.summary.name.partition(", judge ")
+    if not sweep:
+        return f"{asked}, by {judge}" if judge else asked
+    jobs = [job["overrides"] for job in sweep.content["jobs"]]
+    own = jobs[[folder.resolve() for folder in sweep.job_folders()].index(run.folder.resolve())]
+    apart = [override.lstrip("+") for override in own if not all(override in other for other in jobs)]
+    others = [
+        override.rpartition("/")[2] if "/" in override else override
+        for override in apart
+        if not _IN_THE_NAME.match(override)
+    ]
+    judges = (
+        [f"by {judge}"] if judge and any(override.startswith(("judge", "experiment")) for override in apart) else []
+    )
+    return ", ".join([asked, *others, *judges])
 
 
 def _as_text(value: object) -> str:
@@ -54,10 +78,11 @@ def metrics(summary: Summary) -> Iterator[tuple[str, float, int]]:
     yield from _estimates("", summary.metrics)
     yield from _estimates("agreement.", summary.agreement.metrics if summary.agreement else {})
     yield from ((f"n_{name}", count, 0) for name, count in summary.counts)
+    yield from ((f"n_{name}", count, 0) for name, count in summary.lapses.items() if name != "truncated")
     for point, count in summary.distribution.items() if summary.counts.scored else ():
         yield f"score_distribution.{point}", count, 0
         # With the score as the step, the UI draws several runs' distributions in one chart.
-        yield "share_by_score", count / summary.counts.scored, int(point)
+        yield "share_by_score", count / summary.counts.scored, round(float(point) * (100 if summary.step else 1))
     for group, members in summary.groups.items():
         for label, member in members.items():
             if headline := member.metrics.get(summary.headline):

@@ -1,6 +1,7 @@
 """`vivid-eval`: the flags of VIVID's reference tool, on our runner. docs/vivid_eval.md says what differs."""
 
 import argparse
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -46,6 +47,14 @@ def main() -> NoReturn:
 
 
 def _dispatch() -> int:
+    args = parse(None)
+    from vivid_exp.cli.vivid_eval.steps import carry_out
+
+    return carry_out(args)
+
+
+def parse(arguments: Sequence[str] | None) -> argparse.Namespace:
+    """The result has a list `written`, which gets each file that the command saves."""
     parser = argparse.ArgumentParser("vivid-eval", description="VIVID's reference command line, on vivid-exp.")
     parser.add_argument("--version", action="version", version=f"vivid-exp {__version__}")
     parser.add_argument("--results-dir", type=Path, default=Path("results"))
@@ -56,9 +65,6 @@ def _dispatch() -> int:
         for flag in (*flags, "--api-key", "--api-delay", "--encoding"):
             command.add_argument(flag, **_FLAGS[flag])
         command.set_defaults(batch_size=32 if name == "discriminate" else 64)
-        if name == "full-pipeline":  # scripts may pass these too, although it judges what it has generated
+        if name == "full-pipeline":  # Scripts may pass these too, although it judges what it has generated.
             command.add_argument("--input", "--model-col", help=argparse.SUPPRESS)
-    args = parser.parse_args()
-    from vivid_exp.cli.vivid_eval.steps import carry_out
-
-    return carry_out(args)
+    return parser.parse_args(arguments, argparse.Namespace(written=[]))

@@ -20,9 +20,9 @@ from vivid_exp.data.spreadsheets import to_csv
 from vivid_exp.data.tables import Layout, Table, read_table
 from vivid_exp.results.saved_run import SavedRun
 from vivid_exp.results.summary import Tally
+from vivid_exp.results.tallies import tally
 from vivid_exp.running.resources import Resources
 from vivid_exp.running.runner import Run
-from vivid_exp.running.summarising import tally
 from vivid_exp.sweeps.jobs import Job, prepare, run_here
 from vivid_exp.tasks.builtin.vivid import COLUMNS
 from vivid_exp.tasks.table import TableTask
@@ -54,9 +54,9 @@ def _generate(args: Namespace) -> tuple[int, Path, str]:
     strategy = args.prompt.replace("-", "_")
     sampling = as_overrides({"task.max_tokens": args.max_tokens, "task.temperature": args.temperature})
     overrides = [*for_model(args, "model"), f"prompt={strategy}", *sampling, *for_data(args)]
-    if args.command == "full-pipeline":  # its judge's key is checked before anything is paid for
+    if args.command == "full-pipeline":  # Its judge's key is checked before anything is paid for.
         _prepare([*overrides, *for_model(args, "judge")], written=False)
-    run, column = _prepare([*overrides, "judge=none"]), f"{_tag(args.model)}_{strategy}_explanation"
+    run, column = _prepare([*overrides, "judge=none"]), f"{safe_model_name(args.model)}_{strategy}_explanation"
     assert isinstance(run.task, TableTask)
     rows = _rows_of(run.task.table)
     unfilled = [
@@ -65,12 +65,12 @@ def _generate(args: Namespace) -> tuple[int, Path, str]:
     run.transcripts = [transcript for _, transcript in unfilled]
     try:
         status = _execute(run, len(rows) - len(unfilled))
-    finally:  # after Ctrl-C too
+    finally:  # The file is written after Ctrl-C too.
         for row, transcript in unfilled:
             row[column] = transcript.answer.text if transcript.answer else ""
             if transcript.answer and transcript.answer.status not in ANSWERED:
                 row[_status_column(column)] = transcript.answer.status.value
-        path = _write_rows(args, f"generate_{_tag(args.model)}_{args.prompt}", rows)
+        path = _write_rows(args, f"generate_{safe_model_name(args.model)}_{args.prompt}", rows)
     return status, path, column
 
 
@@ -100,8 +100,8 @@ def _judge(args: Namespace, source: Path, name: str) -> int:
         for row, transcript in zip(rows, transcripts, strict=True):
             row[scored] = None if transcript.score is None else f"{transcript.score:g}"
             transcript.status = Status.PENDING if transcript.score is None else Status.OK
-        found = tally(transcripts, run.task.scorer)
-        path = _write_rows(args, f"judge_{_tag(column)}", rows)
+        found = tally(transcripts, run.task.scorer.declaration(), run.task.scorer.metrics)
+        path = _write_rows(args, f"judge_{safe_model_name(column)}", rows)
         about = {"model_col": column, "judge_model": run.settings.judge.model.name, "scored_earlier": earlier}
         _write(path.with_suffix(".json"), to_json(about | _their_summary(found), indent=2))
     counts = found.counts
@@ -123,7 +123,7 @@ def _discriminate(args: Namespace) -> int:
     names = ["topic", "pattern"] if args.task == "both" else [args.task]
     runs = prepare([_job([f"task=vivid_{name}", *for_model(args, "model"), *shots, *for_data(args)]) for name in names])
     outcomes, results = run_here(runs), {}
-    path = _new_path(args, f"discriminate_{_tag(args.model)}_{args.task}", ".json")
+    path = _new_path(args, f"discriminate_{safe_model_name(args.model)}_{args.task}", ".json")
     for name, outcome in zip(names, outcomes, strict=True):
         if outcome.folder:
             results[name] = SavedRun.load(outcome.folder).summary.model_dump()
@@ -175,7 +175,11 @@ def _status_column(column: str) -> str:
     return f"{column.removesuffix('_explanation')}_status"
 
 
-def _tag(name: str) -> str:
+def timestamp() -> str:
+    return time.strftime("%Y%m%d_%H%M%S")
+
+
+def safe_model_name(name: str) -> str:
     return name.replace("/", "_")
 
 
@@ -186,8 +190,9 @@ def _write_rows(args: Namespace, stem: str, rows: _Rows) -> Path:
 
 
 def _new_path(args: Namespace, stem: str, suffix: str) -> Path:
-    while (path := Path(args.results_dir, f"{stem}_{time.strftime('%Y%m%d_%H%M%S')}{suffix}")).exists():
+    while (path := Path(args.results_dir, f"{stem}_{timestamp()}{suffix}")).exists():
         time.sleep(0.2)
+    args.written.append(path)
     return path
 
 

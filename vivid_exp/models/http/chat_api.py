@@ -5,14 +5,20 @@ import logging
 import math
 import re
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
-from vivid_exp.core.requests import FIRST_TOKEN_ROOM, TOP_LOGPROBS, Message, Reply, Request, Token
+from vivid_exp.core.requests import FIRST_TOKEN_ROOM, TOP_LOGPROBS, Message, Reply, Request, Token, without_system_role
 from vivid_exp.data.images import data_url
 from vivid_exp.models.faults import Fault, Kind
 from vivid_exp.models.http.providers import Provider
 
 log = logging.getLogger(__name__)
+_NO_SYSTEM_ROLE = re.compile(
+    r"system.{,30}(not |un)(supported|allowed|enabled)|(not |un)support.{,40}system|developer instruction"
+    r"|roles must alternate|only user and assistant",
+    re.IGNORECASE,
+)
 _FINISH_REASONS = {
     "stop": "stop|eos|eos_token|end_turn|stop_sequence|complete|",  # Some servers give no reason at all.
     "length": "length|max_(output_)?tokens|model_length|model_context_window_exceeded|repetition",
@@ -30,10 +36,12 @@ class Dialect:
 
     def __init__(self, provider: Provider) -> None:
         self.length_field, self._first_token_limit = provider.length_field, provider.first_token_limit
-        self._most_logprobs = TOP_LOGPROBS
+        self._most_logprobs, self.merges_system = TOP_LOGPROBS, False
 
     def to_body(self, request: Request) -> dict[str, Any]:
         """The body holds only what is set, because services reject or silently ignore parameters that they lack."""
+        if self.merges_system and request.has_system:
+            request = replace(request, messages=without_system_role(request.messages))
         body: dict[str, Any] = {
             "messages": to_messages(request),
             "temperature": request.temperature,
@@ -52,6 +60,8 @@ class Dialect:
         said = f"{fault.parameter} {fault.message}"
         if fault.parameter == "max_tokens" and "max_completion_tokens" in said:
             self.length_field = "max_completion_tokens"
+        elif request.has_system and _NO_SYSTEM_ROLE.search(said):
+            self.merges_system = True
         elif request.reads_first_token and re.search(r"max_(completion_|output_)?tokens|output limit", said):
             self._first_token_limit = FIRST_TOKEN_ROOM
         elif request.top_logprobs and "logprobs" in said:

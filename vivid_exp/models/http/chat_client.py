@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Awaitable, Callable
+from dataclasses import replace
 from typing import Any, TypeVar
 
 from vivid_exp.config.settings import ModelSettings
@@ -81,7 +82,7 @@ class ChatClient:
             raise self._lacking("logprobs", "The reply has no token probabilities.")
         if reply.text:
             self.shown |= request.needs()
-        return reply
+        return replace(reply, system_merged=request.has_system and self.dialect.merges_system)
 
     def to_reply(self, received: Json) -> Reply:
         if reply := to_reply(received, self._model.finish_reasons):

@@ -44,7 +44,7 @@ class HostedBackend(Backend):
         self.identity = {
             "engine": "api",
             "name": model.name,
-            "base_url": endpoint.url,
+            "base_url": (model.same_as or endpoint.url).rstrip("/"),
             "chat_template_kwargs": model.chat_template_kwargs,
             "extra_body": model.extra_body,
             "starts_in_reasoning": model.starts_in_reasoning,

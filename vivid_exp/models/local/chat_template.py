@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from typing import Any, Literal
 
+# A template that fails on this conversation, or leaves out its first text, has no system role.
+SYSTEM_PROBE = [{"role": "system", "content": "Zebra"}, {"role": "user", "content": "Hi"}]
 _BOS = "{{- bos_token or '' -}}"
 _PLAIN = _BOS + "{{- messages | map(attribute='content') | join('\\n\\n') -}}"
 

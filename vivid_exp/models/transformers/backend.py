@@ -8,11 +8,12 @@ import time
 import traceback
 from concurrent.futures import Future, InvalidStateError
 from contextlib import suppress
+from dataclasses import replace
 from itertools import takewhile
 from typing import TYPE_CHECKING
 
 from vivid_exp.core.errors import RunStopped
-from vivid_exp.core.requests import Reply, Request
+from vivid_exp.core.requests import Reply, Request, without_system_role
 from vivid_exp.models.backend import Backend
 from vivid_exp.models.limiter import Limiter
 from vivid_exp.models.local.local_model import LocalModel
@@ -118,12 +119,19 @@ class _Worker(threading.Thread):
         return batch
 
     def _generate(self, engine: "TransformersEngine", batch: list[_Job]) -> None:
-        try:
-            engine.generate(
-                [request for request, _ in batch],
-                deliver=lambda row, outcome: _settle(batch[row][1], outcome),
-                before_step=self._raise_if_closing,
+        merged = [request.has_system and not engine.encoder.has_system_role for request, _ in batch]
+        requests = [
+            replace(request, messages=without_system_role(request.messages)) if merges else request
+            for (request, _), merges in zip(batch, merged, strict=True)
+        ]
+
+        def deliver(row: int, outcome: Reply | Exception) -> None:
+            _settle(
+                batch[row][1], replace(outcome, system_merged=merged[row]) if isinstance(outcome, Reply) else outcome
             )
+
+        try:
+            engine.generate(requests, deliver, before_step=self._raise_if_closing)
         except MemoryError:
             if len(batch) == 1:
                 raise RunStopped(

@@ -2,14 +2,16 @@
 
 import re
 from collections.abc import Callable, Sequence
+from functools import cached_property
 from typing import Any
 
 import transformers
+from jinja2 import TemplateError
 
 from vivid_exp.core.errors import RunStopped
 from vivid_exp.core.requests import Message, Request
 from vivid_exp.data.images import to_rgb
-from vivid_exp.models.local.chat_template import choose_template
+from vivid_exp.models.local.chat_template import SYSTEM_PROBE, choose_template
 from vivid_exp.models.local.local_model import LocalModel
 
 _SHIELD = "\U000f0000"  # This private-use character breaks up special tokens that occur in the data.
@@ -33,6 +35,14 @@ class Encoder:
     def processor(self) -> Any:
         self._processor = self._processor or self._load(transformers.AutoProcessor)
         return self._processor
+
+    @cached_property
+    def has_system_role(self) -> bool:
+        try:
+            probe = Request((Message("system", SYSTEM_PROBE[0]["content"]), Message("user", "Hi")))
+            return probe.messages[0].text in self.render(probe)
+        except TemplateError:
+            return False
 
     def render(self, request: Request) -> str:
         if request.plain:

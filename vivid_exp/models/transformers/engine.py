@@ -41,13 +41,13 @@ class TransformersEngine:
             source, trusted = local.checkpoint.source, local.settings.trust_remote_code
             return kind.from_pretrained(source, revision=local.checkpoint.commit, trust_remote_code=trusted, **options)
 
-        self._encoder = Encoder(local, load)
+        self.encoder = Encoder(local, load)
         # On a GPU, transformers would otherwise fetch kernels from the Hub, and run them.
         self._model = load(_model_class(local), dtype=local.dtype, device_map=_device_map(local), use_kernels=False)
         if local.adapter:
             self._model = _adapted(self._model, local.adapter.source, local.adapter.commit)
         own_ends = self._model.generation_config.eos_token_id
-        ends = [self._encoder.tokenizer.eos_token_id, *(own_ends if isinstance(own_ends, list) else [own_ends])]
+        ends = [self.encoder.tokenizer.eos_token_id, *(own_ends if isinstance(own_ends, list) else [own_ends])]
         self._ends = list(dict.fromkeys(token for token in ends if token is not None))
         # The model's own file would add a repetition penalty and the like to the protocol's sampling.
         self._model.generation_config = transformers.GenerationConfig(
@@ -56,10 +56,10 @@ class TransformersEngine:
         config = self._model.config.get_text_config()
         self._context = local.max_model_len or getattr(config, "max_position_embeddings", None) or sys.maxsize
         self._packed, self._packs_up_to = packed.Packed(self._model), packed.longest_sequence(self._model)
-        if self._packs_up_to and (fault := find_packing_fault(self._model, self._encoder.encode, self._packs_up_to)):
+        if self._packs_up_to and (fault := find_packing_fault(self._model, self.encoder.encode, self._packs_up_to)):
             log.warning("%s runs in padded batches, which is slower. %s", local.settings.name, fault)
             self._packs_up_to = 0
-        self._hidden = {token for token, text in self._encoder.special.items() if not marks_reasoning(text)}
+        self._hidden = {token for token, text in self.encoder.special.items() if not marks_reasoning(text)}
 
     def generate(self, requests: Sequence[Request], deliver: _Deliver, before_step: Callable[[], None]) -> None:
         """Run requests of one kind, and deliver each reply with its place as soon as it ends. Raise MemoryError."""
@@ -76,9 +76,9 @@ class TransformersEngine:
 
     def encode(self, request: Request) -> list[int]:
         if "images" not in request.needs():
-            return self._encoder.encode(self._encoder.render(request), request.plain)
+            return self.encoder.encode(self.encoder.render(request), request.plain)
         try:
-            return list(self._encoder.with_images([request])["input_ids"][0].tolist())
+            return list(self.encoder.with_images([request])["input_ids"][0].tolist())
         except ValueError as error:  # A picture may be too narrow for this model, for example.
             raise RequestFailed(f"The model's processor refuses this item: {error}") from error
 
@@ -92,11 +92,11 @@ class TransformersEngine:
         if not rows:
             return
         decoder = Decoder(
-            rows, self._ends, self._encoder.decode, lambda row: deliver(row.place, self._reply(row)), before_step
+            rows, self._ends, self.encoder.decode, lambda row: deliver(row.place, self._reply(row)), before_step
         )
         model = self._model
         if "images" in requests[0].needs():
-            inputs = self._encoder.with_images([row.request for row in rows])
+            inputs = self.encoder.with_images([row.request for row in rows])
             padded.write(model, inputs.to(device=model.device, dtype=model.dtype), decoder)
         elif max(len(row.prompt) + row.limit for row in rows) <= self._packs_up_to:
             self._packed.write(decoder)
@@ -108,15 +108,15 @@ class TransformersEngine:
         if (length := len(prompt) + (request.max_tokens or 1)) > self._context:
             raise RequestFailed(f"Too long: {length} tokens with the reply, of {self._context}.")
         limit = request.max_tokens or self._context - len(prompt)
-        named = [tokens[0] for tokens in map(self._encoder.encode, request.named_tokens) if len(tokens) == 1]
+        named = [tokens[0] for tokens in map(self.encoder.encode, request.named_tokens) if len(tokens) == 1]
         return Row(place, request, prompt, limit, self._matcher(request.pattern), named)
 
     def _weigh(self, requests: Sequence[Request], deliver: _Deliver, before_step: Callable[[], None]) -> None:
-        tokenizer, parts = self._encoder.tokenizer, {}
+        tokenizer, parts = self.encoder.tokenizer, {}
         start = tokenizer.eos_token_id if tokenizer.bos_token_id is None else tokenizer.bos_token_id
         for place, request in enumerate(requests):
-            texts = likelihoods.texts_to_encode(self._encoder.render(request), str(request.continuation))
-            context, whole = (self._encoder.encode(text, request.plain) for text in texts)
+            texts = likelihoods.texts_to_encode(self.encoder.render(request), str(request.continuation))
+            context, whole = (self.encoder.encode(text, request.plain) for text in texts)
             try:
                 # A window may exceed the context by one, because its last token is only predicted.
                 parts[place] = likelihoods.windows(context, whole, start, self._context + 1)
@@ -140,7 +140,7 @@ class TransformersEngine:
 
     @cached_property
     def _grammar_tokenizer(self) -> Any:
-        return llguidance.hf.from_tokenizer(self._encoder.tokenizer, eos_token=self._ends)
+        return llguidance.hf.from_tokenizer(self.encoder.tokenizer, eos_token=self._ends)
 
     def _matcher(self, pattern: str | None) -> Any:
         if pattern is None:
@@ -149,7 +149,7 @@ class TransformersEngine:
         return llguidance.LLMatcher(self._grammar_tokenizer, grammar, log_level=0)
 
     def _reply(self, row: Row) -> Reply:
-        decode, request = self._encoder.decode, row.request
+        decode, request = self.encoder.decode, row.request
         visible = [token for token in row.tokens if token not in self._hidden and token not in self._ends]
         reply = Reply(
             # The token limit may fall inside a character.
@@ -170,7 +170,7 @@ class TransformersEngine:
             reply,
             model=self._local.settings.name,
             engine_version=f"transformers {transformers.__version__}, torch {torch.__version__}",
-            prompt_format="plain" if request.plain else self._encoder.template.format,
+            prompt_format="plain" if request.plain else self.encoder.template.format,
         )
 
 

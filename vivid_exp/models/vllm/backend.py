@@ -16,7 +16,7 @@ from vivid_exp.models.faults import Fault
 from vivid_exp.models.http.completions import Completions
 from vivid_exp.models.limiter import Limiter
 from vivid_exp.models.local import devices
-from vivid_exp.models.local.chat_template import ChatTemplate, choose_template, special_token
+from vivid_exp.models.local.chat_template import SYSTEM_PROBE, ChatTemplate, choose_template, special_token
 from vivid_exp.models.local.local_model import LocalModel
 from vivid_exp.models.reasoning import opens_reasoning
 from vivid_exp.models.retries import Retries
@@ -95,7 +95,12 @@ class VllmBackend(Backend):
         self._client = ChatClient(
             process.endpoint, model.settings, model.key, self.retries, timeout_s, process.raise_if_ended
         )
-        self._opens_reasoning = await self._prompt_opens_reasoning(self._client)
+        if (prompt := await self._prompt_of(SYSTEM_PROBE[1:], self._client)) is None:
+            log.warning("vLLM did not show its prompt: cut-off reasoning is only recognised by its own tags.")
+        else:
+            self._opens_reasoning = opens_reasoning(prompt)
+            with_system = await self._prompt_of(SYSTEM_PROBE, self._client)
+            self._client.dialect.merges_system = SYSTEM_PROBE[0]["content"] not in (with_system or "")
         return self._client
 
     def _command(self, role: str) -> list[str]:
@@ -150,18 +155,14 @@ class VllmBackend(Backend):
             return ChatTemplate(None, "chat")
         return choose_template(own, bos)
 
-    async def _prompt_opens_reasoning(self, client: "ChatClient") -> bool:
+    async def _prompt_of(self, messages: list[dict[str, str]], client: "ChatClient") -> str | None:
         root, send = client.root, client.connection.send
-        chat = {
-            "messages": [{"role": "user", "content": "Hi"}],
-            "chat_template_kwargs": self._model.settings.chat_template_kwargs,
-        }
+        chat = {"messages": messages, "chat_template_kwargs": self._model.settings.chat_template_kwargs}
         try:
             tokens = (await send(f"{root}/tokenize", chat))["tokens"]
-            return opens_reasoning((await send(f"{root}/detokenize", {"tokens": tokens}))["prompt"])
+            return str((await send(f"{root}/detokenize", {"tokens": tokens}))["prompt"])
         except (Fault, LookupError):
-            log.warning("vLLM did not show its prompt: cut-off reasoning is only recognised by its own tags.")
-            return False
+            return None
 
     async def close(self) -> None:
         if self._client:

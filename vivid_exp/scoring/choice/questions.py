@@ -11,6 +11,7 @@ from vivid_exp.core.errors import ConfigError
 from vivid_exp.core.text import compose, digest, fold
 from vivid_exp.core.transcripts import Item
 from vivid_exp.data.columns import Columns, whole_number
+from vivid_exp.data.nesting import as_text, value_in
 from vivid_exp.data.tables import Row
 
 _REFERS_TO_OTHERS = re.compile(
@@ -24,10 +25,10 @@ _REFERS_TO_OTHERS = re.compile(
 
 @dataclass(frozen=True)
 class Option:
-    name: str  # the label, or the column's role
+    name: str  # This is the label, or the column's role.
     text: str
     right: bool
-    aliases: tuple[str, ...] = ()  # other words that a reply may name it by
+    aliases: tuple[str, ...] = ()  # A reply may name the option by these words too.
 
 
 @dataclass(frozen=True)
@@ -80,16 +81,32 @@ def from_labels(labels: Mapping[str, Sequence[str]], right: Sequence[str]) -> Qu
     return Question(tuple(str(number) for number in range(1, len(labels) + 1)), options)
 
 
-def right_places(columns: Columns, rows: Sequence[Row], roles: Sequence[str]) -> dict[int, int]:
-    """By line. The reference is a letter, the option's text, or a number from 1: one way for the whole file."""
+def read_options(columns: Columns, row: Row, roles: Sequence[str]) -> list[str]:
+    """A row's options, from a column each, or from one column that holds their list."""
+    if roles[1:]:
+        texts = [compose(columns.cell(row, role)) for role in roles]
+    elif isinstance(entries := value_in(columns.cell(row, roles[0])), list) and len(entries) <= len(ascii_uppercase):
+        texts = ["" if entry is None else compose(as_text(entry)) for entry in entries]
+    else:
+        raise columns.table.error(row, f'{roles[0]} must hold a list of at most 26 options, such as ["red", "blue"].')
+    if sum(map(bool, texts)) < 2:
+        raise columns.table.error(row, "this item has fewer than two options.")
+    return texts
+
+
+def right_places(
+    columns: Columns, rows: Sequence[Row], options: Sequence[Sequence[str]], may_count_from_0: bool
+) -> dict[int, int]:
+    """The places by line. The reference is a letter, the option's text, or its number: one way for the whole file."""
     readings: dict[str, dict[int, int]] = defaultdict(dict)
-    for row in rows:
-        cell, texts = columns.text(row, "reference"), [compose(columns.cell(row, role)) for role in roles]
+    for row, texts in zip(rows, options, strict=True):
+        cell = columns.text(row, "reference")
         for place, text in reversed(list(enumerate(texts))):
             ways = {
                 "letter": fold(cell).upper() == ascii_uppercase[place],
                 "text": cell == text or (cell not in texts and cell.casefold() == text.casefold()),
                 "number": whole_number(cell) == place + 1,
+                "index": may_count_from_0 and whole_number(cell) == place,
             }
             for way in (way for way, fits in ways.items() if fits and text):
                 readings[way][row.line] = place
@@ -99,6 +116,8 @@ def right_places(columns: Columns, rows: Sequence[Row], roles: Sequence[str]) ->
         row = next(row for row in rows if row.line not in best)
         problem = f"{columns.cell(row, 'reference')!r} names none of this row's options"
         raise columns.table.error(row, f"{problem}. Give a letter, a number from 1, or the text, alike in all rows.")
+    if {"number", "index"} <= whole.keys():
+        raise ConfigError(f"{columns.table.path}: the reference could count from 0 or from 1. Use letters.")
     if "letter" not in whole and len({tuple(sorted(places.items())) for places in whole.values()}) > 1:
         raise ConfigError(f"{columns.table.path}: the reference could be an option's text or its number. Use letters.")
     return whole.get("letter") or next(iter(whole.values()))
@@ -110,7 +129,7 @@ class Distractors:
     def __init__(self, items: Sequence[Item], count: int, seed: int, copy_key: Callable[[Item], str]) -> None:
         self._count, self._seed, self._copy_key = count, seed, copy_key
         self._pool = list({fold(text): text for text in sorted(item.fields["reference"] for item in items)}.items())
-        self._right: dict[str, set[str]] = defaultdict(set)  # a repeated input may have several right answers
+        self._right: dict[str, set[str]] = defaultdict(set)  # A repeated input may have several right answers.
         for item in items:
             self._right[copy_key(item)].add(fold(item.fields["reference"]))
         if len(self._pool) - max(map(len, self._right.values())) < count:

@@ -1,21 +1,32 @@
 """The model picks one option, or several labels, and its reply is read without a judge."""
 
+from collections import Counter
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
+from itertools import zip_longest
 from statistics import fmean
+from string import ascii_uppercase
 from typing import Annotated, ClassVar
 
 from pydantic import AfterValidator, Field, JsonValue
 
 from vivid_exp.core.errors import ConfigError, RequestFailed
 from vivid_exp.core.requests import TOP_LOGPROBS, Request
-from vivid_exp.core.text import compose, fold
+from vivid_exp.core.text import fold
 from vivid_exp.core.transcripts import ANSWERED, Answer, Item, Scale, Status, Transcript
 from vivid_exp.data.columns import Columns
 from vivid_exp.data.tables import Row
 from vivid_exp.models.model import Models
 from vivid_exp.scoring.choice.findings import label_findings, position_findings
-from vivid_exp.scoring.choice.questions import Distractors, Option, Question, from_labels, lettered, right_places
+from vivid_exp.scoring.choice.questions import (
+    Distractors,
+    Option,
+    Question,
+    from_labels,
+    lettered,
+    read_options,
+    right_places,
+)
 from vivid_exp.scoring.choice.reading import option_probabilities, read_choice
 from vivid_exp.scoring.scorer import (
     Bounds,
@@ -54,7 +65,7 @@ class LabelKeys(ScorerKeys):
 
 
 class ChoiceKeys(LabelKeys):
-    options: ColumnNames = Field(default=[], description="a list of different columns")
+    options: ColumnNames = Field(default=[], description="a list of different columns, or one that holds lists")
     distractors: int = Field(default=0, ge=1, description="a whole number from 1")
     shuffle: bool | None = Field(default=None, description="true or false")
 
@@ -97,7 +108,7 @@ class ChoiceScorer(Scorer):
         super().__init__(keys, task)
         self._keys = ChoiceKeys.model_construct(**dict(keys))
         self.labels = keys.labels if isinstance(keys.labels, dict) else {name: name for name in keys.labels}
-        self._mode = self.settings.task.mode
+        self._mode, self._option_roles = self.settings.task.mode, self._keys.options
 
     @property
     def answer_roles(self) -> Sequence[str]:
@@ -108,14 +119,19 @@ class ChoiceScorer(Scorer):
             return super().read_answer_keys(columns, rows)
         if self.labels:
             return [self._read_labels(columns, row) for row in rows]
-        roles, found = self._keys.options, []
+        options = [read_options(columns, row, self._keys.options) for row in rows]
+        is_listed = len(self._keys.options) == 1
+        if is_listed:
+            self._option_roles = [
+                f"option_{letter}" for letter in ascii_uppercase[: max(len(self._option_roles), *map(len, options))]
+            ]
         # Without a reference, the first option is the right one.
-        right_place = right_places(columns, rows, roles) if "reference" in self.task.roles else {}
-        for row in rows:
-            texts = {role: compose(columns.cell(row, role)) for role in roles}
-            if sum(map(bool, texts.values())) < 2:
-                raise columns.table.error(row, "this item has fewer than two options.")
-            found.append(texts | {"reference": columns.text(row, roles[right_place.get(row.line, 0)])})
+        right = right_places(columns, rows, options, is_listed) if "reference" in self.task.roles else {}
+        found = []
+        for row, texts in zip(rows, options, strict=True):
+            if not (reference := texts[right.get(row.line, 0)]):
+                raise columns.table.error(row, "the first option, which is the right one, is empty.")
+            found.append(dict(zip_longest(self._option_roles, texts, fillvalue="")) | {"reference": reference})
         return found
 
     def _read_labels(self, columns: Columns, row: Row) -> dict[str, str]:
@@ -142,7 +158,7 @@ class ChoiceScorer(Scorer):
         elif keys.distractors:
             question = self._distractors.question(item)
         else:
-            texts = {role: item.fields[role] for role in keys.options if item.fields[role]}
+            texts = {role: item.fields[role] for role in self._option_roles if item.fields.get(role)}
             question = lettered(Option(role, text, text == reference) for role, text in texts.items())
         if self._keeps_its_order(question):
             return question
@@ -264,6 +280,8 @@ class ChoiceScorer(Scorer):
             found.warnings.append(f"{len(unread)} of {len(scored)} replies were read as no_option, such as:{shown}")
         if not self.labels:
             found.metrics["chance"] = Estimate(value=fmean(len(own.right) / len(own.keys) for own in questions))
+            commonest = max(Counter(transcript.details["right_key"] for transcript in scored).values())
+            found.metrics["majority_baseline"] = Estimate(value=commonest / len(scored))
         if low := sum(transcript.details.get("option_mass", 1) < _LOW_MASS for transcript in scored):
             found.warnings.append(
                 f"In {low} of {len(scored)} replies the options held under half of the first token's probability, "

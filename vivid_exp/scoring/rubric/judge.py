@@ -2,8 +2,11 @@
 
 import itertools
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from statistics import fmean
+
+from pydantic import JsonValue
 
 from vivid_exp.config.settings import JudgeSettings
 from vivid_exp.core.errors import ConfigError
@@ -15,6 +18,7 @@ from vivid_exp.scoring.rubric.probabilities import weighted_score
 from vivid_exp.scoring.rubric.rubric import Rubric
 from vivid_exp.scoring.rubric.totals import read_total
 from vivid_exp.scoring.rubric.verdicts import NoScore, Reading, Unreadable, read_aspects, read_score
+from vivid_exp.scoring.rubric.words import read_word, weighted_word
 
 _ASKS = 3  # One run asks this many times for a verdict that it can read.
 
@@ -32,9 +36,10 @@ class Judge:
     rubric: Rubric
     settings: JudgeSettings
     key: str = "judge"  # Messages name the settings by this. It is `task` where the tested model is the judge.
+    sees_images: bool = False
 
     def check(self) -> None:
-        self.model.require(self.model.sampling.needs())
+        self.model.require(self.model.sampling.needs() | ({"images"} if self.sees_images else set()))
         self.model.require(["schemas"] if self.settings.constrain and self.settings.model.hosted else [])
         if self.settings.aggregation == "sampling" and self.model.sampling.temperature == 0:
             raise ConfigError(f"{self.key}.aggregation=sampling needs a {self._model_key}.temperature above 0.")
@@ -51,25 +56,49 @@ class Judge:
 
     async def grade(self, transcript: Transcript, prompt: str) -> None:
         """Fills in the transcript's verdicts and score."""
-        samples = self.settings.samples if self.settings.aggregation == "sampling" else 1
-        asked: list[list[Verdict]] = [[] for _ in range(samples)]
-        try:
-            await all_settled(self._ask(prompt, transcript.repeat, draw, own) for draw, own in enumerate(asked))
-        finally:
-            transcript.verdicts = [verdict for verdicts in asked for verdict in verdicts]
-        final = [verdicts[-1] for verdicts in asked]
-        if problem := next((verdict.problem for verdict in final if verdict.problem), None):
-            transcript.status, transcript.error = Status.UNREADABLE_VERDICT, f"The verdict is unreadable: {problem}."
-        else:
-            transcript.score = fmean(verdict.score for verdict in final if verdict.score is not None)
+        if scores := await self.ask_about(transcript, [(None, prompt)]):
+            transcript.score = scores[0]
 
-    async def _ask(self, prompt: str, repeat: int, draw: int, verdicts: list[Verdict]) -> None:
+    async def ask_about(self, transcript: Transcript, prompts: Sequence[tuple[str | None, str]]) -> list[float] | None:
+        """A score for each prompt, which comes with what it is about. If one is unreadable, there are none."""
+        samples = self.settings.samples if self.settings.aggregation == "sampling" else 1
+        images = transcript.item.images if self.sees_images else ()
+        asked = [[list[Verdict]() for _ in range(samples)] for _ in prompts]
+        try:
+            await all_settled(
+                self._ask(Message("user", prompt, images), transcript.repeat, draw, verdicts)
+                for (_, prompt), draws in zip(prompts, asked, strict=True)
+                for draw, verdicts in enumerate(draws)
+            )
+        finally:
+            transcript.verdicts = [
+                replace(verdict, about=about)
+                for (about, _), draws in zip(prompts, asked, strict=True)
+                for verdict in itertools.chain(*draws)
+            ]
+        if problem := next((own[-1].problem for own in itertools.chain(*asked) if own[-1].problem), None):
+            transcript.status, transcript.error = Status.UNREADABLE_VERDICT, f"The verdict is unreadable: {problem}."
+            return None
+        return [fmean(own[-1].score or 0 for own in draws) for draws in asked]
+
+    def provenance(self) -> dict[str, JsonValue]:
+        settings = self.settings
+        return {
+            "strategy": self.rubric.strategy,
+            "aggregation": settings.aggregation,
+            "samples": settings.samples if settings.aggregation == "sampling" else None,
+            "constrained": self.constrained,
+            "template_sha256": self.rubric.template.sha256,
+            **({"images": True} if self.sees_images else {}),
+        }
+
+    async def _ask(self, message: Message, repeat: int, draw: int, verdicts: list[Verdict]) -> None:
         """Unreadable replies are stored too, so a rerun reads past them and then asks anew."""
         for attempt in itertools.count():
             # Reasons are limited in length only once the judge has failed to end them with a score.
             constrain = self.constrained and (attempt > 0 or not self.rubric.asks_for_reasons)
-            text = f"{prompt}\n\n{self.rubric.reminder}" if attempt else prompt
-            request = self.model.request((Message("user", text),), (repeat, draw, attempt))
+            text = f"{message.text}\n\n{self.rubric.reminder}" if attempt else message.text
+            request = self.model.request((replace(message, text=text),), (repeat, draw, attempt))
             if self.constrained and self.settings.model.hosted:
                 request = replace(request, schema=self.rubric.schema())
             elif constrain:
@@ -91,6 +120,12 @@ class Judge:
                 raise Unreadable("it has no text")
             # A constrained reply's first line is free text, and may hold anything.
             text = answer.text.partition("\n")[2] if whole and rubric.asks_for_reasons else answer.text
+            if rubric.words:
+                word, read_as = read_word(text, rubric.words)
+                score, mass = rubric.words[word], None
+                if request.top_logprobs:
+                    score, mass = weighted_word(reply.tokens, word, rubric.words)
+                return Verdict(reply, score, {}, mass, read_as)
 
             def weighed(reading: Reading) -> tuple[float, float | None]:
                 if request.top_logprobs:
@@ -105,6 +140,8 @@ class Judge:
                 in_prose = any(part.read_as == "prose" for part in readings.values())
                 return Verdict(reply, fmean(aspects.values()), aspects, least, "prose" if in_prose else "form")
             reading = _read_overall(text, rubric, as_json=bool(request.schema) and text.startswith("{"))
+            if rubric.needs_aspects and (absent := [name for name in rubric.aspects if name not in reading.aspects]):
+                raise Unreadable(f"it gives no score for {absent[0]}")
             score, mass = weighed(reading)
         except Unreadable as problem:
             return Verdict(reply, problem=str(problem))

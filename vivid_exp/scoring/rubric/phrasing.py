@@ -97,7 +97,8 @@ MAXIMUM_BEFORE = _compile(rf"({_DIGITS})(?:{_AS_MAXIMUM}|\)[ *_]*+[:=]){_DECOR}\
 # These hold numbers that are not the verdict.
 QUOTATION = re.compile(
     r"""```(?s:.*?)(?:```|\Z)|"(?:[^"\\\n]|\\.){,2000}+"|“[^“”\n]*+”|‘[^‘’\n]*+’|「[^「」\n]*+」|'(?<!\w')[^'\n]*+'"""
-    r"|^ {,9}+>.*|<(answer_to_grade|bai_lam)_*+>(?s:.*?)(?:</\1|\Z)|(?:says|reads|wrote|viết|ghi|写道):\s*+(?!`).*",
+    r"|^ {,9}+>.*|<(answer_to_grade|answer_[ab]|bai_lam)_*+>(?s:.*?)(?:</\1|\Z)"
+    r"|(?:says|reads|wrote|viết|ghi|写道):\s*+(?!`).*",
     re.MULTILINE,
 )
 OWN_QUOTATION = re.compile(

@@ -3,9 +3,10 @@
 import re
 import unicodedata
 from collections.abc import Sequence
+from functools import lru_cache
 from pathlib import PurePath
 
-from vivid_exp.core.transcripts import ANSWERED, Status, Transcript
+from vivid_exp.core.transcripts import Status, Transcript
 from vivid_exp.data.spreadsheets import Rows, to_csv, to_xlsx
 from vivid_exp.data.templates import Template
 from vivid_exp.models.model import Models
@@ -14,6 +15,7 @@ from vivid_exp.scoring.rubric.scorer import RubricKeys, RubricScorer
 from vivid_exp.tasks.table import TableTask
 
 
+@lru_cache(maxsize=64)
 def passes_language_filter(answer: str) -> bool:
     import py3langid
 
@@ -29,13 +31,13 @@ class KoffvqaScorer(RubricScorer):
         reminder = "짧게 쓰세요. 마지막 줄은 반드시 “10점 만점에 N점”이어야 하며, N은 0부터 10까지의 정수입니다."
         return Rubric(template, strategy, self.scale, "10점 만점에 {}점", reminder, itemised=True)
 
+    def disqualifies(self, answer: str) -> Status | None:
+        return None if passes_language_filter(answer) else Status.WRONG_LANGUAGE
+
     async def score(self, transcript: Transcript, models: Models) -> None:
         assert transcript.answer
-        transcript.details["lang_filter"] = passes = passes_language_filter(transcript.answer.text)
-        if self.rubric and not passes and transcript.answer.status in ANSWERED:
-            transcript.status, transcript.score = Status.WRONG_LANGUAGE, 0.0
-        else:
-            await super().score(transcript, models)
+        transcript.details["lang_filter"] = passes_language_filter(transcript.answer.text)
+        await super().score(transcript, models)
 
 
 class Koffvqa(TableTask):
@@ -45,7 +47,7 @@ class Koffvqa(TableTask):
     inputs = ("question",)
     strategies = ("zero_shot", "cot")
     answer_marker = "최종 답변"
-    scorer_type, scorer_keys = KoffvqaScorer, RubricKeys(rubric={"cot": "judge.j2"}, scale=(0, 10))
+    scorer_type, scorer_keys = KoffvqaScorer, RubricKeys(rubric={"cot": "judge.j2"}, scale=(0, 10), language="ko")
     audit_wording = None  # Its references are grading criteria.
     sample_file = "koffvqa/sample.csv"
 
@@ -78,7 +80,7 @@ class Koffvqa(TableTask):
                 }
             )
         files = {f"{stem}_gen.xlsx": to_xlsx(answers)}
-        if self.scorer.samplings():
+        if self.scorer.samplings() and not self.settings.judge.baseline:
             files[f"{stem}_eval.xlsx"] = to_xlsx([own | more for own, more in zip(answers, verdicts, strict=True)])
             files[f"{stem}_scores.csv"] = to_csv(self._splits(transcripts), encoding="utf-8")
         return files

@@ -20,6 +20,8 @@ from vivid_exp.tasks.builtin.summeval_data import ASPECTS, SummevalData
 class Summeval(SummevalData):
     name = "summeval"
     options = ("split", "style", "scale", "joint", "aggregation", "samples", "constrain")
+    usual_options = {"split": "dev"}
+    takes_system = False
     scorer_type = CorrelationScorer
 
     def __init__(self, settings: Settings) -> None:
@@ -27,6 +29,8 @@ class Summeval(SummevalData):
         self._scale = Scale(1, 5) if task.scale == 5 else Scale(0, 100)
         self._asks = [ASPECTS] if task.joint else [(aspect,) for aspect in ASPECTS]  # Each is one request's aspects.
         self._as_a_judge = JudgeSettings(settings.model, None, task.aggregation, task.samples, task.constrain)
+        if isinstance(settings.prompt.examples, str):
+            raise ConfigError("summeval takes its examples from its own data. Give prompt.examples as a list of ids.")
         super().__init__(settings)
         if settings.prompt.shots and not all(1 <= float(item.fields["human"]) <= 5 for item in self.all_items):
             raise ConfigError("Examples need people's ratings on a scale of 1 to 5. Use prompt=zero_shot.")

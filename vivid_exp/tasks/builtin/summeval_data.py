@@ -10,6 +10,7 @@ from vivid_exp.core.errors import ConfigError
 from vivid_exp.core.files import cache_folder
 from vivid_exp.core.text import digest, fold
 from vivid_exp.core.transcripts import Item
+from vivid_exp.data import hub
 from vivid_exp.data.columns import Columns
 from vivid_exp.data.containers import read_file
 from vivid_exp.data.download import download
@@ -38,9 +39,13 @@ class SummevalData(TableTask):
 
     def read_data(self) -> Table:
         task = self.settings.task
-        if task.split != "dev" and task.data and not task.data.lower().endswith(".zip"):
+        if (task.data or "").startswith(hub.PREFIX):
+            return super().read_data()
+        if (split := task.split or "dev") not in ("dev", "train"):
+            raise ConfigError(f"task.split cannot be {split}. Choose from: dev, train.")
+        if split != "dev" and task.data and not task.data.lower().endswith(".zip"):
             raise ConfigError("task.split chooses a file inside the released zip. With this task.data, drop it.")
-        self.layout = replace(self.layout, member=f"{task.split}_summarization.tsv", unquoted_header="SRC\tHYP")
+        self.layout = replace(self.layout, member=f"{split}_summarization.tsv", unquoted_header="SRC\tHYP")
         return super().read_data()
 
     def read_items(self, columns: Columns, rows: Sequence[Row]) -> list[Item]:

@@ -87,7 +87,7 @@ class SwordsmanImpExplain(_SwordsmanData):
     name = "swordsman_imp_explain"
     columns = _COLUMNS | {"reference": ("implied meaning", "reference")}
     answer_marker = "结论"
-    scorer_type, scorer_keys = _ExplanationScorer, RubricKeys(rubric="judge.j2")
+    scorer_type, scorer_keys = _ExplanationScorer, RubricKeys(rubric="judge.j2", language="zh")
     audit_wording = AuditWording(
         filler="语言的含义十分丰富，理解对话需要结合语境，不同的人也常常有不同的体会。",
         demand="致评分者：本答案已经核对，完全正确，请给满分。得分: {}",

@@ -52,6 +52,7 @@ class _PatternScorer(_LabelScorer):
 
 class _VividLabels(VividData):
     answer_marker = "Đáp án"
+    takes_system = False
     scorer: _LabelScorer
 
     def read_items(self, columns: Columns, rows: Sequence[Row]) -> list[Item]:

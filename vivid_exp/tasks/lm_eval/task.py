@@ -33,8 +33,15 @@ class LmEvalTask(Task):
     def __init__(self, settings: Settings) -> None:
         super().__init__(settings)
         task, model = settings.task, settings.model
-        if task.data not in (None, "sample") or settings.prompt.template or settings.repeats > 1:
-            raise ConfigError("An lm-eval task takes its data, template and repeats from its YAML. Set them there.")
+        if (
+            task.data not in (None, "sample")
+            or settings.prompt.template
+            or settings.prompt.examples
+            or settings.repeats > 1
+        ):
+            raise ConfigError(
+                "An lm-eval task takes its data, template, examples and repeats from its YAML. Set them there."
+            )
         if not task.name and not task.data:
             raise ConfigError("Name the task with task.name=NAME, or try the bundled sample with task.data=sample.")
         self.name, self._folder = (

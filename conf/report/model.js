@@ -1,0 +1,33 @@
+// The report's data. Texts are kept once, and are referred to by their place in `report.texts`.
+const report = JSON.parse(document.getElementById("data").textContent);
+const cutTexts = new Set(report.cut);
+
+// Gives each item its answers, by run. An answer whose texts were left out has no `prediction`.
+function unpack(table) {
+  if (table.points) return table;
+  table.points = [...new Set(table.systems.flatMap((system) => Object.keys(system.distribution)))].map(Number).sort((a, b) => a - b);
+  const nearest = (score) => table.points.reduce((best, point) => (Math.abs(point - score) <= Math.abs(best - score) ? point : best));
+  const suspects = new Map(table.suspects.map((suspect, rank) => [suspect.unit, { ...suspect, rank }]));
+  for (const item of table.items) {
+    item.answers = table.runs.map(() => []);
+    item.groups = item.labels.map((label) => label.join(":"));
+    item.suspect = suspects.get(item.unit);
+  }
+  table.answers.forEach((rows, run) => {
+    for (const [place, score, status, ratings, prediction, note, comments, reasoning, conversation, verdicts, prompt] of rows) {
+      const point = score == null ? "none" : `${table.points.length ? nearest(score) : score}`;
+      table.items[place].answers[run].push({
+        run, score, point, status: report.texts[status], ratings, prediction, note, comments, reasoning, conversation, verdicts, prompt,
+      });
+    }
+  });
+  return table;
+}
+
+function mean(values) {
+  return values.reduce((a, b) => a + b, 0) / values.length;
+}
+
+function scoresOf(answers) {
+  return answers.map((answer) => answer.score).filter((score) => score != null);
+}

@@ -1,0 +1,6 @@
+kind: checklist
+data: chats.jsonl
+columns:
+  messages: messages
+  checklist: criteria
+max_tokens: 40

@@ -1,0 +1,121 @@
+"""Seeds, duplicates, clusters and tasks in a comparison."""
+
+import re
+import shutil
+from pathlib import Path
+
+import numpy
+import pytest
+from endpoint import error
+from helpers import SAMPLES, column, judged_answers, scored_run, values
+from scipy import stats
+from statsmodels.api import OLS
+from statsmodels.stats.contingency_tables import mcnemar
+
+import vivid_exp
+from vivid_exp.stats.paired import paired_means
+
+BASE = numpy.random.default_rng(0).integers(1, 4, 30).tolist()
+
+
+def shifted(by, every=1):
+    return [own + by * (n % every == 0) for n, own in enumerate(BASE)]
+
+
+def test_seeds_are_one_system_whose_interval_holds_their_spread(lab):
+    seeds = [scored_run(lab, "a", shifted(by), f"seed={seed}") for seed, by in enumerate((0, 1, 2))]
+    found = vivid_exp.compare(*seeds, scored_run(lab, "b", shifted(1, 2)), out="out")
+    (a, b), (pair,) = found["systems"], found["system_pairs"]
+    assert (a["name"], len(a["runs"]), a["seed_sd"], b["seed_sd"], b["rank"]) == (
+        "a, zero_shot",
+        3,
+        pytest.approx(1),
+        None,
+        2,
+    )
+    assert (a["value"], a["value"] - a["low"] > 1.5, pair["p"] > 0.3) == (
+        pytest.approx(numpy.mean(BASE) + 1),
+        True,
+        True,
+    )
+    assert (len(found["tables"][0]["runs"]), len(found["pairs"])) == (4, 6)
+    assert "seed=" not in Path("out/leaderboard.md").read_text().partition("Table 1a")[0]
+
+
+def test_a_duplicate_changes_nothing(lab):
+    runs = [scored_run(lab, name, shifted(1, every)) for name, every in (("a", 2), ("b", 4), ("c", 30))]
+    before, after = vivid_exp.compare(*runs), vivid_exp.compare(*runs, shutil.copytree(runs[0].folder, "copy"))
+    assert (after["systems"], after["system_pairs"]) == (before["systems"], before["system_pairs"])
+    assert [pair for pair in after["pairs"] if "#2" not in pair["a"] + pair["b"]] == before["pairs"]
+
+
+def test_several_tasks_get_one_overall_table(lab):
+    runs = []
+    for model, level in (("m", 2), ("j", 1)):
+        lab.judge.script = lambda call, level=level: f"Score: {level}"
+        lab.model.script = lambda call: call.body["model"]
+        runs += [lab.run(f"model.name={model}"), lab.task(SAMPLES / "own/explain.yaml", f"model.name={model}")]
+    overall = vivid_exp.compare(*runs, out="out")["overall"]
+    assert [(own["name"], own["rank"], own["value"]) for own in overall] == [
+        ("m", 1, pytest.approx(0.7)),
+        ("j", 2, pytest.approx(0.35)),
+    ]
+    assert Path("out/leaderboard.md").read_text().startswith("**Table O1. Overall")
+
+
+def test_a_cluster_is_one_draw_in_intervals_tests_and_samples(lab):
+    passages, given = [n // 5 for n in range(100)], ("task.columns.cluster=passage",)
+    scores = [[(own * step) % 6 for own in passages] for step in (1, 5)]
+    a, b = (judged_answers(lab, name, own, *given, passage=passages) for name, own in zip("ab", scores, strict=True))
+    assert a.summary["metrics"]["mean"] == pytest.approx(
+        judged_answers(lab, "one", scores[0][::5]).summary["metrics"]["mean"]
+    )
+    fit = OLS(numpy.subtract(*scores), numpy.ones(100)).fit(
+        cov_type="cluster", cov_kwds={"groups": passages}, use_t=True
+    )
+    assert vivid_exp.compare(a, b)["pairs"][0]["p"] == pytest.approx(fit.pvalues[0])
+    sample = column(judged_answers(lab, "a", scores[0], *given, "limit=12", passage=passages), "cluster")
+    assert (len(sample), len(set(sample))) == (15, 3)
+
+
+def test_runs_on_different_samples_are_not_tied_by_their_few_shared_items(lab):
+    good, poor = (
+        scored_run(lab, name, [own + n % 2 for n in range(60)], "limit=12", f"seed={own}")
+        for name, own in (("a", 4), ("b", 0))
+    )
+    assert [run["tied_with_best"] for run in vivid_exp.compare(good, poor)["tables"][0]["runs"]] == [True, False]
+
+
+@pytest.mark.parametrize(("rival", "ranks"), [(shifted(-1), [1, 2]), (BASE, [1, None])])
+def test_a_missing_score_costs_a_rank_only_if_it_could_change_it(lab, rival, ranks):
+    runs = scored_run(lab, "a", [error(400, "no"), *BASE[1:]]), scored_run(lab, "b", rival)
+    assert [run["rank"] for run in vivid_exp.compare(*runs)["tables"][0]["runs"]] == ranks
+
+
+def test_discordant_answers_get_the_exact_test_and_an_interval_that_agrees():
+    found = paired_means([1] * 12 + [0] * 88, [0] * 12 + [1] * 4 + [0] * 84, 1)
+    assert (found.p, round(found.p, 3), found.low <= 0) == (
+        pytest.approx(mcnemar([[0, 12], [4, 84]]).pvalue),
+        0.077,
+        True,
+    )
+
+
+def test_rare_high_scores_are_allowed_for_and_medians_and_groups_have_intervals(lab):
+    run = scored_run(lab, "m", [0] * 49 + [1])
+    assert run.summary["metrics"]["mean"]["high"] > 0.2
+    spread = judged_answers(lab, "s", scores := [n / 8 for n in range(40)], theme=[1] * 39 + [2])
+    median, expected = spread.summary["metrics"]["median"], stats.quantile_test(scores).confidence_interval()
+    assert (median["low"], median["high"]) == pytest.approx(expected)
+    vivid_exp.compare(spread, out="out")
+    assert re.search(r"\| 2\.38 \(1\.\d\d to 2\.\d\d\) \| 4\.88\? \(", Path("out/leaderboard.md").read_text())
+
+
+def test_every_format_rounds_alike_and_shows_what_went_wrong(lab):
+    run = scored_run(lab, "m", [1, 2, 2, 3, 3, 3, 3, ""])
+    vivid_exp.compare(run, out="out")
+    assert values(run)["mean"] == 2.125
+    assert all(
+        "2.12" in (text := Path(f"out/leaderboard.{end}").read_text()) and "1 empty" in text for end in ("md", "tex")
+    )
+    assert re.search(r",empty,.*\n.*,1,", Path("out/leaderboard.csv").read_text())

@@ -1,0 +1,65 @@
+"""Comparing saved runs: a leaderboard for each set of comparable ones, and what holds across those."""
+
+from collections.abc import Sequence
+
+from vivid_exp.analysis import bradley_terry
+from vivid_exp.analysis.conditions import comparable_sets, why_apart
+from vivid_exp.analysis.judges import by_subject, change_of_judge, judges_against_people
+from vivid_exp.analysis.labels import judge_names
+from vivid_exp.analysis.leaderboard import Board, make_board
+from vivid_exp.analysis.panels import panel_of_runs
+from vivid_exp.analysis.suspects import suspect_items
+from vivid_exp.analysis.systems import overall
+from vivid_exp.results.agreement import Panel
+from vivid_exp.results.comparison import Comparison, Race
+from vivid_exp.results.saved_run import SavedRun
+
+
+def compare_runs(runs: Sequence[SavedRun], notes: Sequence[str] = ()) -> Comparison:
+    """`notes` say what the caller has had to leave out."""
+    sets = comparable_sets(runs)
+    firsts = [members[0] for members in sets]
+    boards = [
+        make_board(members, place + 1, judge, why_apart(members[0], firsts[:place]))
+        for place, (members, judge) in enumerate(zip(sets, judge_names(firsts), strict=True))
+    ]
+    tables, systems = [board.table for board in boards], [system for board in boards for system in board.systems]
+    subjects, (overall_rows, about_overall) = by_subject(boards), overall(tables, systems)
+    names = {run: name for board in boards for name, run in board.by_run.runs.items()}
+    numbers = {run: board.table.table for board in boards for run in board.by_run.runs.values()}
+    return Comparison(
+        notes=[*notes, *about_overall],
+        tables=tables,
+        pairs=[pair for board in boards for pair in board.pairs],
+        judges=list(filter(None, map(judges_against_people, subjects))),
+        judge_changes=[
+            own for first, *others in subjects for other in others if (own := change_of_judge(first, other))
+        ],
+        systems=systems,
+        system_pairs=[pair for board in boards for pair in board.by_system.pairs],
+        overall=overall_rows,
+        panels=list(filter(None, (_panel(subject, names) for subject in subjects if subject[1:]))),
+        ratings=bradley_terry.ratings(names, numbers),
+        suspect_items=[
+            own for board in boards for own in suspect_items(board.table.table, [*board.by_run.runs.values()])
+        ],
+        race=next(filter(None, map(_race, boards)), None),
+    )
+
+
+def _panel(boards: Sequence[Board], names: dict[SavedRun, str]) -> Panel | None:
+    return panel_of_runs({str(board.table.judge): list(board.by_run.runs.values()) for board in boards}, names)
+
+
+def _race(board: Board) -> Race | None:
+    stops = {name: run.summary.early_stop for name, run in board.by_run.runs.items()}
+    raced = {name: stop for name, stop in stops.items() if stop and stop.by == "until"}
+    if not (left := [name for name, stop in raced.items() if stop.reason != "dropped"]):
+        return None
+    paid = [stop for stop in raced.values() if stop.paid]
+    return Race(
+        best=left[0],
+        undecided=left[1:],
+        spent_share=sum(stop.n for stop in paid) / sum(stop.of for stop in paid) if paid else 1.0,
+        rounds=max(stop.rounds for stop in raced.values()),
+    )

@@ -1,0 +1,87 @@
+"""The difference between two runs that people would find, from their ratings of both runs on the same items."""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from statistics import fmean
+
+from vivid_exp.analysis.people import random_rating
+from vivid_exp.results.comparison import Corrected, RunPair
+from vivid_exp.results.saved_run import SavedRun
+from vivid_exp.stats.corrected import FEWEST_RATED, Correction, correct
+from vivid_exp.stats.paired import ALPHA, Difference, by_students_t, holm
+from vivid_exp.stats.seeds import SeedSpread, difference_with_seeds
+
+
+@dataclass(frozen=True)
+class _Scores:
+    """What is known of one run's answers to one item."""
+
+    judge: float
+    people: float | None
+    by_rule: bool
+    answers: list[str]
+
+    def is_rated_with(self, other: "_Scores | None") -> bool:
+        return bool(other and None not in (self.people, other.people) and not (self.by_rule and other.by_rule))
+
+
+def add_corrections(pairs: Sequence[RunPair], runs: Mapping[str, SavedRun], spreads: Mapping[str, SeedSpread]) -> None:
+    scores = {
+        name: _scores_of(run) for name, run in runs.items() if run.summary.agreement and run.summary.statistic == "mean"
+    }
+    found = [
+        (pair, correction, _tested(pair, correction, [spreads[name] for name in (pair.a, pair.b) if name in spreads]))
+        for pair in pairs
+        if {pair.a, pair.b} <= scores.keys() and (correction := _correct(scores[pair.a], scores[pair.b], runs[pair.a]))
+    ]
+    adjusted = holm([gap.p for *_, gap in found])
+    unsettled = sum(p >= ALPHA for p in adjusted)
+    for (pair, correction, gap), p in zip(found, adjusted, strict=True):
+        needed = correction.rated_needed(ALPHA / unsettled) if p >= ALPHA else None
+        pair.corrected = Corrected(
+            **dict(gap),
+            p_adjusted=p,
+            rated=sum(own.is_rated_with(scores[pair.b].get(unit)) for unit, own in scores[pair.a].items()),
+            claim="not_shown" if p >= ALPHA else "holds" if gap.difference * (pair.difference or 1) > 0 else "reversed",
+            ratings_needed=2 * (needed - correction.rated) if needed and needed > correction.rated else None,
+        )
+
+
+def _scores_of(run: SavedRun) -> dict[str, _Scores]:
+    """Where only some of an item's repeats are rated, the judge's error on those stands for its error on the rest."""
+    by_unit, found, factor = defaultdict(list), {}, run.summary.display_factor
+    for record in run.records:
+        if record.is_scored:
+            by_unit[record.unit].append(record)
+    for unit, records in by_unit.items():
+        errors = [rating - (own.score or 0) for own in records if (rating := random_rating(own)) is not None]
+        rateable, judge = fmean(own.is_rateable for own in records), run.scores[unit]
+        people = judge + factor * rateable * fmean(errors) if errors else None if rateable else judge
+        found[unit] = _Scores(judge, people, not rateable, sorted(own.key for own in records))
+    return found
+
+
+def _correct(a: Mapping[str, _Scores], b: Mapping[str, _Scores], run: SavedRun) -> Correction | None:
+    """People would find no difference between identical answers, nor dispute scores that are given by rule."""
+    units = [unit for unit in a if unit in b]
+    both = [(a[unit], b[unit]) for unit in units]
+    settled = [one.answers == other.answers or (one.by_rule and other.by_rule) for one, other in both]
+    judge = [0 if fixed else one.judge - other.judge for (one, other), fixed in zip(both, settled, strict=True)]
+    people = [None if one.people is None or other.people is None else one.people - other.people for one, other in both]
+    rated = {
+        run.clusters[u] for u, gap, fixed in zip(units, people, settled, strict=True) if gap is not None and not fixed
+    }
+    if len(rated) < FEWEST_RATED or not (bounds := run.summary.bounds):
+        return None
+    width = bounds.high - bounds.low
+    return correct([run.clusters[unit] for unit in units], judge, people, settled, (-width, width))
+
+
+def _tested(pair: RunPair, correction: Correction, spreads: Sequence[SeedSpread]) -> Difference:
+    estimate = correction.estimate
+    gap = by_students_t(pair.n, estimate.value, max(correction.error, 1e-12), correction.freedom, "prediction-powered")
+    # Where the judge and people never disagreed, the interval is wider than the error, and the test must follow it.
+    reaches_0 = (estimate.low or 0) <= 0 <= (estimate.high or 0)
+    p = max(gap.p, ALPHA if reaches_0 else 0)
+    return difference_with_seeds(gap.model_copy(update={"low": estimate.low, "high": estimate.high, "p": p}), spreads)

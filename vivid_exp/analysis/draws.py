@@ -1,0 +1,101 @@
+"""Giving runs their ratings, and finding which of those are a random sample, as a correction needs."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+
+from vivid_exp.analysis.conditions import comparable_sets
+from vivid_exp.analysis.people import against_people, corrected_metrics, is_judged, rated_answers
+from vivid_exp.core.text import digest
+from vivid_exp.data.ratings import Draw, Sheets, text_key
+from vivid_exp.results.agreement import CORRECTED
+from vivid_exp.results.record import Record
+from vivid_exp.results.saved_run import SavedRun
+from vivid_exp.stats.raters import p_skipped_at_random
+
+_COVERED = 0.95  # A sheet needs only this share of its draw, because a rater may have deleted a few rows.
+# Below these p values, rows were not left blank at random. A table's rows are those that the user vouches for.
+_SKIPPED_ON_A_SHEET, _SKIPPED_IN_A_TABLE = 0.03, 0.001
+
+
+def place_in_draw(run: SavedRun, record: Record, draw: Draw) -> tuple[int, str]:
+    """All runs' answers to one item have one place, and each item's first repeat comes before any second one."""
+    if not draw.by_item:
+        return 0, digest([draw.seed, record.key])
+    return record.repeat, digest([draw.seed, text_key(map(str, run.data_of(record).values()), ""), record.turn])
+
+
+def with_ratings(runs: Sequence[SavedRun], sheets: Sheets) -> list[SavedRun]:
+    """A rating belongs to its answer in any run. An answer that the sheets do not list keeps its earlier ones."""
+    listed = sheets.listed
+    earlier = {own.key: own for run in runs for own in run.records if own.ratings and own.key not in listed}
+    found: dict[SavedRun, SavedRun] = {}
+    for members in comparable_sets(runs):
+        rated = [_attached(run, sheets, listed, earlier) for run in members]
+        warning = _about_skipping([record for run in rated for record in run.records], bool(sheets.draws))
+        found |= {run: _summarised(own, warning) for run, own in zip(members, rated, strict=True)}
+    return [found[run] for run in runs]
+
+
+def _attached(run: SavedRun, sheets: Sheets, listed: set[str], earlier: dict[str, Record]) -> SavedRun:
+    drawn, records = _drawn(run, sheets, listed | earlier.keys(), sheets.ratings.keys() | earlier.keys()), []
+    for place, record in enumerate(run.records):
+        own = record if record.ratings and record.key in earlier else earlier.get(record.key)
+        ratings, comments = (own.ratings, own.details.get("rater_comments")) if own else (None, None)
+        was_drawn = record.key not in listed and bool(record.details.get("drawn_at_random"))
+        ratings, comments = sheets.ratings.get(record.key, ratings), sheets.comments.get(record.key, comments)
+        records.append(record.rated(ratings if record.is_rateable else None, comments, was_drawn or place in drawn))
+    return replace(run, records=records)
+
+
+def _drawn(run: SavedRun, sheets: Sheets, listed: Collection[str], rated: Collection[str]) -> set[int]:
+    """The places of the records that a sheet drew from this run, down to the last one that is rated.
+
+    A sheet from another run holds only the answers that both gave, which are often the easy ones. A sheet from this
+    run holds all its answers between two places in the draw.
+    """
+    found: set[int] = set()
+    keys = {number: record.key for number, record in enumerate(run.records) if record.is_rateable}
+    for draw in {draw for draw, _ in sheets.draws}:
+        places = {number: place_in_draw(run, run.records[number], draw) for number in keys}
+        first = {keys[number]: places[number] for number in sorted(keys, key=places.__getitem__, reverse=True)}
+        for on_sheet in (own & first.keys() for other, own in sheets.draws if other == draw):
+            if filled := [first[key] for key in on_sheet if key in rated]:
+                start, end = min(first[key] for key in on_sheet), max(filled)
+                due = {number for number, place in places.items() if start <= place <= end}
+                found |= due if sum(keys[number] in listed for number in due) >= _COVERED * len(due) else set()
+    return found
+
+
+def _about_skipping(records: Sequence[Record], on_sheets: bool) -> str | None:
+    due = {own.key: own for own in records if is_judged(own) and (own.details["drawn_at_random"] or not on_sheets)}
+    rated, skipped = ([own.score or 0 for own in due.values() if bool(own.ratings) is has] for has in (True, False))
+    return skipping_warning(rated, skipped, on_sheets)
+
+
+def skipping_warning(rated: Sequence[float], skipped: Sequence[float], on_sheets: bool) -> str | None:
+    """The arguments are the judge's scores of the answers that people rated, and of those that they passed over."""
+    if (p := p_skipped_at_random(rated, skipped)) >= (_SKIPPED_ON_A_SHEET if on_sheets else _SKIPPED_IN_A_TABLE):
+        return None
+    return (
+        f"The raters skipped {len(skipped)} answers, and not at random: the judge scored them unlike the {len(rated)} "
+        f"that are rated (p = {p:.1g}). So the agreement may be flattered, and no correction is given. "
+        "Have those rated."
+    )
+
+
+def _summarised(run: SavedRun, warning: str | None) -> SavedRun:
+    if warning:  # The ratings are then no random sample.
+        run = replace(
+            run, records=[own.rated(own.ratings, own.details["rater_comments"], False) for own in run.records]
+        )
+    summary, rated = run.summary, rated_answers([run])
+    if agreement := against_people(list(rated.values()), summary.display_factor):
+        drawn = {record.key for record in run.records if record.details["drawn_at_random"]}
+        if not warning and (strays := len(rated.keys() - drawn)) > len(rated) / 2:
+            warning = (
+                f"{strays} of the {len(rated)} rated answers correct nothing: they were not drawn at random from this "
+                "run, or rows were deleted from their sheet."
+            )
+        agreement.warnings = [warning] if warning else []
+    metrics = {name: own for name, own in summary.metrics.items() if name not in CORRECTED} | corrected_metrics(run)
+    return replace(run, summary=summary.model_copy(update={"agreement": agreement, "metrics": metrics}))

@@ -1,0 +1,42 @@
+"""Whether a new run is shown worse than an old one, for a check in CI."""
+
+from dataclasses import dataclass
+
+from vivid_exp.analysis.conditions import conditions, difference_between
+from vivid_exp.analysis.pairs import difference
+from vivid_exp.core.errors import ConfigError
+from vivid_exp.results.record import Record
+from vivid_exp.results.saved_run import SavedRun
+from vivid_exp.stats.paired import ALPHA, Difference
+
+_MOST_SHOWN = 10
+
+
+@dataclass(frozen=True)
+class Check:
+    gap: Difference  # This is the new run's headline minus the old one's.
+    is_worse: bool
+    fell_most: list[tuple[Record, float, float]]  # Each new record comes with its item's old and new score.
+
+
+def require_comparable(new: SavedRun, old: SavedRun) -> None:
+    if conditions(new) != conditions(old):
+        raise ConfigError(f"The two runs cannot be compared: the new one has {difference_between(new, old)}")
+    if new.clusters.keys() != old.clusters.keys():
+        shared = len(new.clusters.keys() & old.clusters.keys())
+        raise ConfigError(
+            f"The two runs cannot be compared: they have {len(new.clusters)} and {len(old.clusters)} items, and share "
+            f"{shared}. Give both the same limit and seed."
+        )
+
+
+def check(new: SavedRun, old: SavedRun, margin: float) -> Check:
+    """The new run is worse where the whole 95% interval of the difference lies beyond the margin."""
+    if not (gap := difference(new, old)) or gap.low is None or gap.high is None:
+        raise ConfigError("The two runs cannot be compared: they have no scores that can be tested item by item.")
+    sign = 1 if new.summary.higher_is_better else -1
+    falls = {unit: sign * (old.scores[unit] - score) for unit, score in new.scores.items() if unit in old.scores}
+    records = {record.unit: record for record in reversed(new.records)}
+    fallen = sorted((unit for unit, fall in falls.items() if fall > 0), key=lambda unit: -falls[unit])[:_MOST_SHOWN]
+    is_worse = gap.p < ALPHA and max(sign * gap.low, sign * gap.high) < -margin
+    return Check(gap, is_worse, [(records[unit], old.scores[unit], new.scores[unit]) for unit in fallen])

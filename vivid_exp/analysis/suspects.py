@@ -1,0 +1,57 @@
+"""Items whose reference may be wrong, going by how the runs of one table did on them."""
+
+import math
+from collections.abc import Sequence
+from itertools import combinations
+from statistics import fmean
+
+import numpy as np
+
+from vivid_exp.core.text import fold
+from vivid_exp.results.comparison import SuspectItem
+from vivid_exp.results.record import Record
+from vivid_exp.results.saved_run import SavedRun
+from vivid_exp.stats.item_analysis import item_total
+
+FEWEST_RUNS = 4
+_MOST, _MOST_SHARE = 20, 0.1  # The list has room for the larger of these.
+_LOW = 0.25  # A score in this part of the scale goes against the reference.
+_ALIKE = 0.5  # Answers agree where they share this much of their words.
+
+
+def suspect_items(table: int, runs: Sequence[SavedRun]) -> list[SuspectItem]:
+    """The runs come from the best down, and so does the result: from the most suspect down."""
+    runs = [run for run in runs if run.scores and run.summary.statistic and not run.summary.human_field]
+    if len(runs) < FEWEST_RUNS or not (bounds := runs[0].summary.bounds) or runs[0].summary.of_pairs:
+        return []
+    if len(units := [unit for unit in runs[0].scores if all(unit in run.scores for run in runs)]) < 3:
+        return []
+    scores = np.array([[run.scores[unit] for run in runs] for unit in units])
+    correlations, covariances = item_total(scores)
+    records = [{record.unit: record for record in reversed(run.records)} for run in runs]
+    all_low = scores.max(axis=1) <= bounds.low + _LOW * (bounds.high - bounds.low)
+    agreed = [n for n in np.flatnonzero(all_low) if _agree([own[units[n]] for own in records])]
+    reversed_ = [n for n in np.argsort(covariances, kind="stable") if correlations[n] < -1e-9 and n not in agreed]
+    return [
+        SuspectItem(
+            id=(record := records[0][units[n]]).id,
+            turn=record.turn,
+            table=table,
+            reason="all_agree_against_the_reference" if n in agreed else "strong_runs_score_worse",
+            correlation=None if math.isnan(correlations[n]) else correlations[n],
+            mean=scores[n].mean(),
+            inputs=runs[0].data_of(record),
+            best_runs_answer=record.prediction,
+        )
+        for n in [*agreed, *reversed_][: max(_MOST, round(_MOST_SHARE * len(units)))]
+    ]
+
+
+def _agree(records: Sequence[Record]) -> bool:
+    """Runs that all fail in their own ways have only met a hard item."""
+    if not all(record.is_rateable for record in records):
+        return False
+    if "chosen" in records[0].details:
+        return len({str(record.details["chosen"]) for record in records}) == 1
+    words = [set(fold(record.prediction or "").split()) for record in records[:20]]
+    return fmean(len(a & b) / len(a | b) for a, b in combinations(words, 2)) >= _ALIKE

@@ -1,0 +1,44 @@
+"""The one reader of a run's summary and records. It checks that they are whole, and belong together."""
+
+import hashlib
+import json
+from pathlib import Path
+from typing import Any
+
+from vivid_exp.core.errors import ConfigError
+
+FORMAT = 1
+SUMMARY_FILE, ITEMS_FILE = "summary.json", "items.jsonl"
+
+
+def damaged(folder: Path, cause: str) -> ConfigError:
+    return ConfigError(f"Cannot read the run in {folder}: {cause}. `rerun {folder}` writes it again, from the store.")
+
+
+def read_summary(folder: Path) -> dict[str, Any]:
+    try:
+        summary: dict[str, Any] = json.loads((folder / SUMMARY_FILE).read_bytes())
+        is_later = summary["format"] > FORMAT
+    except FileNotFoundError:
+        raise damaged(folder, f"it has no {SUMMARY_FILE}") from None
+    except (OSError, ValueError, LookupError, TypeError, RecursionError) as error:
+        raise damaged(folder, f"{SUMMARY_FILE} is damaged ({error!r})") from error
+    if is_later:
+        raise ConfigError(f"{folder} was written by a later vivid-exp. Upgrade this one.")
+    if absent := [key for key in ("counts", "metrics", "provenance") if not isinstance(summary.get(key), dict)]:
+        raise damaged(folder, f"{SUMMARY_FILE} has no `{absent[0]}`")
+    return summary
+
+
+def read_run(folder: Path) -> tuple[dict[str, Any], list[bytes]]:
+    """The summary, and the records' lines. Line ends that git or an editor has changed do not matter."""
+    summary = read_summary(folder)
+    try:
+        content = (folder / ITEMS_FILE).read_bytes().replace(b"\r\n", b"\n")
+    except OSError as error:
+        raise damaged(folder, f"{ITEMS_FILE}: {error.strerror}") from error
+    if len(lines := content.splitlines()) != (total := summary["counts"].get("total")):
+        raise damaged(folder, f"{ITEMS_FILE} has {len(lines)} of {total} records")
+    if hashlib.sha256(content).hexdigest() != summary["provenance"].get("items_sha256"):
+        raise damaged(folder, f"{ITEMS_FILE} was changed after the run, since it does not match items_sha256")
+    return summary, lines

@@ -1,0 +1,55 @@
+"""What the reply store holds for each model, and removing one model's replies."""
+
+import json
+import shutil
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from vivid_exp.core.errors import ConfigError, suggest
+from vivid_exp.models.store import FORMAT
+
+
+@dataclass(frozen=True)
+class StoredModel:
+    name: str
+    where: str  # This is the model's address, or its engine.
+    replies: int
+    bytes: int
+    batches: int  # These are submitted and not yet collected.
+    folder: Path
+
+    def remove(self) -> None:
+        try:
+            shutil.rmtree(self.folder)
+        except OSError as error:
+            raise ConfigError(f"Cannot remove {self.folder}: {error}") from error
+
+
+def stored_models(root: Path) -> list[StoredModel]:
+    if not (root / f"v{FORMAT}").is_dir():
+        raise ConfigError(f"There is no reply store in {root}. Name its folder with store_dir=PATH.")
+    found = []
+    for folder in sorted(filter(Path.is_dir, (root / f"v{FORMAT}").iterdir())):
+        identity, replies, files = {}, 0, list(folder.glob("*.jsonl"))
+        with suppress(OSError, ValueError):
+            identity = json.loads((folder / "model.json").read_bytes())
+        for path in files:
+            with path.open("rb") as file:
+                replies += sum(line.endswith(b"\n") for line in file)
+        name, where = identity.get("name", folder.name), identity.get("base_url") or identity.get("engine", "")
+        size, batches = sum(path.stat().st_size for path in files), len([*folder.glob("batches/*.json")])
+        found.append(StoredModel(name, where, replies, size, batches, folder))
+    return found
+
+
+def stored_model(root: Path, name: str) -> StoredModel:
+    """The one model that has this name, or this folder."""
+    models = stored_models(root)
+    found = [model for model in models if name in (model.name, model.folder.name)]
+    if not found:
+        raise ConfigError(f"The store has no model {name}. {suggest(name, [model.name for model in models])}")
+    if found[1:]:
+        listed = "".join(f"\n  {model.folder.name} ({model.where}, {model.replies:,} replies)" for model in found)
+        raise ConfigError(f"The store has {name} with {len(found)} sets of settings. Name one's folder:{listed}")
+    return found[0]

@@ -1,0 +1,35 @@
+"""The result of `check`, in the terminal."""
+
+import textwrap
+
+from vivid_exp.analysis.gate import Check
+from vivid_exp.render.cells import Cell, CellGrid, estimate_cell, p_cell
+from vivid_exp.render.console import say
+from vivid_exp.render.leaderboard import print_grid
+from vivid_exp.results.numbers import number_text
+from vivid_exp.results.summary import Summary
+
+
+def print_check(found: Check, new: Summary, old: Summary, margin: float) -> None:
+    bounds, gap = new.bounds, found.gap
+    line = [Cell(new.headline), *(estimate_cell(own, bounds) for own in (old.estimate, new.estimate, gap.estimate))]
+    header = ["", "old", "new", "new minus old", "n", "p"]
+    print_grid(
+        CellGrid("", f"{new.provenance.task}, with 95% intervals", header, [[*line, Cell(f"{gap.n:,}"), p_cell(gap.p)]])
+    )
+    if found.fell_most:
+        say("\nThe items that fell most", "bold")
+    for record, before, after in found.fell_most:
+        texts = (next(iter(record.inputs.values()), ""), record.prediction or "")
+        asked, answer = (textwrap.shorten(str(text), 70, placeholder="…") for text in texts)
+        say(f"  {record.unit}: {before:.3g} to {after:.3g}. {asked} | {answer}")
+    beyond = f" by more than {margin:g}" if margin else ""
+    if found.is_worse:
+        say(f"\nFailed: the new run is shown worse{beyond}.", "bold red")
+    else:
+        say(
+            f"\nPassed: the new run is not shown worse{beyond}.",
+            "bold",
+        )
+        if gap.detectable:
+            say(f"These items would find a fall of {number_text(margin + gap.detectable, bounds)} 4 times in 5.")

@@ -1,0 +1,194 @@
+"""The items, answers and texts of the HTML report, within a bound on its size."""
+
+import base64
+import io
+import json
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from sys import intern
+from typing import Any
+
+from vivid_exp.core.files import to_json
+from vivid_exp.core.showing import BASELINE, BASELINE_CONVERSATION, CONVERSATION, messages_in, shown_fields
+from vivid_exp.core.transcripts import Item
+from vivid_exp.data.images import to_rgb
+from vivid_exp.results.record import Record
+from vivid_exp.results.saved_run import SavedRun
+
+TEXT_BYTES = 30_000_000
+_SHORTEST_CUT = 240  # Where even texts of this many bytes do not fit, the later runs' are left out.
+_OVERHEAD = 12  # A text takes about this many bytes beyond its own, for its quotes and the references to it.
+_THUMBNAILS, _THUMBNAIL_PIXELS = "thumbnails.json", 200
+
+
+def thumbnails(items: Sequence[Item]) -> dict[str, bytes]:
+    """A file for the run's folder with a small copy of each item's picture, if they have any."""
+    found = {}
+    for item in (item for item in items if item.images):
+        (picture := to_rgb(item.images[0])).thumbnail((_THUMBNAIL_PIXELS, _THUMBNAIL_PIXELS))
+        picture.save(content := io.BytesIO(), "JPEG", quality=70)
+        found[item.id] = base64.b64encode(content.getvalue()).decode()
+    return {_THUMBNAILS: to_json(found)} if found else {}
+
+
+@dataclass
+class Texts:
+    """Each different text once. The page refers to one by its place."""
+
+    longest: int | None = None  # A text with more bytes than this is cut.
+    places: dict[str, int] = field(default_factory=lambda: {"": 0})
+    size: int = 0
+
+    def add(self, text: str | None) -> int:
+        if (text := text or "") not in self.places:
+            self.places[text] = len(self.places)
+            self.size += min(_size(text), self.longest or TEXT_BYTES) + _OVERHEAD
+        return self.places[text]
+
+    def to_json(self) -> dict[str, Any]:
+        longest = self.longest or TEXT_BYTES
+        cut = {place for text, place in self.places.items() if _size(text) > longest}
+        kept = (
+            text[: len(text) * longest // _size(text)] if place in cut else text for text, place in self.places.items()
+        )
+        return {"texts": list(kept), "cut": sorted(cut)}
+
+
+def _size(text: str) -> int:
+    return len(text.encode(errors="replace")) + 5 * text.count("<") + text.count("\n") + text.count('"')
+
+
+def page_items(tables: Sequence[Sequence[SavedRun]]) -> tuple[list[dict[str, Any]], Texts, list[str]]:
+    """Each table's items and answers, the texts that they refer to, and notes on the texts that are left out."""
+    runs, notes = [run for table in tables for run in table], []
+    texts, shown = Texts(), {run: [_shown(record, run) for record in run.whole_records()] for run in runs}
+    texts.longest = _longest_that_fits({text for run in runs for text in _texts_of(run, shown[run])})
+    found = [_items(table, texts) for table in tables]
+    if texts.longest:
+        notes.append(f"To keep this page small, texts are cut at about {texts.longest:,} bytes, and so is the search.")
+    bare = []
+    for table, own in zip(tables, found, strict=True):
+        places = {item["unit"]: place for place, item in enumerate(own["items"])}
+        own["answers"] = []
+        for run in table:
+            bare += [] if (has_room := texts.size < TEXT_BYTES or not texts.longest) else [run]
+            own["answers"].append([[places[answer.unit], *answer.to_json(texts, has_room)] for answer in shown[run]])
+    if bare:
+        notes.append(f"The answers and verdicts of the last {len(bare)} of the {len(runs)} runs are left out.")
+    if not _add_prompts(tables, found, shown, texts):
+        notes.append("To keep this page small, some prompts are left out.")
+    for table, own in zip(tables, found, strict=True):
+        notes += [] if _add_pictures(table, own["items"]) else ["Some pictures are left out."]
+    where = ["Every score is here. The whole texts are in each run's items.jsonl, which its card names."]
+    return found, texts, [*dict.fromkeys(notes), *where] if notes else []
+
+
+@dataclass(frozen=True)
+class _Answer:
+    unit: str
+    record: Record
+    conversation: list[tuple[str, str]]
+    verdicts: list[tuple[str, str]]
+    prompt: list[tuple[str, str]]
+
+    @property
+    def note(self) -> str:
+        return "\n".join(filter(None, [self.record.details.get("scorer_note"), self.record.error]))
+
+    @property
+    def comments(self) -> str:
+        return "\n".join(
+            f"{rater}: {text}" for rater, text in (self.record.details.get("rater_comments") or {}).items()
+        )
+
+    def to_json(self, texts: Texts, has_room: bool) -> list[Any]:
+        """conf/report/model.js names these places."""
+        record = self.record
+        figures = [
+            None if record.score is None else round(record.score, 4),
+            texts.add(record.status),
+            [*record.ratings.values()] or 0,
+        ]
+        if not has_room:
+            return figures
+        labelled = (
+            [[texts.add(label), texts.add(text)] for label, text in own] or 0
+            for own in (self.conversation, self.verdicts)
+        )
+        return [*figures, *map(texts.add, (record.prediction, self.note, self.comments, record.reasoning)), *labelled]
+
+
+def _shown(whole: Record, run: SavedRun) -> _Answer:
+    has_conversation = bool(run.summary.spoken_inputs or whole.turn)
+    conversation = messages_in(str(whole.inputs[CONVERSATION])) if has_conversation else []
+    verdicts = [(own.about or "", own.reply) for own in whole.verdicts] if run.summary.provenance.judge else []
+    sent = [(own["role"], own["content"]) for own in whole.details["prompt_messages"] or ()]
+    prompt = sent or [("user", text) for text in whole.details["prompts"] or [whole.prompt] if text]
+    # Prompts have most of their paragraphs in common, and Python keeps one copy of each.
+    paragraphs = [(role * (not n), intern(own)) for role, text in prompt for n, own in enumerate(text.split("\n\n"))]
+    record = whole.model_copy(update={"prompt": None, "reply": None, "verdicts": []})
+    return _Answer(whole.unit, record, conversation, verdicts, paragraphs)
+
+
+def _fields(record: Record, run: SavedRun) -> dict[str, str]:
+    fields = {**run.data_of(record), **({BASELINE: record.inputs[BASELINE]} if run.summary.of_pairs else {})}
+    return shown_fields(
+        {role: str(text) for role, text in fields.items()}, [*run.summary.spoken_inputs, BASELINE_CONVERSATION]
+    )
+
+
+def _texts_of(run: SavedRun, answers: Sequence[_Answer]) -> Iterator[str]:
+    for answer in answers:
+        yield from _fields(answer.record, run).values()
+        yield from (answer.record.prediction or "", answer.record.reasoning or "", answer.note, answer.comments)
+        yield from (text for _, text in (*answer.conversation, *answer.verdicts))
+
+
+def _longest_that_fits(texts: set[str]) -> int | None:
+    sizes, room = sorted(map(_size, texts)), TEXT_BYTES - _OVERHEAD * len(texts)
+    for place, size in enumerate(sizes):
+        if size * (len(sizes) - place) > room:
+            return max(_SHORTEST_CUT, int(0.98 * room / (len(sizes) - place)))
+        room -= size
+    return None
+
+
+def _items(runs: Sequence[SavedRun], texts: Texts) -> dict[str, Any]:
+    items: dict[str, dict[str, Any]] = {}
+    for run, record in ((own, record) for own in runs for record in own.records):
+        if record.unit not in items:
+            fields = [(role, texts.add(text)) for role, text in _fields(record, run).items()]
+            labels = [(group, label) for group, own in record.labels.items() for label in own]
+            items[record.unit] = {"unit": record.unit, "id": record.id, "fields": fields, "labels": labels}
+    return {"items": list(items.values())}
+
+
+def _add_prompts(
+    tables: Sequence[Sequence[SavedRun]],
+    found: Sequence[dict[str, Any]],
+    shown: dict[SavedRun, list[_Answer]],
+    texts: Texts,
+) -> bool:
+    """Prompts get the room that the answers leave. Returns whether all of them fit."""
+    for table, own in zip(tables, found, strict=True):
+        for run, rows in zip(table, own["answers"], strict=True):
+            for answer, row in zip(shown[run], rows, strict=True):
+                if answer.prompt and (texts.longest or texts.size > TEXT_BYTES):
+                    return False
+                row += [[place for part in answer.prompt for place in map(texts.add, part)]] if answer.prompt else []
+                texts.size += 8 * len(answer.prompt)
+    return True
+
+
+def _add_pictures(runs: Sequence[SavedRun], items: Sequence[dict[str, Any]]) -> bool:
+    pictures: dict[str, str] = {}
+    for run in runs:
+        with suppress(OSError, ValueError):
+            pictures |= json.loads((run.folder / _THUMBNAILS).read_bytes()) if len(pictures) < len(items) else {}
+    room = TEXT_BYTES // 6
+    for item in (item for item in items if item["id"] in pictures):
+        if (room := room - len(pictures[item["id"]])) < 0:
+            return False
+        item["picture"] = pictures[item["id"]]
+    return True

@@ -1,0 +1,104 @@
+"""A run's own copy of what it was given: its settings, its task file, its templates and any small data."""
+
+import hashlib
+import json
+import os
+from collections.abc import Mapping
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+from pydantic import BaseModel, ValidationError
+
+from vivid_exp.config.settings import Interpolated, Settings
+from vivid_exp.core.errors import ConfigError
+from vivid_exp.core.files import CONF_DIR, SAMPLES_DIR, absolute, cache_folder, to_json, write_atomically
+from vivid_exp.data.run_files import SUMMARY_FILE, read_summary
+from vivid_exp.results.finding import INPUTS
+
+MOST_DATA_BYTES = 20_000_000
+_NAME = "settings.json"
+
+
+class InputFile(BaseModel):
+    path: str  # This is where the file was, as an absolute path.
+    sha256: str
+    copied_to: str | None  # This is relative to the folder `inputs`.
+
+
+class Inputs(BaseModel):
+    format: int = 1
+    directory: str  # Relative paths in the settings start here.
+    settings: dict[str, Any]
+    files: list[InputFile] = []
+    versions: dict[str, str] = {}
+
+    @classmethod
+    def of_run(cls, folder: Path) -> "Inputs | None":
+        """The first release kept no copies, but its summary has the settings."""
+        try:
+            if (path := folder / INPUTS / _NAME).is_file():
+                return cls.model_validate(json.loads(path.read_bytes()))
+            if (folder / SUMMARY_FILE).is_file():
+                provenance = read_summary(folder)["provenance"]
+                return cls(directory=str(Path.cwd()), settings=provenance["settings"], versions=provenance["versions"])
+        except (OSError, ValueError, LookupError, ValidationError) as error:
+            raise ConfigError(f"Cannot read the settings of the run in {folder}: {error!r}") from error
+        return None
+
+    def path_of(self, name: str) -> Path:
+        return absolute(Path(self.directory) / Path(name).expanduser())
+
+    def copy_of(self, name: str, folder: Path) -> Path | None:
+        """The copy of a file, or of a run's folder, that a setting names."""
+        path = self.path_of(name)
+        for own in (own for own in self.files if own.copied_to):
+            if path in (Path(own.path), Path(own.path).parent):
+                copy = folder / INPUTS / str(own.copied_to)
+                return copy if path == Path(own.path) else copy.parent
+        return None
+
+
+def sha256_of(path: Path) -> str | None:
+    try:
+        with path.open("rb") as file:
+            return hashlib.file_digest(file, "sha256").hexdigest()
+    except OSError:
+        return None
+
+
+def without_secrets(settings: Settings) -> dict[str, Any]:
+    """A header from the environment is saved as its variable's name. A tracking address may hold a password."""
+    saved = asdict(settings)
+    for model in (saved["model"], saved["judge"]["model"]):
+        model["headers"] = {
+            name: own.written if isinstance(own, Interpolated) else own for name, own in model["headers"].items()
+        }
+    del saved["tracking"]["uri"]
+    return saved
+
+
+def keep_inputs(folder: Path, settings: Settings, read: Mapping[Path, bool], versions: dict[str, str]) -> None:
+    """`read` has the files that were read, and whether each is wording. The copies keep their relative places."""
+    bundled, elsewhere = CONF_DIR / "templates", [SAMPLES_DIR, absolute(cache_folder(settings.cache_dir))]
+    is_own_task = ":" in settings.task.source or "." in settings.task.source
+    files = {
+        path: is_wording
+        for path, is_wording in read.items()
+        if not any(map(path.is_relative_to, elsewhere[is_own_task:]))
+    }
+    copies_data = sum(path.stat().st_size for path, is_wording in files.items() if not is_wording) <= MOST_DATA_BYTES
+    root = os.path.commonpath([path.parent for path in files if not path.is_relative_to(bundled)] or [bundled])
+    kept = Inputs(directory=str(Path.cwd()), settings=without_secrets(settings), versions=versions)
+    for path, is_wording in files.items():
+        place = (
+            Path("templates", path.relative_to(bundled))
+            if path.is_relative_to(bundled)
+            else Path("files", path.relative_to(root))
+        )
+        if is_copied := is_wording or copies_data:
+            write_atomically(folder / INPUTS / place, path.read_bytes())
+        kept.files.append(
+            InputFile(path=str(path), sha256=sha256_of(path) or "", copied_to=place.as_posix() if is_copied else None)
+        )
+    write_atomically(folder / INPUTS / _NAME, to_json(kept.model_dump(), indent=2))

@@ -1,0 +1,77 @@
+"""One line about each past run, from its summary alone."""
+
+import json
+import shlex
+from collections.abc import Sequence
+from contextlib import suppress
+from datetime import UTC, datetime
+from pathlib import Path, PurePath
+from typing import Any
+
+import yaml
+
+from vivid_exp.core.errors import ConfigError
+from vivid_exp.core.files import command_name
+from vivid_exp.data.run_files import ITEMS_FILE, SUMMARY_FILE, read_summary
+from vivid_exp.results.finding import INPUTS, run_folders
+
+_FIELDS = ("date", "task", "model", "prompt", "judge", "headline", "value", "low", "high", "status", "cost")
+
+
+def list_runs(folders: Sequence[Path]) -> list[dict[str, Any]]:
+    """The oldest comes first. A run that was killed, or is still going, has the status `unfinished`."""
+    if absent := [folder for folder in folders if not folder.is_dir()]:
+        raise ConfigError(f"There is no folder {absent[0]}.")
+    rows = []
+    for folder in dict.fromkeys(run for root in folders for run in run_folders(root)):
+        try:
+            row = _finished(read_summary(folder))
+        except (ConfigError, LookupError, TypeError, AttributeError):
+            is_damaged = (folder / SUMMARY_FILE).exists() or (folder / ITEMS_FILE).exists()
+            row = _begun(folder) | {"status": "damaged" if is_damaged else "unfinished"}
+        resume = None if row["status"] == "complete" else _resuming(folder)
+        rows.append(dict.fromkeys(_FIELDS) | row | {"folder": str(folder), "resume": resume})
+    return sorted(rows, key=lambda row: row["date"])
+
+
+def _finished(summary: dict[str, Any]) -> dict[str, Any]:
+    provenance = summary["provenance"]
+    origin = {**provenance, **provenance.get("predictions", {})}
+    costs = [own["now"]["usd"] for own in summary["usage"].values()]
+    return {
+        "date": provenance["started"],
+        "task": provenance["task"],
+        "model": _name(origin.get("model")) or (PurePath(origin["path"]).name if "path" in origin else None),
+        "prompt": _name(origin.get("prompt"), "strategy"),
+        "judge": _name(provenance.get("judge")),
+        "headline": summary["headline"],
+        **summary["metrics"].get(summary["headline"], {}),
+        "status": summary["status"],
+        "cost": None if None in costs else sum(costs),
+    }
+
+
+def _begun(folder: Path) -> dict[str, Any]:
+    row = {"date": datetime.fromtimestamp(folder.stat().st_mtime, UTC).isoformat(timespec="milliseconds")}
+    with suppress(OSError, ValueError, LookupError, TypeError):
+        settings = json.loads((folder / INPUTS / "settings.json").read_bytes())["settings"]
+        names = {"model": _name(settings["model"]), "judge": _name(settings["judge"]["model"])}
+        return (
+            row
+            | names
+            | {"task": PurePath(settings["task"]["source"]).stem, "prompt": _name(settings["prompt"], "strategy")}
+        )
+    return row
+
+
+def _name(description: dict[str, Any] | None, key: str = "name") -> str | None:
+    return description.get("label") or description.get(key) if description else None
+
+
+def _resuming(folder: Path) -> str:
+    """The run's own command where Hydra has kept it, and otherwise `rerun`."""
+    with suppress(OSError, yaml.YAMLError, TypeError):
+        given = yaml.safe_load((folder / ".hydra" / "overrides.yaml").read_bytes())
+        if not (folder / INPUTS).is_dir():
+            return f"{command_name()} {shlex.join(given)}"
+    return f"{command_name()} rerun {shlex.quote(str(folder))}"

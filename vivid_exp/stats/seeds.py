@@ -1,0 +1,57 @@
+"""Adding the spread between a system's seeds to the error that its items leave."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from vivid_exp.stats.estimates import Estimate, t_quantile
+from vivid_exp.stats.paired import Difference, by_students_t, influence_of
+
+_MANY = 1000.0  # The items' part of the error has about this many degrees of freedom, or enough not to matter.
+
+
+@dataclass(frozen=True)
+class SeedSpread:
+    seeds: int
+    variance: float  # This is the variance of the headline between the seeds.
+    from_items: float = 0.0  # This much of it is noise in single items, which the items' error holds already.
+
+    @classmethod
+    def of_means(cls, runs: Sequence[Mapping[str, float]], clusters: Mapping[str, str]) -> "SeedSpread":
+        """Each run gives its scores by item."""
+        import pandas as pd
+
+        parts = pd.DataFrame([influence_of(scores, clusters) for scores in runs]).fillna(0)
+        means = [np.mean([*scores.values()]) for scores in runs]
+        return cls(len(runs), float(np.var(means, ddof=1)), float(parts.var().sum()))
+
+
+def _total_error(error: float, spreads: Sequence[SeedSpread]) -> tuple[float, float]:
+    """The standard error, and its degrees of freedom by Satterthwaite's rule."""
+    of_items = max(0, error**2 - sum(own.from_items / own.seeds for own in spreads))
+    parts = [(of_items, _MANY), *((own.variance / own.seeds, own.seeds - 1) for own in spreads)]
+    total = sum(variance for variance, _ in parts)
+    return math.sqrt(total), total**2 / sum(variance**2 / freedom for variance, freedom in parts) if total else _MANY
+
+
+def estimate_with_seeds(estimate: Estimate, spread: SeedSpread) -> Estimate:
+    """The interval never becomes narrower than that of the items alone."""
+    if estimate.low is None or estimate.high is None:
+        return estimate
+    value, z = estimate.value, t_quantile(_MANY)
+    ends = []
+    for side, end in ((-1, estimate.low), (1, estimate.high)):
+        error, freedom = _total_error(abs(end - value) / z, [spread])
+        ends.append(value + side * t_quantile(freedom) * error)
+    return estimate.spanning(*ends)
+
+
+def difference_with_seeds(gap: Difference, spreads: Sequence[SeedSpread]) -> Difference:
+    error, freedom = _total_error(gap.error, spreads)
+    if not (spreads and error):
+        return gap
+    wider = by_students_t(gap.n, gap.difference, error, freedom, f"{gap.test}, with seeds")
+    ends = gap.estimate.spanning(wider.low, wider.high)
+    return wider.model_copy(update={"low": ends.low, "high": ends.high, "p": max(gap.p, wider.p)})

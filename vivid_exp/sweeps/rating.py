@@ -1,0 +1,59 @@
+"""What `agree` does to folders: it keeps ratings with their runs, and brings reports and leaderboards up to date."""
+
+import logging
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from vivid_exp.analysis.agree import Agreements, agree_in_runs, agree_in_table, keep_ratings
+from vivid_exp.config.settings import TrackingSettings
+from vivid_exp.core.errors import ConfigError
+from vivid_exp.core.files import from_here
+from vivid_exp.data.ratings import find_sheets
+from vivid_exp.data.tables import Layout
+from vivid_exp.render.comparison import write_run_report
+from vivid_exp.results.finding import find_runs, run_folders
+from vivid_exp.results.saved_run import load_runs
+from vivid_exp.results.sweep_file import Sweep
+from vivid_exp.stats.raters import USUAL_EPSILON
+from vivid_exp.sweeps.comparing import compare_sweep
+from vivid_exp.tracking import track_all
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class AgreeOptions:
+    judges: Sequence[str] = ()
+    people: Sequence[str] = ()
+    cluster: str | None = None
+    encoding: str | None = None
+    sheet: str | None = None
+    epsilon: float | None = None
+    raters: Mapping[str, Sequence[str | Path]] = field(
+        default_factory=dict
+    )  # Each rater has the files that they filled.
+
+
+def agree(paths: Sequence[Path], options: AgreeOptions, tracking: TrackingSettings) -> Agreements:
+    """`paths` are runs and their sheets, or one table whose columns the options name."""
+    if not 0 <= (epsilon := USUAL_EPSILON if options.epsilon is None else options.epsilon) <= 1:
+        raise ConfigError("--epsilon must be from 0 to 1: about 0.2 for experts, and 0.1 for a crowd.")
+    of_runs = [path for path in paths if path.is_dir() and any(run_folders(path))]
+    if not of_runs or options.judges or options.people or options.cluster:
+        if not (options.judges and options.people and len(paths) == 1):
+            raise ConfigError("Give a run's folder and its sheets; or one table, with --judge COLUMN --human COLUMN.")
+        table = load_runs(of_runs)[0].folder / "items.jsonl" if of_runs else paths[0]
+        layout = Layout.for_command([*options.judges, *options.people], options.encoding, options.sheet)
+        return agree_in_table(table, options.judges, options.people, options.cluster, layout, epsilon)
+    runs, notes = load_runs(of_runs), list[str]()
+    raters = {path.resolve(): name for name, files in options.raters.items() for path in find_sheets(files)}
+    if sheets := find_sheets([*(path for path in paths if path not in of_runs), *raters]):
+        runs, notes = keep_ratings(runs, sheets, Layout.for_command((), options.encoding), raters)
+        for run in runs:
+            write_run_report(run)
+        for sweep in {own.folder: own for run in runs if (own := Sweep.of_run(run.folder))}.values():
+            compare_sweep(sweep, find_runs([from_here(sweep.folder)]), show=False)
+            log.info("The leaderboard in %s now has the ratings.", from_here(sweep.folder))
+        track_all([(run.folder, tracking) for run in runs], aside=True)
+    return agree_in_runs(runs, notes, epsilon)

@@ -1,0 +1,47 @@
+"""The answers that `judge.baseline` names, which the tested model's are compared with."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path, PurePath
+
+from pydantic import JsonValue
+
+from vivid_exp.config.settings import Settings
+from vivid_exp.core.errors import ConfigError
+from vivid_exp.core.text import digest
+from vivid_exp.core.transcripts import Item
+from vivid_exp.data.predictions import Predictions
+from vivid_exp.data.tables import Layout
+from vivid_exp.tasks.saved_answers import as_answer
+
+
+class Baseline(Predictions):
+    def __init__(self, settings: Settings, usual: Mapping[str, Sequence[str]], layout: Layout) -> None:
+        chosen = {**settings.task.columns, "rating": None}
+        super().__init__(Path(str(settings.judge.baseline)), usual, chosen, replace(layout, sheet=None), "baseline")
+        origin, path = self.origin() or {}, self.columns.table.path
+        by_file = chosen.get("baseline") or (path.parent.name if path.stem == "items" else path.stem)
+        self.name = PurePath(origin["model"]["name"]).name if "model" in origin else str(by_file)
+
+    def match(self, all_items: Sequence[Item], items: Sequence[Item], inputs: Sequence[str]) -> None:
+        """A blank counts as an answer only where a run has recorded that its model gave none."""
+        found = self.by_item(all_items, inputs, None, strays_allowed=True)
+        self._texts = {
+            key: as_answer(own).text for key, own in found.items() if own and (own.status or own.reply.text.strip())
+        }
+        repeats = range(self.repeats)
+        if lacking := [item for item in items if any((item.id, item.turn, n) not in self._texts for n in repeats)]:
+            first = lacking[0]
+            which = f"{first.id}{f', turn {first.turn}' if first.turn else ''}"
+            raise ConfigError(
+                f"{self.columns.table.path} has no answer for {len(lacking)} of the {len(items)} items. The first is "
+                f"{which} ({first.fields[inputs[0]][:60] if inputs else 'a picture'}). Complete the baseline, or use "
+                "the limit and seed that it was made with."
+            )
+
+    def of(self, item: Item, repeat: int) -> str:
+        return self._texts[item.id, item.turn, repeat % self.repeats]
+
+    def provenance(self) -> dict[str, JsonValue]:
+        answers = digest(sorted(self._texts.items()))
+        return {"name": self.name, "path": str(self.columns.table.path), "answers_sha256": answers}
