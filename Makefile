@@ -1,16 +1,25 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --constraint constraints.txt $(PIP_FLAGS)
+PYTEST := OMP_NUM_THREADS=1 $(BIN)/python -m pytest --numprocesses=3 --dist=worksteal
 # Without bytecode, every start takes several times as long.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint test-vllm test-cluster benchmarks constraints
+.PHONY: demo test test-slow test-all docs lint test-vllm test-cluster benchmarks constraints
 
 demo: .venv/.transformers
 	$(BIN)/python run.py experiment=demo
 
 test: .venv/.dev
-	OMP_NUM_THREADS=1 $(BIN)/python -m pytest --numprocesses=3 --dist=loadfile
+	$(PYTEST) -m "not slow and not vllm and not cluster"
+
+test-slow: .venv/.dev
+	$(PYTEST) -m "slow and not vllm and not cluster"
+
+test-all: test test-slow
+
+docs: .venv/.dev
+	$(BIN)/mkdocs build
 
 lint: .venv/.dev
 	$(BIN)/ruff check .
@@ -28,7 +37,7 @@ test-cluster: .venv/.dev
 	unshare --net sh -ec 'ip link set lo up; ip addr add 127.0.0.2/8 dev lo; HF_HUB_OFFLINE=1 $(BIN)/python -m pytest -m cluster'
 
 benchmarks: .venv/.dev .venv-peers/.ready .venv-vllm/.ready
-	for name in hosted local vllm_throughput report_page; do $(BIN)/python benchmarks/$$name.py || exit; done
+	for name in hosted local vllm_throughput report_page reading simulation $${VIVID_TEST_DATA:+replays}; do $(BIN)/python benchmarks/$$name.py || exit; done
 
 $(BIN)/pip:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or newer is needed: make PYTHON=python3.12")'

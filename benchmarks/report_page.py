@@ -1,4 +1,4 @@
-"""How quick the HTML report of 16 runs of 1,636 items is in Chromium, against that of one run."""
+"""The HTML report of 16 runs of 1,636 long answers in Chromium, against that of one run. And listing 1,000 runs."""
 
 import random
 import shutil
@@ -8,7 +8,7 @@ import time
 from contextlib import chdir
 from pathlib import Path
 
-from measuring import ROOT, ROWS, write_items
+from measuring import OURS, ROOT, ROWS, measure, write_items
 from playwright.sync_api import sync_playwright
 
 import vivid_exp
@@ -18,20 +18,28 @@ from endpoint import Endpoint
 
 
 def reply(call):
-    """Answers and reasons of about 400 and 200 characters."""
+    """Answers and reasons of about 1,200 and 600 characters."""
     draw = random.Random(call.prompt + call.body["model"])
-    sentences = " ".join(row[1] for row in draw.sample(ROWS, 3 if call.body["model"] == "j" else 6))
+    sentences = " ".join(row[1] for row in draw.sample(ROWS, 9 if call.body["model"] == "j" else 18))
     return sentences + (f"\nĐiểm: {draw.randrange(6)}" if call.body["model"] == "j" else "")
 
 
 def make_runs():
     write_items("data.csv")
-    endpoint = Endpoint(reply)
+    endpoint = Endpoint(reply, models=["j", *(f"m{number}" for number in range(16))])
     both = [f"{key}.base_url={endpoint.url}" for key in ("model", "judge.model")]
-    job = ["model=api", "model.name=m", "judge=api", "judge.model.name=j", *both, "task.data=data.csv"]
-    vivid_exp.run(*job, "tracking.uri=null", folder="runs/0")
-    for number in range(1, 16):  # a page holds each run's text apart, so copies weigh as much as other runs would
-        shutil.copytree("runs/0", f"runs/{number}")
+    job = ["model=api", "judge=api", "judge.model.name=j", *both, "task.data=data.csv"]
+    for number in range(16):
+        vivid_exp.run(*job, f"model.name=m{number}", "tracking.uri=null", folder=f"runs/{number}")
+
+
+def listing():
+    for number in range(1000):
+        Path(f"many/{number}").mkdir(parents=True)
+        Path(f"many/{number}/items.jsonl").touch()
+        shutil.copy("runs/0/summary.json", f"many/{number}")
+    one, many = (measure([*OURS, "runs", folder], Path.cwd()).wall for folder in ("runs/0", "many"))
+    print(f"Listing 1,000 runs: {many:.2f} s, {many / one:.1f} times one run's")
 
 
 def seconds(page, path):
@@ -43,9 +51,10 @@ def seconds(page, path):
 
     return {
         "open": timed(lambda: page.goto(Path(path).resolve().as_uri())),
-        "first search": timed(lambda: page.get_by_label("Search").fill("uong nuoc")),
+        "first search": timed(lambda: page.get_by_label("Search").fill("not in any text")),
         "next search": timed(lambda: page.get_by_label("Search").fill("biet on")),
         "sort": timed(lambda: page.get_by_label("Order").select_option("Highest score")),
+        "filter": timed(lambda: page.get_by_label("Score").select_option("5")),
     }
 
 
@@ -58,3 +67,4 @@ with tempfile.TemporaryDirectory() as folder, chdir(folder):
     print(f"{Path('all/report.html').stat().st_size / 1e6:.0f} MB")
     for name, taken in sixteen.items():
         print(f"{name}: {taken:.2f} s, {taken / one[name]:.1f} times one run's")
+    listing()

@@ -108,6 +108,11 @@ def test_a_server_that_queues_is_not_flooded(simulate):
     assert seen.peak < 150
 
 
+def test_a_queue_that_makes_requests_time_out_is_shortened(simulate):
+    seen = simulate(120, 1, lambda _, active: active >= 4 and Fault(Kind.TIMEOUT, ""))
+    assert seen.refused < 60
+
+
 @pytest.mark.parametrize("kind", [Kind.PASSING, Kind.RATE_LIMIT])
 def test_faults_at_random_do_not_close_the_window(simulate, kind):
     draw = random.Random(0)

@@ -94,7 +94,7 @@ def overall(tables: Sequence[Leaderboard], systems: Sequence[System]) -> tuple[l
     scaled: dict[str, dict[str, Estimate]] = defaultdict(dict)
     for table, system in ((own, system) for own in chosen for system in ranked[own.table]):
         scaled[system.model if by_model else system.name][table.task] = _scaled(system, table)
-    means = {name: _mean_of(list(own.values())) for name, own in scaled.items() if len(own) == len(chosen)}
+    means = {name: mean_over_tasks(list(own.values())) for name, own in scaled.items() if len(own) == len(chosen)}
     rows = [
         Overall(
             **dict(mean),
@@ -122,7 +122,7 @@ def _scaled(system: System, table: Leaderboard) -> Estimate:
     return Estimate(value=value).spanning(*ends or (0, 1))
 
 
-def _mean_of(tasks: Sequence[Estimate]) -> Estimate:
+def mean_over_tasks(tasks: Sequence[Estimate]) -> Estimate:
     """The tasks' errors are taken to be independent, so their margins add as squares."""
     value = fmean(own.value for own in tasks)
     below = math.hypot(*(own.value - (own.low or 0) for own in tasks)) / len(tasks)

@@ -1,0 +1,112 @@
+"""Races, suspect items and corrected claims, replayed on real scores. VIVID_TEST_DATA names their folder."""
+
+import gc
+import os
+from itertools import combinations
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from measuring import report
+
+from vivid_exp.stats.corrected import correct
+from vivid_exp.stats.item_analysis import item_total
+from vivid_exp.stats.paired import ALPHA, by_students_t, holm, paired_means
+from vivid_exp.stats.stopping import is_shown_worse, race_rounds
+
+DATA, RANDOM = Path(os.environ["VIVID_TEST_DATA"]), np.random.default_rng(0)
+
+
+def wildbench(name):
+    """The scores of the items that all models have, with a column for each model."""
+    rows = pd.read_csv(DATA / "wildbench" / name, dtype={"item_id": str})
+    return rows.pivot(index="item_id", columns="model", values="score").dropna().to_numpy()
+
+
+def race(scores):
+    """The share of the full cost, and the runs that are left."""
+    left, spent, sizes = set(range(runs := scores.shape[1])), 0, race_rounds(len(scores))
+    for before, size in zip([0, *sizes], sizes, strict=False):
+        spent += len(left) * (size - before)
+        ranked = sorted(left, key=lambda run: -scores[:size, run].mean())
+        for rival, run in combinations(ranked, 2):
+            if run in left and is_shown_worse(
+                paired_means(scores[:size, rival], scores[:size, run], 9), runs, len(sizes)
+            ):
+                left.remove(run)
+        if len(left) == 1:
+            break
+    return spent / scores.size, left
+
+
+def races(draws=300):
+    for name, target in (("scores.csv", 0.10), ("scores_gpt4o.csv", 0.35)):
+        scores = wildbench(name)
+        ends = [race(RANDOM.permutation(scores)) for _ in range(draws)]
+        share, kept = (
+            np.mean([own for own, _ in ends]),
+            np.mean([scores.mean(axis=0).argmax() in left for _, left in ends]),
+        )
+        report(name, f"{share:.1%} of the full cost; the best is kept in {kept:.1%}", f"{target:.0%}", share <= target)
+    # The risk is highest where the best is no better than the rest: here each item's scores are dealt out at random.
+    scores = wildbench("scores.csv")[:, :6]
+    dropped = np.mean([0 not in race(RANDOM.permuted(scores, axis=1))[1] for _ in range(draws)])
+    report("One of six equal runs is dropped in", f"{dropped:.1%}", "5%", dropped <= ALPHA)
+
+
+def suspects(draws=200):
+    """A planted fault turns an item's scores upside down, as a wrong reference would. One item in 20 gets one."""
+    scores = wildbench("scores.csv")
+    for runs in (4, 8, 12):
+        found = []
+        for _ in range(draws):
+            own = scores[:, RANDOM.choice(scores.shape[1], runs, replace=False)].copy()
+            planted = RANDOM.choice(len(own), len(own) // 20, replace=False)
+            own[planted] = 11 - own[planted]
+            correlations, covariances = item_total(own)
+            listed = [n for n in np.argsort(covariances) if correlations[n] < 0]
+            found.append([np.isin(planted, listed[: len(own) // part]).mean() for part in (20, 10)])
+        report(
+            f"Planted faults found with {runs} runs",
+            "{:.0%} in the first 5% of the items, {:.0%} in the list".format(*np.mean(found, axis=0)),
+        )
+
+
+def claims(draws=10, rated=40):
+    """HANNA's judges rank 11 systems on 96 prompts. The truth is the mean of all the people's ratings."""
+    rows, outcomes = pd.read_csv(DATA / "hanna/ratings.csv"), {"the judge": [], f"corrected by {rated} items": []}
+    gc.freeze()  # statsmodels collects all garbage in each Holm correction.
+    for column in rows.filter(regex="_(beluga|orca|mistral|llama|chatgpt)"):
+        both = rows.assign(people=rows.filter(like=f"{column.partition('_')[0]}_human").mean(axis=1))
+        judge, people = (
+            both.pivot(index="prompt_id", columns="system", values=own).to_numpy() for own in (column, "people")
+        )
+        gaps = [(judge[:, a] - judge[:, b], people[:, a] - people[:, b]) for a, b in combinations(range(11), 2)]
+        tested = [("the judge", [paired_means(own, 0 * own, 6) for own, _ in gaps])]
+        for _ in range(draws):
+            is_rated = RANDOM.permutation(96) < rated
+            found = (
+                correct(range(96), own, np.where(is_rated, truth, None), [False] * 96, (-4, 4)) for own, truth in gaps
+            )
+            tested.append(
+                (
+                    f"corrected by {rated} items",
+                    [by_students_t(96, own.estimate.value, own.error, own.freedom, "") for own in found],
+                )
+            )
+        for name, found in tested:
+            adjusted = holm([gap.p for gap in found])
+            outcomes[name] += [
+                np.sign(gap.difference * truth.mean()) if p < ALPHA else 0
+                for gap, p, (_, truth) in zip(found, adjusted, gaps, strict=True)
+            ]
+    for name, signs in outcomes.items():
+        claimed = np.count_nonzero(signs)
+        report(
+            f"HANNA, {name}",
+            f"{claimed / len(signs):.0%} of the pairs differ; {signs.count(-1) / claimed:.2%} of those the wrong way",
+        )
+
+
+if __name__ == "__main__":
+    races(), suspects(), claims()

@@ -1,0 +1,211 @@
+"""Coverage and false alarms of every interval and test, on seeded scores whose truth is known.
+
+Name `means`, `resampled` or `precision` to run only that part.
+The aim is 93% to 97% coverage, and at most 6% false alarms.
+"""
+
+import sys
+from collections import defaultdict
+
+import numpy as np
+from scipy.special import expit
+
+from vivid_exp.analysis.systems import mean_over_tasks
+from vivid_exp.scoring.text.metrics import TextMetrics, corpus_statistic
+from vivid_exp.stats.agreement import Row, agreement, agreement_statistic
+from vivid_exp.stats.classification import f1_scores
+from vivid_exp.stats.corrected import correct
+from vivid_exp.stats.correlations import correlation, with_jackknife_interval
+from vivid_exp.stats.estimates import in_clusters, mean_with_interval, median_with_interval, share_with_interval
+from vivid_exp.stats.paired import ALPHA, paired_jackknife, paired_means, partly_paired_means
+from vivid_exp.stats.preferences import bradley_terry, length_controlled_win_rate
+from vivid_exp.stats.raters import krippendorffs_alpha, p_skipped_at_random
+from vivid_exp.stats.resampling import bootstrap, jackknife
+from vivid_exp.stats.seeds import SeedSpread, difference_with_seeds, estimate_with_seeds
+from vivid_exp.stats.stopping import half_width, next_size
+
+RATED = {30: 20, 150: 50, 1636: 200}  # People rate this many of the items.
+KINDS = ("skewed", "binary", "clustered")
+RANDOM = np.random.default_rng(0)
+
+
+class Items:
+    """Items differ in ease, which skews the scores. In clusters of five, most of an item's ease is its cluster's."""
+
+    def __init__(self, kind, n):
+        self.top, self.n = 1 if kind == "binary" else 5, n
+        self.ease, own = RANDOM.beta(0.5, 1.8, n), np.arange(n) // 5 if kind == "clustered" else np.arange(n)
+        self.ease, self.clusters = 0.8 * self.ease[own] + 0.2 * self.ease, own.tolist()
+
+    def scores(self, skill=1.0):
+        return RANDOM.binomial(self.top, np.minimum(1, skill * self.ease)).astype(float)
+
+    def judged(self, people, flattery=0.0):
+        """The judge copies people 7 times in 10, and otherwise guesses. A share of the answers gets a point more."""
+        guessed = np.where(RANDOM.random(self.n) < 0.7, people, self.scores())
+        return np.minimum(self.top, guessed + (RANDOM.random(self.n) < flattery))
+
+    def mean(self, scores, clusters=None):
+        values = in_clusters(clusters or self.clusters, scores)
+        return share_with_interval(values) if self.top == 1 else mean_with_interval(values, 0, self.top)
+
+    def by_name(self, scores, part=slice(None)):
+        return dict(list(enumerate(scores))[part])
+
+
+def covers(estimate, truth):
+    return estimate is not None and estimate.low is not None and estimate.low <= truth <= estimate.high
+
+
+def of_means(kind, n, truth, median):
+    items = Items(kind, n)
+    a, b, c, worse = items.scores(), items.scores(), items.scores(), items.scores(0.6)
+    clusters, top = items.clusters, items.top
+    gaps = [paired_means(*pair, top, clusters) for pair in ((a, b), (a, c), (b, c), (a, worse))]
+    yield "mean or accuracy", covers(items.mean(a), truth)
+    if top > 1:
+        yield "median", covers(median_with_interval(in_clusters(clusters, a), 0, top), median)
+    yield "difference", covers(gaps[3].estimate, 0.4 * truth)
+    yield "false alarms: one pair", gaps[0].p < ALPHA
+    yield "false alarms: three runs, Holm", 3 * min(gap.p for gap in gaps[:3]) < ALPHA
+    samples = items.by_name(a, slice(2 * n // 3)), items.by_name(b, slice(n // 3, n))
+    yield "false alarms: different samples", partly_paired_means(*samples, dict(enumerate(clusters))).p < ALPHA
+    yield (
+        "overall, three tasks",
+        covers(mean_over_tasks([(own := Items(kind, n)).mean(own.scores()) for _ in range(3)]), truth),
+    )
+
+    rated = np.isin(np.arange(n), RANDOM.choice(n, RATED[n], replace=False))
+
+    def corrected(judge, people, low, **options):
+        return correct(clusters, judge, np.where(rated, people, None), [False] * n, (low, top), **options).estimate
+
+    flattered = items.judged(a, flattery=0.3)
+    yield "corrected mean", covers(corrected(flattered, a, 0), truth)
+    yield "rated mean", covers(corrected(flattered, a, 0, uses_judge=False), truth)
+    yield "corrected difference", covers(corrected(flattered - items.judged(worse), a - worse, -top), 0.4 * truth)
+    yield "false alarms: corrected", not covers(corrected(flattered - items.judged(b), a - b, -top), 0)
+    yield "(the biased judge alone)", paired_means(flattered, items.judged(b), top, clusters).p < ALPHA
+
+    systems = [[items.scores(RANDOM.normal(1, 0.1)) for _ in range(3)] for _ in range(2)]
+    spreads = [SeedSpread.of_means([items.by_name(own) for own in runs], dict(enumerate(clusters))) for runs in systems]
+    yield (
+        "system of three seeds",
+        covers(estimate_with_seeds(items.mean(np.concatenate(systems[0]), clusters * 3), spreads[0]), truth),
+    )
+    gap = paired_means(*np.mean(systems, axis=1), top, clusters)
+    yield "false alarms: two systems", difference_with_seeds(gap, spreads).p < ALPHA
+
+
+def means(draws=1000):
+    for kind in KINDS:
+        many = Items(kind, 2_000_000)
+        truth, median = many.top * 0.5 / 2.3, np.median(many.scores())
+        for n in RATED:
+            yield f"{kind} {n}", (own for _ in range(draws) for own in of_means(kind, n, truth, median))
+
+
+def sentences(count):
+    """BLEU's counts for references of 15 words, and for two sets of answers that each get some of them wrong."""
+    metrics, found = TextMetrics(None), []
+    for ease in RANDOM.beta(4, 2, count):
+        words = RANDOM.integers(500, size=15).astype(str)
+        answers = (" ".join(np.where(RANDOM.random(15) < ease, words, "x")) for _ in range(2))
+        found.append([metrics.counts("bleu", answer, [" ".join(words)]) for answer in answers])
+    return np.array(found)
+
+
+def of_resampled(n, truths, texts):
+    """With no `truths`, this gives each estimate itself."""
+    items = Items("skewed", n)
+    people, names = items.scores(), list(map(str, range(n)))
+    judge, other = items.judged(people, 0.3), items.judged(people, 0.3)
+    rows, others = (
+        [Row(name, own, (rating,)) for name, own, rating in zip(names, side, people, strict=True)]
+        for side in (judge, other)
+    )
+    gaps, labels = RANDOM.normal(50, 100, n).round(), RANDOM.integers(4, size=n)
+    chosen, counts = (
+        np.where(RANDOM.random(n) < 0.5, labels, RANDOM.integers(4, size=n)),
+        texts[RANDOM.integers(len(texts), size=n)],
+    )
+    won = [(RANDOM.random(n) < expit(0.3 + own)).astype(float) for own in (np.tanh(gaps / 100), 0, 0)]
+    bleu = [corpus_statistic("bleu", counts[:, side]) for side in range(2)]
+    found = {
+        **{
+            name: own
+            for name, own in agreement(rows, ("kappa", "kappa_quadratic", "kendall")).metrics.items()
+            if name != "within_one"
+        },
+        "kendall, by jackknife": with_jackknife_interval(correlation("kendall", judge, people), names),
+        "raters_alpha": krippendorffs_alpha(list(zip(people, items.scores(), strict=True)), names),
+        "macro_f1": f1_scores(np.eye(4, dtype=bool)[labels], np.eye(4, dtype=bool)[chosen], "abcd", names)[0][
+            "macro_f1"
+        ],
+        "bleu": bootstrap(bleu[0], names, 1000, lambda value, _: None),
+        "length-controlled win rate": length_controlled_win_rate(won[0], gaps.tolist(), names),
+        "Bradley–Terry": bradley_terry([(0, 1)] * n + [(1, 2)] * n, np.concatenate(won[1:]), names * 2)[0],
+    }
+    if not truths:
+        yield from ((name, own.value) for name, own in found.items())
+        return
+    yield from ((name, covers(own, truths[name])) for name, own in found.items())
+    for name, statistics in {
+        "two judges": [agreement_statistic("kappa", own) for own in (rows, others)],
+        "two BLEU scores": bleu,
+    }.items():
+        sides = [jackknife(own, names) for own in statistics]
+        yield f"false alarms: {name}", all(sides) and paired_jackknife(n, *sides).p < ALPHA
+    yield "false alarms: skipped rows", p_skipped_at_random(judge[n // 4 :], judge[: n // 4]) < 0.03
+
+
+def resampled(draws=200):
+    texts = sentences(5000)
+    texts = np.concatenate([texts, texts[:, ::-1]])  # The two sets of answers are then exactly as good.
+    truths = dict(of_resampled(60_000, None, texts))
+    for n in RATED:
+        yield f"{n}", (own for _ in range(draws) for own in of_resampled(n, truths, texts))
+
+
+def of_precision(kind, skill):
+    items = Items(kind, 1636)
+    scores, truth = items.scores(skill), skill * items.top * 0.5 / 2.3
+    wide = 0.04 if items.top > 1 else 0.08
+    for name, share in {"a wide interval": wide, "half as wide": wide / 2}.items():
+        n, estimate = 0, None
+        while half_width(estimate) > share * items.top and n < items.n:
+            n = next_size(n, estimate, share * items.top, items.n)
+            estimate = items.mean(scores[:n], items.clusters[:n])
+        yield name, covers(estimate, truth)
+
+
+def precision(draws=1000):
+    """Where high scores are rare, the first round is often all zeros."""
+    for kind, skill in [*((kind, 1) for kind in KINDS), ("skewed", 0.02), ("binary", 0.1)]:
+        yield kind + (", rare" if skill < 1 else ""), (own for _ in range(draws) for own in of_precision(kind, skill))
+
+
+def print_table(part):
+    table = defaultdict(dict)
+    for column, outcomes in part():
+        seen = defaultdict(list)
+        for name, outcome in outcomes:
+            seen[name].append(outcome)
+        for name, own in seen.items():
+            rate = 100 * np.mean(own)
+            met = rate <= 6 if name.startswith("false") else name.startswith("(") or 93 <= rate <= 97
+            table[name][column] = f"{rate:.1f}" if met else f"**{rate:.1f}**"
+    columns = list(dict.fromkeys(column for row in table.values() for column in row))
+    for line in [
+        [f"{part.__name__}, %", *columns],
+        ["---"] * (len(columns) + 1),
+        *([name, *(row.get(own, "") for own in columns)] for name, row in table.items()),
+    ]:
+        print(f"| {' | '.join(line)} |", flush=True)
+
+
+if __name__ == "__main__":
+    parts = {part.__name__: part for part in (means, resampled, precision)}
+    for chosen in sys.argv[1:] or parts:
+        RANDOM = np.random.default_rng(0)
+        print_table(parts[chosen])
