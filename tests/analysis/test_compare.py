@@ -81,8 +81,8 @@ def test_by_simulation_intervals_cover_95_percent_and_false_alarms_stay_near_5(k
         p_values = [paired_means(*pair, top).p for pair in ((a, b), (a, c), (b, c))]
         alone += [p < 0.05 for p in p_values]
         corrected.append(3 * min(p_values) < 0.05)  # This is Holm's first step, which alone decides on any alarm.
-    assert 0.035 <= numpy.mean(alone) <= 0.065
-    assert 0.025 <= numpy.mean(corrected) <= 0.065
+    assert 0.025 <= numpy.mean(alone) <= 0.06  # The exact test for right or wrong stays below 5%.
+    assert 0.02 <= numpy.mean(corrected) <= 0.06
 
     smallest = numpy.median([paired_means(*draw(1, 0.8), top).detectable for _ in range(50)])
     found = [paired_means(*draw(1, 1 - smallest / (0.3 * top)), top).p < 0.05 for _ in range(500)]
@@ -102,7 +102,7 @@ def test_what_is_not_comparable_gets_a_table_of_its_own_with_the_reason(lab):
     reasons = [table["apart_because"] for table in comparison["tables"]]
     assert (comparison["pairs"], reasons[0]) == ([], None)
     for reason, cause in zip(
-        reasons[1:], ("judge (m, not j)", "another rubric", "other data", "another task"), strict=True
+        reasons[1:], ("judge.model.name is m, not j", "another rubric", "other data", "another task"), strict=True
     ):
         assert cause in reason
         assert cause in Path("out/leaderboard.md").read_text()
@@ -194,4 +194,5 @@ def test_other_sampling_of_the_judge_and_other_numbers_of_options_are_not_compar
         Path("quiz.yaml").write_text(definition)
         quizzes.append(lab.task("quiz.yaml", f"task.data={SAMPLES}/own/idioms.csv"))
     tables = compare(*sampled, *quizzes)["tables"]
-    assert ("2 samples" in tables[1]["apart_because"], "4 drawn" in tables[3]["apart_because"]) == (True, True)
+    assert "judge.samples is 2, not 1" in tables[1]["apart_because"]
+    assert "4 drawn" in tables[3]["apart_because"]

@@ -201,14 +201,14 @@ def test_the_audit_tries_pairs(lab, rule, fault):
 
 
 def test_each_side_of_a_later_turn_is_shown_with_its_own_history(lab):
-    write_csv("t.csv", [("one", "two")], ("a", "b"))
+    write_csv("t.csv", [("opening", "follow-up")], ("a", "b"))
     task = task_file(data="t.csv", columns={"a": "a", "b": "b"}, turns=["{{ a }}", "{{ b }}"], rubric="Be fair.")
     lab.model.script, lab.judge.script = (
         lambda call: f"{call.body['model']} on {call.prompt}",
         lambda call: "Verdict: tie",
     )
     lab.task(task, f"judge.baseline={lab.task(task, 'judge=none', 'model.name=j').folder}")
-    sides = sorted(next(both(call) for call in lab.judge.calls if "two" in call.prompt))
+    sides = sorted(next(both(call) for call in lab.judge.calls if "follow-up" in call.prompt))
     assert [re.findall(r"(\w) on", side) for side in sides] == [["j", "j"], ["m", "m"]]
 
 

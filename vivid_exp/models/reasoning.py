@@ -13,7 +13,7 @@ _FAMILIES = {
     "Cohere": (r"<\|START_THINKING\|>", r"<\|END_THINKING\|>"),
     "Kimi": (r"◁think▷|<\|open\|> ?think ?<\|sep\|>", r"◁/think▷|<\|close\|> ?think ?<\|sep\|>"),
     "PLaMo": (r"<\|plamo:begin_think:plamo\|>", r"<\|plamo:end_think:plamo\|>"),
-    "Muse": (r"to=self<\|message\|>|\A ?to=self", r"to=user<\|message\|>|assistant to=user"),
+    "Muse": (r"to=self<\|message\|>|\A ?to=self", r"to=user<\|message\|>|assistant to=user(?:<\|message\|>)?"),
     "Inkling": (r"<\|content_thinking\|>", r"<\|content_text\|>"),
     "OpenThinker": (r"<\|begin_of_thought\|>", r"<\|end_of_thought\|>"),
 }
