@@ -20,6 +20,7 @@ os.environ["HF_HUB_DISABLE_TELEMETRY"] = os.environ["MLFLOW_DISABLE_TELEMETRY"] 
 def pytest_collection_finish():
     """statsmodels collects all garbage in each Holm correction, which takes a second with torch in memory."""
     gc.freeze()
+    gc.set_threshold(50_000)
 
 
 @pytest.fixture(autouse=True)
@@ -34,6 +35,12 @@ def isolated(tmp_path, monkeypatch):
 @pytest.fixture
 def quick_retries(monkeypatch):
     monkeypatch.setattr(retries, "FIRST_WAIT_S", 0.002)
+
+
+@pytest.fixture
+def quick_bootstrap(monkeypatch):
+    """For tests of what is done with agreement's intervals. Those of the intervals themselves do without it."""
+    monkeypatch.setattr("vivid_exp.stats.agreement.MOST_RESAMPLES", 100)
 
 
 @pytest.fixture

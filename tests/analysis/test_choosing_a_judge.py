@@ -14,6 +14,7 @@ from sklearn.metrics import cohen_kappa_score
 
 import vivid_exp
 
+pytestmark = pytest.mark.usefixtures("quick_bootstrap")
 SCORES = [1 + n * 7 % 5 for n in range(40)]
 
 

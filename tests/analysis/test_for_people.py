@@ -18,6 +18,7 @@ import vivid_exp
 from vivid_exp.stats.corrected import correct
 from vivid_exp.stats.raters import alternative_annotator_test, p_skipped_at_random
 
+pytestmark = pytest.mark.usefixtures("quick_bootstrap")
 RANDOM = numpy.random.default_rng(0)
 TRUTH, NOISE = RANDOM.integers(1, 4, 90).tolist(), RANDOM.integers(0, 2, (4, 90)).tolist()
 

@@ -42,6 +42,11 @@ def vivid_eval(monkeypatch):
     return run
 
 
+def asked(service):
+    """The requests since the last time, without the one that finds out whether the default judge is still served."""
+    return [call for call in service.take() if call.prompt != "Hi"]
+
+
 def saved(pattern):
     with max(Path("results").glob(pattern)).open(encoding="utf-8-sig", newline="") as file:
         return list(csv.DictReader(file))
@@ -70,7 +75,7 @@ def test_half_finished_files_carry_on(service, vivid_eval):
     rows = [("a", "A", "cũ", "2.0"), ("b", "B", "cũ", ""), ("c", "C", "", ""), ("c", "D", "", "")]
     write_csv("half.csv", rows, HEADER)
     assert vivid_eval(f"judge --input half.csv --model-col {ANSWERS}") == 3
-    assert ([row[SCORES] for row in saved("judge*.csv")], len(service.take())) == (["2", "4", "", ""], 1)
+    assert ([row[SCORES] for row in saved("judge*.csv")], len(asked(service))) == (["2", "4", "", ""], 1)
 
     assert vivid_eval("full-pipeline --model gpt-4o --dataset half.csv") == 0
     assert [(row[ANSWERS][:2], row[SCORES]) for row in saved("judge*.csv")] == [
@@ -78,7 +83,7 @@ def test_half_finished_files_carry_on(service, vivid_eval):
         ("cũ", "4"),
         *[("'-", "4")] * 2,
     ]
-    assert [call.phrase for call in service.take()] == ["c"] * 3
+    assert [call.phrase for call in asked(service)] == ["c"] * 3
     assert json.loads(max(Path("results").glob("*.json")).read_bytes())["mean"] == 3.5
 
     finished = max(Path("results").glob("judge*.csv"))

@@ -60,16 +60,17 @@ def test_a_damaged_store_file_costs_only_its_damaged_replies(lab, caplog):
     assert caplog.text.count("has damaged lines") == 2
 
 
-def test_two_identical_runs_at_once_each_keep_their_own_answers_and_verdicts(lab):
+def test_two_identical_runs_at_once_pay_once_and_keep_answers_with_their_verdicts(lab):
     def answer(call):
-        wait_for(lambda: len(lab.model.calls) >= 2)
+        if call.number == 0:
+            wait_for(lambda: len(list(Path("reply_store").rglob("m-*/claims/*.process"))) == 2)
         return f"Lời giải ({call.number % 6})"
 
     lab.use_items(30)
     lab.model.script, lab.judge.script = answer, lambda call: f"Điểm: {call.prompt.rpartition('(')[2][0]}"
     processes = [start(*lab.args("model.concurrency=1")) for _ in range(2)]
     assert [finish(process)[0] for process in processes] == [0, 0]
-    assert stored_replies() == sum(lab.requests())
+    assert stored_replies() == sum(lab.requests()) == 60
     later = lab.run()
     assert lab.requests() == (0, 0)
     assert items(lab.run()) == items(later)

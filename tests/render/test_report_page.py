@@ -11,7 +11,7 @@ from playwright.sync_api import sync_playwright
 import vivid_exp
 from vivid_exp.render import page_items
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("quick_bootstrap")]
 ATTACK = "</script><script>window.broken = 1</script><img src=x onerror='window.broken = 1'> $DATA"
 
 
@@ -23,7 +23,10 @@ def shown(path, use):
         problems, fetched = [], []
         page.on("pageerror", lambda error: problems.append(error))
         page.on("console", lambda message: problems.append(message.text))
-        page.on("request", lambda request: request.url.startswith(("data:", "blob:")) or fetched.append(request.url.partition("#")[0]))
+        page.on(
+            "request",
+            lambda request: request.url.startswith(("data:", "blob:")) or fetched.append(request.url.partition("#")[0]),
+        )
         page.goto(Path(path).resolve().as_uri())
         use(page)
         assert (problems, len(set(fetched)), page.evaluate("window.broken")) == ([], 1, None)
@@ -137,7 +140,10 @@ def test_two_runs_side_by_side_with_their_prompts_and_an_export(report):
     def use(page):
         page.get_by_label("first run", exact=False).first.select_option("0")
         page.get_by_label("second run").select_option("1")
-        assert ("3 wins, 2 losses, 25 ties" in page.locator(".tally").text_content(), phrases(page)[0]) == (True, "câu số 0")
+        assert ("3 wins, 2 losses, 25 ties" in page.locator(".tally").text_content(), phrases(page)[0]) == (
+            True,
+            "câu số 0",
+        )
         page.get_by_label("The first run's").select_option("loss")
         page.get_by_text("The exact prompt").first.click()
         sent = vivid_exp.load(min(Path("outputs").glob("*/*"))).items.prompt[3]
@@ -157,7 +163,9 @@ def test_it_fits_a_phone_and_prints_every_item(report):
         assert page.evaluate("document.documentElement.scrollWidth") <= 360
 
     shown(report, use)
-    printed = subprocess.run([program("pdftotext"), "report.pdf", "-"], capture_output=True, text=True, check=True).stdout
+    printed = subprocess.run(
+        [program("pdftotext"), "report.pdf", "-"], capture_output=True, text=True, check=True
+    ).stdout
     assert printed.count("reference") >= 30
 
 
@@ -168,7 +176,10 @@ def test_conversations_and_pictures_are_shown_as_such(lab):
     def use(page):
         page.get_by_label("Group").select_option("turn:2")
         turns = page.locator("article").first.locator(".turn")
-        assert (turns.locator(".faint").all_text_contents(), turns.nth(2).locator(".text").text_content()) == (["system", "user", "assistant", "user"], "</assistant> Sure.")
+        assert (turns.locator(".faint").all_text_contents(), turns.nth(2).locator(".text").text_content()) == (
+            ["system", "user", "assistant", "user"],
+            "</assistant> Sure.",
+        )
         page.get_by_role("button", name="Table 2").click()
         page.locator("article img").first.scroll_into_view_if_needed()
         page.wait_for_function("document.querySelector('article img').naturalWidth == 200")

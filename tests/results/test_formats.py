@@ -10,6 +10,7 @@ from helpers import items, mlflow_runs
 import vivid_exp
 from vivid_exp.cli.commands import run_command
 
+pytestmark = pytest.mark.usefixtures("quick_bootstrap")
 ADDRESS = "http://127.0.0.1:18741/v1"  # part of the stored models' identity
 JOB = [
     *("model=api", "model.name=m", f"model.base_url={ADDRESS}", "prompt.template=prompt.j2"),
@@ -29,7 +30,7 @@ def test_the_store_gives_every_reply_and_the_same_run(saved):
     again = vivid_exp.run(*JOB)
     for old, new in zip(items(Path("run")), items(again), strict=True):
         assert old == {name: new[name] for name in old}
-    assert again.summary["metrics"]["mean"] == pytest.approx(saved["metrics"]["mean"])
+    assert again.summary["metrics"]["mean"]["value"] == pytest.approx(saved["metrics"]["mean"]["value"])
 
 
 def test_the_run_can_be_judged_again_compared_rated_and_logged(saved):

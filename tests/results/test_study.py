@@ -24,6 +24,7 @@ from helpers import (
 import vivid_exp
 from vivid_exp import ConfigError
 
+pytestmark = pytest.mark.usefixtures("quick_bootstrap")
 ROWS = [(f"saying {n}", f"meaning {n}") for n in range(24)]
 
 

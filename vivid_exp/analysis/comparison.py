@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from vivid_exp.analysis import bradley_terry
 from vivid_exp.analysis.conditions import comparable_sets, why_apart
-from vivid_exp.analysis.judges import by_subject, change_of_judge, judges_against_people
+from vivid_exp.analysis.judges import by_subject, changes_of_judge, judges_against_people
 from vivid_exp.analysis.labels import judge_names
 from vivid_exp.analysis.leaderboard import Board, make_board
 from vivid_exp.analysis.panels import panel_of_runs
@@ -32,9 +32,7 @@ def compare_runs(runs: Sequence[SavedRun], notes: Sequence[str] = ()) -> Compari
         tables=tables,
         pairs=[pair for board in boards for pair in board.pairs],
         judges=list(filter(None, map(judges_against_people, subjects))),
-        judge_changes=[
-            own for first, *others in subjects for other in others if (own := change_of_judge(first, other))
-        ],
+        judge_changes=[change for subject in subjects for change in changes_of_judge(subject)],
         systems=systems,
         system_pairs=[pair for board in boards for pair in board.by_system.pairs],
         overall=overall_rows,

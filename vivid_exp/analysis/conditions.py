@@ -68,6 +68,8 @@ def difference_between(run: SavedRun, other: SavedRun) -> str:
     setting = next(key for key in ours if ours[key] != theirs[key])
     values = [_text(ours[setting]), _text(theirs[setting])]
     match setting:
+        case "task" | "metric":
+            return f"another {kind} ({values[0]}, not {values[1]})."
         case "content":
             return f"other data ({data_name(run)}, not {data_name(other)}).{_changed_rows(run, other)}"
         case "template":

@@ -1,6 +1,6 @@
 """Across a comparison's leaderboards: which judge agrees best with people, and what changes with the judge."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cache
 from itertools import combinations
 from statistics import fmean
@@ -94,7 +94,14 @@ def _test_judges(order: Sequence[int], rows: Mapping[int, Mapping[str, Row]], me
     ]
 
 
-def change_of_judge(first: Board, second: Board) -> JudgeChange | None:
+def changes_of_judge(tables: Sequence[Board]) -> Iterator[JudgeChange]:
+    """Each table is set against the earliest one that has judged some of the same answers."""
+    for place, later in enumerate(tables):
+        if change := next(filter(None, (_change_of_judge(earlier, later) for earlier in tables[:place])), None):
+            yield change
+
+
+def _change_of_judge(first: Board, second: Board) -> JudgeChange | None:
     """What changes on the answers that both have judged."""
     before, after = _verdicts(first), _verdicts(second)
     rows = [Row(before[key][0], after[key][1], (before[key][1],)) for key in before if key in after]

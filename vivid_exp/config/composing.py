@@ -3,13 +3,14 @@
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import cache
 from pathlib import Path
 from typing import Any, cast
 
 import hydra
 import yaml
 from hydra.core.config_search_path import SearchPathQuery
-from hydra.core.config_store import ConfigStore
+from hydra.core.config_store import ConfigNode, ConfigStore
 from hydra.core.global_hydra import GlobalHydra
 from hydra.core.hydra_config import HydraConfig
 from hydra.core.override_parser.overrides_parser import OverridesParser
@@ -51,9 +52,15 @@ def _refuse_idle_cluster_settings(settings: Settings, launcher: str) -> None:
             raise ConfigError(f"hardware.{key} has an effect only with hardware={' or '.join(launchers)}.")
 
 
+@cache
+def _schema() -> DictConfig:
+    """Hydra and OmegaConf copy it before they change it."""
+    return cast(DictConfig, OmegaConf.structured(Settings))
+
+
 def register_schemas(config_dir: Path | None) -> None:
     store = ConfigStore.instance()
-    store.store(name="schema", node=Settings)
+    store.repo["schema.yaml"] = ConfigNode("schema.yaml", _schema(), group=None, package=None, provider=None)
     # Any model preset can be a judge.
     for name in set(presets("model", config_dir)) - set(presets("judge", config_dir)):
         store.store(group="judge", name=name, node={"defaults": [{"/model@model": name}]})
@@ -190,7 +197,7 @@ def _hydra_of_our_own() -> Iterator[None]:
 def to_settings(config: DictConfig, overrides: Sequence[str]) -> Settings:
     # Merge into a fresh schema, because `+model.temprature=1` gets past the one that Hydra composed with.
     own = OmegaConf.masked_copy(config, [str(key) for key in config if key != "hydra"])
-    merged = OmegaConf.merge(OmegaConf.structured(Settings), OmegaConf.to_container(own))
+    merged = OmegaConf.merge(_schema(), OmegaConf.to_container(own))
     _refuse_written_secrets(unresolved := cast(Any, OmegaConf.to_container(merged)))
     settings = cast(Settings, OmegaConf.to_object(merged))
     for key in ("uri", "experiment"):  # An empty variable is an unset one, as it is for MLflow.

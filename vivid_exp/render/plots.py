@@ -12,6 +12,7 @@ import numpy as np
 from matplotlib import colormaps, font_manager, rc_context
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.layout_engine import ConstrainedLayoutEngine
 from matplotlib.ticker import PercentFormatter
 
 from vivid_exp.core.text import printable
@@ -92,9 +93,10 @@ def comparison_plots(comparison: Comparison) -> dict[str, bytes]:
         names = [_label(run.name, 60) + ("" if run.complete else " (incomplete)") for run in runs]
         for kind, (draw, width, margin) in plots.items():
             with _style([names, labels]):
-                figure = Figure(figsize=(width, margin + 0.26 * len(runs)), layout="constrained")
+                figure = Figure(figsize=(width, margin + 0.26 * len(runs)))
                 draw(axes := figure.subplots(), table)
                 _name_rows(axes, names)
+                ConstrainedLayoutEngine().execute(figure)  # One layout serves both formats.
                 for suffix in ("pdf", "png"):
                     files[f"figures/table{table.table}_{kind}.{suffix}"] = _saved(figure, suffix, dpi=200)
     return files

@@ -17,6 +17,7 @@ from vivid_exp.stats.resampling import Counts, Statistic, bootstrap
 _KAPPAS = {"kappa": None, "kappa_quadratic": "quadratic"}
 _CORRELATIONS = ("pearson", "spearman", "kendall")
 _MOST_CATEGORIES = 21
+MOST_RESAMPLES = 1000
 
 
 @dataclass(frozen=True)
@@ -37,7 +38,10 @@ class Agreement(BaseModel):
 
 def agreement(rows: Sequence[Row], only: Collection[str] = (*_KAPPAS, *_CORRELATIONS)) -> Agreement:
     left_out, clusters = why_not(rows), [row.cluster for row in rows]
-    resamples, if_constant = max(200, min(1000, 1_000_000 // len(rows))), partial(without_variation, low=-1, high=1)
+    resamples, if_constant = (
+        min(max(200, 1_000_000 // len(rows)), MOST_RESAMPLES),
+        partial(without_variation, low=-1, high=1),
+    )
     metrics = {
         name: bootstrap(agreement_statistic(name, rows), clusters, resamples, if_constant)
         for name in (*_KAPPAS, *_CORRELATIONS)

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from vivid_exp.stats.estimates import Estimate, t_quantile
 from vivid_exp.stats.resampling import Counts, Statistic, jackknife, jackknife_error
 
-CORRELATIONS = {"kendall": "kendalltau", "spearman": "spearmanr", "pearson": "pearsonr"}
+CORRELATIONS = ("kendall", "spearman", "pearson")
 
 
 def correlate(kind: str, x: ArrayLike, y: ArrayLike) -> float:
@@ -17,8 +17,12 @@ def correlate(kind: str, x: ArrayLike, y: ArrayLike) -> float:
     from scipy import stats
 
     x, y = np.round(np.asarray(x, float), 9), np.round(np.asarray(y, float), 9)
-    varies = len(x) > 1 and np.ptp(x) and np.ptp(y)
-    return float(getattr(stats, CORRELATIONS[kind])(x, y).statistic) if varies else math.nan
+    if not (len(x) > 1 and np.ptp(x) and np.ptp(y)):
+        return math.nan
+    if kind == "kendall":
+        return float(stats.kendalltau(x, y, method="asymptotic").statistic)
+    # scipy's own functions spend most of their time on a p-value, which a bootstrap has no use for.
+    return float(np.corrcoef(stats.rankdata([x, y], axis=1) if kind == "spearman" else [x, y])[0, 1])
 
 
 def correlation(kind: str, x: ArrayLike, y: ArrayLike, by: Sequence[str] | None = None) -> Statistic:

@@ -51,8 +51,9 @@ def parameters(summary: Summary) -> dict[str, str]:
 def run_name(run: SavedRun, sweep: Sweep | None) -> str:
     """MLflow cuts long names. So in a sweep, the judge is named only where it varies, and so is any other setting."""
     asked, _, judge = run.summary.name.partition(", judge ")
+    judge = judge if judge.startswith("judge") or not judge else f"judge {judge}"
     if not sweep:
-        return f"{asked}, by {judge}" if judge else asked
+        return ", ".join(filter(None, [asked, judge]))
     jobs = [job["overrides"] for job in sweep.content["jobs"]]
     own = jobs[[folder.resolve() for folder in sweep.job_folders()].index(run.folder.resolve())]
     apart = [override.lstrip("+") for override in own if not all(override in other for other in jobs)]
@@ -61,9 +62,7 @@ def run_name(run: SavedRun, sweep: Sweep | None) -> str:
         for override in apart
         if not _IN_THE_NAME.match(override)
     ]
-    judges = (
-        [f"by {judge}"] if judge and any(override.startswith(("judge", "experiment")) for override in apart) else []
-    )
+    judges = [judge] if judge and any(override.startswith(("judge", "experiment")) for override in apart) else []
     return ", ".join([asked, *others, *judges])
 
 
