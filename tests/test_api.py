@@ -25,6 +25,7 @@ def test_a_saved_run_opens_as_a_data_frame_and_shows_as_a_table(lab):
     assert ("<table>" in loaded._repr_html_(), "<b>m" in loaded._repr_html_().partition("<b>")[2]) == (True, False)
 
 
+@pytest.mark.slow
 def test_a_sweep_gives_its_results_and_its_comparison(lab):
     found = vivid_exp.sweep(*lab.args("model.name=m,j"), folder="grid")
     assert ([own.summary["name"][0] for own in found.results], found.complete, len(found.comparison["pairs"])) == (
@@ -42,6 +43,7 @@ def test_dir_lists_every_public_name():
     assert all(getattr(vivid_exp, name) for name in dir(vivid_exp))
 
 
+@pytest.mark.slow
 def test_vivids_reference_names_run_its_pipeline(lab, monkeypatch):
     monkeypatch.setenv("OPENAI_BASE_URL", lab.model.url)
     lab.model.script, lab.model.listing.status = (

@@ -27,6 +27,7 @@ def in_table(*columns):
     ("aspect", "published"),
     [("naturalness", (0.443666, 0.513986, 0.373973)), ("overall", (0.632796, 0.662583, 0.487272))],
 )
+@pytest.mark.slow
 def test_the_published_correlations(real_data, aspect, published):
     columns = ("--judge", f"predict_scores.{aspect}", "--human", f"scores.{aspect}")
     status, output = cli("agree", real_data / "unieval/topical_chat_result.json", *columns, "--json")
@@ -59,6 +60,7 @@ def test_every_metric_with_its_interval():
         assert agreement_statistic(name, rows)(numpy.ones(10, int)) == pytest.approx(found["metrics"][name]["value"])
 
 
+@pytest.mark.slow
 def test_kappas_interval_covers_the_truth():
     random = numpy.random.default_rng(0)
     covered = 0
@@ -71,6 +73,7 @@ def test_kappas_interval_covers_the_truth():
     assert covered >= 53
 
 
+@pytest.mark.slow
 def test_several_raters_who_leave_blanks():
     found = in_table([*JUDGE, "", 3], [*PEOPLE, 2, ""], [*JUDGE[:6], *[""] * 6])
     (raters,) = found["raters"]
@@ -110,6 +113,7 @@ def test_the_corrected_mean_is_ppi_plus_plus():
     assert found.high - found.low == pytest.approx(2 * 1.96 * error, rel=0.05)
 
 
+@pytest.mark.slow
 def test_on_topical_chat_it_covers_the_truth_and_is_narrower_than_the_ratings_alone(real_data):
     rows = json.loads((real_data / "unieval/topical_chat_result.json").read_bytes())
     judge, people = (numpy.array([row[key]["overall"] for row in rows]) for key in ("predict_scores", "scores"))

@@ -40,6 +40,7 @@ def fill(blank, name, rate, rows=None):
     return name
 
 
+@pytest.mark.slow
 def test_a_sheet_is_blind_seeded_validated_and_never_overwritten(lab):
     run = scored_run(lab, "secret-model", [*SCORES, "", "=1+1 (3)"])
     status, output = cli("sheet", run.folder)
@@ -65,6 +66,7 @@ def test_a_sheet_is_blind_seeded_validated_and_never_overwritten(lab):
     assert "5 = đúng và đủ" in Path("a_rubric.txt").read_text("utf-8")
 
 
+@pytest.mark.slow
 def test_filled_sheets_give_agreement_and_a_corrected_mean_in_every_output(lab):
     run = scored_run(lab, "m", [*SCORES, "", ""], "tracking.uri=sqlite:///" + str(Path("mlflow.db").resolve()))
     blank = draw(run)
@@ -115,6 +117,7 @@ def test_ratings_never_pass_to_another_answer(lab):
         vivid_exp.agree(other, sheet)
 
 
+@pytest.mark.slow
 def test_one_sweep_on_a_rated_sheet_gives_the_judges_table(lab):
     sheet = fill(draw(scored_run(lab, "m", SCORES), size=40), "a.xlsx", said)
     wrong_on = {"good": [], "close": [3], "poor": range(0, 40, 2)}
@@ -157,6 +160,7 @@ def test_a_sheet_of_an_own_task_can_be_judged_again(lab):
     assert column(result, "ratings") == [{"a": 1}] * 10
 
 
+@pytest.mark.slow
 def test_a_second_judge_generates_nothing_and_shows_the_shift_and_the_flips(lab):
     lab.use_items(14)
     lab.model.script, lab.model.listing.status = lambda call: f"Của {call.body['model']}", 404
@@ -208,6 +212,7 @@ def test_the_audit_names_each_fault(lab, script, faults):
     )
 
 
+@pytest.mark.slow
 def test_an_audit_in_the_terminal_and_mlflow_and_where_it_cannot_work(lab):
     lab.judge.script = careful
     status, output = cli(
@@ -221,6 +226,7 @@ def test_an_audit_in_the_terminal_and_mlflow_and_where_it_cannot_work(lab):
 
 
 @pytest.mark.parametrize("seed", [0, 3])
+@pytest.mark.slow
 def test_only_a_complete_run_that_the_sheet_was_drawn_from_is_corrected(lab, seed):
     sampled = scored_run(lab, "a", SCORES)
     shares_the_easy_ones = scored_run(lab, "b", [own if own > 3 else 0 for own in SCORES])
@@ -246,6 +252,7 @@ def test_a_sheet_is_judged_only_where_rated_and_never_when_garbled(lab):
         vivid_exp.run(*lab.judging("task.predictions=a.csv"))
 
 
+@pytest.mark.slow
 def test_a_sweep_is_judged_anew_once_for_each_set_of_answers_and_never_in_place(lab):
     assert cli("-m", *lab.args("seed=1,2,3", "hydra.sweep.dir=first"))[0] == 0
     assert cli("-m", *lab.args("seed=4", "judge.strategy=aspect,cot", "hydra.sweep.dir=first"))[0] == 0

@@ -22,6 +22,7 @@ def compare(*runs):
     return vivid_exp.compare(*(run.folder for run in runs), out="out")
 
 
+@pytest.mark.slow
 def test_the_ranking_the_tests_and_the_marks(lab):
     runs = [scored_run(lab, name, scores) for name, scores in {"poor": POOR, "good": GOOD, "close": CLOSE}.items()]
     status, output = cli("compare", "outputs", "--out", "out")
@@ -53,6 +54,7 @@ def test_holms_correction():
     assert holm([0.7, 0.6]) == [1, 1]
 
 
+@pytest.mark.slow
 def test_identical_scores_give_a_p_of_1_and_two_names(lab):
     (pair,) = compare(scored_run(lab, "m", GOOD), scored_run(lab, "m", GOOD))["pairs"]
     assert (pair["difference"], pair["p"], pair["p_adjusted"]) == (0, 1, 1)
@@ -65,6 +67,7 @@ def test_a_few_differing_items_are_not_taken_for_proof():
 
 
 @pytest.mark.parametrize("kind", ["scores from 0 to 5", "right or wrong"])
+@pytest.mark.slow
 def test_by_simulation_intervals_cover_95_percent_and_false_alarms_stay_near_5(kind):
     random, top = numpy.random.default_rng(0), 5 if kind.startswith("scores") else 1
 
@@ -89,6 +92,7 @@ def test_by_simulation_intervals_cover_95_percent_and_false_alarms_stay_near_5(k
     assert 0.73 <= numpy.mean(found) <= 0.87
 
 
+@pytest.mark.slow
 def test_what_is_not_comparable_gets_a_table_of_its_own_with_the_reason(lab):
     Path("rubric.j2").write_text("<bai_lam>{{ prediction }}")
     runs = [
@@ -108,6 +112,7 @@ def test_what_is_not_comparable_gets_a_table_of_its_own_with_the_reason(lab):
         assert cause in Path("out/leaderboard.md").read_text()
 
 
+@pytest.mark.slow
 def test_an_incomplete_run_is_marked_and_never_the_best(lab):
     comparison = compare(scored_run(lab, "lucky", [5, 5, 5, *[error(400, "no")] * 13]), scored_run(lab, "m", CLOSE))
     rows = comparison["tables"][0]["runs"]
@@ -118,6 +123,7 @@ def test_an_incomplete_run_is_marked_and_never_the_best(lab):
     )
 
 
+@pytest.mark.slow
 def test_samples_repeats_and_saved_answers_are_paired_on_their_shared_items(lab):
     full, part = scored_run(lab, "a", GOOD, "repeats=2"), scored_run(lab, "b", POOR, "limit=6", "judge=none")
     judged = vivid_exp.run(*(arg for arg in lab.args(f"task.predictions={part.folder}") if arg != "task.data=data.csv"))
@@ -128,6 +134,7 @@ def test_samples_repeats_and_saved_answers_are_paired_on_their_shared_items(lab)
     assert any("different samples" in note for note in comparison["tables"][0]["notes"])
 
 
+@pytest.mark.slow
 def test_runs_of_one_model_are_named_by_what_differs(lab):
     runs = [
         scored_run(lab, "m", GOOD, f"model.temperature={t}", f"prompt={p}")
@@ -139,6 +146,7 @@ def test_runs_of_one_model_are_named_by_what_differs(lab):
     assert table["prompts"] == ["zero_shot", "few_shot"]
 
 
+@pytest.mark.slow
 def test_differences_are_on_each_tasks_own_scale(lab):
     runs = []
     for name, answer in {"m": "3", "j": "5"}.items():
@@ -153,6 +161,7 @@ def test_differences_are_on_each_tasks_own_scale(lab):
     assert summeval["low"] < summeval["difference"] == pytest.approx(max(kendalls) - min(kendalls))
 
 
+@pytest.mark.slow
 def test_the_latex_compiles_and_names_stay_text(lab):
     program("pdflatex"), program("pdftotext")
     installed(["kpsewhich", "booktabs.sty"], "LaTeX's booktabs")
@@ -181,11 +190,13 @@ def test_what_is_no_run_is_refused_with_the_cause(lab):
             vivid_exp.compare(folder)
 
 
+@pytest.mark.slow
 def test_a_lucky_small_sample_is_not_ranked(lab):
     rows = compare(scored_run(lab, "lucky", [5] * 16, "limit=3"), scored_run(lab, "m", GOOD))["tables"][0]["runs"]
     assert [(row["model"], row["rank"]) for row in rows] == [("m", 1), ("lucky", None)]
 
 
+@pytest.mark.slow
 def test_other_sampling_of_the_judge_and_other_numbers_of_options_are_not_comparable(lab):
     sampled = [scored_run(lab, "m", GOOD[:2], "judge.aggregation=sampling", f"judge.samples={n}") for n in (1, 2)]
     lab.model.script, quizzes = lambda call: "A", []

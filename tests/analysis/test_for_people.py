@@ -32,6 +32,7 @@ def keys(path):
         return list(csv.DictReader(file))
 
 
+@pytest.mark.slow
 def test_a_claim_holds_is_reversed_or_is_not_yet_shown(lab):
     def run(name, by_judge, by_people, noise):
         people = [
@@ -82,6 +83,7 @@ def test_the_correction_is_ppi_pythons():
     assert [found.value, found.low, found.high] == pytest.approx(numpy.ravel(expected), abs=0.004)
 
 
+@pytest.mark.slow
 def test_a_sheet_draws_items_across_runs_and_a_second_round_adds_to_the_first(lab, capsys):
     lab.use_items(60)
     lab.model.script, lab.model.listing.status = (
@@ -104,6 +106,7 @@ def test_a_sheet_draws_items_across_runs_and_a_second_round_adds_to_the_first(la
     assert "anna1: too curt" in (last_sweep() / "report.html").read_text()
 
 
+@pytest.mark.slow
 def test_files_are_one_raters_if_they_share_no_rows_or_the_user_says_so(lab):
     run = scored_run(lab, "m", TRUTH[:20])
     vivid_exp.sheet(run, out="s.csv")
@@ -128,6 +131,7 @@ def test_a_sheet_over_two_rubrics_is_refused(lab):
 
 
 @pytest.mark.parametrize("skips_hard_rows", [True, False])
+@pytest.mark.slow
 def test_a_rater_who_skips_hard_rows_gets_a_warning_and_no_correction(lab, skips_hard_rows):
     run, places = scored_run(lab, "m", [n % 6 for n in range(90)]), iter(range(90))
     sheet = filled(
@@ -146,6 +150,7 @@ def test_skipping_at_random_is_seldom_taken_for_more():
     assert numpy.mean([p_skipped_at_random(own[:150], own[150:]) < 0.03 for own in draws]) <= 0.05
 
 
+@pytest.mark.slow
 def test_the_rated_mean_takes_in_blank_answers_and_repeats_are_no_further_ratings(lab):
     run = scored_run(lab, "m", [4] * 12 + [""] * 12, "repeats=5")
     found = vivid_exp.agree(run, filled(vivid_exp.sheet(run, out="s.csv"), "r.csv", lambda row: 3))
@@ -167,6 +172,7 @@ def test_half_points_have_a_kappa_and_lines_above_a_table_move_no_interval():
     assert vivid_exp.agree("u.csv", judge="judge", human="human")["metrics"] == found["metrics"]
 
 
+@pytest.mark.slow
 def test_agree_takes_summeval_runs_and_gives_koffvqas_bias_on_its_means_scale(lab):
     lab.model.script = lambda call: f"Score: {len(call.prompt) % 4 + 1}"
     assert cli("agree", lab.task("summeval", "task.data=sample").folder)[0] == 0
@@ -202,6 +208,7 @@ def test_on_llmbar_it_does_not(real_data):
     assert (panel["best_judge"], panel["beats_best"]) == ("GPT-4", False)
 
 
+@pytest.mark.slow
 def test_judges_of_the_same_answers_make_a_panel(lab):
     runs = []
     for judge, noise in zip("jm", NOISE, strict=False):

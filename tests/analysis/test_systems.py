@@ -22,6 +22,7 @@ def shifted(by, every=1):
     return [own + by * (n % every == 0) for n, own in enumerate(BASE)]
 
 
+@pytest.mark.slow
 def test_seeds_are_one_system_whose_interval_holds_their_spread(lab):
     seeds = [scored_run(lab, "a", shifted(by), f"seed={seed}") for seed, by in enumerate((0, 1, 2))]
     found = vivid_exp.compare(*seeds, scored_run(lab, "b", shifted(1, 2)), out="out")
@@ -42,6 +43,7 @@ def test_seeds_are_one_system_whose_interval_holds_their_spread(lab):
     assert "seed=" not in Path("out/leaderboard.md").read_text().partition("Table 1a")[0]
 
 
+@pytest.mark.slow
 def test_a_duplicate_changes_nothing(lab):
     runs = [scored_run(lab, name, shifted(1, every)) for name, every in (("a", 2), ("b", 4), ("c", 30))]
     before, after = vivid_exp.compare(*runs), vivid_exp.compare(*runs, shutil.copytree(runs[0].folder, "copy"))
@@ -49,6 +51,7 @@ def test_a_duplicate_changes_nothing(lab):
     assert [pair for pair in after["pairs"] if "#2" not in pair["a"] + pair["b"]] == before["pairs"]
 
 
+@pytest.mark.slow
 def test_several_tasks_get_one_overall_table(lab):
     runs = []
     for model, level in (("m", 2), ("j", 1)):
@@ -63,6 +66,7 @@ def test_several_tasks_get_one_overall_table(lab):
     assert Path("out/leaderboard.md").read_text().startswith("**Table O1. Overall")
 
 
+@pytest.mark.slow
 def test_a_cluster_is_one_draw_in_intervals_tests_and_samples(lab):
     passages, given = [n // 5 for n in range(100)], ("task.columns.cluster=passage",)
     scores = [[(own * step) % 6 for own in passages] for step in (1, 5)]
@@ -78,6 +82,7 @@ def test_a_cluster_is_one_draw_in_intervals_tests_and_samples(lab):
     assert (len(sample), len(set(sample))) == (15, 3)
 
 
+@pytest.mark.slow
 def test_runs_on_different_samples_are_not_tied_by_their_few_shared_items(lab):
     good, poor = (
         scored_run(lab, name, [own + n % 2 for n in range(60)], "limit=12", f"seed={own}")
@@ -87,6 +92,7 @@ def test_runs_on_different_samples_are_not_tied_by_their_few_shared_items(lab):
 
 
 @pytest.mark.parametrize(("rival", "ranks"), [(shifted(-1), [1, 2]), (BASE, [1, None])])
+@pytest.mark.slow
 def test_a_missing_score_costs_a_rank_only_if_it_could_change_it(lab, rival, ranks):
     runs = scored_run(lab, "a", [error(400, "no"), *BASE[1:]]), scored_run(lab, "b", rival)
     assert [run["rank"] for run in vivid_exp.compare(*runs)["tables"][0]["runs"]] == ranks
@@ -101,6 +107,7 @@ def test_discordant_answers_get_the_exact_test_and_an_interval_that_agrees():
     )
 
 
+@pytest.mark.slow
 def test_rare_high_scores_are_allowed_for_and_medians_and_groups_have_intervals(lab):
     run = scored_run(lab, "m", [0] * 49 + [1])
     assert run.summary["metrics"]["mean"]["high"] > 0.2

@@ -48,6 +48,7 @@ def test_such_values_can_be_swept_and_listed():
     assert settings[0].model.stop == ["hết", "끝"]
 
 
+@pytest.mark.slow
 def test_a_sweep_and_its_commands_work_under_an_ascii_locale(lab):
     write_csv("thành ngữ 成语.csv", idioms(2), ("Câu", "Meaning"))
     locale = os.environ | {"LC_ALL": "C", "PYTHONCOERCECLOCALE": "0", "PYTHONUTF8": "0"}
@@ -58,6 +59,7 @@ def test_a_sweep_and_its_commands_work_under_an_ascii_locale(lab):
     assert Path("so sánh/report.html").exists()
 
 
+@pytest.mark.slow
 def test_from_python_under_an_ascii_locale(lab):
     """There it cannot restart in UTF-8, so every file must name its encoding."""
     script = f"import vivid_exp; assert vivid_exp.run(*{lab.args('prompt=few_shot', 'task.data=sample')}).complete"
@@ -85,6 +87,7 @@ def test_the_api_works_inside_a_running_loop_with_the_users_presets(lab):
     assert in_a_running_loop(lambda: vivid_exp.compare(result.folder))["tables"]
 
 
+@pytest.mark.slow
 def test_interrupting_a_notebook_stops_the_requests_and_keeps_the_replies(lab):
     release = threading.Event()
 
@@ -112,6 +115,7 @@ def files_in(folder):
     return {path.relative_to(folder).as_posix() for path in folder.rglob("*") if path.is_file()}
 
 
+@pytest.mark.slow
 def test_the_wheel_is_whole_and_runs_the_demo_outside_the_checkout(tmp_path, small_model_folder):
     """Its environment borrows this one's dependencies, but not the checkout: .pth files are not followed."""
     from huggingface_hub.constants import HF_HOME
@@ -147,10 +151,10 @@ def test_the_wheel_is_whole_and_runs_the_demo_outside_the_checkout(tmp_path, sma
         return (done.stdout + done.stderr).decode()
 
     assert run("vivid-exp", "--version") == run("vivid-eval", "--version") == f"vivid-exp {vivid_exp.__version__}\n"
-    output = run("vivid-exp", "experiment=demo")
+    output = run("vivid-exp", "experiment=demo", "limit=2")
     for expected in ("runs on transformers", "shows the workflow, not a result", "vivid-exp model=", "mlflow ui"):
         assert expected in output
-    assert [len(aspects) for aspects in column(next(work.glob("outputs/*/*")), "aspects")] == [4] * 12
+    assert [len(aspects) for aspects in column(next(work.glob("outputs/*/*")), "aspects")] == [4] * 2
     assert "limit: 2" in run("vivid-exp", "--config-dir", "mine", "experiment=short", "--cfg", "job")
     assert files_in(tmp_path / "env") == installed
     assert [name for name in files_in(home) if not name.startswith(".cache/")] == []

@@ -38,6 +38,7 @@ def test_check_is_a_gate(lab, scores, extra, flags, status, said):
     assert (found, said in output) == (status, True), output
 
 
+@pytest.mark.slow
 def test_exported_files_are_valid_and_agree_with_each_other(lab, real_data):
     runs = [lab.run("repeats=2")]
     lab.model.script, lab.judge.script = lambda call: "A", lambda call: "Score: 2"
@@ -65,6 +66,7 @@ def test_exported_files_are_valid_and_agree_with_each_other(lab, real_data):
         ] * run.summary["counts"]["total"]
 
 
+@pytest.mark.slow
 def test_runs_lists_filters_and_gives_the_command_that_resumes(lab):
     scored_run(lab, "whole", [1, 2, 3])
     broken = scored_run(lab, "broken", [1, 2, error(400, "no")])
@@ -88,6 +90,7 @@ def test_store_says_what_would_go_before_it_removes_it(lab):
     assert (cli("store", "--remove", "m", "--yes")[0], stored_replies(), cli("store", "--remove", "m")[0]) == (0, 3, 2)
 
 
+@pytest.mark.slow
 def test_items_on_which_strong_runs_fail_are_suspect(lab):
     noise = numpy.random.default_rng(0).integers(0, 2, (4, 30))
     runs = [
@@ -101,6 +104,7 @@ def test_items_on_which_strong_runs_fail_are_suspect(lab):
     assert "câu 7" in Path("out/suspect_items.csv").read_text()
 
 
+@pytest.mark.slow
 def test_so_are_those_on_which_all_agree_against_the_reference(lab):
     lab.model.script, lab.model.listing.status = lambda call: "2" if "cat" in call.prompt else "none of them", 404
     runs = [lab.task(SAMPLES / "own/imagery.yaml", f"model.name={name}") for name in "abcd"]

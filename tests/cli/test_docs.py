@@ -54,7 +54,7 @@ def test_the_commands_are_found():
 @pytest.mark.parametrize("words", OFFLINE, ids=lambda words: words[0])
 def test_those_that_need_no_key_run(words, command):
     Path("data").symlink_to(SAMPLES)
-    shorter = ["model.max_tokens=16", *["judge.model.max_tokens=16"] * ("judge=smollm2_135m" in words)]
+    shorter = ["limit=4", "model.max_tokens=16", *["judge.model.max_tokens=16"] * ("judge=smollm2_135m" in words)]
     assert command(*words, *(own for own in shorter if own.partition("=")[0] not in str(words))) == 0
     assert all(own["counts"]["scored"] >= 2 for own in (sweep_summaries() if "-m" in words else [last_summary()]))
 

@@ -52,6 +52,7 @@ def saved(pattern):
         return list(csv.DictReader(file))
 
 
+@pytest.mark.slow
 def test_the_full_pipeline_writes_the_reference_files_and_the_key_nowhere(service):
     Path("dataset").mkdir()
     write_csv("dataset/VIVID_Dataset.csv", idioms(3))
@@ -71,6 +72,7 @@ def test_the_full_pipeline_writes_the_reference_files_and_the_key_nowhere(servic
     assert [path for path in Path().rglob("*") if path.is_file() and KEY.encode() in path.read_bytes()] == []
 
 
+@pytest.mark.slow
 def test_half_finished_files_carry_on(service, vivid_eval):
     rows = [("a", "A", "cũ", "2.0"), ("b", "B", "cũ", ""), ("c", "C", "", ""), ("c", "D", "", "")]
     write_csv("half.csv", rows, HEADER)
@@ -98,6 +100,7 @@ def test_an_empty_answer_scores_0_and_a_failed_request_nothing(service, vivid_ev
     assert [row[SCORES] for row in saved("judge*.csv")] == ["0", "", "4"]
 
 
+@pytest.mark.slow
 def test_discriminate_writes_both_tasks_and_lm_evals_output(service, vivid_eval):
     service.script = lambda call: "3"
     command = "discriminate --model gpt-4o --dataset sample --num-fewshot 2 --rebuild-eval-data --batch-size 4"

@@ -99,6 +99,7 @@ def test_without_a_model_the_presets_and_the_demo_are_shown():
     assert not list(Path().iterdir())
 
 
+@pytest.mark.slow
 def test_help_lists_every_preset_and_its_examples_are_valid():
     status, output = cli("--help")
     assert status == 0
@@ -116,6 +117,7 @@ def test_hydras_own_flags_work():
     assert cli("--shell-completion", "install=bash")[0] == 0
 
 
+@pytest.mark.slow
 def test_a_hosted_run_needs_no_extra_and_a_local_one_names_it(lab):
     def without_extras(*args):
         hide = "sys.modules.update(dict.fromkeys(['torch', 'transformers', 'accelerate', 'llguidance', 'peft']))"

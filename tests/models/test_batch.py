@@ -37,6 +37,7 @@ def test_a_large_job_is_split(lab, monkeypatch):
 
 
 @pytest.mark.parametrize("id_was_saved", [True, False])
+@pytest.mark.slow
 def test_a_killed_run_collects_its_batch_and_keeps_what_it_no_longer_needs(lab, id_was_saved):
     service = Batches(lab.model)
     service.ends_as = None
@@ -77,6 +78,7 @@ def test_a_failed_batch_gives_its_reason(lab):
     assert (lab.run(*BATCHED).complete, service.sizes()) == (True, [3, 3])
 
 
+@pytest.mark.slow
 def test_a_job_beyond_the_enqueued_token_limit_goes_in_parts_that_fit(lab):
     lab.use_items(30)
     service = Batches(lab.model)
@@ -103,6 +105,7 @@ def test_a_batch_is_sent_again_in_the_form_that_the_service_takes(lab):
     assert service.sizes() == [2, 2]
 
 
+@pytest.mark.slow
 def test_a_sweep_submits_all_its_batches_before_any_has_ended_and_each_request_once(lab):
     answers, verdicts = Batches(lab.model), Batches(lab.judge)
     answers.ends_as = verdicts.ends_as = None
@@ -115,6 +118,7 @@ def test_a_sweep_submits_all_its_batches_before_any_has_ended_and_each_request_o
     assert (finish(process)[0], lab.requests()) == (0, (6, 12))
 
 
+@pytest.mark.slow
 def test_ctrl_c_leaves_a_sweeps_batches_to_be_collected(lab):
     service = Batches(lab.model)
     service.ends_as = None

@@ -33,6 +33,7 @@ def test_the_cost_now_and_in_total_from_a_maintained_list(lab, monkeypatch):
     assert usage_now["judge"]["total"]["usd"] is None
 
 
+@pytest.mark.slow
 def test_an_unknown_cost_is_never_shown_as_0(lab):
     lab.judge.script = lambda call: with_usage("Điểm: 4")
     output = cli(*lab.args(*PRICES))[1]
@@ -41,6 +42,7 @@ def test_an_unknown_cost_is_never_shown_as_0(lab):
         lab.run("budget_usd=1", *PRICES[:2])
 
 
+@pytest.mark.slow
 def test_a_budget_holds_over_a_sweep_even_if_every_reply_is_as_dear_as_it_can_be(lab):
     def dearest(text):
         return lambda call: with_usage(
@@ -63,6 +65,7 @@ def test_a_budget_holds_over_a_sweep_even_if_every_reply_is_as_dear_as_it_can_be
     assert (statuses, asked) == ([(3, True), (0, False)], 40)
 
 
+@pytest.mark.slow
 def test_a_dry_run_foresees_the_requests_of_a_sweep_and_sends_nothing(lab):
     lab.run("limit=1")
     lab.requests(), lab.model.listings.clear()

@@ -11,6 +11,7 @@ from test_transformers import QUESTIONS, SHARED_START, ask, generate, load
 from vivid_exp.models.transformers import packed, shared_attention
 from vivid_exp.models.transformers.backend import _rows_that_fit
 
+pytestmark = pytest.mark.slow
 WRITTEN = [ask(question, top_logprobs=2, max_tokens=3 + 4 * n) for n, question in enumerate(QUESTIONS)]
 BATCHES = [
     WRITTEN,

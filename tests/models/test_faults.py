@@ -12,6 +12,8 @@ from pathlib import Path
 import pytest
 from helpers import RUN_PY, cli, finish, items, last_folder, start, stored_replies, wait_for
 
+pytestmark = pytest.mark.slow
+
 
 def on_a_small_disk(script, *args):
     """A real file system of 12 MB at disk/, which only the script sees. `run` in it is the command."""

@@ -125,6 +125,7 @@ def test_concurrency_and_requests_per_minute_can_be_set(simulate):
     assert gaps == pytest.approx([0.5] * 49, abs=0.02)
 
 
+@pytest.mark.slow
 def test_a_real_endpoints_capacity_costs_no_item(lab):
     places = threading.Semaphore(3)
 

@@ -130,6 +130,7 @@ def test_a_gateway_shows_its_providers_cause(lab):
 @pytest.mark.parametrize(
     "busy", [error(429), error(429, headers={"Retry-After": 1}), error(503, "The server is busy.")]
 )
+@pytest.mark.slow
 def test_a_server_that_takes_one_request_at_a_time_gets_few_more_than_it_serves(lab, busy):
     place = threading.Lock()
 
@@ -173,6 +174,7 @@ def test_a_server_that_ignores_the_thinking_switch_is_named_with_ollamas_own(lab
     assert lab.run(off, warning.split()[-1].rstrip(".")).summary["warnings"] == []
 
 
+@pytest.mark.slow
 def test_a_header_that_routes_gets_replies_of_its_own(lab, monkeypatch):
     lab.model.script = lambda call: call.headers.get("x-portkey-provider", "direct")
     for route, new in (("a", 3), ("b", 3), (None, 3), ("a", 0), (None, 0)):

@@ -66,6 +66,7 @@ def test_a_wait_may_be_seconds_a_date_or_nonsense():
     assert wait(formatdate(time.time() + 500, usegmt=True)) == pytest.approx(500, abs=30)
 
 
+@pytest.mark.slow
 def test_rate_limits_do_not_use_up_attempts(lab):
     lab.model.script = lambda call: error(429) if call.attempt < 4 else "Biết ơn."
     assert lab.run("model.max_attempts=2").complete
@@ -79,6 +80,7 @@ def test_a_hanging_request_is_sent_again(lab):
     assert len(lab.model.calls) >= 2
 
 
+@pytest.mark.slow
 def test_an_outage_of_twenty_seconds_is_survived_with_default_settings(lab, serve):
     def go_down():
         wait_for(lambda: len(lab.model.calls) >= 2)
@@ -305,6 +307,7 @@ def test_a_missing_key_is_named_before_any_request(lab):
     assert lab.requests() == (0, 0)
 
 
+@pytest.mark.slow
 def test_a_key_is_written_nowhere_even_when_the_service_echoes_it(lab, monkeypatch):
     secret = "sk-very-secret-0123456789"
     monkeypatch.setenv("OWN_KEY", secret)

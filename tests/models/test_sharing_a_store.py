@@ -5,11 +5,13 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import pytest
 from helpers import cli
 
 from vivid_exp.models import claims
 
 
+@pytest.mark.slow
 def test_two_runs_started_together_pay_once(lab):
     lab.use_items(60)
     usual, lab.model.script = lab.model.script, lambda call: time.sleep(0.3) or usual(call)

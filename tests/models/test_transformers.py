@@ -22,6 +22,7 @@ from vivid_exp.models.transformers import engine as transformers_engine
 from vivid_exp.models.transformers import packed
 from vivid_exp.models.transformers.engine import TransformersEngine
 
+pytestmark = pytest.mark.slow
 LOCAL = ("model=smollm2_135m", "model.max_tokens=6", "hardware=cpu")
 SHARED_START = "You are helping with a quiz about the world. Answer each question in a few plain words. "
 QUESTIONS = [SHARED_START + q for q in ("Capital of France?", "Name the largest planet in the solar system.", "2+2?")]

@@ -8,6 +8,7 @@ from helpers import VISION_MODEL, ask_about_colours, column
 
 from vivid_exp import ConfigError
 
+pytestmark = pytest.mark.slow
 SEEING = ("model=smolvlm_256m", "hardware=cpu", "judge=none")
 
 

@@ -33,6 +33,7 @@ def test_the_store_gives_every_reply_and_the_same_run(saved):
     assert again.summary["metrics"]["mean"]["value"] == pytest.approx(saved["metrics"]["mean"]["value"])
 
 
+@pytest.mark.slow
 def test_the_run_can_be_judged_again_compared_rated_and_logged(saved):
     again = vivid_exp.run(*(own for own in JOB[4:] if own != "repeats=2"), "task.predictions=run")
     comparison = vivid_exp.compare("run", again.folder)

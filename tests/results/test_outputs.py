@@ -8,6 +8,7 @@ import unicodedata
 from contextlib import suppress
 from pathlib import Path
 
+import pytest
 from endpoint import error
 from helpers import RUN_PY, cli, column, finish, free_port, last_summary, mlflow_runs, start
 
@@ -31,6 +32,7 @@ def tracked(lab, *overrides):
     return lab.args(f"tracking.uri=sqlite:///{Path('mlflow.db').resolve()}", *overrides)
 
 
+@pytest.mark.slow
 def test_awkward_answers_stay_text_in_every_file(lab):
     lab.use_items(len(AWKWARD))
     lab.model.script = lambda call: AWKWARD[int(call.phrase[-1])]
@@ -46,6 +48,7 @@ def test_awkward_answers_stay_text_in_every_file(lab):
     assert [row[table["columns"].index("prediction")] for row in table["data"]][:7] == AWKWARD[:7]
 
 
+@pytest.mark.slow
 def test_a_run_in_the_terminal_the_folder_and_mlflow(lab):
     lab.judge.script = lambda call: f"Điểm: {len(call.phrase) % 6}"
     long_value = "x" * 9000
@@ -73,6 +76,7 @@ def test_a_run_in_the_terminal_the_folder_and_mlflow(lab):
     assert long_value in (artifacts / "parameters/model.extra_body.txt").read_text()
 
 
+@pytest.mark.slow
 def test_an_incomplete_run_says_so_everywhere(lab):
     lab.model.script = lambda call: error(400, "[red]too long") if call.phrase == "câu số 0" else "Biết ơn."
     status, output = cli(*tracked(lab, "model.name='<script>$\\input{x}$[b]'"))
@@ -84,6 +88,7 @@ def test_an_incomplete_run_says_so_everywhere(lab):
     assert "distribution.png" in [artifact.path for artifact in client.list_artifacts(run.info.run_id)]
 
 
+@pytest.mark.slow
 def test_mlflow_names_are_legal_and_distinct(tmp_path):
     from mlflow import MlflowClient
 
@@ -98,18 +103,21 @@ def test_mlflow_names_are_legal_and_distinct(tmp_path):
     assert legal_name(composed) == composed
 
 
+@pytest.mark.slow
 def test_a_tracking_failure_loses_nothing(lab):
     status, output = cli(*lab.args(f"tracking.uri=http://127.0.0.1:{free_port()}"))
     assert (status, last_summary()["status"]) == (0, "complete")
     assert "MLflow did not get this run" in output
 
 
+@pytest.mark.slow
 def test_runs_that_start_together_on_a_new_store_each_get_a_folder_and_a_record(lab):
     processes = [start(*tracked(lab, f"seed={seed}")) for seed in range(3)]
     assert [finish(process)[0] for process in processes] == [0] * 3
     assert len(list(Path("outputs").glob("*/*/summary.json"))) == len(mlflow_runs()[1]) == 3
 
 
+@pytest.mark.slow
 def test_a_terminal_gets_a_bar(lab):
     ours, theirs = pty.openpty()
     environment = os.environ | {"TERM": "xterm", "COLUMNS": "100", "PYTHONUTF8": "1"}

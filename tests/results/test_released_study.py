@@ -18,8 +18,8 @@ with tarfile.open(ARCHIVE) as archive:
     JOBS = json.load(archive.extractfile("jobs.json"))
 # These describe one execution, not its results.
 CIRCUMSTANCES = {"started", "ended", "versions", "now", "items_sha256", "warnings"}
-# Intervals and the rated mean have been corrected since, and explanations reworded.
-CORRECTED = re.compile(r"\.(low|high|rated_mean|notes|apart_because)$")
+# Intervals and the rated mean, with the records that count in it, have been corrected. Explanations are reworded.
+CORRECTED = re.compile(r"\.(low|high|rated_mean|drawn_at_random|notes|apart_because)$")
 
 
 @pytest.fixture(autouse=True)
@@ -86,12 +86,14 @@ def test_the_store_serves_every_task_and_gives_the_same_run(name):
     assert {path.name for path in old.rglob("*")} - {"agreement.json"} <= {path.name for path in new.rglob("*")}
 
 
+@pytest.mark.slow
 def test_its_folders_give_the_same_comparison():
     old, new = read("comparison/comparison.json"), vivid_exp.compare("runs", "sweep", out="again")
     assert_kept(old, new | {"judge_changes": new["judge_changes"][: len(old["judge_changes"])]})  # More are found now.
     assert_kept(rows("comparison/leaderboard.csv"), rows("again/leaderboard.csv"))
 
 
+@pytest.mark.slow
 def test_its_sheets_give_the_same_agreement():
     runs, kept = ["runs/explain", "runs/few_shot"], read("runs/explain/agreement.json")
     Path("runs/explain/agreement.json").unlink()
@@ -99,6 +101,7 @@ def test_its_sheets_give_the_same_agreement():
     assert_kept(kept, read("runs/explain/agreement.json"))
 
 
+@pytest.mark.slow
 def test_its_folders_are_logged_to_mlflow():
     assert run_command("sync", ["runs", "sweep", f"tracking.uri=sqlite:///{Path('mlflow.db').resolve()}"]) == 0
     (logged,) = mlflow_runs(experiment="koffvqa")[1]

@@ -60,6 +60,7 @@ def study(lab):
     return arguments
 
 
+@pytest.mark.slow
 def test_the_whole_story_repeats_no_request(lab, study, serve, monkeypatch):
     Path("first").mkdir()
     monkeypatch.chdir("first")
@@ -124,6 +125,7 @@ def test_saved_answers_bring_their_task(lab, study):
     assert vivid_exp.run(*lab.judging(f"task.predictions={saved.folder}")).summary["provenance"]["task"] == "study"
 
 
+@pytest.mark.slow
 def test_one_corrected_reference_is_named_and_the_rest_can_be_compared(study):
     arguments = study()
     before = vivid_exp.run(*arguments)
@@ -141,6 +143,7 @@ def test_one_corrected_reference_is_named_and_the_rest_can_be_compared(study):
     )
 
 
+@pytest.mark.slow
 def test_prompts_are_named_by_file_or_label_and_another_address_by_both_values(lab, serve):
     for name in ("terse", "kind"):
         Path(f"{name}.j2").write_text(name + " {{ phrase }}")
@@ -183,6 +186,7 @@ def test_an_example_that_gives_an_answer_away_is_swapped_for_that_item_alone(lab
     assert [("mẫu một" in own, "mẫu hai" in own) for own in prompts[:3]] == [(False, True), (True, False), (True, True)]
 
 
+@pytest.mark.slow
 def test_a_folder_that_is_used_again_keeps_its_earlier_results_aside(lab):
     Path("here").mkdir()
     Path("here/notes.txt").write_text("mine")
@@ -202,6 +206,7 @@ def test_a_folder_that_is_used_again_keeps_its_earlier_results_aside(lab):
     assert (vivid_exp.load(aside).summary["agreement"]["n"], vivid_exp.load("here").summary["name"][0]) == (3, "j")
 
 
+@pytest.mark.slow
 def test_so_does_a_sweep(lab):
     assert [cli("-m", *lab.args(seeds, "hydra.sweep.dir=grid"))[0] for seeds in ("seed=1,2,3", "seed=4,5")] == [0, 0]
     (aside,) = Path("grid/earlier_results").iterdir()
@@ -239,6 +244,7 @@ def test_every_command_refuses_a_damaged_folder(lab, name, damage, cause):
             use(run.folder)
 
 
+@pytest.mark.slow
 def test_line_ends_do_not_damage_it_and_one_lost_summary_among_many_is_named(lab):
     kept, lost = scored_run(lab, "m", [1, 2, 3]), scored_run(lab, "j", [1, 2, 3])
     (kept.folder / "items.jsonl").write_bytes((kept.folder / "items.jsonl").read_bytes().replace(b"\n", b"\r\n"))

@@ -54,6 +54,7 @@ def test_its_successor_judges_the_whole_run_even_where_some_verdicts_are_stored(
 
 
 @pytest.mark.parametrize("flags", [[], ["-m", "seed=1,2"]])
+@pytest.mark.slow
 def test_the_first_and_the_last_lines_say_so(lab, openai, flags):
     openai.retired["gpt-4.1"] = GONE
     status, output = cli(*flags, *job(lab))
@@ -95,6 +96,7 @@ def test_a_judge_that_goes_in_the_middle_of_a_run_is_not_mixed_with_its_successo
     assert column(vivid_exp.run(*job(lab)), "score") == [2] * 3
 
 
+@pytest.mark.slow
 def test_vivid_eval_names_the_judge_that_stood_in(lab, openai, monkeypatch):
     from vivid_exp.cli import vivid_eval
 

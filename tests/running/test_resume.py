@@ -172,6 +172,7 @@ def hang_after(endpoint, count):
     return release
 
 
+@pytest.mark.slow
 def test_killed_twice_with_a_torn_line_only_what_was_in_flight_is_asked_again(lab):
     lab.use_items(30)
     args = lab.args("model.concurrency=4")
@@ -197,6 +198,7 @@ def test_killed_twice_with_a_torn_line_only_what_was_in_flight_is_asked_again(la
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+@pytest.mark.slow
 def test_a_signal_ends_the_run_without_waiting_for_the_endpoint(lab, number):
     lab.use_items(12)
     release = hang_after(lab.model, 5)
@@ -213,6 +215,7 @@ def test_a_signal_ends_the_run_without_waiting_for_the_endpoint(lab, number):
     assert lab.requests() == (7, 7)
 
 
+@pytest.mark.slow
 def test_a_signal_ends_a_whole_sweep(lab):
     release = hang_after(lab.model, 0)
     process = start("-m", *lab.args("seed=1,2"))

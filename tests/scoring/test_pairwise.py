@@ -156,6 +156,7 @@ def test_bradley_terry_gives_400_points_for_odds_of_ten():
     assert [own.value for own in found] == pytest.approx([1266.7, 866.7, 866.7], abs=0.5)
 
 
+@pytest.mark.slow
 def test_runs_with_different_baselines_link_up(lab):
     lab.judge.script = by_last_digit
     a, b, c = (
@@ -168,6 +169,7 @@ def test_runs_with_different_baselines_link_up(lab):
     assert "Bradley–Terry" in Path("out/leaderboard.md").read_text()
 
 
+@pytest.mark.slow
 def test_people_rate_pairs_blind_to_the_order(lab):
     lab.judge.script = by_last_digit
     result = paired(lab, answers("ours", [f"x {n % 3}" for n in range(30)]), answers("theirs", ["y 1"] * 30))

@@ -288,6 +288,7 @@ PIECES = ["Điểm", "Score", "tổng", ":", " ", "\n", "/", "[[", "]]", '"', "-
 
 
 @given(st.lists(st.sampled_from(PIECES) | st.text(max_size=2), max_size=14).map("".join))
+@pytest.mark.slow
 def test_any_text_gives_a_score_on_the_scale_or_none(reply):
     with suppress(Unreadable):
         assert read_score(reply, FIVE, ASPECTS).score in FIVE

@@ -40,6 +40,7 @@ def test_equal_scores_give_no_false_certainty():
     assert mean_with_interval([[4, 4]], 0, 5) == pytest.approx({"value": 4, "low": 0.1, "high": 4.975})
 
 
+@pytest.mark.slow
 def test_intervals_cover_the_true_mean_with_uneven_correlated_repeats():
     draw, covered = random.Random(0), 0
     for _ in range(2000):

@@ -11,6 +11,7 @@ import vivid_exp
 from vivid_exp.cli import program as command_line
 from vivid_exp.cli.commands import run_command
 
+pytestmark = pytest.mark.slow
 CALLBACK = "+hydra.callbacks.own._target_=own_callback.Callback"
 
 

@@ -9,6 +9,7 @@ from helpers import SMALL_MODEL, cli, finish, last_summary, last_sweep, start, s
 
 import vivid_exp
 
+pytestmark = pytest.mark.slow
 LEVELS = {"best": 4, "twin": 4, "close": 3.5, "poor": 1}
 
 
@@ -65,7 +66,6 @@ def test_it_keeps_to_the_budget_and_decides_nothing_then(lab, race):
     assert 40 < lab.requests()[1] * 13 * 100 / 1e6 * 1000 <= 450
 
 
-@pytest.mark.slow
 def test_it_resumes_after_a_kill(lab, race):
     process = start(*race("best,close", "until=best", "model.concurrency=1", "judge.model.concurrency=1"))
     wait_for(lambda: stored_replies() > 50)
@@ -75,7 +75,6 @@ def test_it_resumes_after_a_kill(lab, race):
     assert 0 <= sum(lab.requests()) - 2 * sum(own["stopped"]["n"] for own in sweep_summaries()) <= 2
 
 
-@pytest.mark.slow
 def test_a_local_model_is_loaded_once_and_only_its_judge_is_raced(lab, monkeypatch):
     from vivid_exp.models.transformers import engine
 

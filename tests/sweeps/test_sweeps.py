@@ -13,6 +13,8 @@ import vivid_exp
 from vivid_exp.config.composing import composer
 from vivid_exp.sweeps.clusters import request_for
 
+pytestmark = pytest.mark.slow
+
 
 def test_bad_data_and_a_missing_key_are_all_reported_before_any_job_starts(lab):
     assert cli("-m", *lab.args("judge.strategy=cot,coot"))[0] == 2

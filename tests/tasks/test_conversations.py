@@ -77,6 +77,7 @@ def test_a_dry_run_counts_every_turn(lab, turns):
     assert (estimate["model"]["needed"], estimate["judge"]["needed"], lab.requests()) == (8, 8, (0, 0))
 
 
+@pytest.mark.slow
 def test_saved_conversations_are_judged_later_and_rated_with_their_history(lab, turns):
     whole, saved = lab.task(turns, "limit=3"), lab.task(turns, "limit=3", "judge=none")
     lab.requests()

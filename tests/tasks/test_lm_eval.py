@@ -11,6 +11,7 @@ from sklearn.metrics import f1_score
 
 from vivid_exp import ConfigError
 
+pytestmark = pytest.mark.slow
 LOCAL = ("model=smollm2_135m", "hardware=cpu")
 GREEDY = {"output_type": "generate_until", "doc_to_target": "answer", "generation_kwargs": {"until": ["\n"]}}
 EXACT = [{"metric": "exact_match", "aggregation": "mean", "higher_is_better": True}]

@@ -246,6 +246,7 @@ def test_replies_that_name_no_option_are_shown(lab):
     assert [own.count(": Perhaps neither.") for own in shown] == [2]
 
 
+@pytest.mark.slow
 def test_a_group_that_is_an_input_too_opens_in_every_command(lab):
     lab.judge.script = lambda call: "Score: 4"
     task = define(JUDGED.replace("reference: a", "reference: a, kind: Key") + "groups: kind")

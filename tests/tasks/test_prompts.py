@@ -33,6 +33,7 @@ def test_a_copy_under_another_id_is_never_an_example(lab, seed):
     assert not any("bí mật" in prompt for prompt in prompts[:3])
 
 
+@pytest.mark.slow
 def test_a_larger_limit_contains_a_smaller_one_with_the_same_prompts(lab):
     lab.use_items(30)
     small, large = (items(lab.run("prompt=few_shot", "judge=none", f"limit={n}")) for n in (5, 12))

@@ -136,6 +136,7 @@ def test_examples_are_rated_by_people_and_come_from_other_articles(lab):
         assert set(examples) <= {(other["summary"], str(other[aspect])) for other in ROWS}
 
 
+@pytest.mark.slow
 def test_the_experiments_sweep_the_papers_two_tables(lab):
     lab.model.script = lambda call: "3"
     assert cli("experiment=summeval_styles", *lab.args("task.data=sample", "limit=1", "judge=none"))[0] == 0
@@ -145,6 +146,7 @@ def test_the_experiments_sweep_the_papers_two_tables(lab):
         assert [configs.compose(job)[0].task.aggregation for job in jobs] == ["direct", "logprob", "sampling"]
 
 
+@pytest.mark.slow
 def test_the_interval_covers_the_truth_although_rows_of_an_article_go_together():
     draw, covered = random.Random(0), 0
     for _ in range(100):

@@ -10,6 +10,7 @@ from vivid_exp import ConfigError
 SAMPLE = ("swordsman_imp", "task.data=sample")
 
 
+@pytest.mark.slow
 def test_the_released_zip(lab, real_data):
     lab.model.script = lambda call: "答案是C。"
     result = lab.task("swordsman_imp", f"task.data={real_data}/swordsman_imp/data.zip", "prompt=few_shot")

@@ -20,7 +20,7 @@ def correlate(kind: str, x: ArrayLike, y: ArrayLike) -> float:
     if not (len(x) > 1 and np.ptp(x) and np.ptp(y)):
         return math.nan
     if kind == "kendall":
-        return float(stats.kendalltau(x, y, method="asymptotic").statistic)
+        return float(stats.kendalltau(x, y).statistic)
     # scipy's own functions spend most of their time on a p-value, which a bootstrap has no use for.
     return float(np.corrcoef(stats.rankdata([x, y], axis=1) if kind == "spearman" else [x, y])[0, 1])
 
