@@ -43,7 +43,7 @@ function card(answer, table, withConversation) {
 function itemView({ item, answers }, table) {
   const shared = new Set(answers.map((answer) => JSON.stringify(answer.conversation))).size === 1;
   return el("article", {},
-    item.picture && el("img", { src: `data:image/jpeg;base64,${item.picture}`, alt: `The picture of item ${item.id}` }),
+    Boolean(item.picture) && el("img", { src: `data:image/jpeg;base64,${item.picture}`, alt: `The picture of item ${item.id}` }),
     shared && conversationView(answers[0].conversation),
     item.fields.map(([role, place]) => place > 0 && el("div", { className: "field" }, el("span", { className: "faint" }, role), textAt(place))),
     note([item.unit, ...item.labels.filter(([group]) => group !== "turn").map(([, label]) => spaced(label))].join(" · ")),

@@ -17,7 +17,9 @@ function unpack(table) {
     for (const [place, score, status, ratings, prediction, note, comments, reasoning, conversation, verdicts, prompt] of rows) {
       const point = score == null ? "none" : `${table.points.length ? nearest(score) : score}`;
       table.items[place].answers[run].push({
-        run, score, point, status: report.texts[status], ratings, prediction, note, comments, reasoning, conversation, verdicts, prompt,
+        run, score, point, status: report.texts[status], prediction, note, comments, reasoning,
+        // To save room, the data has 0 for a list that is absent.
+        ratings: ratings || null, conversation: conversation || null, verdicts: verdicts || null, prompt: prompt || null,
       });
     }
   });

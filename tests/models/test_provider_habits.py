@@ -131,7 +131,8 @@ def test_a_gateway_shows_its_providers_cause(lab):
     "busy", [error(429), error(429, headers={"Retry-After": 1}), error(503, "The server is busy.")]
 )
 @pytest.mark.slow
-def test_a_server_that_takes_one_request_at_a_time_gets_few_more_than_it_serves(lab, busy):
+def test_a_server_that_takes_one_request_at_a_time_gets_few_more_than_it_serves(lab, busy, monkeypatch):
+    monkeypatch.setattr("vivid_exp.models.retries.FIRST_WAIT_S", 0.5)  # The waits are the real ones.
     place = threading.Lock()
 
     def script(call):

@@ -16,7 +16,7 @@ from helpers import SMALL_MODEL, column, finish, start, stored_replies, wait_for
 from vivid_exp import ConfigError
 
 MODEL = ("model=smollm2_135m", "hardware.vllm_command='scripted-vllm serve'")
-pytestmark = pytest.mark.usefixtures("quick_retries")
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("quick_retries")]
 
 
 def install(name, command):

@@ -29,6 +29,8 @@ def shown(path, use):
         )
         page.goto(Path(path).resolve().as_uri())
         use(page)
+        loose = "[...document.querySelectorAll('article, .card')].flatMap((own) => [...own.childNodes])"
+        assert page.evaluate(f"{loose}.filter((node) => node instanceof Text).length") == 0  # A stray 0 is one.
         assert (problems, len(set(fetched)), page.evaluate("window.broken")) == ([], 1, None)
 
 

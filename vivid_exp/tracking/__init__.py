@@ -6,10 +6,12 @@ import shlex
 import sys
 from collections.abc import Sequence
 from pathlib import Path
+from urllib.parse import urlencode
 
 from vivid_exp.config.settings import DEFAULT_TRACKING_URI, TrackingSettings
 from vivid_exp.results.saved_run import SavedRun
 from vivid_exp.tracking.client import log_run, prepare_store
+from vivid_exp.tracking.values import legal_name
 
 __all__ = ["prepare_store", "sync", "track", "track_all"]
 log = logging.getLogger(__name__)
@@ -18,7 +20,7 @@ log = logging.getLogger(__name__)
 def track(run: SavedRun, settings: TrackingSettings) -> str | None:
     """Says how to see the run, or gives None if it was not logged."""
     logged = _try(run, settings) if settings.uri else None
-    return _page(str(settings.uri), logged[0]) if logged else None
+    return logged[0] if logged else None
 
 
 def track_all(runs: Sequence[tuple[Path, TrackingSettings]], aside: bool = False) -> list[bool]:
@@ -28,7 +30,7 @@ def track_all(runs: Sequence[tuple[Path, TrackingSettings]], aside: bool = False
         if not settings.uri or failures.count(settings) >= 2:  # One failure may be the folder's fault.
             continue
         if logged := _try(folder, settings):
-            pages[_page(settings.uri, logged[0])] = None
+            pages[logged[0]] = None
             new.append(logged[1])
         else:
             failures.append(settings)
@@ -45,7 +47,9 @@ def sync(folders: Sequence[Path], settings: TrackingSettings) -> bool:
 
 def _try(run: SavedRun | Path, settings: TrackingSettings) -> tuple[str, bool] | None:
     try:
-        return log_run(SavedRun.load(run) if isinstance(run, Path) else run, str(settings.uri), settings.experiment)
+        saved = SavedRun.load(run) if isinstance(run, Path) else run
+        experiment_id, is_new = log_run(saved, str(settings.uri), settings.experiment)
+        return _page(str(settings.uri), experiment_id, saved.summary.headline or "mean"), is_new
     except Exception as error:  # MLflow passes on the errors of whatever store it uses.
         cause = _without_password(str(error).strip().partition("\n")[0])[:300]
         folder, remedy = run if isinstance(run, Path) else run.folder, "Check tracking.uri, then log it with `sync`."
@@ -53,9 +57,11 @@ def _try(run: SavedRun | Path, settings: TrackingSettings) -> tuple[str, bool] |
         return None
 
 
-def _page(uri: str, experiment_id: str) -> str:
-    # The UI's start page is about traces. This one opens on a chart of each run's mean.
-    page = f"/#/experiments/{experiment_id}/runs?workflowType=machine_learning&compareRunsMode=CHART"
+def _page(uri: str, experiment_id: str, headline: str) -> str:
+    # The UI's start page is about traces. This one has charts, and sorting its runs unfolds each sweep's row.
+    view = {"workflowType": "machine_learning", "compareRunsMode": "CHART"}
+    view |= {"orderByKey": f"metrics.`{legal_name(headline)}`", "orderByAsc": "false"}
+    page = f"/#/experiments/{experiment_id}/runs?{urlencode(view)}"
     if uri.startswith("sqlite:"):
         store = "" if uri == DEFAULT_TRACKING_URI else f" --backend-store-uri {shlex.quote(uri)}"
         return f"run `mlflow ui{store}`, then open http://127.0.0.1:5000{page}"
