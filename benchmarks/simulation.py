@@ -10,7 +10,7 @@ from collections import defaultdict
 import numpy as np
 from scipy.special import expit
 
-from vivid_exp.analysis.systems import mean_over_tasks
+from vivid_exp.analysis.overall import mean_over_tasks
 from vivid_exp.scoring.text.metrics import TextMetrics, corpus_statistic
 from vivid_exp.stats.agreement import Row, agreement, agreement_statistic
 from vivid_exp.stats.classification import f1_scores

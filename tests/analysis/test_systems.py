@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy
 import pytest
 from endpoint import error
-from helpers import SAMPLES, column, judged_answers, scored_run, values
+from helpers import SAMPLES, column, judged_answers, scored_run, task_file, values, write_csv
 from scipy import stats
 from statsmodels.api import OLS
 from statsmodels.stats.contingency_tables import mcnemar
@@ -126,3 +126,36 @@ def test_every_format_rounds_alike_and_shows_what_went_wrong(lab):
         "2.12" in (text := Path(f"out/leaderboard.{end}").read_text()) and "1 empty" in text for end in ("md", "tex")
     )
     assert re.search(r",empty,.*\n.*,1,", Path("out/leaderboard.csv").read_text())
+
+
+@pytest.mark.slow
+def test_an_incomplete_or_repeated_seed_changes_nothing_for_its_system(lab):
+    runs = [scored_run(lab, "a", shifted(2), "seed=1"), scored_run(lab, "b", BASE)]
+    failed = scored_run(lab, "a", [error(400, "no")] * 30, "seed=2")
+    again = scored_run(lab, "a", shifted(2, 2), "seed=1", "store_dir=other")
+    found = vivid_exp.compare(*runs, failed, again)
+    assert [(own["rank"], len(own["runs"]), own["value"]) for own in found["systems"]] == [
+        (rank, 1, values(run)["mean"]) for rank, run in enumerate(runs, start=1)
+    ]
+    assert any(note.startswith("Not counted in their systems") for note in found["tables"][0]["notes"])
+
+
+@pytest.mark.slow
+def test_the_overall_table_goes_by_settings_and_data_and_takes_the_newest_rubric(lab):
+    def run(language, model, rubric="Old."):
+        Path(language).mkdir(exist_ok=True)
+        write_csv(f"{language}/d.csv", [(f"{language} {n}",) for n in range(3)], ("q",))
+        keys = {"data": "d.csv", "columns": {"q": "q"}, "prompt": "{{ q }}", "rubric": rubric}
+        return lab.task(task_file(f"{language}/t.yaml", **keys), f"model.name={model}")
+
+    lab.model.listing.status, lab.judge.script = 404, lambda call: f"Score: {5 if 'New.' in call.prompt else 0}"
+    assert vivid_exp.compare(run("vi", "one/a"), run("ko", "two/a"))["overall"] == []
+    runs = [run("vi", "one/a"), run("ko", "one/a"), run("ko", "one/a", "New.")]
+    for order in (runs, runs[::-1]):
+        assert [(own["name"], own["value"]) for own in vivid_exp.compare(*order)["overall"]] == [("a", 0.5)]
+
+
+def test_an_edited_headline_is_named(lab):
+    path = scored_run(lab, "m", [1, 2]).folder / "summary.json"
+    path.write_text(path.read_text().replace('"value": 1.5', '"value": 4.5', 1))
+    assert "is not the mean of its scores" in str(vivid_exp.compare(path.parent)["tables"][0]["notes"])

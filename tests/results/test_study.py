@@ -6,6 +6,7 @@ import shutil
 from pathlib import Path
 
 import pytest
+from endpoint import error
 from helpers import (
     SAMPLES,
     between,
@@ -141,6 +142,33 @@ def test_one_corrected_reference_is_named_and_the_rest_can_be_compared(study):
         pytest.approx(sum(column(after, "score")[1:]) / 23),
         23,
     )
+    with_a_sample = vivid_exp.compare(before, after, vivid_exp.run(*arguments, "limit=4"), shared_items=True)
+    assert [run["total"] for run in with_a_sample["tables"][0]["runs"] if run["rank"]] == [23, 23]
+
+
+@pytest.mark.slow
+def test_ratings_go_with_a_run_that_is_finished_or_repeated(lab, study):
+    arguments = study()
+    lab.judge.script = lambda call: error(400, "no") if "saying 7" in call.prompt else verdict(call)
+    cli(*arguments, "hydra.run.dir=r")
+    vivid_exp.agree("r", filled(vivid_exp.sheet("r", out="s.csv", n=24), "f.csv", lambda row: 1))
+    lab.judge.script = verdict
+    assert cli(*arguments, "hydra.run.dir=r")[0] == 0
+    assert (cli("rerun", "r", "hydra.run.dir=r")[0], cli("rerun", "r", "hydra.run.dir=second")[0]) == (2, 0)
+    finished = vivid_exp.load("r").summary["metrics"]
+    shutil.rmtree("r")
+    assert cli("rerun", "second", "hydra.run.dir=third")[0] == 0
+    assert (finished["corrected_mean"]["value"], vivid_exp.load("third").summary["metrics"]) == (
+        pytest.approx(1),
+        finished,
+    )
+
+
+@pytest.mark.parametrize("content", ["[]", '{"jobs": 3}', '{"jobs": [1]}'])
+def test_another_programs_sweep_file_is_no_sweep(lab, content):
+    run = lab.run("model.label=Ours")
+    (run.folder.parent / "sweep.json").write_text(content)
+    assert len(vivid_exp.compare(run.folder.parent)["tables"]) == 1
 
 
 @pytest.mark.slow

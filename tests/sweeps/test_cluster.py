@@ -136,3 +136,19 @@ def test_a_killed_ray_worker_is_started_again_and_resumes(lab, held):
     os.kill(worker.pid, signal.SIGKILL)
     held.set()
     assert_resumed(lab, sweep)
+
+
+@pytest.mark.parametrize("launcher", ["slurm", "ray"])
+def test_a_race_runs_in_rounds_of_jobs(lab, slurm, launcher):
+    def answer(call):
+        number = int(call.phrase.split()[-1])
+        return f"({ {'best': 4, 'close': 3 + (number % 3 > 0), 'poor': 0}[call.body['model']] + number % 2 })"
+
+    lab.use_items(200)
+    lab.model.script, lab.model.listing.status = answer, 404
+    lab.judge.script = lambda call: f"Điểm: {call.prompt.rpartition('(')[2][0]}"
+    status, output = cli(*lab.args(f"hardware={launcher}", "model.name=poor,best,close", "until=best"))
+    stops = [summary["stopped"] for summary in sweep_summaries()]
+    assert (status, [stop["reason"] for stop in stops]) == (0, ["dropped", "best", "dropped"]), output
+    assert stops[0]["n"] < stops[1]["n"] < 200
+    assert len(lab.model.calls) == sum(stop["n"] for stop in stops)

@@ -5,7 +5,19 @@ import signal
 from pathlib import Path
 
 import pytest
-from helpers import SMALL_MODEL, cli, finish, last_summary, last_sweep, start, stored_replies, sweep_summaries, wait_for
+from helpers import (
+    SMALL_MODEL,
+    cli,
+    finish,
+    judged_answers,
+    last_summary,
+    last_sweep,
+    start,
+    stored_replies,
+    sweep_summaries,
+    task_file,
+    wait_for,
+)
 
 import vivid_exp
 
@@ -48,6 +60,7 @@ def test_losers_are_dropped_and_the_same_command_without_it_pays_for_the_rest(la
         True,
         True,
     )
+    assert "dropped at 20" in cli("runs")[1]
     assert (cli(*race("poor,best,close"))[0], lab.requests()) == (0, (900 - paid[0],) * 2)
 
 
@@ -73,6 +86,27 @@ def test_it_resumes_after_a_kill(lab, race):
     finish(process)
     assert cli(*race("best,close", "until=best"))[0] == 0
     assert 0 <= sum(lab.requests()) - 2 * sum(own["stopped"]["n"] for own in sweep_summaries()) <= 2
+
+
+def test_a_race_on_an_own_task_that_was_killed_resumes_as_the_list_of_runs_says(lab, race):
+    keys = {"data": "data.csv", "columns": {"phrase": "Idiom_Proverb"}, "prompt": "{{ phrase }}", "rubric": "Grade."}
+    lab.model.script = lambda call: f"{call.body['model']} {call.prompt}"
+    lab.judge.script = lambda call: "Score: 3"
+    arguments = race("best,twin", "until=best", "limit=160", f"task={task_file(**keys)}", "model.label=Ours")
+    process = start(*arguments, "model.concurrency=1", "judge.model.concurrency=1")
+    wait_for(lambda: stored_replies() > 90)
+    process.send_signal(signal.SIGKILL)
+    finish(process)
+    (row,) = json.loads(cli("runs", "--json", "--model", "twin")[1])
+    assert (row["status"], row["resume"].split()[-2:]) == ("unfinished", ["rerun", str(last_sweep())])
+    assert (cli("rerun", last_sweep())[0], comparison()["race"]["spent_share"]) == (0, 1)
+
+
+def test_a_stop_counts_the_items_of_whole_clusters(lab):
+    run = judged_answers(
+        lab, "a", [1, 2] * 100, "precision=2", "task.columns.cluster=p", p=[n // 7 for n in range(200)]
+    )
+    assert run.summary["stopped"]["n"] == run.summary["counts"]["total"] == lab.requests()[1] < 200
 
 
 def test_a_local_model_is_loaded_once_and_only_its_judge_is_raced(lab, monkeypatch):

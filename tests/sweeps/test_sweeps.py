@@ -72,6 +72,8 @@ def test_ctrl_c_ends_the_whole_sweep_and_keeps_what_it_has(lab):
     release.set()
     assert (status, len(lab.model.calls)) == (3, 5)
     assert [summary["status"] for summary in sweep_summaries()] == ["complete", "incomplete"]
+    jobs = json.loads((last_sweep() / "sweep.json").read_bytes())["jobs"]
+    assert [job["problem"] is None for job in jobs] == [True, False, False]
 
 
 def test_a_sweep_is_a_parent_run_with_the_comparison_and_sync_makes_no_duplicates(lab):

@@ -13,10 +13,10 @@ from vivid_exp.analysis.people import Rated, against_people, rated_answers
 from vivid_exp.core.errors import ConfigError, suggest
 from vivid_exp.core.files import write_atomically
 from vivid_exp.data.columns import find_column
-from vivid_exp.data.ratings import number_in, read_sheets, refuse_a_row_of_totals
+from vivid_exp.data.ratings import AGREEMENT_FILE, number_in, read_sheets, refuse_a_row_of_totals
 from vivid_exp.data.tables import Layout, Table, read_table
 from vivid_exp.results.agreement import CORRECTED, CorrectedRun, JudgeAgreement, KeptRatings, Panel, RatedAnswer
-from vivid_exp.results.saved_run import AGREEMENT_FILE, SavedRun, as_json
+from vivid_exp.results.saved_run import SavedRun, as_json
 from vivid_exp.stats.corrected import FEWEST_RATED
 
 
@@ -137,6 +137,8 @@ def _keep(run: SavedRun) -> None:
     records, summary = run.records, run.summary
     kept = KeptRatings(
         items_sha256=summary.provenance.items_sha256,
+        answers_sha256=run.answers_in_order_hash,
+        scale=summary.scale,
         agreement=summary.agreement,
         metrics={name: own for name, own in summary.metrics.items() if name in CORRECTED},
         ratings={record.key: record.ratings for record in records if record.ratings},

@@ -7,9 +7,9 @@ from vivid_exp.analysis.conditions import comparable_sets, why_apart
 from vivid_exp.analysis.judges import by_subject, changes_of_judge, judges_against_people
 from vivid_exp.analysis.labels import judge_names
 from vivid_exp.analysis.leaderboard import Board, make_board
+from vivid_exp.analysis.overall import overall
 from vivid_exp.analysis.panels import panel_of_runs
 from vivid_exp.analysis.suspects import suspect_items
-from vivid_exp.analysis.systems import overall
 from vivid_exp.results.agreement import Panel
 from vivid_exp.results.comparison import Comparison, Race
 from vivid_exp.results.saved_run import SavedRun
@@ -24,7 +24,7 @@ def compare_runs(runs: Sequence[SavedRun], notes: Sequence[str] = ()) -> Compari
         for place, (members, judge) in enumerate(zip(sets, judge_names(firsts), strict=True))
     ]
     tables, systems = [board.table for board in boards], [system for board in boards for system in board.systems]
-    subjects, (overall_rows, about_overall) = by_subject(boards), overall(tables, systems)
+    subjects, (overall_rows, about_overall) = by_subject(boards), overall(boards)
     names = {run: name for board in boards for name, run in board.by_run.runs.items()}
     numbers = {run: board.table.table for board in boards for run in board.by_run.runs.values()}
     return Comparison(
@@ -39,7 +39,7 @@ def compare_runs(runs: Sequence[SavedRun], notes: Sequence[str] = ()) -> Compari
         panels=list(filter(None, (_panel(subject, names) for subject in subjects if subject[1:]))),
         ratings=bradley_terry.ratings(names, numbers),
         suspect_items=[
-            own for board in boards for own in suspect_items(board.table.table, [*board.by_run.runs.values()])
+            own for board in boards for own in suspect_items(board.table.table, [*board.by_system.runs.values()])
         ],
         race=next(filter(None, map(_race, boards)), None),
     )

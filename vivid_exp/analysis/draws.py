@@ -31,7 +31,8 @@ def with_ratings(runs: Sequence[SavedRun], sheets: Sheets) -> list[SavedRun]:
     found: dict[SavedRun, SavedRun] = {}
     for members in comparable_sets(runs):
         rated = [_attached(run, sheets, listed, earlier) for run in members]
-        warning = _about_skipping([record for run in rated for record in run.records], bool(sheets.draws))
+        on_sheets = bool(sheets.draws or sheets.drawn_by_answers)
+        warning = _about_skipping([record for run in rated for record in run.records], on_sheets)
         found |= {run: _summarised(own, warning) for run, own in zip(members, rated, strict=True)}
     return [found[run] for run in runs]
 
@@ -53,7 +54,7 @@ def _drawn(run: SavedRun, sheets: Sheets, listed: Collection[str], rated: Collec
     A sheet from another run holds only the answers that both gave, which are often the easy ones. A sheet from this
     run holds all its answers between two places in the draw.
     """
-    found: set[int] = set()
+    found = set(sheets.drawn_by_answers.get(run.answers_in_order_hash, ()))
     keys = {number: record.key for number, record in enumerate(run.records) if record.is_rateable}
     for draw in {draw for draw, _ in sheets.draws}:
         places = {number: place_in_draw(run, run.records[number], draw) for number in keys}

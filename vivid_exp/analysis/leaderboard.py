@@ -5,12 +5,12 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import combinations
-from statistics import median
+from statistics import fmean, median
 
 from vivid_exp.analysis.conditions import conditions
 from vivid_exp.analysis.labels import data_name, name_runs
 from vivid_exp.analysis.pairs import find_pairs
-from vivid_exp.analysis.systems import duplicates, merged, system_of
+from vivid_exp.analysis.systems import duplicates, merged, seeds_that_count, system_of
 from vivid_exp.core.text import digest
 from vivid_exp.results.comparison import Headline, Leaderboard, RankedRun, RunPair, System
 from vivid_exp.results.numbers import interval_text, number_text
@@ -63,6 +63,9 @@ def make_board(runs: Sequence[SavedRun], number: int, judge: str | None, apart_b
         runs=rows,
     )
     table.notes = _notes(table, by_system, members)
+    if aside := [name for name in by_run.runs if not any(name in system.runs for system in systems)]:
+        reason = "each is incomplete, or repeats a seed with other replies"
+        table.notes.append(f"Not counted in their systems, since {reason}: {'; '.join(aside)}.")
     if originals:
         table.notes.append(
             f"Counted once, since other runs repeat them: {', '.join(str(own.folder) for own in originals)}."
@@ -94,7 +97,9 @@ def _systems(number: int, members: Sequence[SavedRun], by_run: Ranking) -> tuple
     alike, name_of = defaultdict(list), {run: name for name, run in by_run.runs.items()}
     for run in members:
         alike[system_of(run)].append(run)
-    whole = {system: (runs, spread) for runs in alike.values() for system, spread in [merged(runs)]}
+    whole = {
+        system: (runs, spread) for runs in map(seeds_that_count, alike.values()) for system, spread in [merged(runs)]
+    }
     ranking = by_run
     if len(alike) < len(members):
         spreads = {system: spread for system, (_, spread) in whole.items() if spread}
@@ -106,7 +111,7 @@ def _systems(number: int, members: Sequence[SavedRun], by_run: Ranking) -> tuple
         systems.append(System(**dict(row), table=number, runs=[name_of[run] for run in runs], seed_sd=seed_sd))
     tied = {name: system.tied_with_best for system in systems for name in system.runs}
     for row in by_run.rows:  # A seed is no rival of another seed.
-        row.tied_with_best = tied[row.name] if row.rank else None
+        row.tied_with_best = tied.get(row.name, row.tied_with_best) if row.rank else None
     return ranking, systems
 
 
@@ -192,6 +197,14 @@ def _row(run: SavedRun, model: str, prompt: str) -> RankedRun:
     )
 
 
+def _was_edited(run: SavedRun) -> bool:
+    summary, scores = run.summary, [record.score for record in run.records if record.score is not None]
+    if not (summary.statistic == "mean" and summary.estimate and summary.bounds and scores):
+        return False
+    mean = max(summary.bounds.low, summary.display_factor * fmean(scores))
+    return not math.isclose(summary.estimate.value, mean, abs_tol=1e-6)
+
+
 def _notes(table: Leaderboard, ranking: Ranking, runs: Sequence[SavedRun]) -> list[str]:
     notes, rows, pairs = [run.summary.verdict.text for run in runs if run.summary.verdict], ranking.rows, ranking.pairs
     if smallest := table.detectable_difference:
@@ -222,6 +235,8 @@ def _notes(table: Leaderboard, ranking: Ranking, runs: Sequence[SavedRun]) -> li
         row.name for row in rows if row.complete and row.value is not None and not row.rank and not row.dropped_at
     ]:
         notes.append(f"Without a rank, because they cover fewer items than the others: {'; '.join(smaller)}.")
+    for run in filter(_was_edited, runs):
+        notes.append(f"The headline in {run.folder} is not the mean of its scores. If it was edited, use `rerun`.")
     notes += dict.fromkeys(own for run in runs if run.summary.agreement for own in run.summary.agreement.warnings)
     if pairs and sum(bool(row.rated) for row in rows) > 1 and not any(pair.corrected for pair in pairs):
         notes.append(

@@ -1,6 +1,7 @@
 """Runs that are made from saved records: several seeds as one, or the items that versions of the data share."""
 
 import math
+from collections import defaultdict
 from collections.abc import Sequence
 from functools import partial
 
@@ -68,16 +69,22 @@ def on_shared_items(runs: Sequence[SavedRun]) -> tuple[list[SavedRun], list[str]
     """Cuts runs on several versions of one task's data down to the items that are the same. Returns notes too."""
     cut, notes = {}, []
     for members in comparable_sets(runs, apart_from=["data"]):
-        if len({run.summary.provenance.data.content_sha256 for run in members}) < 2 or not members[0].summary.statistic:
+        # Runs on one version may have samples of different sizes, and keep those.
+        versions = defaultdict[str, set[tuple[str, int | None, str]]](set)
+        for run in members:
+            items = ((own.id, own.turn, digest(run.data_of(own))) for own in run.records)
+            versions[run.summary.provenance.data.content_sha256].update(items)
+        if len(contents := list(versions.values())) < 2 or not members[0].summary.statistic:
             continue
-        contents = [{(own.id, own.turn, digest(run.data_of(own))) for own in run.records} for run in members]
         same = set.intersection(*contents)
         if not (ids := {own[0] for own in same} - {own[0] for own in set.union(*contents) - same}):
             continue
         left_out = len({own[0] for content in contents for own in content}) - len(ids)
         task = members[0].summary.provenance.task
-        notes.append(f"{task} is compared on the {len(ids)} items that all its runs share; {left_out} are left out.")
-        for run in members:
+        notes.append(
+            f"{task} is compared on the {len(ids)} items that all versions of its data share; {left_out} are left out."
+        )
+        for run in (run for run in members if any(record.id in ids for record in run.records)):
             cut[run] = own = recounted(run, [record for record in run.records if record.id in ids])
             own.summary.provenance = provenance = run.summary.provenance.model_copy(deep=True)
             provenance.data.content_sha256 = digest(sorted(item for item in same if item[0] in ids))

@@ -1,6 +1,5 @@
 """A system is what a paper compares: a model with a prompt. Its runs differ only by seed."""
 
-import math
 from collections import defaultdict
 from collections.abc import Sequence
 from statistics import fmean, variance
@@ -9,7 +8,6 @@ from vivid_exp.analysis.labels import MODEL_SETTINGS, origin_of
 from vivid_exp.analysis.recounting import recounted
 from vivid_exp.core.text import digest
 from vivid_exp.results.agreement import CORRECTED
-from vivid_exp.results.comparison import Leaderboard, Overall, System
 from vivid_exp.results.saved_run import SavedRun
 from vivid_exp.stats.estimates import Estimate
 from vivid_exp.stats.seeds import SeedSpread, estimate_with_seeds
@@ -79,52 +77,10 @@ def merged(runs: Sequence[SavedRun]) -> tuple[SavedRun, SeedSpread | None]:
     return system, spread
 
 
-def overall(tables: Sequence[Leaderboard], systems: Sequence[System]) -> tuple[list[Overall], list[str]]:
-    """The systems that are ranked in every task, by their mean over the tasks. Returns notes too."""
-    ranked = {table.table: [own for own in systems if own.table == table.table and own.rank] for table in tables}
-    by_task: dict[str, Leaderboard] = {}
-    for table in sorted(tables, key=lambda table: -len(ranked[table.table])):
-        if table.bounds and ranked[table.table]:
-            by_task.setdefault(table.task, table)
-    chosen = sorted(by_task.values(), key=lambda table: table.table)
-    if len(chosen) < 2:
-        return [], []
-    # Each task may bring a prompt of its own, so a model that has one prompt in each is known by its name alone.
-    by_model = all(len({own.model for own in ranked[table.table]}) == len(ranked[table.table]) for table in chosen)
-    scaled: dict[str, dict[str, Estimate]] = defaultdict(dict)
-    for table, system in ((own, system) for own in chosen for system in ranked[own.table]):
-        scaled[system.model if by_model else system.name][table.task] = _scaled(system, table)
-    means = {name: mean_over_tasks(list(own.values())) for name, own in scaled.items() if len(own) == len(chosen)}
-    rows = [
-        Overall(
-            **dict(mean),
-            name=name,
-            rank=1 + sum(other.value > mean.value + 1e-12 for other in means.values()),
-            tasks={task: own.value for task, own in scaled[name].items()},
-        )
-        for name, mean in sorted(means.items(), key=lambda own: -own[1].value)
-    ]
-    lacking = [name for name in scaled if name not in means]
-    notes = [f"Not in the overall table, for want of a complete run of every task: {'; '.join(lacking)}."] * bool(
-        lacking
-    )
-    if len(chosen) < len(tables):
-        notes.append(f"The overall table rests on tables {', '.join(str(table.table) for table in chosen)}.")
-    return rows, notes if rows else []
-
-
-def _scaled(system: System, table: Leaderboard) -> Estimate:
-    assert table.bounds and system.value is not None
-    worst, best = (table.bounds.low, table.bounds.high)[:: 1 if table.higher_is_better else -1]
-    value, *ends = (
-        (own - worst) / (best - worst) for own in (system.value, system.low, system.high) if own is not None
-    )
-    return Estimate(value=value).spanning(*ends or (0, 1))
-
-
-def mean_over_tasks(tasks: Sequence[Estimate]) -> Estimate:
-    """The tasks' errors are taken to be independent, so their margins add as squares."""
-    value = fmean(own.value for own in tasks)
-    below = math.hypot(*(own.value - (own.low or 0) for own in tasks)) / len(tasks)
-    above = math.hypot(*((own.high or 0) - own.value for own in tasks)) / len(tasks)
-    return Estimate(value=value, low=value - below, high=value + above)
+def seeds_that_count(runs: Sequence[SavedRun]) -> list[SavedRun]:
+    """One run for each seed of a system. A seed that is not complete does not cost the complete ones their rank."""
+    by_seed: dict[object, SavedRun] = {}
+    for run in sorted(runs, key=lambda run: (-run.summary.counts.scored, run.summary.provenance.started)):
+        by_seed.setdefault(origin_of(run)["seed"], run)
+    counted = [run for run in runs if run in by_seed.values()]
+    return [run for run in counted if run.summary.complete] or counted

@@ -31,7 +31,7 @@ def runs(parser: argparse.ArgumentParser, arguments: Sequence[str]) -> int:
     rows = [
         row
         for row in list_runs(args.folders or [own for own in (Path("outputs"), Path("multirun")) if own.is_dir()])
-        if all(getattr(args, name).casefold() in (row[name] or "").casefold() for name in _FILTERS)
+        if all(getattr(args, name).casefold() in _searched(row, name).casefold() for name in _FILTERS)
         and args.status in (None, "complete" if row["status"] == "complete" else "incomplete")
         and _local_time(row).date() >= args.since
     ]
@@ -39,11 +39,16 @@ def runs(parser: argparse.ArgumentParser, arguments: Sequence[str]) -> int:
         print(json.dumps(rows, indent=2))
     elif rows:
         _print_table([["date", *_FILTERS, "headline", "status", "cost", "folder"], *map(_cells, rows)])
-        if resuming := [f"  {printable(row['resume'])}" for row in rows if row["resume"]]:
+        if resuming := dict.fromkeys(f"  {printable(row['resume'])}" for row in rows if row["resume"]):
             print("\nTo resume those that are not complete:", *resuming, sep="\n")
     else:
         print("No run was found.")
     return COMPLETE
+
+
+def _searched(row: dict[str, Any], field: str) -> str:
+    """A model with a label is found by its name too."""
+    return f"{row[field] or ''}\n{row.get(f'{field}_name') or ''}"
 
 
 def _local_time(row: dict[str, Any]) -> datetime:
@@ -54,7 +59,10 @@ def _cells(row: dict[str, Any]) -> list[str]:
     headline = "-" if row["value"] is None else f"{row['headline']} {row['value']:.3f}"
     cost = "-" if row["cost"] is None else f"${row['cost']:.2f}"
     names = (row[name] or "-" for name in _FILTERS)
-    return [f"{_local_time(row):%Y-%m-%d %H:%M}", *names, headline, row["status"], cost, row["folder"]]
+    status, stop = row["status"], row["stopped"]
+    if isinstance(stop, dict) and stop["n"] < stop["of"]:
+        status = f"{'dropped' if stop['reason'] == 'dropped' else 'stopped'} at {stop['n']}"
+    return [f"{_local_time(row):%Y-%m-%d %H:%M}", *names, headline, status, cost, row["folder"]]
 
 
 def store(parser: argparse.ArgumentParser, arguments: Sequence[str]) -> int:

@@ -1,19 +1,22 @@
 """People's ratings, from filled sheets. A rating belongs to an answer's text, not to a run or a row."""
 
 import glob
+import json
 import math
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 
 from vivid_exp.core.errors import ConfigError
+from vivid_exp.core.files import note_file
 from vivid_exp.core.text import compose, digest, fitted, fold, from_cell, normalise
 from vivid_exp.core.transcripts import Scale
 from vivid_exp.data.columns import find_column
 from vivid_exp.data.tables import Layout, Row, Table, read_table
 
+AGREEMENT_FILE = "agreement.json"
 Ratings = dict[str, dict[str, float]]  # Ratings are indexed by the answer's key, then by rater.
 # An id is an answer's key, then `i` and the seed. The first release drew by answer, and wrote no `i`, nor a 0.
 _ID = re.compile(r"(r_[0-9a-f]{12})(?:_(i?)(\d+))?")
@@ -35,6 +38,8 @@ class Sheets:
     ratings: Ratings
     comments: dict[str, dict[str, str]]  # These are indexed as the ratings are.
     draws: Sequence[tuple[Draw, frozenset[str]]]  # Each draw comes with the keys that it drew, rated or not.
+    # A run's kept ratings say which of its records were drawn. That holds only for a run with the same answers.
+    drawn_by_answers: Mapping[str | None, Sequence[int]] = field(default_factory=dict)
 
     @property
     def listed(self) -> set[str]:
@@ -99,6 +104,19 @@ def find_sheets(given: Sequence[str | Path]) -> list[Path]:
             raise ConfigError(f"There is no sheet of ratings at {name}.")
         found |= {path.resolve(): path for path in sorted(paths)}
     return list(found.values())
+
+
+def read_kept_ratings(path: Path, scale: Scale) -> Sheets:
+    """The ratings that `agree` has kept in a run's agreement.json, for a run that finishes or repeats that one."""
+    note_file(path, is_wording=True)
+    try:
+        kept = json.loads(path.read_bytes())
+        ratings = {key: {rater: float(own) for rater, own in by.items()} for key, by in kept["ratings"].items()}
+    except (OSError, ValueError, LookupError, TypeError, AttributeError) as error:
+        raise ConfigError(f"Cannot read the ratings in {path}: {error!r}") from error
+    if (kept.get("scale") or asdict(scale)) != asdict(scale):
+        raise ConfigError(f"The ratings in {path} are not on this run's scale. Set task.ratings=null.")
+    return Sheets(ratings, kept.get("comments", {}), [], {kept.get("answers_sha256"): kept.get("drawn") or []})
 
 
 def read_sheets(

@@ -2,6 +2,7 @@
 
 from pydantic import BaseModel, Field
 
+from vivid_exp.core.transcripts import Scale
 from vivid_exp.stats.agreement import Agreement
 from vivid_exp.stats.estimates import Estimate, Metrics, omitted_if_none
 from vivid_exp.stats.paired import Difference
@@ -74,6 +75,8 @@ class KeptRatings(BaseModel):
 
     format: int = 1
     items_sha256: str
+    answers_sha256: str | None = None
+    scale: Scale | None = None
     agreement: AgreementWithPeople | None
     metrics: Metrics
     ratings: dict[str, dict[str, float]]  # These are by the answer's key, then by rater.

@@ -11,11 +11,15 @@ from typing import Any
 import yaml
 
 from vivid_exp.core.errors import ConfigError
-from vivid_exp.core.files import command_name
+from vivid_exp.core.files import command_name, from_here
 from vivid_exp.data.run_files import ITEMS_FILE, SUMMARY_FILE, read_summary
 from vivid_exp.results.finding import INPUTS, run_folders
+from vivid_exp.results.sweep_file import Sweep
 
-_FIELDS = ("date", "task", "model", "prompt", "judge", "headline", "value", "low", "high", "status", "cost")
+_FIELDS = (
+    *("date", "task", "model", "model_name", "prompt", "judge"),
+    *("headline", "value", "low", "high", "status", "stopped", "cost"),
+)
 
 
 def list_runs(folders: Sequence[Path]) -> list[dict[str, Any]]:
@@ -26,6 +30,7 @@ def list_runs(folders: Sequence[Path]) -> list[dict[str, Any]]:
     for folder in dict.fromkeys(run for root in folders for run in run_folders(root)):
         try:
             row = _finished(read_summary(folder))
+            row |= {} if (folder / ITEMS_FILE).is_file() else {"status": "damaged"}
         except (ConfigError, LookupError, TypeError, AttributeError):
             is_damaged = (folder / SUMMARY_FILE).exists() or (folder / ITEMS_FILE).exists()
             row = _begun(folder) | {"status": "damaged" if is_damaged else "unfinished"}
@@ -38,17 +43,24 @@ def _finished(summary: dict[str, Any]) -> dict[str, Any]:
     provenance = summary["provenance"]
     origin = {**provenance, **provenance.get("predictions", {})}
     costs = [own["now"]["usd"] for own in summary["usage"].values()]
+    is_cut_short = _stops_early(provenance["settings"]) and not summary.get("stopped")  # It has ended only a round.
     return {
         "date": provenance["started"],
         "task": provenance["task"],
         "model": _name(origin.get("model")) or (PurePath(origin["path"]).name if "path" in origin else None),
+        "model_name": (origin.get("model") or {}).get("name"),
         "prompt": _name(origin.get("prompt"), "strategy"),
         "judge": _name(provenance.get("judge")),
         "headline": summary["headline"],
         **summary["metrics"].get(summary["headline"], {}),
-        "status": summary["status"],
+        "status": "unfinished" if is_cut_short else summary["status"],
+        "stopped": summary.get("stopped"),
         "cost": None if None in costs else sum(costs),
     }
+
+
+def _stops_early(settings: dict[str, Any]) -> bool:
+    return bool(settings.get("until") or settings.get("precision"))
 
 
 def _begun(folder: Path) -> dict[str, Any]:
@@ -74,4 +86,7 @@ def _resuming(folder: Path) -> str:
         given = yaml.safe_load((folder / ".hydra" / "overrides.yaml").read_bytes())
         if not (folder / INPUTS).is_dir():
             return f"{command_name()} {shlex.join(given)}"
+    with suppress(OSError, ValueError, LookupError, TypeError):
+        is_raced = json.loads((folder / INPUTS / "settings.json").read_bytes())["settings"]["until"]
+        folder = from_here(sweep.folder) if is_raced and (sweep := Sweep.of_run(folder)) else folder
     return f"{command_name()} rerun {shlex.quote(str(folder))}"

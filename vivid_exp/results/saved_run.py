@@ -12,6 +12,7 @@ from pydantic import BaseModel, ValidationError
 from vivid_exp.core.files import to_json, write_atomically
 from vivid_exp.core.showing import BASELINE, BASELINE_CONVERSATION, CONVERSATION
 from vivid_exp.core.text import digest
+from vivid_exp.data.ratings import AGREEMENT_FILE
 from vivid_exp.data.run_files import damaged, read_run
 from vivid_exp.data.spreadsheets import to_csv
 from vivid_exp.results.agreement import CORRECTED, KeptRatings
@@ -19,8 +20,6 @@ from vivid_exp.results.finding import find_runs
 from vivid_exp.results.migration import migrate
 from vivid_exp.results.record import ONLY_IN_JSON, Record, SavedVerdict, to_table
 from vivid_exp.results.summary import Summary
-
-AGREEMENT_FILE = "agreement.json"
 
 
 def as_json(content: BaseModel) -> bytes:
@@ -102,6 +101,10 @@ class SavedRun:
     @cached_property
     def answers_hash(self) -> str:
         return digest(sorted(record.key for record in self.records))
+
+    @property
+    def answers_in_order_hash(self) -> str:
+        return digest([record.key for record in self.records])
 
     @cached_property
     def clusters(self) -> dict[str, str]:

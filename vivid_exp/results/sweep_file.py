@@ -42,8 +42,9 @@ class Sweep:
     @classmethod
     def at(cls, folder: Path) -> "Sweep | None":
         try:
-            return cls(folder, json.loads((folder / _NAME).read_bytes()))
-        except (OSError, ValueError):
+            sweep = cls(folder, json.loads((folder / _NAME).read_bytes()))
+            return sweep if sweep.job_folders() else None
+        except (OSError, ValueError, LookupError, TypeError, AttributeError):  # Another program may use this name.
             return None
 
     @classmethod

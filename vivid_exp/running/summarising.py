@@ -7,6 +7,7 @@ from typing import get_args
 
 from vivid_exp.analysis.draws import with_ratings
 from vivid_exp.core.transcripts import ReadAs, Status, Transcript
+from vivid_exp.data.ratings import AGREEMENT_FILE, read_kept_ratings
 from vivid_exp.models.model import Models
 from vivid_exp.results.record import Record
 from vivid_exp.results.saved_run import SavedRun
@@ -52,7 +53,9 @@ def summarise(
     run = SavedRun(folder, summary, Record.of_all(transcripts))
     if task.sheets and (task.sheets.ratings or any(record.ratings for record in run.records)):
         (run,) = with_ratings([run], task.sheets)
-        run.summary.warnings += run.summary.agreement.warnings if run.summary.agreement else []
+    if task.sheets and declared.scale and (kept := folder / AGREEMENT_FILE).is_file():  # It was rated, then resumed.
+        (run,) = with_ratings([run], read_kept_ratings(kept, declared.scale))
+    run.summary.warnings += run.summary.agreement.warnings if run.summary.agreement else []
     if task.settings.task.ratings and scorer.scores_saved_answers and not run.summary.agreement:
         run.summary.warnings.append("No answer that the judge scored is rated in task.ratings.")
     return run

@@ -4,13 +4,16 @@ import logging
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from itertools import permutations
+from pathlib import Path
 from typing import Literal
 
 from vivid_exp.analysis.pairs import difference
 from vivid_exp.config.settings import Settings
 from vivid_exp.core.errors import COMPLETE, INCOMPLETE, ConfigError
+from vivid_exp.data.run_files import ITEMS_FILE
 from vivid_exp.models.model import Usage
 from vivid_exp.render.comparison import write_run_report
+from vivid_exp.results.inputs import sha256_of
 from vivid_exp.results.saved_run import SavedRun
 from vivid_exp.results.summary import EarlyStop, Spending
 from vivid_exp.stats.paired import Difference
@@ -45,8 +48,9 @@ class _Entrant:
 def check_stopping_rule(jobs: Sequence[Job], tasks: Sequence[Task]) -> None:
     def shared(settings: Settings) -> dict[str, object]:
         task, judge = settings.task, asdict(settings.judge) | {"label": None}
+        judge |= {key: _content(judge[key]) for key in ("template", "baseline")}
         return {
-            "task": [task.source, task.name, task.data],
+            "task": [_content(task.source), task.name, _content(task.data)],
             "judge": judge,
             "seed": settings.seed,
             "limit": settings.limit,
@@ -64,6 +68,11 @@ def check_stopping_rule(jobs: Sequence[Job], tasks: Sequence[Task]) -> None:
             raise ConfigError(
                 f"until=best compares the runs on the same items and scale, so they must share one {key}."
             )
+
+
+def _content(name: str | None) -> str | None:
+    """Files are told apart by what they hold, because each job of a `rerun` reads its own copies."""
+    return name and (sha256_of(Path(name)) or sha256_of(Path(name, ITEMS_FILE)) or name)
 
 
 def stop_early(jobs: Sequence[Job], tasks: Sequence[Task], run_round: RunRound) -> list[Outcome]:
@@ -165,7 +174,8 @@ def _concluded(own: _Entrant) -> Outcome:
     if own.reason:
         rule: Literal["until", "precision"] = "until" if settings.until else "precision"
         paid = own.is_paid or rule == "precision"
-        summary.stopped = EarlyStop(by=rule, reason=own.reason, n=own.n, of=own.total, rounds=own.rounds, paid=paid)
+        n = len({record.id for record in own.run.records}) if paid else own.n  # Whole clusters may exceed a limit.
+        summary.stopped = EarlyStop(by=rule, reason=own.reason, n=n, of=own.total, rounds=own.rounds, paid=paid)
     own.run.write_summary()
     write_run_report(own.run)
     outcome = announce(own.job, own.run)

@@ -1,6 +1,7 @@
 """Turning a saved run or sweep back into presets, so that it runs again as any command does, with overrides."""
 
 import logging
+import re
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -12,6 +13,7 @@ import yaml
 
 from vivid_exp.core.errors import ConfigError
 from vivid_exp.core.files import CONF_DIR, from_here
+from vivid_exp.data.ratings import AGREEMENT_FILE
 from vivid_exp.data.run_files import read_summary
 from vivid_exp.results.finding import INPUTS
 from vivid_exp.results.inputs import Inputs, sha256_of
@@ -38,7 +40,7 @@ def as_presets(folder: Path) -> Iterator[tuple[Path, str, bool]]:
         log.warning("%s", remark)
     # A cluster's workers read the presets too, so these lie in the working directory, which they share.
     with TemporaryDirectory(prefix=".rerun-", dir=Path.cwd()) as scratch:
-        names = [f"rerun_{number}" for number in range(len(saved))]
+        names = [_preset_name(number, settings) for number, settings in enumerate(saved)]
         for name, settings in zip(names, saved, strict=True):
             presets = {group: settings.pop(group) for group in _GROUPS}
             defaults = [{f"override /{group}": name} for group in _GROUPS]
@@ -48,6 +50,12 @@ def as_presets(folder: Path) -> Iterator[tuple[Path, str, bool]]:
                 package = "# @package _global_\n" * (group == "experiment")
                 path.write_text(package + yaml.dump(content, Dumper=_Quoting), encoding="utf-8")
         yield Path(scratch), f"experiment={','.join(names)}", bool(sweep)
+
+
+def _preset_name(number: int, settings: dict[str, Any]) -> str:
+    """A job's title shows this name."""
+    model = Path(settings["model"]["name"] or "saved").name
+    return re.sub(r"[^A-Za-z0-9]+", "_", f"rerun_{number}_{model}_{settings['prompt']['strategy']}")
 
 
 class _Quoting(yaml.SafeDumper):  # type: ignore[misc]
@@ -69,6 +77,8 @@ def _settings_of(run: Path, remarks: list[str]) -> dict[str, Any]:
                 if not is_a_name and (found := inputs.copy_of(name, run) or inputs.path_of(name)).exists():
                     settings[group][key] = str(from_here(found.absolute()))
     _find_own_task(inputs, run)
+    if (rated := run / AGREEMENT_FILE).is_file():
+        settings["task"]["ratings"] = str(rated)
     if any(
         own.copied_to and own.copied_to.startswith("templates/") and _has_changed(own.copied_to, own.sha256)
         for own in inputs.files

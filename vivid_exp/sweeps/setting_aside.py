@@ -2,7 +2,7 @@
 
 import logging
 import shutil
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from datetime import datetime
 from pathlib import Path
@@ -45,6 +45,8 @@ def earlier_results_set_aside(folder: Path, jobs: Mapping[Path, Settings]) -> It
     needed = [Path(source).expanduser().resolve() for source in sources]
     if any(source == folder.resolve() or source.is_relative_to(path.resolve()) for source in needed for path in moved):
         raise ConfigError(f"This would overwrite the answers that it reads, in {folder}. Use another folder.")
+    if any(Path(own).resolve().is_relative_to(path.resolve()) for own in _files_of(jobs.values()) for path in moved):
+        raise ConfigError(f"This would overwrite the copies that it reads, in {folder}. Use another folder.")
     for path in moved:
         (target := aside / path.relative_to(folder)).parent.mkdir(parents=True, exist_ok=True)
         path.rename(target)
@@ -61,6 +63,13 @@ def earlier_results_set_aside(folder: Path, jobs: Mapping[Path, Settings]) -> It
                 aside.parent.rmdir()
             log.warning("The earlier results are back in %s.", from_here(folder))
         raise
+
+
+def _files_of(jobs: Iterable[Settings]) -> Iterator[str]:
+    for own in jobs:
+        task = own.task
+        yield from filter(None, (task.source, task.data, task.ratings, task.templates))
+        yield from filter(None, (own.prompt.template, own.judge.template))
 
 
 def _results_in(folder: Path, sweep: Sweep | None) -> list[Path]:

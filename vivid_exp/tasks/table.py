@@ -3,6 +3,7 @@
 import textwrap
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 
 from pydantic import JsonValue
@@ -39,7 +40,7 @@ class TableTask(TableItems):
 
     def __init__(self, settings: Settings) -> None:
         super().__init__(settings)
-        self._system = self._load_system()
+        _ = self._system  # A fault in it shows at once, and the run keeps a copy of its file.
         if settings.asks_model:
             self.load_prompts()
             self.conversation(Transcript(self.items[0], 0))  # A fault in the template shows before any request.
@@ -50,7 +51,8 @@ class TableTask(TableItems):
         own = {role: role == self.inputs[0] and role not in said for role in self.inputs}
         return own | dict(self.scorer.prompt_variables)
 
-    def _load_system(self) -> Template | None:
+    @cached_property
+    def _system(self) -> Template | None:
         own = self.settings.prompt.system
         source, folder = (own, Path()) if own else (self.system, self.folder)
         return Template.named(source, folder, "the system prompt", self.inputs, []) if source else None

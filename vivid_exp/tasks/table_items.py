@@ -17,7 +17,7 @@ from vivid_exp.core.transcripts import Item, Transcript
 from vivid_exp.data import hub
 from vivid_exp.data.columns import Columns, input_key
 from vivid_exp.data.download import download
-from vivid_exp.data.ratings import find_sheets, read_sheets
+from vivid_exp.data.ratings import AGREEMENT_FILE, find_sheets, read_kept_ratings, read_sheets
 from vivid_exp.data.sampling import draw_sample
 from vivid_exp.data.tables import Layout, Row, Table, read_table
 from vivid_exp.scoring.registry import as_configured
@@ -86,7 +86,10 @@ class TableItems(Task):
         if self.scorer.scores_saved_answers and declared.scale:
             paths = [self.settings.task.ratings, str(saved.columns.table.path) if saved and saved.is_sheet else None]
             sheets = find_sheets([*filter(None, paths)])
-            self.sheets = read_sheets(sheets, declared.scale, self.layout, declared.of_pairs)
+            if [path.name for path in sheets[:1]] == [AGREEMENT_FILE]:
+                self.sheets = read_kept_ratings(sheets[0], declared.scale)
+            else:
+                self.sheets = read_sheets(sheets, declared.scale, self.layout, declared.of_pairs)
         if not saved:
             return self.all_items
         if not self.scorer.gives_scores:

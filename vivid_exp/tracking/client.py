@@ -12,8 +12,9 @@ from typing import Any
 from filelock import FileLock
 
 from vivid_exp.core.text import printable
+from vivid_exp.data.ratings import AGREEMENT_FILE
 from vivid_exp.render.comparison import FILES
-from vivid_exp.results.saved_run import AGREEMENT_FILE, SavedRun
+from vivid_exp.results.saved_run import SavedRun
 from vivid_exp.results.sweep_file import Sweep
 from vivid_exp.tracking import values
 from vivid_exp.tracking.values import legal_name

@@ -1,0 +1,100 @@
+"""The one table over several tasks."""
+
+import math
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from statistics import fmean
+
+from vivid_exp.analysis.labels import MODEL_SETTINGS, origin_of
+from vivid_exp.analysis.leaderboard import Board
+from vivid_exp.core.text import digest
+from vivid_exp.results.comparison import Leaderboard, Overall, System
+from vivid_exp.stats.estimates import Estimate
+
+
+def overall(boards: Sequence[Board]) -> tuple[list[Overall], list[str]]:
+    """The systems that are ranked in every task, by their mean over the tasks. Returns notes too."""
+    if len(chosen := _one_for_each_task(boards)) < 2:
+        return [], []
+    # Each task may bring a prompt of its own, so a model that has one prompt in each is known by itself.
+    by_model = all(len({own.model for own in _ranked(board)}) == len(_ranked(board)) for board in chosen)
+    tasks = [board.table.task for board in chosen]
+    scaled, names = defaultdict[str, dict[str, Estimate]](dict), dict[str, str]()
+    for board in chosen:
+        table = board.table
+        task = f"{table.task} (table {table.table})" if tasks.count(table.task) > 1 else table.task
+        keys = [_identity(board, system, by_model) for system in _ranked(board)]
+        for key, system in zip(keys, _ranked(board), strict=True):
+            name = system.model if by_model else system.name
+            key += name * (Counter(keys)[key] > 1)
+            scaled[key][task], names[key] = _scaled(system, table), max(names.get(key, ""), name, key=len)
+    means = {key: mean_over_tasks(list(own.values())) for key, own in scaled.items() if len(own) == len(chosen)}
+    rows = [
+        Overall(
+            **dict(mean),
+            name=names[key],
+            rank=1 + sum(other.value > mean.value + 1e-12 for other in means.values()),
+            tasks={task: own.value for task, own in scaled[key].items()},
+        )
+        for key, mean in sorted(means.items(), key=lambda own: -own[1].value)
+    ]
+    notes = []
+    if lacking := dict.fromkeys(names[key] for key in scaled if key not in means):
+        notes.append(f"Not in the overall table, for want of a complete run of every task: {'; '.join(lacking)}.")
+    if len(chosen) < len(boards):
+        numbers = ", ".join(str(board.table.table) for board in chosen)
+        notes.append(f"The overall table rests on tables {numbers}: for each task the fullest, or else the newest.")
+    return rows, notes if rows else []
+
+
+def _ranked(board: Board) -> list[System]:
+    return [system for system in board.systems if system.rank]
+
+
+def _one_for_each_task(boards: Sequence[Board]) -> list[Board]:
+    def preference(board: Board) -> tuple[int, str]:
+        return len(_ranked(board)), max(run.summary.provenance.started for run in board.by_run.runs.values())
+
+    chosen: list[Board] = []
+    for board in sorted(boards, key=preference, reverse=True):
+        if board.table.bounds and _ranked(board) and not any(_is_one_task(board, other) for other in chosen):
+            chosen.append(board)
+    return sorted(chosen, key=lambda board: board.table.table)
+
+
+def _is_one_task(one: Board, other: Board) -> bool:
+    """Task files in two folders may have one name, so the tables must share their data, or some of it."""
+
+    def data(board: Board) -> set[str]:
+        run = max(board.by_run.runs.values(), key=lambda run: len(run.records))
+        return {run.summary.provenance.data.content_sha256, *(digest(run.data_of(own)) for own in run.records)}
+
+    return one.table.task == other.table.task and not data(one).isdisjoint(data(other))
+
+
+def _identity(board: Board, system: System, by_model: bool) -> str:
+    """Names are unique only within a table, so systems are matched by those settings that no task decides."""
+    run = board.by_system.runs[system.name]
+    origin, prompt = origin_of(run), origin_of(run).get("prompt", {})
+    model: object = system.model
+    if "model" in origin:
+        given = {"temperature": run.summary.provenance.settings["model"]["temperature"], "max_tokens": None}
+        model = {key: origin["model"].get(key) for key in MODEL_SETTINGS} | given
+    return digest([model, None if by_model else [prompt.get("strategy"), prompt.get("label")]])
+
+
+def _scaled(system: System, table: Leaderboard) -> Estimate:
+    assert table.bounds and system.value is not None
+    worst, best = (table.bounds.low, table.bounds.high)[:: 1 if table.higher_is_better else -1]
+    value, *ends = (
+        (own - worst) / (best - worst) for own in (system.value, system.low, system.high) if own is not None
+    )
+    return Estimate(value=value).spanning(*ends or (0, 1))
+
+
+def mean_over_tasks(tasks: Sequence[Estimate]) -> Estimate:
+    """The tasks' errors are taken to be independent, so their margins add as squares."""
+    value = fmean(own.value for own in tasks)
+    below = math.hypot(*(own.value - (own.low or 0) for own in tasks)) / len(tasks)
+    above = math.hypot(*((own.high or 0) - own.value for own in tasks)) / len(tasks)
+    return Estimate(value=value, low=value - below, high=value + above)
