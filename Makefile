@@ -10,8 +10,10 @@ unexport PYTHONDONTWRITEBYTECODE
 demo: .venv/.transformers
 	$(BIN)/python run.py experiment=demo
 
+# The two files that are left out hold only slow tests, and collecting them imports torch.
 test: .venv/.dev
-	$(PYTEST) -m "not slow and not vllm and not cluster"
+	$(PYTEST) -m "not slow and not vllm and not cluster" \
+	  --ignore=tests/models/test_transformers.py --ignore=tests/models/test_fast_path.py
 
 test-slow: .venv/.dev
 	$(PYTEST) -m "slow and not vllm and not cluster"

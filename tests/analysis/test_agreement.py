@@ -82,6 +82,7 @@ def test_several_raters_who_leave_blanks():
     assert found["notes"] == ["2 of 12 rows lack one of the two scores, and are left out."]
 
 
+@pytest.mark.slow
 def test_a_constant_column_gets_a_message_and_no_nan():
     write_csv("t.csv", [(3, own) for own in PEOPLE], ("judge", "human"))
     status, output = cli("agree", "t.csv", "--judge", "JUDGE", "--human", "human")

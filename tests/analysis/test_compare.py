@@ -180,6 +180,7 @@ def test_the_latex_compiles_and_names_stay_text(lab):
     assert ",'=1+1," in Path("out/leaderboard.csv").read_text(encoding="utf-8")
 
 
+@pytest.mark.slow
 def test_what_is_no_run_is_refused_with_the_cause(lab):
     Path("empty").mkdir()
     assert cli("compar", "empty")[1].endswith("Did you mean compare?\n")

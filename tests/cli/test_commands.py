@@ -32,6 +32,7 @@ OLD = [3, 4, 5, 4] * 6
         (OLD, ["limit=5"], [], 2, "same limit and seed"),
     ],
 )
+@pytest.mark.slow
 def test_check_is_a_gate(lab, scores, extra, flags, status, said):
     old, new = scored_run(lab, "old", OLD), scored_run(lab, "new", scores, *extra)
     found, output = cli("check", new.folder, "--against", old.folder, *flags)
@@ -83,6 +84,7 @@ def test_runs_lists_filters_and_gives_the_command_that_resumes(lab):
     assert (cli(*shlex.split(listed[1]["resume"])[2:], "tracking.uri=null")[0], lab.requests()) == (0, (1, 1))
 
 
+@pytest.mark.slow
 def test_store_says_what_would_go_before_it_removes_it(lab):
     lab.run()
     assert [(own["name"], own["replies"]) for own in json.loads(cli("store", "--json")[1])] == [("j", 3), ("m", 3)]

@@ -60,6 +60,7 @@ def test_those_that_need_no_key_run(words, command):
 
 
 @pytest.mark.parametrize("words", OTHERS, ids=" ".join)
+@pytest.mark.slow
 def test_those_that_need_a_key_or_a_gpu_have_valid_settings(words):
     blanks = ["model.name=NAME", "model.base_url=http://localhost/v1"]
     given = [part for word in expand(words, "-m" in words) for part in {"-m": [], "...": blanks}.get(word, [word])]

@@ -81,6 +81,7 @@ def test_a_mistake_is_refused_with_the_remedy(overrides, message):
         configure(*default, *overrides.split())
 
 
+@pytest.mark.slow
 def test_a_new_model_is_a_few_lines_of_yaml(lab):
     Path("own/model").mkdir(parents=True)
     Path("own/model/mine.yaml").write_text(f"name: m\nbase_url: {lab.model.url}\n")
@@ -92,6 +93,7 @@ def test_a_new_model_is_a_few_lines_of_yaml(lab):
         configure("model=typo", config_dir=Path("own"))
 
 
+@pytest.mark.slow
 def test_without_a_model_the_presets_and_the_demo_are_shown():
     status, output = cli()
     assert status == 2
@@ -110,6 +112,7 @@ def test_help_lists_every_preset_and_its_examples_are_valid():
         configure(*example.replace("=URL", "=http://localhost").split())
 
 
+@pytest.mark.slow
 def test_hydras_own_flags_work():
     status, output = cli("model=gpt_4o", "judge=qwen3_14b", "--cfg", "job")
     assert (status, "name: Qwen/Qwen3-14B" in output) == (0, True)

@@ -115,6 +115,7 @@ def test_a_legacy_encoding_is_refused_until_it_is_named(lab, encoding, text):
     assert column(lab.run(f"task.encoding={encoding}"), "phrase") == composed  # UTF-8 is not garbled by it
 
 
+@pytest.mark.slow
 def test_agree_names_its_own_flag_for_an_encoding():
     Path("a.csv").write_bytes("점수,사람\n1,1\n2,3\n3,3\n".encode("cp949"))
     command = ("agree", "a.csv", "--judge", "점수", "--human", "사람", "--json")

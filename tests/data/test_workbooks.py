@@ -48,6 +48,7 @@ def test_several_sheets_that_fit_are_named(lab):
     assert lab.requests() == (0, 0)
 
 
+@pytest.mark.slow
 def test_agree_takes_a_sheet():
     workbook(**{title: [("j", "h"), (1, 1), (2, 3)] for title in ("a", "b")})
     table = ("agree", "data.xlsx", "--judge", "j", "--human", "h")

@@ -99,6 +99,7 @@ def test_the_whole_story_repeats_no_request(lab, study, serve, monkeypatch):
     assert (set(labels[0]) <= set(labels[1]), len(set(labels[1]))) == (True, len(labels[1]))
 
 
+@pytest.mark.slow
 def test_a_rerun_uses_its_own_copies_and_says_what_has_changed(lab, study, monkeypatch):
     monkeypatch.setenv("GATE", "hunter2")
     first = vivid_exp.run(
@@ -281,6 +282,7 @@ def test_line_ends_do_not_damage_it_and_one_lost_summary_among_many_is_named(lab
     assert (status, f"{lost.folder}: it has no summary.json" in output) == (0, True)
 
 
+@pytest.mark.slow
 def test_a_task_with_pictures_is_rerun_from_its_copies(lab):
     lab.model.script, lab.judge.script = lambda call: "A shape.", lambda call: "Score: 1"
     shutil.copytree(SAMPLES, "data")

@@ -50,6 +50,7 @@ def test_templates_may_be_files_and_examples_need_none(lab):
         assert example in [f"Q: {row[0]}\n{row[1]}" for row in QUIZ if row[0] != item["q"]]
 
 
+@pytest.mark.slow
 def test_answers_saved_without_a_judge_are_judged_by_the_printed_command(lab):
     task = define(JUDGED)
     lab.model.script = lambda call: "it"

@@ -143,7 +143,8 @@ class Composer:
             group, _, name = error.missing_cfg_file.rpartition("/")
             if group == "hydra/launcher" and name.startswith(("submitit", "ray")):
                 return missing_extra(f"The launcher {name}", "ray" if name.startswith("ray") else "slurm")
-            hint = suggest(name, error.options or presets(group, self._config_dir))
+            known = [own for own in error.options or presets(group, self._config_dir) if not own.startswith("_")]
+            hint = suggest(name, known)
             if "/" in group and not group.startswith("hydra"):
                 given = next((text for text in overrides if text.endswith(f"/{name}")), "model")
                 group, name = given.partition("=")[0], given.partition("=")[2]

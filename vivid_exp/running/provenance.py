@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import asdict
 from datetime import UTC, datetime
+from functools import cache
 from importlib import metadata
 from pathlib import PurePath
 
@@ -95,7 +96,9 @@ def _describe(model: Model, replies: Sequence[Reply]) -> Description:
     }
 
 
+@cache
 def versions() -> dict[str, str]:
+    """The versions that this process runs on. Reading them is slow, and each job of a sweep asks twice."""
     found = {"vivid-exp": __version__, "python": platform.python_version()}
     for package in ("hydra-core", "lm-eval", "openai", "scipy"):
         with suppress(metadata.PackageNotFoundError):
