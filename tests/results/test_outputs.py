@@ -2,10 +2,11 @@ import csv
 import json
 import os
 import pty
+import sqlite3
 import subprocess
 import sys
 import unicodedata
-from contextlib import suppress
+from contextlib import closing, suppress
 from pathlib import Path
 
 import pytest
@@ -115,6 +116,21 @@ def test_runs_that_start_together_on_a_new_store_each_get_a_folder_and_a_record(
     processes = [start(*tracked(lab, f"seed={seed}")) for seed in range(3)]
     assert [finish(process)[0] for process in processes] == [0] * 3
     assert len(list(Path("outputs").glob("*/*/summary.json"))) == len(mlflow_runs()[1]) == 3
+
+
+@pytest.mark.slow
+def test_a_notebook_that_changes_folder_or_deletes_the_store_logs_where_it_is(lab, monkeypatch, tmp_path):
+    def run_and_count():
+        lab.run("tracking.uri=sqlite:///mlflow.db", f"task.data={tmp_path / 'data.csv'}")
+        with closing(sqlite3.connect("mlflow.db")) as store:
+            return store.execute("select count(*) from runs").fetchone()[0]
+
+    assert run_and_count() == 1
+    (other := tmp_path / "thành ngữ #2 50%").mkdir()
+    monkeypatch.chdir(other)
+    assert [run_and_count(), run_and_count()] == [1, 2]
+    Path("mlflow.db").unlink()
+    assert run_and_count() == 1
 
 
 @pytest.mark.slow

@@ -137,14 +137,19 @@ def _connect(uri: str) -> Any:
     _set_defaults()
     from mlflow import MlflowClient
 
-    if (path := _database(uri)) and not path.exists() and path.name != ":memory:":
+    path = _database(uri)
+    if path is None or path.name == ":memory:":
+        return MlflowClient(uri)
+    if not path.exists():
         for stale in path.parent.glob(f".{path.name}.*.partial*"):
             stale.unlink()
         partial = path.with_name(f".{path.name}.{uuid.uuid4().hex}.partial").resolve()
-        store = MlflowClient(f"{_SQLITE}{partial}")._tracking_client.store
-        store.engine.dispose()
+        MlflowClient(f"{_SQLITE}{partial}")._tracking_client.store.engine.dispose()
         partial.replace(path)
-    return MlflowClient(uri)
+    # MLflow keeps its connections by address, and a notebook may have changed folder or deleted the file since.
+    client = MlflowClient(uri.replace(uri.partition("?")[0], f"{_SQLITE}{path.resolve()}", 1))
+    client._tracking_client.store.engine.dispose()
+    return client
 
 
 def _log_artifacts(client: Any, run_id: str, run: SavedRun) -> None:
