@@ -55,6 +55,7 @@ def test_a_claim_holds_is_reversed_or_is_not_yet_shown(lab):
     text = Path("out/leaderboard.md").read_text()
     assert re.match(r"\*\*Table 1\. [^\n]*as people would give it[^\n]*\n\n.*\n.*\n\| good", text)
     assert all(part in text for part in ("reversed for people", "holds for people", "not yet shown"))
+    assert re.findall(r"With fewer than (.*), a 95% interval is rough", text) == ["100 rated answers"]
 
 
 def test_the_ratings_needed_do_settle_it_four_times_in_five():

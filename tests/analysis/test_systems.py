@@ -13,6 +13,8 @@ from statsmodels.api import OLS
 from statsmodels.stats.contingency_tables import mcnemar
 
 import vivid_exp
+from vivid_exp.render.summary import print_summary
+from vivid_exp.results.summary import Summary
 from vivid_exp.stats.paired import paired_means
 
 BASE = numpy.random.default_rng(0).integers(1, 4, 30).tolist()
@@ -159,3 +161,16 @@ def test_an_edited_headline_is_named(lab):
     path = scored_run(lab, "m", [1, 2]).folder / "summary.json"
     path.write_text(path.read_text().replace('"value": 1.5', '"value": 4.5', 1))
     assert "is not the mean of its scores" in str(vivid_exp.compare(path.parent)["tables"][0]["notes"])
+
+
+def test_intervals_that_cover_too_seldom_are_called_rough(lab, capsys):
+    def rough(text):
+        return re.findall(r"With fewer than (.*), a 95% interval is rough", text)
+
+    runs = [scored_run(lab, name, BASE, f"seed={seed}") for name, seed in (("a", 0), ("a", 1), ("b", 0))]
+    vivid_exp.compare(*runs, out="out")
+    assert rough(Path("out/leaderboard.md").read_text()) == ["5 seeds", "50 items"]
+    for run, expected in ((runs[0], ["50 items"]), (scored_run(lab, "a", BASE * 2), [])):
+        capsys.readouterr()
+        print_summary(Summary.model_validate(run.summary))
+        assert rough(capsys.readouterr().out) == expected

@@ -4,6 +4,7 @@ import textwrap
 from collections.abc import Mapping
 
 from vivid_exp.render.console import cell_text, grid_table, plain_console, say
+from vivid_exp.render.rough_intervals import rough_interval_notes
 from vivid_exp.results.agreement import AgreementWithPeople, JudgeAgreement
 from vivid_exp.stats.raters import FEWEST_FOR_ALT_TEST
 
@@ -15,6 +16,8 @@ def print_agreement(found: AgreementWithPeople, brief: bool = False) -> None:
     say(f"\nAgreement{judge} with people, on {found.n:,} answers, with 95% intervals", "bold")
     for name, metric in found.metrics.items():
         say(f"  {name:<16} {cell_text(metric)}" + (", the judge's score minus theirs" if name == "bias" else ""))
+    for note in rough_interval_notes(found.n, "rated answers"):
+        say(note)
     for reason in dict.fromkeys(found.left_out.values()):
         say(f"Left out: {', '.join(name for name, own in found.left_out.items() if own == reason)}. {reason}", "yellow")
     if test := found.alt_test:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from vivid_exp.config.settings import TEXT_METRICS
 from vivid_exp.render.cells import FEW, INCOMPLETE, TIED, Cell, CellGrid, estimate_cell, p_cell
+from vivid_exp.render.rough_intervals import rough_interval_notes
 from vivid_exp.results.comparison import Comparison, Corrected, Leaderboard, RankedRun, RunPair, System
 from vivid_exp.results.numbers import number_text
 from vivid_exp.stats.paired import ALPHA
@@ -58,6 +59,8 @@ class TableGrids:
             notes += ["A dropped run was shown worse than another at that many items. Dropped runs are in no order."]
         if any(system.runs[1:] for system in systems):
             notes += ["Runs that differ only by seed are one system, whose interval holds the spread between them."]
+            notes += rough_interval_notes(min(len(system.runs) for system in systems if system.runs[1:]), "seeds")
+        notes += rough_interval_notes(min((pair.n for pair in self.pairs), default=None), "items")
         return [*filter(None, [table.apart_because]), *notes, *table.notes]
 
     @property
@@ -84,7 +87,9 @@ class TableGrids:
             for own in sorted(self.systems, key=lambda own: own.corrected_rank or len(self.systems) + 1)
         ]
         title = f"{table.task}: {table.headline} as people would give it, and its 95% interval"
-        yield CellGrid(f"{self.key}-corrected", title, ["run", "rank", "corrected", "judge's", "rated", "n"], lines)
+        header = ["run", "rank", "corrected", "judge's", "rated", "n"]
+        rough = rough_interval_notes(min(own.rated for _, own in corrected), "rated answers")
+        yield CellGrid(f"{self.key}-corrected", title, header, lines, rough)
         shown = [
             (pair, own)
             for pair, own in corrected

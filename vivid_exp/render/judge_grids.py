@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping
 
 from vivid_exp.core.text import digest
 from vivid_exp.render.cells import INCOMPLETE, TIED, Cell, CellGrid, estimate_cell, p_cell
+from vivid_exp.render.rough_intervals import rough_interval_notes
 from vivid_exp.results.agreement import Panel
 from vivid_exp.results.comparison import Comparison, JudgeChange, JudgesAgainstPeople, Leaderboard
 from vivid_exp.results.numbers import interval_text, number_text
@@ -63,6 +64,7 @@ def _against_people(found: JudgesAgainstPeople, tables: Mapping[int, Leaderboard
     tied = f"{TIED} The best by {measure}, or not told apart from it (paired jackknife, Holm's correction)."
     notes = [tied] * bool(judges[1:]) + [f"{INCOMPLETE} Incomplete."] * any(not own.complete for own in judges)
     notes += [f"{own.judge}: {reason}" for own in judges for reason in dict.fromkeys(own.left_out.values())]
+    notes += rough_interval_notes(min(own.n for own in judges), "rated answers")
     key = f"{found.task}-{digest(sorted(tables[own.table].key for own in judges))[:6]}-judges"
     return CellGrid(key, f"{found.task}: judges against people, with 95% intervals", header, rows, notes)
 
