@@ -162,7 +162,9 @@ def of_resampled(n, truths, texts):
 def resampled(draws=200):
     texts = sentences(5000)
     texts = np.concatenate([texts, texts[:, ::-1]])  # The two sets of answers are then exactly as good.
-    truths = dict(of_resampled(60_000, None, texts))
+    # These truths have no formula. One large sample alone may be off by enough to cost five points of coverage.
+    large = [dict(of_resampled(60_000, None, texts)) for _ in range(8)]
+    truths = {name: np.mean([own[name] for own in large]) for name in large[0]}
     for n in RATED:
         yield f"{n}", (own for _ in range(draws) for own in of_resampled(n, truths, texts))
 
