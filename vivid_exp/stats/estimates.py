@@ -1,4 +1,4 @@
-"""Means and shares with their 95% intervals. docs/results.md gives the method."""
+"""Means and shares with their 95% intervals. docs/statistics.md gives the method."""
 
 import math
 from collections.abc import Sequence
