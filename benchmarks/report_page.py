@@ -51,10 +51,10 @@ def seconds(page, path):
 
     return {
         "open": timed(lambda: page.goto(Path(path).resolve().as_uri())),
-        "first search": timed(lambda: page.get_by_label("Search").fill("not in any text")),
-        "next search": timed(lambda: page.get_by_label("Search").fill("biet on")),
-        "sort": timed(lambda: page.get_by_label("Order").select_option("Highest score")),
-        "filter": timed(lambda: page.get_by_label("Score").select_option("5")),
+        "first search": timed(lambda: page.get_by_label("Search", exact=True).fill("not in any text")),
+        "next search": timed(lambda: page.get_by_label("Search", exact=True).fill("biet on")),
+        "sort": timed(lambda: page.get_by_label("Order", exact=True).select_option("Highest score")),
+        "filter": timed(lambda: page.get_by_label("Score", exact=True).select_option("5")),
     }
 
 
