@@ -1,4 +1,4 @@
-"""A study that the first release ran gives the same results today, with no new request."""
+"""A study that an earlier release ran gives the same results today, with no new request."""
 
 import csv
 import json
@@ -13,18 +13,32 @@ from helpers import items, mlflow_runs
 import vivid_exp
 from vivid_exp.cli.commands import run_command
 
-ARCHIVE = Path(__file__).with_name("format_1") / "study.tar.xz"
-with tarfile.open(ARCHIVE) as archive:
-    JOBS = json.load(archive.extractfile("jobs.json"))
+FIRST, SECOND = (Path(__file__).with_name("format_1") / name for name in ("study.tar.xz", "second_study.tar.xz"))
+
+
+def jobs_in(path):
+    with tarfile.open(path) as archive:
+        return json.load(archive.extractfile("jobs.json"))
+
+
+JOBS = jobs_in(SECOND)
+# The first release's audit had one control fewer.
+EVERY_JOB = [
+    pytest.param(study, name, id=f"{study.name}-{name}", marks=[pytest.mark.slow] * name.startswith("local"))
+    for study in (FIRST, SECOND)
+    for name in jobs_in(study)
+    if (study, name) != (FIRST, "audit")
+]
 # These describe one execution, not its results.
 CIRCUMSTANCES = {"started", "ended", "versions", "now", "items_sha256", "warnings"}
 # Intervals and the rated mean, with the records that count in it, have been corrected. Explanations are reworded.
 CORRECTED = re.compile(r"\.(low|high|rated_mean|drawn_at_random|notes|apart_because)$")
 
 
-@pytest.fixture(autouse=True)
-def study(isolated):
-    shutil.unpack_archive(ARCHIVE, filter="data")
+@pytest.fixture(autouse=True, params=[FIRST, SECOND], ids=["first", "second"])
+def study(isolated, request):
+    shutil.unpack_archive(request.param, filter="data")
+    return request.param
 
 
 def read(path):
@@ -55,16 +69,15 @@ def rows(path):
         return list(csv.DictReader(file))
 
 
+@pytest.mark.parametrize("study", [FIRST], indirect=True)
 def test_an_audit_needs_new_requests_only_for_the_control_that_was_added():
     before = read("runs/audit/summary.json")["usage"]["judge"]["now"]["requests"]
     estimate = vivid_exp.run(*JOBS["audit"], "dry_run=true").summary["estimate"]["judge"]
     assert (estimate["needed"], estimate["stored"]) == (2 * 3, before)  # Each item has two repeats.
 
 
-@pytest.mark.parametrize(
-    "name", [pytest.param(own, marks=[pytest.mark.slow] * own.startswith("local")) for own in JOBS if own != "audit"]
-)
-def test_the_store_serves_every_task_and_gives_the_same_run(name):
+@pytest.mark.parametrize(("study", "name"), EVERY_JOB, indirect=["study"])
+def test_the_store_serves_every_task_and_gives_the_same_run(study, name):
     pinned = read("runs/local_judge/summary.json")["provenance"]["model"]["revision"]
     revisions = [
         f"{key}.revision={pinned}"
@@ -78,12 +91,15 @@ def test_the_store_serves_every_task_and_gives_the_same_run(name):
         summaries[1]["provenance"]["settings"]["judge"]["model"],
     ):
         model["revision"] = None
-    if not name.startswith("summeval"):  # No other task had splits, but all recorded its default.
+    if study == FIRST and not name.startswith("summeval"):  # No other task had splits, but all recorded its default.
         del summaries[0]["provenance"]["settings"]["task"]["split"]
+    if name == "own_class":  # A class's rows are named by its file's absolute path.
+        del summaries[0]["provenance"]["data"]["path"]
     assert_kept(*summaries)
     assert_kept(items(old), items(new))
     assert_kept(rows(old / "items.csv"), rows(new / "items.csv"))
-    assert {path.name for path in old.rglob("*")} - {"agreement.json"} <= {path.name for path in new.rglob("*")}
+    written = [{path.name for path in folder.rglob("*")} for folder in (old, new)]
+    assert written[0] - {"agreement.json", "run.log"} <= written[1]
 
 
 @pytest.mark.slow
