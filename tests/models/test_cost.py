@@ -95,3 +95,21 @@ def test_a_dry_run_counts_what_each_task_then_sends(lab, task, reply, overrides)
     assert (lab.requests(), estimate["model"]["usd"]["high"]) == ((0, 0), None)
     lab.task(*job)
     assert lab.requests() == (estimate["model"]["needed"], estimate.get("judge", {"needed": 0})["needed"])
+
+
+@pytest.mark.parametrize(
+    ("body", "usage", "each"),
+    [
+        ({"service_tier": "default"}, {}, 1100e-6),
+        ({"service_tier": "priority"}, {}, 2200e-6),
+        ({"service_tier": "flex"}, {}, 550e-6),
+        ({}, {"prompt_cache_hit_tokens": 900}, 290e-6),
+        ({"provider": "Fireworks"}, {"cost": 0.25}, 0.25),
+        ({}, {"cost": 0.01, "is_byok": True, "cost_details": {"upstream_inference_cost": 0.2}}, 0.21),
+    ],
+)
+def test_a_reply_costs_what_its_service_charges(lab, body, usage, each):
+    lab.model.script = lambda call: with_usage("Biết ơn.", prompt_tokens=1000, completion_tokens=10, **usage) | body
+    summary = lab.run(*PRICES, "model.price_cached=0.1").summary
+    assert summary["usage"]["model"]["now"]["usd"] == pytest.approx(3 * each)
+    assert summary["provenance"]["model"].get("providers") == (["Fireworks"] if "provider" in body else None)

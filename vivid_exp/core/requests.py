@@ -100,6 +100,9 @@ class Reply:
     greedy: bool = False  # Greedy decoding would have written that continuation.
     system_merged: bool = False  # The model has no system role, so that text was put in the user's first turn.
     batched: bool = False  # The reply came through a Batch API, at half the price.
+    service_tier: str | None = None
+    usd: float | None = None  # The service said that it charged this much.
+    provider: str | None = None  # A gateway such as OpenRouter passed the request on to this provider.
 
 
 @dataclass(frozen=True)

@@ -12,6 +12,7 @@ from vivid_exp.core.requests import FIRST_TOKEN_ROOM, FREE, Price, Reply, Reques
 _PER_MESSAGE, _BYTES_PER_TOKEN = 8, 4
 _PER_IMAGE, _MOST_PER_IMAGE = 1_000, 50_000  # gpt-4o-mini counts up to 48,169 tokens for one image.
 _UNLIMITED_REPLY = 128_000
+TIER_FACTORS = {"priority": 2.0, "flex": 0.5}  # A service tier multiplies the standard price by about this much.
 
 
 def find_price(model: ModelSettings, price_list: str | None) -> Price | None:
@@ -36,12 +37,15 @@ def find_price(model: ModelSettings, price_list: str | None) -> Price | None:
 
 
 def cost_of(reply: Reply, price: Price | None) -> float | None:
+    if reply.usd is not None:
+        return reply.usd
     if price == FREE:
         return 0.0
     if not price or reply.input_tokens is None or reply.output_tokens is None:
         return None
     cached, written = reply.cached_tokens or 0, reply.cache_write_tokens or 0
-    return price.of(reply.input_tokens, reply.output_tokens, reply.batched, cached, written)
+    factor = 1.0 if reply.batched else TIER_FACTORS.get(reply.service_tier or "", 1.0)
+    return factor * price.of(reply.input_tokens, reply.output_tokens, reply.batched, cached, written)
 
 
 def likely_input_tokens(request: Request) -> int:

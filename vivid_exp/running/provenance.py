@@ -83,6 +83,7 @@ def provenance(task: Task, transcripts: Sequence[Transcript], models: Models, st
 
 def _describe(model: Model, replies: Sequence[Reply]) -> Description:
     likeliest = max((len(token.top) for reply in replies for token in reply.tokens), default=0)
+    providers = sorted({reply.provider for reply in replies if reply.provider})
     return {
         **{name: value for name, value in model.backend.identity.items() if value},
         "name": model.backend.name,
@@ -90,6 +91,7 @@ def _describe(model: Model, replies: Sequence[Reply]) -> Description:
         "max_tokens": model.sampling.max_tokens,
         **({"top_logprobs": likeliest} if likeliest else {}),
         **({"system_merged": True} if any(reply.system_merged for reply in replies) else {}),
+        **({"providers": providers} if providers else {}),
         "reported_names": sorted({reply.model for reply in replies if reply.model}),
         "prompt_format": ", ".join(sorted({reply.prompt_format for reply in replies})),
         "engine_versions": sorted({reply.engine_version for reply in replies if reply.engine_version}),

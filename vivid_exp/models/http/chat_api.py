@@ -109,10 +109,26 @@ def to_reply(body: dict[str, Any], finish_reasons: Mapping[str, str]) -> Reply |
         engine_version=body.get("system_fingerprint") or None,
         input_tokens=usage.get("prompt_tokens"),
         output_tokens=_billed_output(usage),
-        cached_tokens=details.get("cached_tokens"),
+        cached_tokens=details.get("cached_tokens") or usage.get("prompt_cache_hit_tokens"),
         cache_write_tokens=details.get("cache_write_tokens") or None,
         tokens=tuple(map(_token, (choice.get("logprobs") or {}).get("content") or ())),
+        service_tier=_name(body.get("service_tier")),
+        usd=_charged(usage),
+        provider=_name(body.get("provider")),
     )
+
+
+def _name(value: Any) -> str | None:
+    return value if isinstance(value, str) and value else None
+
+
+def _charged(usage: dict[str, Any]) -> float | None:
+    """With the user's own key for a provider, OpenRouter's `cost` is only its fee, and the provider bills the rest."""
+    parts = [usage.get("cost")]
+    if usage.get("is_byok"):
+        parts.append((usage.get("cost_details") or {}).get("upstream_inference_cost"))
+    amounts = [part for part in parts if isinstance(part, int | float) and 0 <= part < math.inf]
+    return float(sum(amounts)) if len(amounts) == len(parts) else None
 
 
 def _billed_output(usage: dict[str, Any]) -> int | None:
