@@ -1,8 +1,9 @@
 import re
+import time
 from pathlib import Path
 
 import pytest
-from endpoint import completion
+from endpoint import DROP, completion, error
 from genai_prices import Usage, calc_price
 from helpers import cli, sweep_summaries
 
@@ -113,3 +114,44 @@ def test_a_reply_costs_what_its_service_charges(lab, body, usage, each):
     summary = lab.run(*PRICES, "model.price_cached=0.1").summary
     assert summary["usage"]["model"]["now"]["usd"] == pytest.approx(3 * each)
     assert summary["provenance"]["model"].get("providers") == (["Fireworks"] if "provider" in body else None)
+
+
+def dearest_cost(calls):
+    return sum(len(call.prompt.encode()) + 10 * call.body["max_tokens"] for call in calls) / 1e6
+
+
+@pytest.mark.parametrize(
+    "fate",
+    [
+        lambda: time.sleep(0.3) or "Muộn.",
+        lambda: DROP,
+        lambda: error(504),
+        lambda: completion("Biết ơn.", "content_filter"),
+        lambda: completion("Biết ơn.", "unheard_of"),
+    ],
+    ids=["timeout", "dropped", "gateway_timeout", "filtered", "unknown_finish"],
+)
+def test_requests_that_are_served_but_give_no_reply_count_at_their_highest_cost(lab, quick_retries, fate):
+    lab.use_items(20)
+    lab.model.script = lambda call: fate()
+    summary = lab.run(*PRICES, "budget_usd=0.02", "model.timeout_s=0.1").summary
+    spent, calls = summary["usage"]["model"]["now"], lab.model.take()
+    assert 0 < dearest_cost(calls) <= spent["usd"] <= 0.02
+    assert (spent["requests"], spent["lost_requests"]) == (0, len(calls))
+
+
+def test_a_request_that_is_refused_costs_nothing(lab, quick_retries):
+    lab.model.script = lambda call: error(500) if call.attempt < 2 else "Biết ơn."
+    spent = lab.run(*PRICES).summary["usage"]["model"]["now"]
+    assert (spent["lost_requests"], spent["usd"]) == (0, pytest.approx(3 * 40e-6))
+
+
+def test_a_budget_holds_at_the_priority_tier(lab):
+    def script(call):
+        usage = {"prompt_tokens": len(call.prompt.encode()), "completion_tokens": call.body["max_tokens"]}
+        return with_usage("Biết ơn.", **usage) | {"service_tier": "priority"}
+
+    lab.use_items(20)
+    lab.model.script = script
+    assert not lab.run(*PRICES[:2], "judge=none", "budget_usd=0.02").complete
+    assert 0.01 < 2 * dearest_cost(lab.model.take()) <= 0.02

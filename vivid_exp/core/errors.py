@@ -54,7 +54,13 @@ class ModelGone(ConfigError):
     """The check before a run found that the service does not have the model."""
 
 
-class RunStopped(Exception):
+class RequestError(Exception):
+    """An attempt at a request has given no reply that can be used."""
+
+    billed = False  # The service may have served the request all the same, and may charge for it.
+
+
+class RunStopped(RequestError):
     """No further request can succeed. What was received is in the store."""
 
 
@@ -62,7 +68,7 @@ class ModelNotFound(RunStopped):
     """The service answered a request by saying that it has no such model."""
 
 
-class RequestFailed(Exception):
+class RequestFailed(RequestError):
     """One request is lost for good; the others may succeed."""
 
 

@@ -22,10 +22,10 @@ def find_price(model: ModelSettings, price_list: str | None) -> Price | None:
         return Price(model.price_in, model.price_out, cached, written)
     if not price_list:  # Another host may charge any price for a model with a known name.
         return None
-    from genai_prices import Usage, calc_price
+    import genai_prices
 
     def per_million(**tokens: int) -> float:
-        found = calc_price(Usage(**tokens), str(model.name), provider_id=price_list)
+        found = genai_prices.calc_price(genai_prices.Usage(**tokens), str(model.name), provider_id=price_list)
         return float(found.total_price * 1000)
 
     try:  # Rates are looked up for a thousand tokens, which is below any price tier for long prompts.
@@ -78,6 +78,36 @@ def dollars(amount: float | None) -> str:
     return (
         f"${amount:,.2f}" if amount >= 0.1 or not amount else f"${amount:.4f}" if amount >= 0.0001 else "under $0.0001"
     )
+
+
+@dataclass
+class Usage:
+    requests: int = 0
+    input_tokens: int = 0
+    output_tokens: int = 0
+    cached_tokens: int = 0  # These are counted among the input tokens too.
+    requests_without_token_counts: int = 0
+    usd: float | None = 0.0  # The cost is None once any part of it is unknown.
+    lost_requests: int = 0  # These gave no reply, but may be billed. `usd` has them at their highest cost.
+
+    def __add__(self, other: "Usage") -> "Usage":
+        pairs = zip(vars(self).values(), vars(other).values(), strict=True)
+        return Usage(*(None if None in pair else sum(pair) for pair in pairs))  # type: ignore[arg-type]
+
+    def add(self, reply: Reply, price: Price | None) -> None:
+        self._add_cost(cost_of(reply, price))
+        self.cached_tokens += reply.cached_tokens or 0
+        self.requests += 1
+        self.input_tokens += reply.input_tokens or 0
+        self.output_tokens += reply.output_tokens or 0
+        self.requests_without_token_counts += reply.output_tokens is None
+
+    def add_lost(self, highest_cost: float | None) -> None:
+        self._add_cost(highest_cost)
+        self.lost_requests += 1
+
+    def _add_cost(self, cost: float | None) -> None:
+        self.usd = None if cost is None or self.usd is None else self.usd + cost
 
 
 @dataclass

@@ -10,6 +10,8 @@ from email.utils import parsedate_to_datetime
 from enum import Enum, auto
 from typing import Any
 
+from vivid_exp.core.errors import RequestError
+
 _QUOTA_CODES = re.compile(
     r"insufficient_quota|credit_balance_exhausted|(usage|spend)_limit_(exceeded|reached)|budget_exceeded|billing_error"
 )
@@ -29,6 +31,7 @@ _BAD_MODEL = re.compile(
     re.IGNORECASE,
 )
 _TOO_LONG = re.compile(r"context.(length|window|size)|too long|request too large|input token", re.IGNORECASE)
+_GATEWAY_TIMEOUTS = (504, 524)  # The model behind the gateway goes on, and may finish the request.
 
 
 class Kind(Enum):
@@ -46,12 +49,13 @@ class Kind(Enum):
 
 
 @dataclass
-class Fault(Exception):
+class Fault(RequestError):
     kind: Kind
     message: str
     wait_s: float = 0.0
     parameter: str | None = None
     status: int | None = None
+    billed: bool = False
 
     @property
     def is_transient(self) -> bool:
@@ -89,7 +93,8 @@ def classify(status: int, headers: Mapping[str, str], text: str, parameters: Col
         kind = Kind.PARAMETER
     else:
         kind = Kind.UNKNOWN_MODEL if _BAD_MODEL.search(said) else Kind.THIS_REQUEST
-    return Fault(kind, f"HTTP {status}: {said[:400]}", wait_s, next(iter(named), None), status)
+    billed = status in _GATEWAY_TIMEOUTS
+    return Fault(kind, f"HTTP {status}: {said[:400]}", wait_s, next(iter(named), None), status, billed)
 
 
 def error_inside(

@@ -2,44 +2,22 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable, Iterable, Mapping
-from dataclasses import dataclass, replace
+from contextlib import nullcontext
+from dataclasses import replace
 from typing import Any, TypeVar
 
 from vivid_exp.config.settings import ModelSettings
-from vivid_exp.core.errors import ConfigError, RequestFailed, RunStopped, Unsupported
-from vivid_exp.core.requests import FREE, Capability, Message, Price, Reply, Request
+from vivid_exp.core.errors import ConfigError, RequestError, RequestFailed, RunStopped, Unsupported
+from vivid_exp.core.requests import FREE, Capability, Message, Reply, Request
 from vivid_exp.core.text import digest
 from vivid_exp.models.backend import Backend
 from vivid_exp.models.claims import Claims
-from vivid_exp.models.costs import Budget, cost_of, highest_cost
+from vivid_exp.models.costs import TIER_FACTORS, Budget, Usage, cost_of, highest_cost
 from vivid_exp.models.store import Store, request_key
 
 T = TypeVar("T")
 _CLAIM_POLL_S = 0.1
 _GRACE_S = 2.0  # After a stop, replies that are already paid for have this long to arrive.
-
-
-@dataclass
-class Usage:
-    requests: int = 0
-    input_tokens: int = 0
-    output_tokens: int = 0
-    cached_tokens: int = 0  # These are counted among the input tokens too.
-    requests_without_token_counts: int = 0
-    usd: float | None = 0.0  # The cost is None once any part of it is unknown.
-
-    def __add__(self, other: "Usage") -> "Usage":
-        pairs = zip(vars(self).values(), vars(other).values(), strict=True)
-        return Usage(*(None if None in pair else sum(pair) for pair in pairs))  # type: ignore[arg-type]
-
-    def add(self, reply: Reply, price: Price | None) -> None:
-        cost = cost_of(reply, price)
-        self.usd = None if cost is None or self.usd is None else self.usd + cost
-        self.cached_tokens += reply.cached_tokens or 0
-        self.requests += 1
-        self.input_tokens += reply.input_tokens or 0
-        self.output_tokens += reply.output_tokens or 0
-        self.requests_without_token_counts += reply.output_tokens is None
 
 
 def sampling_for(model: ModelSettings, temperature: float, max_tokens: int, seed: int) -> Request:
@@ -85,6 +63,7 @@ class Model:
         self._in_flight: set[str] = set()
         self._counted: set[str] = set()
         self._stopped: RunStopped | None = None
+        self._may_be_priority = backend.mode == "live"
 
     def keep_within(self, budget: Budget, key: str) -> None:
         if not self.backend.price:
@@ -155,12 +134,25 @@ class Model:
             self._claims.release(claim)
 
     async def _send_within_budget(self, key: str, request: Request) -> Reply:
-        if not (self._budget and (price := self.backend.price)):
-            return await self._send(key, request)
-        async with self._budget.holding(highest_cost(request, price, self.backend.mode == "batch")) as charge:
-            reply = await self._send(key, request)
-            charge(cost_of(reply, price))
-            return reply
+        most = self._highest_cost(request)
+        async with self._budget.holding(most) if self._budget and most else nullcontext(lambda _: None) as charge:
+            try:
+                reply = await self._send(key, request)
+            except (RequestError, asyncio.CancelledError) as error:
+                if self.backend.mode == "live" and (not isinstance(error, RequestError) or error.billed):
+                    charge(most)
+                    self.spent_now.add_lost(most)
+                raise
+            charge(cost_of(reply, self.backend.price))
+        self._may_be_priority &= reply.service_tier is not None
+        return reply
+
+    def _highest_cost(self, request: Request) -> float | None:
+        """A project's settings may choose the priority tier, until a reply shows that the service has no tiers."""
+        if not (price := self.backend.price):
+            return None
+        factor = TIER_FACTORS["priority"] if self._may_be_priority else 1
+        return factor * highest_cost(request, price, self.backend.mode == "batch")
 
     async def _send(self, key: str, request: Request) -> Reply:
         if self._stopped:

@@ -107,7 +107,9 @@ def _print_what_is_missing(summary: Summary) -> None:
 
 def _spending(spending: Spending) -> str:
     now, total = spending.now, spending.total
-    cost = f"; {dollars(now.usd)} now, {dollars(total.usd)} in all" if total.usd else ""
+    cost = f"; {dollars(now.usd)} now, {dollars(total.usd)} in all" if total.usd or now.usd else ""
+    if now.lost_requests and now.usd:
+        cost += f"; {now.lost_requests:,} requests that gave no reply count at their highest cost"
     return (
         f"{now.requests:,} new replies, {total.requests - now.requests:,} from the store; {total.input_tokens:,} "
         f"tokens in and {total.output_tokens:,} out in all{'; the cost is unknown' if total.usd is None else cost}"

@@ -5,7 +5,7 @@ from typing import Any, Literal
 from pydantic import BaseModel, ConfigDict, JsonValue
 
 from vivid_exp.data.run_files import FORMAT
-from vivid_exp.models.model import Usage
+from vivid_exp.models.costs import Usage
 from vivid_exp.results.agreement import AgreementWithPeople
 from vivid_exp.scoring.scorer import AuditVerdict, Bounds, Declaration
 from vivid_exp.stats.estimates import Estimate, Grid, Metrics, omitted_if_none

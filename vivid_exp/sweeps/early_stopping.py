@@ -11,7 +11,7 @@ from vivid_exp.analysis.pairs import difference
 from vivid_exp.config.settings import Settings
 from vivid_exp.core.errors import COMPLETE, INCOMPLETE, ConfigError
 from vivid_exp.data.run_files import ITEMS_FILE
-from vivid_exp.models.model import Usage
+from vivid_exp.models.costs import Usage
 from vivid_exp.render.comparison import write_run_report
 from vivid_exp.results.inputs import sha256_of
 from vivid_exp.results.saved_run import SavedRun

@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import Any, TypeVar
 
 from vivid_exp.config.settings import ModelSettings
-from vivid_exp.core.errors import Filtered, ModelNotFound, RequestFailed, RunStopped, Unsupported
+from vivid_exp.core.errors import Filtered, ModelNotFound, RequestError, RequestFailed, RunStopped, Unsupported
 from vivid_exp.core.requests import Capability, Reply, Request
 from vivid_exp.models.faults import Fault, Kind
 from vivid_exp.models.http.chat_api import Dialect, to_reply
@@ -54,7 +54,10 @@ class ChatClient:
             self._on_fault()
             if self.adapts_to(fault, request, body, **fields):
                 return await self.complete(request, **fields)
-            raise (fault if fault.is_transient else self.explain(fault, request)) from None
+            error = fault if fault.is_transient else self.explain(fault, request)
+            if isinstance(error, RequestError):
+                error.billed = fault.billed
+            raise error from None
 
     def adapts_to(self, fault: Fault, request: Request, refused: Json, **fields: Any) -> bool:
         """Whether the refusal has taught us another body for this request."""
@@ -74,6 +77,13 @@ class ChatClient:
             raise (fault if fault.is_transient else self.explain(fault, Request())) from None
 
     def read(self, received: Json, request: Request) -> Reply:
+        try:
+            return self._read(received, request)
+        except RequestError as error:
+            error.billed = True
+            raise
+
+    def _read(self, received: Json, request: Request) -> Reply:
         try:
             reply = self.to_reply(received)
         except (LookupError, TypeError, AttributeError, ValueError):

@@ -49,7 +49,9 @@ class Connection:
         if fault := error_inside(received, response.headers, parameters, self.redact):
             raise fault
         if not isinstance(received, dict):
-            raise Fault(Kind.PASSING, f"The reply is not a JSON object: {self.redact(response.text)[:80]!r}")
+            raise Fault(
+                Kind.PASSING, f"The reply is not a JSON object: {self.redact(response.text)[:80]!r}", billed=True
+            )
         return received
 
     async def upload(self, content: bytes) -> str:
@@ -72,10 +74,14 @@ class Connection:
             raise classify(response.status_code, response.headers, self.redact(response.text), parameters) from None
         except (openai.APIConnectionError, aiohttp.ClientError) as error:
             if isinstance(cause := error.__cause__ or error, RequestFailed):
+                cause.billed = True
                 raise cause from None
-            raise Fault(Kind.UNREACHABLE, f"No reply: {self.redact(str(cause) or repr(cause))}") from None
+            reason = self.redact(str(cause) or repr(cause))
+            raise Fault(Kind.UNREACHABLE, f"No reply: {reason}", billed=_had_connected(error)) from None
         except TimeoutError:
-            raise Fault(Kind.TIMEOUT, f"No reply: it took over {self._timeout_s:g} s (timeout_s)") from None
+            raise Fault(
+                Kind.TIMEOUT, f"No reply: it took over {self._timeout_s:g} s (timeout_s)", billed=True
+            ) from None
 
     def redact(self, text: str) -> str:
         # Local servers are often given a dummy key such as `x`, which must not garble the message.
@@ -85,6 +91,12 @@ class Connection:
 
     async def close(self) -> None:
         await self._sdk.close()
+
+
+def _had_connected(error: BaseException) -> bool:
+    """The SDK gives one error for a connection that was never made and for one that broke, so its causes are read."""
+    never = (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError, aiohttp.ClientHttpProxyError)
+    return not isinstance(error, never) and (error.__cause__ is None or _had_connected(error.__cause__))
 
 
 class _LimitedBody(httpx2.AsyncByteStream):
