@@ -103,6 +103,7 @@ class Reply:
     service_tier: str | None = None
     usd: float | None = None  # The service said that it charged this much.
     provider: str | None = None  # A gateway such as OpenRouter passed the request on to this provider.
+    server: str | None = None  # The request was written for this kind of server, such as `vllm` or `ollama`.
 
 
 @dataclass(frozen=True)

@@ -32,6 +32,10 @@ class Backend(ABC):
         """Like `check`, but a service must prove that it has the model. Raises ModelGone if it has not."""
         await self.check()
 
+    def can_reuse(self, request: Request, reply: Reply) -> bool:
+        """False for a stored reply that was asked for in a way that may have made it wrong."""
+        return True
+
     @abstractmethod
     async def generate(self, request: Request) -> Reply:
         """Makes one attempt. Raises Fault to be tried again, RequestFailed if it is lost, RunStopped if all are."""

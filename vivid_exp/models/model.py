@@ -84,7 +84,7 @@ class Model:
         """An urgent request goes before those that are waiting."""
         key = request_key(request)
         if key not in self._fetches:
-            if stored := self._from_store(key):
+            if stored := self._from_store(key, request):
                 return stored
             self._fetches[key] = asyncio.create_task(self._fetch(key, request, urgent))
         # Equal requests share one fetch, and a caller that is cancelled must not lose a paid reply.
@@ -98,8 +98,11 @@ class Model:
         """Whether this run sent the request, rather than finding its reply in the store."""
         return request_key(request) in self._fetches
 
-    def _from_store(self, key: str) -> Reply | None:
-        if (stored := self.store.get(key)) and key not in self._counted:
+    def stored(self, key: str, request: Request) -> Reply | None:
+        return next((reply for reply in self.store.replies(key) if self.backend.can_reuse(request, reply)), None)
+
+    def _from_store(self, key: str, request: Request) -> Reply | None:
+        if (stored := self.stored(key, request)) and key not in self._counted:
             self._counted.add(key)
             self.spent_in_total.add(stored, self.backend.price)
         return stored
@@ -127,7 +130,7 @@ class Model:
             await asyncio.sleep(_CLAIM_POLL_S)
         try:
             self.store.catch_up()
-            if stored := self.store.get(key):
+            if stored := self.stored(key, request):
                 return stored, False
             return await self._send_within_budget(key, request), True
         finally:
@@ -215,11 +218,11 @@ class OfflineModel(Model):
         return text
 
     async def recall(self, request: Request) -> Reply:
-        return self.store.get(request_key(request)) or Reply(self.stand_in(request))
+        return self.stored(request_key(request), request) or Reply(self.stand_in(request))
 
     async def ask(self, request: Request, urgent: bool = False) -> Reply:
         self.requests.append(request)
-        if not (stored := self._from_store(request_key(request))):
+        if not (stored := self._from_store(request_key(request), request)):
             raise RequestFailed("The store lacks this reply.")
         return stored
 

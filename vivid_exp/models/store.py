@@ -62,7 +62,7 @@ class Store:
         self.may_write, self._suggested = True, False
         label = re.sub(r"[^A-Za-z0-9._-]+", "_", self._identity.get("name", "local"))[-60:]
         self.folder = root / f"v{FORMAT}" / f"{label}-{digest(self._identity)[:16]}"
-        self._replies: dict[str, bytes] = {}
+        self._replies: dict[str, list[bytes]] = {}  # These were saved after the index was made.
         self._file: FileIO | None = None
         self._reserve: IO[bytes] | None = None
         self._full: RunStopped | None = None
@@ -101,8 +101,8 @@ class Store:
                         file.seek(place)
                         for line in takewhile(lambda line: line.endswith(b"\n"), file):
                             self._read_to[name] += len(line)
-                            if (match := _intact(line)) and match[1].decode() not in self:
-                                self._replies[match[1].decode()] = match[3]
+                            if match := _intact(line):
+                                self._replies.setdefault(match[1].decode(), []).append(match[3])
 
     def same_name_elsewhere(self) -> str | None:
         """Another address whose replies would serve, if the user vouched for it. None once this one has its own."""
@@ -116,22 +116,22 @@ class Store:
                     return str(other["base_url"])
         return None
 
-    def __contains__(self, key: str) -> bool:
-        if key in self._replies or not self._index:
-            return key in self._replies
+    def get(self, key: str) -> Reply | None:
+        return next(self.replies(key), None)
+
+    def replies(self, key: str) -> Iterator[Reply]:
+        """Every stored reply to a request, with the earliest first."""
         damaged = None
         with _reading():
-            for path, line in self._index.lines(_OPENING + key.encode()):
+            for path, line in self._index.lines(_OPENING + key.encode()) if self._index else ():
                 if match := _intact(line):
-                    if not self._claim(path):
-                        continue
-                    self._replies[key] = match[3]
-                    return True
-                # An unfinished last line is normal after a kill, and is not damage.
-                damaged = path if line.endswith(b"\n") else damaged
+                    if self._claim(path):
+                        yield _to_reply(match[3])
+                elif line.endswith(b"\n"):  # An unfinished last line is normal after a kill, and is not damage.
+                    damaged = path
+        yield from map(_to_reply, self._replies.get(key, ()))
         if damaged:
             self._warn_of(damaged)
-        return False
 
     def _claim(self, path: Path) -> bool:
         """A file that records no headers belongs to those of the first run that finds a reply in it."""
@@ -156,16 +156,6 @@ class Store:
             self._damaged.add(path)
             log.warning("%s has damaged lines. The others are used, and what is missing is asked for again.", path)
 
-    def get(self, key: str) -> Reply | None:
-        if key not in self:
-            return None
-        saved = json.loads(self._replies[key])
-        saved["tokens"] = tuple(
-            Token(token["text"], token["logprob"], tuple(map(tuple, token.get("top", ()))))
-            for token in saved.get("tokens", ())
-        )
-        return Reply(**{name: value for name, value in saved.items() if name in _DEFAULTS[Reply]})
-
     def check_writable(self) -> None:
         """Check that the store is writable, and reserve space for the replies in flight if the disk fills up."""
         try:
@@ -184,9 +174,9 @@ class Store:
             raise self._full
 
     def put(self, key: str, reply: Reply) -> None:
-        if key in self._replies:  # The batch backend has already stored its replies.
-            return
         body = to_json(_plain(reply))
+        if body in self._replies.get(key, ()):  # The batch backend has already stored its replies.
+            return
         line = b'%s%s", "crc": %d, "reply": %s}\n' % (_OPENING, key.encode(), zlib.crc32(key.encode() + body), body)
         for last_try in (False, True):
             try:
@@ -198,7 +188,7 @@ class Store:
                 self._full = RunStopped(f"Cannot save more replies in {self.folder}: {error}. Free some space.")
                 if last_try:
                     raise self._full from error
-        self._replies[key] = body
+        self._replies.setdefault(key, []).append(body)
 
     def _append(self, line: bytes) -> None:
         if self._file is None:
@@ -216,6 +206,15 @@ class Store:
         if self._file:
             self._file.close()
         self._file = self._reserve = None
+
+
+def _to_reply(body: bytes) -> Reply:
+    saved = json.loads(body)
+    saved["tokens"] = tuple(
+        Token(token["text"], token["logprob"], tuple(map(tuple, token.get("top", ()))))
+        for token in saved.get("tokens", ())
+    )
+    return Reply(**{name: value for name, value in saved.items() if name in _DEFAULTS[Reply]})
 
 
 def _intact(line: bytes) -> re.Match[bytes] | None:

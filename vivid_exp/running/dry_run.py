@@ -54,7 +54,7 @@ def _of_role(
         return [text for text in _STAND_IN.findall(request.text) if text in awaited]
 
     requests, identity = model.requests, digest(model.backend.identity)
-    lacking = {key: request for request in requests if (key := request_key(request)) not in model.store}
+    lacking = {key: request for request in requests if not model.stored(key := request_key(request), request)}
     needed = [request for key, request in lacking.items() if (identity, key) not in claimed]
     claimed |= {(identity, key) for key in lacking}
     input_tokens, output_tokens = sum(map(likely_input_tokens, needed)), sum(map(most_output_tokens, needed))
