@@ -155,3 +155,13 @@ def test_a_budget_holds_at_the_priority_tier(lab):
     lab.model.script = script
     assert not lab.run(*PRICES[:2], "judge=none", "budget_usd=0.02").complete
     assert 0.01 < 2 * dearest_cost(lab.model.take()) <= 0.02
+
+
+def test_slow_answers_are_awaited_when_the_judges_quota_ends(lab):
+    lab.use_items(12)
+    lab.model.script = lambda call: time.sleep(0.5 if call.number == 0 else 3.2) or "Biết ơn."
+    lab.judge.script = lambda call: error(429, "No credit.", code="insufficient_quota")
+    assert "out of quota" in lab.run().summary["stopped"]
+    assert lab.requests()[0] == 12
+    lab.judge.script = lambda call: "Điểm: 4"
+    assert (lab.run().complete, lab.requests()) == (True, (0, 12))

@@ -1,6 +1,9 @@
 """A backend in one role of a run, behind the store, so that nothing is paid for twice."""
 
 import asyncio
+import logging
+import math
+import time
 from collections.abc import Awaitable, Callable, Iterable, Mapping
 from contextlib import nullcontext
 from dataclasses import replace
@@ -15,9 +18,10 @@ from vivid_exp.models.claims import Claims
 from vivid_exp.models.costs import TIER_FACTORS, Budget, Usage, cost_of, highest_cost
 from vivid_exp.models.store import Store, request_key
 
+log = logging.getLogger(__name__)
 T = TypeVar("T")
-_CLAIM_POLL_S = 0.1
-_GRACE_S = 2.0  # After a stop, replies that are already paid for have this long to arrive.
+_POLL_S = 0.1
+_SHORTEST_GRACE_S, _LONGEST_GRACE_S = 2.0, 20.0  # After Ctrl-C, the replies on their way have this long to arrive.
 
 
 def sampling_for(model: ModelSettings, temperature: float, max_tokens: int, seed: int) -> Request:
@@ -61,6 +65,7 @@ class Model:
         self._checking: asyncio.Task[None] | None = None
         self._fetches: dict[str, asyncio.Task[Reply]] = {}
         self._in_flight: set[str] = set()
+        self._slowest_s = 0.0
         self._counted: set[str] = set()
         self._stopped: RunStopped | None = None
         self._may_be_priority = backend.mode == "live"
@@ -127,7 +132,7 @@ class Model:
             return await self._send_within_budget(key, request), True
         claim = f"{self.store.route}-{key}"
         while not self._claims.take(claim):
-            await asyncio.sleep(_CLAIM_POLL_S)
+            await asyncio.sleep(_POLL_S)
         try:
             self.store.catch_up()
             if stored := self.stored(key, request):
@@ -162,10 +167,12 @@ class Model:
             raise self._stopped
         self.store.check_room()
         self._in_flight.add(key)
+        sent = time.monotonic()
         try:
             reply = await self.backend.generate(request)
         finally:
             self._in_flight.discard(key)
+        self._slowest_s = max(self._slowest_s, time.monotonic() - sent)
         self.store.put(key, reply)
         return reply
 
@@ -187,20 +194,38 @@ class Model:
         await check_backend()
         self.store.check_writable()
 
-    async def finish(self) -> None:
-        """Sends nothing more, and saves the replies that are about to arrive."""
+    async def finish(self, interrupted: bool = False) -> None:
+        """Sends nothing more, and saves the replies that are on their way."""
+        self._stopped = self._stopped or RunStopped("The run has ended.")
         for key, fetch in self._fetches.items():
             if key not in self._in_flight:
                 fetch.cancel()
-        if self._in_flight:
-            await asyncio.wait([self._fetches[key] for key in self._in_flight], timeout=_GRACE_S)
-        for fetch in self._fetches.values():
-            fetch.cancel()
-        await asyncio.gather(*self._fetches.values(), return_exceptions=True)
-        self.store.close()
-        self._claims.close()
-        if self.backend.mode == "live":  # Local and batch backends are shared between runs.
-            await self.backend.close()
+        try:
+            await self._wait_for_replies(interrupted)
+        finally:
+            for fetch in self._fetches.values():
+                fetch.cancel()
+            await asyncio.gather(*self._fetches.values(), return_exceptions=True)
+            self.store.close()
+            self._claims.close()
+            if self.backend.mode == "live":  # Local and batch backends are shared between runs.
+                await self.backend.close()
+
+    async def _wait_for_replies(self, interrupted: bool) -> None:
+        """A service bills the requests that it has begun, so each is awaited until its own timeout."""
+        if self.backend.mode != "live":
+            patience_s = _SHORTEST_GRACE_S
+        elif interrupted:
+            patience_s = min(max(1.5 * self._slowest_s, _SHORTEST_GRACE_S), _LONGEST_GRACE_S)
+        else:
+            patience_s = math.inf
+        began, has_said_so = time.monotonic(), False
+        while self._in_flight and (waited_s := time.monotonic() - began) < patience_s:
+            if waited_s > _SHORTEST_GRACE_S and not has_said_so:
+                has_said_so = True
+                message = "Waiting for %d replies from %s, which are paid for. Ctrl-C gives them up."
+                log.info(message, len(self._in_flight), self.backend.name)
+            await asyncio.sleep(_POLL_S)
 
 
 class OfflineModel(Model):

@@ -71,6 +71,7 @@ async def run_stages(transcripts: Sequence[Transcript], stages: Sequence[Stage],
             if stage is stages[0] and len(asking) > 1 and not shown[stage.name].remaining:
                 _hand_over(*asking.values())
 
+    interrupted = False
     with show_progress(list(asking), len(transcripts), alone) as shown:
         try:
             async with asyncio.TaskGroup() as group:
@@ -80,8 +81,11 @@ async def run_stages(transcripts: Sequence[Transcript], stages: Sequence[Stage],
                         await asyncio.sleep(0)
         except ExceptionGroup as failures:
             raise failures.exceptions[0] from failures.exceptions[0].__cause__
+        except asyncio.CancelledError:
+            interrupted = True
+            raise
         finally:
-            await asyncio.gather(*(model.finish() for model in asking.values()))
+            await asyncio.gather(*(model.finish(interrupted) for model in asking.values()))
 
 
 def _hand_over(done: Model, heir: Model) -> None:
