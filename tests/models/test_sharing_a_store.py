@@ -31,3 +31,20 @@ def test_the_claim_of_a_dead_or_silent_process_is_taken_over(monkeypatch):
     monkeypatch.setattr(claims, "_STALE_S", -1)
     assert [second.take("far"), second.take("far")] == [False, True]
     first.close(), second.close()
+
+
+def test_of_two_processes_that_find_one_dead_claim_only_one_gets_it(monkeypatch):
+    quick, slow = claims.Claims(Path("claims")), claims.Claims(Path("claims"))
+    quick.take("a")
+    Path("claims/dead").write_text(Path("claims/a").read_text().replace(str(os.getpid()), "99999999", 1))
+    look, overtaken = slow._is_abandoned, []
+
+    def look_and_be_overtaken(claim):
+        found = look(claim)
+        if not overtaken:
+            overtaken.extend([quick.take("dead"), quick.take("dead")])
+        return found
+
+    monkeypatch.setattr(slow, "_is_abandoned", look_and_be_overtaken)
+    assert ([slow.take("dead"), slow.take("dead")], overtaken) == ([False, False], [False, True])
+    quick.close(), slow.close()

@@ -29,12 +29,21 @@ class Claims:
             os.link(self._own, self._folder / name)
         except FileExistsError:
             with suppress(OSError, ValueError):
-                if self._is_abandoned(self._folder / name):
-                    self.release(name)
+                self._release_if_abandoned(name)
             return False
         except OSError:  # Without hard links, or without room, each process asks for itself.
             pass
         return True
+
+    def _release_if_abandoned(self, name: str) -> None:
+        """The takeover is claimed too, or a slower process would release the claim that a quicker one has just made."""
+        claim, takeover = self._folder / name, f"{name}.takeover"
+        if self._is_abandoned(claim) and self.take(takeover):
+            try:
+                if self._is_abandoned(claim):
+                    self.release(name)
+            finally:
+                self.release(takeover)
 
     def release(self, name: str) -> None:
         with suppress(OSError):
