@@ -129,3 +129,18 @@ def test_ctrl_c_leaves_a_sweeps_batches_to_be_collected(lab):
     assert finish(process)[0] == 3
     service.ends_as = "completed"
     assert (finish(start(*job))[0], service.sizes()) == (0, [3, 3])
+
+
+@pytest.mark.slow
+def test_a_waiting_batch_is_collected_by_a_command_without_batch(lab):
+    service = Batches(lab.model)
+    service.ends_as = None
+    process = start(*lab.args(*BATCHED))
+    wait_for(lambda: any(b'"id"' in path.read_bytes() for path in Path("reply_store").rglob("batches/*.json")))
+    process.kill()
+    finish(process)
+    service.ends_as, service.finishes = "expired", 2
+    lab.use_items(4)
+    assert (lab.run().complete, service.sizes()) == (True, [3])
+    assert sorted(call.headers.get("through", "live") for call in lab.model.calls) == ["batch", "batch", "live", "live"]
+    assert not list(Path("reply_store").rglob("batches/*.json"))

@@ -1,7 +1,7 @@
 """What every backend offers, whether it plays the tested model or a judge."""
 
 from abc import ABC, abstractmethod
-from typing import Any, Literal
+from typing import Any, Literal, Protocol
 
 from vivid_exp.core.requests import FREE, Capability, Price, Reply, Request
 from vivid_exp.models.retries import Retries
@@ -41,4 +41,12 @@ class Backend(ABC):
         """Makes one attempt. Raises Fault to be tried again, RequestFailed if it is lost, RunStopped if all are."""
 
     @abstractmethod
+    async def close(self) -> None: ...
+
+
+class PendingBatches(Protocol):
+    """The batches that earlier commands submitted. They are paid for, so a live model collects them too."""
+
+    async def collect(self, request: Request) -> Reply | None: ...
+
     async def close(self) -> None: ...

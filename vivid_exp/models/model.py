@@ -13,7 +13,7 @@ from vivid_exp.config.settings import ModelSettings
 from vivid_exp.core.errors import ConfigError, RequestError, RequestFailed, RunStopped, Unsupported
 from vivid_exp.core.requests import FREE, Capability, Message, Reply, Request
 from vivid_exp.core.text import digest
-from vivid_exp.models.backend import Backend
+from vivid_exp.models.backend import Backend, PendingBatches
 from vivid_exp.models.claims import Claims
 from vivid_exp.models.costs import TIER_FACTORS, Budget, Usage, cost_of, highest_cost
 from vivid_exp.models.store import Store, request_key
@@ -55,8 +55,10 @@ async def all_settled(jobs: Iterable[Awaitable[T]]) -> list[T]:
 class Model:
     """A backend behind the store. The backend is not asked until the store lacks a reply."""
 
-    def __init__(self, backend: Backend, sampling: Request, store: Store) -> None:
-        self.backend, self.sampling, self.store = backend, sampling, store
+    def __init__(
+        self, backend: Backend, sampling: Request, store: Store, batches: PendingBatches | None = None
+    ) -> None:
+        self.backend, self.sampling, self.store, self._batches = backend, sampling, store, batches
         self.spent_now, self.spent_in_total = Usage(), Usage()
         self.check_first: list[Model] = []  # These must be shown to work before this model is loaded or paid for.
         self.on_reply: Callable[[], None] = lambda: None
@@ -116,7 +118,9 @@ class Model:
         self.require(request.needs())
         await self._checked()
         try:
-            reply, is_new = await self.backend.retries.run(lambda: self._send_unless_claimed(key, request), urgent)
+            reply, is_new = await self._batches.collect(request) if self._batches else None, True
+            if not reply:
+                reply, is_new = await self.backend.retries.run(lambda: self._send_unless_claimed(key, request), urgent)
         except RunStopped as stop:
             self._stopped = stop
             raise
@@ -206,6 +210,8 @@ class Model:
             for fetch in self._fetches.values():
                 fetch.cancel()
             await asyncio.gather(*self._fetches.values(), return_exceptions=True)
+            if self._batches:
+                await self._batches.close()
             self.store.close()
             self._claims.close()
             if self.backend.mode == "live":  # Local and batch backends are shared between runs.

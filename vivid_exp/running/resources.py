@@ -50,19 +50,19 @@ class Resources:
             await backend.close()
 
     def _model(self, role: str, sampling: Request, settings: Settings, log_folder: Path) -> Model:
-        backend, key = self._backend(role, settings, log_folder), settings.of_role(role)[0]
-        model = Model(backend, sampling, store := self._store(backend, settings))
+        backend, (key, chosen) = self._backend(role, settings, log_folder), settings.of_role(role)
+        store, batches = self._store(backend, settings), None
+        if isinstance(backend, BatchBackend):
+            backend.store = store
+        elif chosen.hosted and any(store.folder.glob("batches/*.json")):
+            batches = BatchBackend(chosen, key, submits=False)
+            batches.store = store
+        model = Model(backend, sampling, store, batches)
         if other := store.same_name_elsewhere():
             log.warning(
                 "The store has replies from %s at %s, and none from this address. If both serve one model, stop now "
                 "and add %s.same_as=%s, so that they are not paid for again.",
                 *(backend.name, other, key, other),
-            )
-        if isinstance(backend, BatchBackend):
-            backend.store = store
-        elif any(store.folder.glob("batches/*.json")):
-            log.warning(
-                "%s has a batch still to collect. Without %s.batch=true, it is paid for again.", backend.name, key
             )
         if settings.budget_usd is not None:
             self._budget = self._budget or Budget(settings.budget_usd)

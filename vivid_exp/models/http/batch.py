@@ -10,8 +10,10 @@ import logging
 import math
 import re
 import time
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -50,8 +52,10 @@ class BatchBackend(HostedBackend):
     mode = "batch"
     store: Store  # This is set before the first request.
 
-    def __init__(self, model: ModelSettings, key: str) -> None:
+    def __init__(self, model: ModelSettings, key: str, submits: bool = True) -> None:
+        """A backend that `submits` nothing only collects what earlier commands have submitted."""
         super().__init__(model, key)
+        self._submits = submits
         self.capabilities -= {"likelihoods", "completions"}
         self.retries = Retries(self.name, 1, Limiter(math.inf))  # Requests that waited would each need a batch.
         self._waiting: dict[str, tuple[Request, asyncio.Future[Reply]]] = {}
@@ -70,6 +74,28 @@ class BatchBackend(HostedBackend):
             self._worker = asyncio.create_task(self._work())
         return await asyncio.shield(self._waiting[key][1])
 
+    async def collect(self, request: Request) -> Reply | None:
+        """The reply from a batch that an earlier command submitted, or None if no such batch gives it."""
+        if request_key(request) in self._submitted_earlier:
+            with suppress(RequestFailed):
+                return await self.generate(request)
+        return None
+
+    @cached_property
+    def _submitted_earlier(self) -> set[str]:
+        return {key for batch in self._noted_batches() for key in batch.note["keys"]}
+
+    def _noted_batches(self) -> Iterator[_Batch]:
+        for path in sorted({*self.store.folder.glob("batches/*.json")} - {batch.path for batch in self._open}):
+            try:
+                note = json.loads(path.read_bytes())
+            except FileNotFoundError:  # Another process has just collected this batch.
+                continue
+            except (OSError, ValueError) as error:
+                raise RunStopped(f"Cannot read {path}: {error}. To give that batch up, delete the file.") from error
+            if note.get("route", self.store.route) == self.store.route:
+                yield _Batch(path, note)
+
     async def _work(self) -> None:
         wait_s = FIRST_POLL_S
         try:
@@ -82,7 +108,7 @@ class BatchBackend(HostedBackend):
                 await self._submit_what_fits()
                 if any([await self._collect_if_ended(batch) for batch in list(self._open)]):
                     wait_s = FIRST_POLL_S
-                else:
+                elif self._waiting:
                     await asyncio.sleep(wait_s)
                     wait_s = min(1.5 * wait_s, _LONGEST_POLL_S)
         except Exception as error:
@@ -91,16 +117,20 @@ class BatchBackend(HostedBackend):
                 self._settle(key, stop)
 
     async def _adopt_earlier_batches(self) -> None:
-        for path in sorted({*self.store.folder.glob("batches/*.json")} - {batch.path for batch in self._open}):
-            note = json.loads(path.read_bytes())
+        for batch in self._noted_batches():
             # A batch with none of our requests is another run's, and may take a day.
-            if self._waiting.keys() & set(note["keys"]) and note.get("route", self.store.route) == self.store.route:
-                self._open.append(batch := _Batch(path, note))
-                if "id" not in note:
+            if self._waiting.keys() & set(batch.note["keys"]):
+                self._open.append(batch)
+                if "id" not in batch.note:
                     await self._create(batch, may_exist=True)
+                log.info("Batch %s was submitted earlier, and is collected once it ends.", batch.note["id"])
 
     async def _submit_what_fits(self) -> None:
         submitted = {key for batch in self._open for key in batch.note["keys"]}
+        if not self._submits:
+            for key in self._waiting.keys() - submitted:
+                self._settle(key, RequestFailed("No batch has this request."))
+            return
         enqueued, size = self._tokens_in(submitted), 0
         parts: list[dict[str, _Json]] = []
         for key in [key for key in self._waiting if key not in submitted]:
