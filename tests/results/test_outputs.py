@@ -11,7 +11,19 @@ from pathlib import Path
 
 import pytest
 from endpoint import error
-from helpers import RUN_PY, cli, column, finish, free_port, last_summary, mlflow_runs, start
+from helpers import (
+    RUN_PY,
+    cli,
+    column,
+    finish,
+    free_port,
+    items,
+    last_summary,
+    mlflow_runs,
+    start,
+    task_file,
+    write_csv,
+)
 
 from vivid_exp.core.text import CUT_MARK
 from vivid_exp.tracking.values import legal_name
@@ -146,3 +158,13 @@ def test_a_terminal_gets_a_bar(lab):
     os.close(ours)
     assert process.wait() == 0
     assert all(part in shown.decode() for part in ("Verdicts", "━━", "3/3", "/s", "left"))
+
+
+@pytest.mark.parametrize("place", ["columns", "groups"])
+def test_a_result_gives_way_to_a_role_of_its_name(lab, place):
+    lab.judge.script = lambda call: "Verdict: yes"
+    data = write_csv("t.csv", [("Why?", "many", "It is polite.")], ("q", "criteria_met", "list"))
+    keys = {"columns": {"q": "q", "checklist": "list"}, "groups": []}
+    keys[place] = keys["columns"] | {"criteria_met": "criteria_met"} if place == "columns" else ["criteria_met"]
+    (record,) = items(lab.task(task_file(kind="checklist", data=data, prompt="{{ q }}", **keys)))
+    assert (record["criteria_met"] in ("many", ["many"]), record["criteria_met (result)"][0]["met"]) == (True, True)

@@ -139,7 +139,7 @@ class Record(BaseModel):
 
 
 def _details(transcript: Transcript) -> dict[str, Any]:
-    """The optional columns give way to a user's role of the same name."""
+    """The columns give way to a user's role of the same name."""
     item = transcript.item
     sent = [{"role": message.role, "content": message.text} for message in transcript.messages]
     optional = {
@@ -151,8 +151,13 @@ def _details(transcript: Transcript) -> dict[str, Any]:
         "read_as": transcript.read_as,
         "prompt_messages": sent[1:] and sent,
     }
-    free = {name: value for name, value in optional.items() if value and name not in {*item.fields, *item.groups}}
-    return transcript.details | free
+    roles = {*item.fields, *item.groups}
+    free = {name: value for name, value in optional.items() if value and name not in roles}
+    # A scorer's number under a role's name is that input's own value, as SummEval's `human` is.
+    return {
+        f"{name} (result)" if name in roles and isinstance(value, list | dict) else name: value
+        for name, value in transcript.details.items()
+    } | free
 
 
 def to_table(records: Sequence[Record]) -> list[dict[str, object]]:
