@@ -11,6 +11,7 @@ from endpoint import error
 from helpers import SAMPLES, cli, judged_answers, read_jsonl, scored_run, stored_replies
 
 import vivid_exp
+from vivid_exp.cli.commands import run_command
 
 OLD = [3, 4, 5, 4] * 6
 
@@ -115,3 +116,33 @@ def test_so_are_those_on_which_all_agree_against_the_reference(lab):
         "all_agree_against_the_reference",
         "let the cat out of the bag",
     )
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [
+        lambda summary: summary["provenance"].update(started="yesterday"),
+        lambda summary: summary["provenance"].update(started=3),
+        lambda summary: summary["metrics"]["mean"].update(value="high"),
+        lambda summary: summary.update(stopped={"by": "until"}),
+    ],
+)
+def test_one_bad_summary_is_named_and_the_other_runs_are_listed(lab, damage, capsys, caplog):
+    good, bad = lab.run(), lab.run()
+    damage(summary := json.loads((bad.folder / "summary.json").read_bytes()))
+    (bad.folder / "summary.json").write_text(json.dumps(summary))
+    assert run_command("runs", []) == 0
+    lines = capsys.readouterr().out.splitlines()
+    assert [next(line for line in lines if str(run.folder) in line).split()[-3] for run in (good, bad)] == [
+        "complete",
+        "damaged",
+    ]
+    assert f"Cannot read the run in {bad.folder}" in caplog.text
+
+
+@pytest.mark.parametrize("content", ["[]", "{", '{"name": 3}', "null"])
+def test_one_bad_model_file_leaves_the_store_listed(lab, content, capsys):
+    lab.run()
+    next(Path("reply_store").glob("v1/m-*/model.json")).write_text(content)
+    assert run_command("store", ["--json"]) == 0
+    assert [model["replies"] for model in json.loads(capsys.readouterr().out)] == [3, 3]

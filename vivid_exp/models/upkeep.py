@@ -1,13 +1,15 @@
 """What the reply store holds for each model, and removing one model's replies."""
 
 import json
+import logging
 import shutil
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from vivid_exp.core.errors import ConfigError, suggest
 from vivid_exp.models.store import FORMAT
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -32,8 +34,10 @@ def stored_models(root: Path) -> list[StoredModel]:
     found = []
     for folder in sorted(filter(Path.is_dir, (root / f"v{FORMAT}").iterdir())):
         identity, replies, files = {}, 0, list(folder.glob("*.jsonl"))
-        with suppress(OSError, ValueError):
-            identity = json.loads((folder / "model.json").read_bytes())
+        try:
+            identity = {key: str(value) for key, value in json.loads((folder / "model.json").read_bytes()).items()}
+        except (OSError, ValueError, AttributeError, RecursionError) as error:
+            log.warning("Cannot read %s, so the folder's name stands for the model. %r", folder / "model.json", error)
         for path in files:
             with path.open("rb") as file:
                 replies += sum(line.endswith(b"\n") for line in file)

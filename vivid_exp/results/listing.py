@@ -1,6 +1,7 @@
 """One line about each past run, from its summary alone."""
 
 import json
+import logging
 import shlex
 from collections.abc import Sequence
 from contextlib import suppress
@@ -12,10 +13,11 @@ import yaml
 
 from vivid_exp.core.errors import ConfigError
 from vivid_exp.core.files import command_name, from_here
-from vivid_exp.data.run_files import ITEMS_FILE, SUMMARY_FILE, read_summary
+from vivid_exp.data.run_files import ITEMS_FILE, SUMMARY_FILE, damaged, read_summary
 from vivid_exp.results.finding import INPUTS, run_folders
 from vivid_exp.results.sweep_file import Sweep
 
+log = logging.getLogger(__name__)
 _FIELDS = (
     *("date", "task", "model", "model_name", "prompt", "judge"),
     *("headline", "value", "low", "high", "status", "stopped", "cost"),
@@ -31,8 +33,9 @@ def list_runs(folders: Sequence[Path]) -> list[dict[str, Any]]:
         try:
             row = _finished(read_summary(folder))
             row |= {} if (folder / ITEMS_FILE).is_file() else {"status": "damaged"}
-        except (ConfigError, LookupError, TypeError, AttributeError):
-            is_damaged = (folder / SUMMARY_FILE).exists() or (folder / ITEMS_FILE).exists()
+        except (ConfigError, LookupError, TypeError, AttributeError, ValueError) as error:
+            if is_damaged := (folder / SUMMARY_FILE).exists() or (folder / ITEMS_FILE).exists():
+                log.warning("%s", error if isinstance(error, ConfigError) else damaged(folder, repr(error)))
             row = _begun(folder) | {"status": "damaged" if is_damaged else "unfinished"}
         resume = None if row["status"] == "complete" else _resuming(folder)
         rows.append(dict.fromkeys(_FIELDS) | row | {"folder": str(folder), "resume": resume})
@@ -44,17 +47,21 @@ def _finished(summary: dict[str, Any]) -> dict[str, Any]:
     origin = {**provenance, **provenance.get("predictions", {})}
     costs = [own["now"]["usd"] for own in summary["usage"].values()]
     is_cut_short = _stops_early(provenance["settings"]) and not summary.get("stopped")  # It has ended only a round.
+    datetime.fromisoformat(provenance["started"])  # This raises ValueError for a damaged date.
+    estimate, stop = summary["metrics"].get(summary["headline"], {}), summary.get("stopped")
+    if isinstance(stop, dict):
+        stop = stop | {"n": int(stop["n"]), "of": int(stop["of"]), "reason": str(stop["reason"])}
     return {
         "date": provenance["started"],
-        "task": provenance["task"],
+        "task": str(provenance["task"]),
         "model": _name(origin.get("model")) or (PurePath(origin["path"]).name if "path" in origin else None),
         "model_name": (origin.get("model") or {}).get("name"),
         "prompt": _name(origin.get("prompt"), "strategy"),
         "judge": _name(provenance.get("judge")),
         "headline": summary["headline"],
-        **summary["metrics"].get(summary["headline"], {}),
-        "status": "unfinished" if is_cut_short else summary["status"],
-        "stopped": summary.get("stopped"),
+        **{key: float(number) for key, number in estimate.items() if number is not None},
+        "status": "unfinished" if is_cut_short else str(summary["status"]),
+        "stopped": stop,
         "cost": None if None in costs else sum(costs),
     }
 
@@ -65,7 +72,7 @@ def _stops_early(settings: dict[str, Any]) -> bool:
 
 def _begun(folder: Path) -> dict[str, Any]:
     row = {"date": datetime.fromtimestamp(folder.stat().st_mtime, UTC).isoformat(timespec="milliseconds")}
-    with suppress(OSError, ValueError, LookupError, TypeError):
+    with suppress(OSError, ValueError, LookupError, TypeError, AttributeError):
         settings = json.loads((folder / INPUTS / "settings.json").read_bytes())["settings"]
         names = {"model": _name(settings["model"]), "judge": _name(settings["judge"]["model"])}
         return (
@@ -77,7 +84,8 @@ def _begun(folder: Path) -> dict[str, Any]:
 
 
 def _name(description: dict[str, Any] | None, key: str = "name") -> str | None:
-    return description.get("label") or description.get(key) if description else None
+    name = description and (description.get("label") or description.get(key))
+    return str(name) if name else None
 
 
 def _resuming(folder: Path) -> str:
