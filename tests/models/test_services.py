@@ -330,3 +330,10 @@ def test_a_key_is_written_nowhere_even_when_the_service_echoes_it(lab, monkeypat
     assert secret not in output
     assert secret[::-1] not in output
     assert not [path for path in files if secret.encode() in path.read_bytes()]
+
+
+def test_a_model_that_only_the_responses_api_serves_is_named_as_such(lab):
+    said = "This model is only supported in v1/responses and not in v1/chat/completions."
+    lab.model.script = lambda call: error(404, said)
+    stopped = lab.run().summary["stopped"]
+    assert ("served only by the Responses API" in stopped, "Check model.name" in stopped) == (True, False)

@@ -21,6 +21,7 @@ _NO_IMAGES = re.compile(
     r"|unknown variant .image_url",
     re.IGNORECASE,
 )
+_ONLY_RESPONSES = re.compile(r"(only|instead).{,40}(v1/responses|responses api)|use.{,20}v1/responses", re.IGNORECASE)
 
 
 class ChatClient:
@@ -120,6 +121,11 @@ class ChatClient:
             return self._lacking("images", fault.message)
         if request.schema and fault.status in (400, 422) and re.search("response_format|schema", fault.message):
             return Unsupported(self.who, "schemas", fault.message)
+        if _ONLY_RESPONSES.search(fault.message):
+            return RunStopped(
+                f"{self.who} is served only by the Responses API, and this program asks through Chat Completions. "
+                f"{fault.message}\nUse another model, or a gateway that translates between the two."
+            )
         match fault.kind:
             case Kind.FILTERED:
                 return Filtered(fault.message)
