@@ -146,3 +146,11 @@ def test_a_sample_grows_until_its_interval_is_narrow_enough(lab, race, precision
 def test_a_first_round_of_zeros_is_no_reason_to_stop(lab, race):
     lab.judge.script = lambda call: "Điểm: 0"
     assert vivid_exp.run(*race("best", "precision=0.1")[1:]).summary["stopped"]["n"] > 80
+
+
+def test_runs_that_a_race_cut_short_are_not_exported(race):
+    cli(*race("poor,best", "until=best"))
+    status, output = cli("export", last_sweep(), "--out", "shared")
+    assert (status, output.count("cut it short"), Path("shared").exists()) == (3, 2, False)
+    assert cli("rerun", last_sweep() / "1", "precision=null", "tracking.uri=null", "hydra.run.dir=whole")[0] == 0
+    assert cli("export", "whole", "--out", "shared")[0] == 0

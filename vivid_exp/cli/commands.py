@@ -85,7 +85,11 @@ def _export(parser: argparse.ArgumentParser, arguments: Sequence[str]) -> int:
     from vivid_exp.results.saved_run import load_runs
 
     for run in load_runs(args.folders):
-        if run.summary.complete and run.summary.estimate:
+        if run.summary.is_cut_short:
+            remedy = f"To finish it: {command_name()} rerun {shlex.quote(str(run.folder))} precision=null"
+            complain(f"{run.folder} is left out: early stopping cut it short, and the format cannot say so. {remedy}")
+            status = INCOMPLETE
+        elif run.summary.complete and run.summary.estimate:
             print(export(run, args.out, args.organization, args.relationship))
         else:
             complain(f"{run.folder} is left out: it is incomplete or has no scores, and the format cannot say so.")

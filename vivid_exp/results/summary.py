@@ -122,6 +122,13 @@ class Summary(Tally, Declaration, _Heading):
         return self.stopped if isinstance(self.stopped, EarlyStop) else None
 
     @property
+    def is_cut_short(self) -> bool:
+        """Whether a race ended the run before its last item, or a stopping rule has ended only a round of it."""
+        if stop := self.early_stop:
+            return stop.by == "until" and stop.paid and stop.n < stop.of
+        return bool(self.provenance.settings.get("until") or self.provenance.settings.get("precision"))
+
+    @property
     def lapses(self) -> dict[str, int]:
         """The counts of answers and verdicts that were not as they should be."""
         counts = {name: self.statuses.get(status, 0) for name, status in _LAPSES.items()}
