@@ -9,6 +9,8 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
+from vivid_exp.models.probes import PROBES
+
 DROP = object()  # close the connection without a reply
 
 
@@ -67,12 +69,14 @@ class _Server(ThreadingHTTPServer):
 
 
 class Endpoint:
-    """`script` takes a Call, and returns text, a completion, an Http or DROP."""
+    """`script` takes a Call, and returns text, a completion, an Http or DROP. So does `probe_script`, for probes."""
 
     def __init__(self, script, models=("m", "j"), port=0, tls=None):
         self.script, self.batches = script, None
         self.listing = Http(200, {"data": [{"id": name} for name in models]})
         self.calls, self.listings = [], []
+        self.probe_script, self.probes = lambda call: f"A reply to: {call.prompt}", []
+        self.routes = {}  # Each further path has a function from the body to an Http.
         self._attempts = Counter()
         self.peak = self._active = 0
         self._lock = threading.Lock()
@@ -82,6 +86,8 @@ class Endpoint:
             def do_GET(self):
                 if endpoint.batches and self.path.startswith(("/v1/files", "/v1/batches")):
                     return self.send(endpoint.batches.get(self.path))
+                if self.path in endpoint.routes:
+                    return self.send(endpoint.routes[self.path](None))
                 endpoint.listings.append(dict(self.headers))
                 self.send(endpoint.listing if self.path.startswith("/v1/") else Http(404))
 
@@ -90,6 +96,8 @@ class Endpoint:
                 if endpoint.batches and self.path.startswith(("/v1/files", "/v1/batches")):
                     return self.send(endpoint.batches.post(self.path, content))
                 body = json.loads(content)
+                if self.path in endpoint.routes:
+                    return self.send(endpoint.routes[self.path](body))
                 if not self.path.endswith("/chat/completions"):
                     return self.send(Http(404))
                 self.send(endpoint.answer(body, {name.lower(): value for name, value in self.headers.items()}))
@@ -116,6 +124,16 @@ class Endpoint:
         threading.Thread(target=self._server.serve_forever, args=(0.01,), daemon=True).start()
 
     def answer(self, body, headers):
+        if text_of(body) in [probe.text for probe in PROBES]:
+            self.probes.append(call := Call(body, headers, len(self.probes), 0))
+            reply = self.probe_script(call)
+        else:
+            reply = self._answer_by_script(body, headers)
+        if isinstance(reply, str):
+            reply = completion(reply)
+        return Http(200, {**reply, "model": reply.get("model") or body["model"]}) if isinstance(reply, dict) else reply
+
+    def _answer_by_script(self, body, headers):
         with self._lock:
             phrase = phrase_in(text_of(body))
             call = Call(body, headers, len(self.calls), self._attempts[phrase])
@@ -124,13 +142,10 @@ class Endpoint:
             self._active += 1
             self.peak = max(self.peak, self._active)
         try:
-            reply = self.script(call)
+            return self.script(call)
         finally:
             with self._lock:
                 self._active -= 1
-        if isinstance(reply, str):
-            reply = completion(reply)
-        return Http(200, {**reply, "model": reply.get("model") or body["model"]}) if isinstance(reply, dict) else reply
 
     def take(self):
         """The calls since the last time."""

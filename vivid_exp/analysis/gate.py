@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from vivid_exp.analysis.conditions import conditions, difference_between
+from vivid_exp.analysis.labels import origin_of
 from vivid_exp.analysis.pairs import difference
 from vivid_exp.core.errors import ConfigError
 from vivid_exp.results.record import Record
@@ -17,6 +18,7 @@ class Check:
     gap: Difference  # This is the new run's headline minus the old one's.
     is_worse: bool
     fell_most: list[tuple[Record, float, float]]  # Each new record comes with its item's old and new score.
+    remembered: int  # This many of the new run's answers came from the store, and may be an earlier model's.
 
 
 def require_comparable(new: SavedRun, old: SavedRun) -> None:
@@ -39,4 +41,5 @@ def check(new: SavedRun, old: SavedRun, margin: float) -> Check:
     records = {record.unit: record for record in reversed(new.records)}
     fallen = sorted((unit for unit, fall in falls.items() if fall > 0), key=lambda unit: -falls[unit])[:_MOST_SHOWN]
     is_worse = gap.p < ALPHA and max(sign * gap.low, sign * gap.high) < -margin
-    return Check(gap, is_worse, [(records[unit], old.scores[unit], new.scores[unit]) for unit in fallen])
+    fell_most = [(records[unit], old.scores[unit], new.scores[unit]) for unit in fallen]
+    return Check(gap, is_worse, fell_most, origin_of(new).get("model", {}).get("remembered", 0))

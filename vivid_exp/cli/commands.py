@@ -51,7 +51,7 @@ def _rerun(parser: argparse.ArgumentParser, arguments: Sequence[str]) -> int:
 
 
 def _check(parser: argparse.ArgumentParser, arguments: Sequence[str]) -> int:
-    """Exit with 4 if NEW is shown worse than OLD, 3 if either is incomplete, and 2 if they are not comparable."""
+    """Exit with 4 if NEW is shown worse than OLD, 3 if that cannot be told, and 2 if they are not comparable."""
     parser.add_argument("new", metavar="NEW", type=Path, help="a run")
     parser.add_argument("--against", metavar="OLD", type=Path, required=True, help="a run")
     parser.add_argument("--margin", metavar="M", type=float, default=0.0, help="a fall that is tolerated; 0")
@@ -70,7 +70,7 @@ def _check(parser: argparse.ArgumentParser, arguments: Sequence[str]) -> int:
         complain(f"{unfinished.folder} is incomplete, so the check cannot pass. Finish that run first.")
         return INCOMPLETE
     print_check(found := check(new, old, args.margin), new.summary, old.summary, args.margin)
-    return WORSE if found.is_worse else COMPLETE
+    return WORSE if found.is_worse else INCOMPLETE if found.remembered else COMPLETE
 
 
 def _export(parser: argparse.ArgumentParser, arguments: Sequence[str]) -> int:

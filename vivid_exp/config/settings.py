@@ -30,6 +30,7 @@ class Interpolated(str):
 class ModelSettings:
     name: str | None = None
     label: str | None = None
+    revision: str | None = None
     engine: str | None = _one_of(None, "auto", "api", "vllm", "transformers")
     temperature: float | None = _within(None, 0)
     max_tokens: int | None = _within(None, 1)
@@ -60,7 +61,6 @@ class ModelSettings:
     price_cached: float | None = _within(None, 0)
     price_cache_write: float | None = _within(None, 0)
     # The settings below are for local models. Null takes the value from `hardware`, if it has that setting.
-    revision: str | None = None
     adapter: str | None = None
     processor_kwargs: dict[str, Any] = field(default_factory=dict)
     trust_remote_code: bool = False

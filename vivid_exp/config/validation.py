@@ -87,7 +87,7 @@ def _validate_model(model: ModelSettings, key: str) -> None:
         ) from error
     _refuse_secrets(model, key)
 
-    local_only = ("revision", "adapter", "trust_remote_code", "dtype", "max_model_len", "tensor_parallel")
+    local_only = ("adapter", "trust_remote_code", "dtype", "max_model_len", "tensor_parallel")
     hosted_only = ("api_key_env", "headers", "requests_per_minute", "starts_in_reasoning", "start_token", "same_as")
     idle = (*local_only, "processor_kwargs", "vllm_args") if model.hosted else hosted_only
     if name := next((name for name in idle if getattr(model, name)), None):

@@ -1,10 +1,25 @@
 """What every backend offers, whether it plays the tested model or a judge."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
 from typing import Any, Literal, Protocol
 
 from vivid_exp.core.requests import FREE, Capability, Price, Reply, Request
+from vivid_exp.models.probes import Evidence
 from vivid_exp.models.retries import Retries
+
+# This sends a probe's one attempt within the budget, and counts its cost.
+PayForProbe = Callable[[Request, Callable[[], Awaitable[Reply]]], Awaitable[Reply]]
+
+
+@dataclass(frozen=True)
+class Address:
+    """Where a model is asked, if that place may serve another one under the same name tomorrow."""
+
+    url: str
+    secrets: str  # This is a hash of the secret headers and fields, since one of them may choose the model.
+    is_vouched_for: bool  # With `same_as`, the user says that another address's replies are this one's too.
 
 
 class Backend(ABC):
@@ -18,6 +33,8 @@ class Backend(ABC):
     mode: Literal["live", "local", "batch"] = "live"
     ignores_temperature = False
     description: str | None = None  # A run prints this sentence when it starts.
+    address: Address | None = None  # This is None where the identity says which model answers.
+    server: str | None = None  # This is the kind of server at an address of the user's own, once it is known.
 
     @property
     def price(self) -> Price | None:
@@ -31,6 +48,10 @@ class Backend(ABC):
     async def check_served(self) -> None:
         """Like `check`, but a service must prove that it has the model. Raises ModelGone if it has not."""
         await self.check()
+
+    async def examine(self, pay: PayForProbe) -> Evidence:
+        """What can be learnt of the model at `address`. A server that is down gives empty evidence, and no error."""
+        return Evidence()
 
     def can_reuse(self, request: Request, reply: Reply) -> bool:
         """False for a stored reply that was asked for in a way that may have made it wrong."""

@@ -17,6 +17,7 @@ from vivid_exp.models.backend import Backend, PendingBatches
 from vivid_exp.models.claims import Claims
 from vivid_exp.models.costs import TIER_FACTORS, Budget, Usage, cost_of, highest_cost
 from vivid_exp.models.store import Store, request_key
+from vivid_exp.models.versions import Identification, Identifier
 
 log = logging.getLogger(__name__)
 T = TypeVar("T")
@@ -56,10 +57,17 @@ class Model:
     """A backend behind the store. The backend is not asked until the store lacks a reply."""
 
     def __init__(
-        self, backend: Backend, sampling: Request, store: Store, batches: PendingBatches | None = None
+        self,
+        backend: Backend,
+        sampling: Request,
+        store: Store,
+        batches: PendingBatches | None = None,
+        identifier: Identifier | None = None,
     ) -> None:
         self.backend, self.sampling, self.store, self._batches = backend, sampling, store, batches
-        self.spent_now, self.spent_in_total = Usage(), Usage()
+        self._identifier, self.identification = identifier, Identification()
+        self.remembered: set[str] = set()  # These requests' stored replies may be another version's.
+        self.spent_now, self.spent_in_total, self.spent_on_probes = Usage(), Usage(), Usage()
         self.check_first: list[Model] = []  # These must be shown to work before this model is loaded or paid for.
         self.on_reply: Callable[[], None] = lambda: None
         self._budget: Budget | None = None
@@ -87,6 +95,23 @@ class Model:
     def request(self, messages: tuple[Message, ...], sample: tuple[int, ...], **changes: Any) -> Request:
         return replace(self.sampling, messages=messages, sample=sample, **changes)
 
+    async def identify(self) -> None:
+        """Finds out which stored replies are from the model that answers today, before any of them is used."""
+        if self._identifier:
+            self._take(await self._identifier.identify(lambda: self.backend.examine(self._pay_for_probe)))
+
+    def assume_unchanged(self) -> None:
+        if self._identifier:
+            self._take(self._identifier.assume_unchanged())
+
+    def _take(self, identification: Identification) -> None:
+        self.identification, self.backend.server = identification, identification.server
+
+    async def _pay_for_probe(self, request: Request, send: Callable[[], Awaitable[Reply]]) -> Reply:
+        reply = await self._pay_for(request, send, self.spent_on_probes, batched=False)
+        self.spent_on_probes.add(reply, self.backend.price)
+        return reply
+
     async def ask(self, request: Request, urgent: bool = False) -> Reply:
         """An urgent request goes before those that are waiting."""
         key = request_key(request)
@@ -106,7 +131,12 @@ class Model:
         return request_key(request) in self._fetches
 
     def stored(self, key: str, request: Request) -> Reply | None:
-        return next((reply for reply in self.store.replies(key) if self.backend.can_reuse(request, reply)), None)
+        for stored in self.store.replies(key):
+            if self.backend.can_reuse(request, stored.reply):
+                if not stored.is_confirmed:
+                    self.remembered.add(key)
+                return stored.reply
+        return None
 
     def _from_store(self, key: str, request: Request) -> Reply | None:
         if (stored := self.stored(key, request)) and key not in self._counted:
@@ -134,7 +164,7 @@ class Model:
         """Another process on the same store may be asking for this very reply. Returns whether it is a new one."""
         if self.backend.mode != "live":
             return await self._send_within_budget(key, request), True
-        claim = f"{self.store.route}-{key}"
+        claim = f"{self.store.headers_route}-{key}"
         while not self._claims.take(claim):
             await asyncio.sleep(_POLL_S)
         try:
@@ -146,25 +176,33 @@ class Model:
             self._claims.release(claim)
 
     async def _send_within_budget(self, key: str, request: Request) -> Reply:
-        most = self._highest_cost(request)
+        batched = self.backend.mode == "batch"
+        reply = await self._pay_for(request, lambda: self._send(key, request), self.spent_now, batched)
+        self._may_be_priority = reply.service_tier is not None and not batched
+        return reply
+
+    async def _pay_for(
+        self, request: Request, send: Callable[[], Awaitable[Reply]], usage: Usage, batched: bool
+    ) -> Reply:
+        """Sends within the budget. An attempt that may be billed without giving a reply is added to `usage`."""
+        most = self._highest_cost(request, batched)
         async with self._budget.holding(most) if self._budget and most else nullcontext(lambda _: None) as charge:
             try:
-                reply = await self._send(key, request)
+                reply = await send()
             except (RequestError, asyncio.CancelledError) as error:
                 if self.backend.mode == "live" and (not isinstance(error, RequestError) or error.billed):
                     charge(most)
-                    self.spent_now.add_lost(most)
+                    usage.add_lost(most)
                 raise
             charge(cost_of(reply, self.backend.price))
-        self._may_be_priority &= reply.service_tier is not None
         return reply
 
-    def _highest_cost(self, request: Request) -> float | None:
+    def _highest_cost(self, request: Request, batched: bool) -> float | None:
         """A project's settings may choose the priority tier, until a reply shows that the service has no tiers."""
         if not (price := self.backend.price):
             return None
         factor = TIER_FACTORS["priority"] if self._may_be_priority else 1
-        return factor * highest_cost(request, price, self.backend.mode == "batch")
+        return factor * highest_cost(request, price, batched)
 
     async def _send(self, key: str, request: Request) -> Reply:
         if self._stopped:

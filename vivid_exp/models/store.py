@@ -11,7 +11,8 @@ import uuid
 import zlib
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import fields
+from dataclasses import dataclass, fields
+from functools import cached_property
 from io import FileIO
 from itertools import takewhile
 from pathlib import Path
@@ -28,6 +29,8 @@ _OPENING, _KEY_LENGTH = b'{"key": "', 64
 _RESERVE_BYTES = 4 << 20
 _RECENT_S = 600
 _LINE = re.compile(rb'\{"key": "(\w+)", "crc": (\d+), "reply": (\{.*\})\}\r?\n?')
+_ROUTE_IN_NAME = re.compile(r"\d+-[0-9a-f]{8}-([0-9a-f]{12})")
+NOW = "now"  # This sorts after every file's name, which starts with a digit.
 _DEFAULTS = {kind: {spec.name: spec.default for spec in fields(kind)} for kind in (Message, Reply, Request, Token)}
 log = logging.getLogger(__name__)
 
@@ -50,6 +53,13 @@ def _plain(value: Any) -> Any:
     return hashlib.sha256(value).hexdigest() if isinstance(value, bytes) else value
 
 
+@dataclass(frozen=True)
+class Stored:
+    reply: Reply
+    file: str  # A later file's name sorts later.
+    is_confirmed: bool  # Otherwise the address may have served another model when this reply came.
+
+
 class Store:
     """One model's replies. Each writer appends to a file of its own, so none needs a lock."""
 
@@ -58,24 +68,37 @@ class Store:
         self._identity = {name: value for name, value in identity.items() if value and name != "routing_headers"}
         # Routing headers mark a file and not the folder, so that files that record no headers are still found.
         self._headers = identity.get("routing_headers")
-        self.route = digest(self._headers or {})[:12]
+        self.headers_route = digest(self._headers or {})[:12]
         self.may_write, self._suggested = True, False
         label = re.sub(r"[^A-Za-z0-9._-]+", "_", self._identity.get("name", "local"))[-60:]
         self.folder = root / f"v{FORMAT}" / f"{label}-{digest(self._identity)[:16]}"
-        self._replies: dict[str, list[bytes]] = {}  # These were saved after the index was made.
         self._file: FileIO | None = None
         self._reserve: IO[bytes] | None = None
         self._full: RunStopped | None = None
-        self._index, self._damaged = None, set[Path]()
+        self._damaged: set[Path] = set()
+        self._known: set[str] = set()
+        self._read_to: dict[str, int] = {}
+        self._saved_here: dict[str, list[bytes]] = {}
+        self._saved_by_others: dict[str, list[tuple[str, bytes]]] = {}  # Each came after the index, in a named file.
+        self.use({self.headers_route: True}, self.headers_route)
+
+    def use(self, routes: Mapping[str, bool], route: str) -> None:
+        """Reads the files of `routes` and writes to `route`. Each route is confirmed to be today's model, or is not."""
+        self.routes, self.route = routes, route
+        vars(self).pop("_index", None)
+
+    @cached_property
+    def _index(self) -> LineIndex:
         # File names start with their time, so the earliest reply to a request wins in every rerun.
         with _reading():
             routes = {path: _route_of(path) for path in sorted(self.folder.glob("*.jsonl"))}
             self._unclaimed = {path for path, route in routes.items() if route is None and self._headers is not None}
             self._follow_recent(list(routes))
-            if paths := [path for path, route in routes.items() if route in (None, self.route)]:
-                self._index = LineIndex(paths, _OPENING, len(_OPENING) + _KEY_LENGTH)
-        for path in self._index.malformed if self._index else ():
+            paths = [path for path, route in routes.items() if (route or self.headers_route) in self.routes]
+            index = LineIndex(paths, _OPENING, len(_OPENING) + _KEY_LENGTH)
+        for path in index.malformed:
             self._warn_of(path)
+        return index
 
     def _follow_recent(self, paths: Sequence[Path]) -> None:
         """A file that was written lately may belong to a process that is still at work."""
@@ -89,12 +112,13 @@ class Store:
 
     def catch_up(self) -> None:
         """Takes in the replies that other processes have saved since this store was opened."""
+        endings = tuple(f"-{route}.jsonl" for route in self.routes)
         with suppress(OSError):
             for name in set(os.listdir(self.folder)) - self._known:  # noqa: PTH208
                 self._known.add(name)
                 self._read_to[name] = 0
             for name, place in [*self._read_to.items()]:
-                if not name.endswith(f"-{self.route}.jsonl"):
+                if not name.endswith(endings):
                     del self._read_to[name]
                 elif os.stat(f"{self.folder}/{name}").st_size > place:  # noqa: PTH116
                     with (self.folder / name).open("rb") as file:
@@ -102,11 +126,11 @@ class Store:
                         for line in takewhile(lambda line: line.endswith(b"\n"), file):
                             self._read_to[name] += len(line)
                             if match := _intact(line):
-                                self._replies.setdefault(match[1].decode(), []).append(match[3])
+                                self._saved_by_others.setdefault(match[1].decode(), []).append((name, match[3]))
 
     def same_name_elsewhere(self) -> str | None:
         """Another address whose replies would serve, if the user vouched for it. None once this one has its own."""
-        if self._index or self._replies or self._suggested or "base_url" not in self._identity:
+        if self._suggested or "base_url" not in self._identity or any(self.folder.glob("*.jsonl")):
             return None
         self._suggested = True
         for folder in self.folder.parent.glob(f"{self.folder.name.rpartition('-')[0]}-*"):
@@ -117,28 +141,35 @@ class Store:
         return None
 
     def get(self, key: str) -> Reply | None:
-        return next(self.replies(key), None)
+        return next((stored.reply for stored in self.replies(key)), None)
 
-    def replies(self, key: str) -> Iterator[Reply]:
+    def replies(self, key: str) -> Iterator[Stored]:
         """Every stored reply to a request, with the earliest first."""
         damaged = None
         with _reading():
-            for path, line in self._index.lines(_OPENING + key.encode()) if self._index else ():
+            for path, line in self._index.lines(_OPENING + key.encode()):
                 if match := _intact(line):
                     if self._claim(path):
-                        yield _to_reply(match[3])
+                        yield self._stored(path.name, match[3])
                 elif line.endswith(b"\n"):  # An unfinished last line is normal after a kill, and is not damage.
                     damaged = path
-        yield from map(_to_reply, self._replies.get(key, ()))
+        for name, body in self._saved_by_others.get(key, ()):
+            yield self._stored(name, body)
+        for body in self._saved_here.get(key, ()):
+            yield Stored(_to_reply(body), NOW, is_confirmed=True)
         if damaged:
             self._warn_of(damaged)
+
+    def _stored(self, name: str, body: bytes) -> Stored:
+        named = _ROUTE_IN_NAME.match(name)
+        return Stored(_to_reply(body), name, self.routes[named[1] if named else self.headers_route])
 
     def _claim(self, path: Path) -> bool:
         """A file that records no headers belongs to those of the first run that finds a reply in it."""
         if path not in self._unclaimed:
             return True
         if route := _route_of(path):  # Another run has claimed it since this store was opened.
-            return route == self.route
+            return route == self.headers_route
         self._unclaimed.remove(path)
         if self._headers:
             log.warning(
@@ -148,7 +179,7 @@ class Store:
             )
         if self.may_write:
             with suppress(OSError):  # A store that is read-only still serves.
-                write_atomically(path.with_suffix(".route"), self.route.encode())
+                write_atomically(path.with_suffix(".route"), self.headers_route.encode())
         return True
 
     def _warn_of(self, path: Path) -> None:
@@ -175,7 +206,7 @@ class Store:
 
     def put(self, key: str, reply: Reply) -> None:
         body = to_json(_plain(reply))
-        if body in self._replies.get(key, ()):  # The batch backend has already stored its replies.
+        if body in self._saved_here.get(key, ()):  # The batch backend has already stored its replies.
             return
         line = b'%s%s", "crc": %d, "reply": %s}\n' % (_OPENING, key.encode(), zlib.crc32(key.encode() + body), body)
         for last_try in (False, True):
@@ -188,7 +219,7 @@ class Store:
                 self._full = RunStopped(f"Cannot save more replies in {self.folder}: {error}. Free some space.")
                 if last_try:
                     raise self._full from error
-        self._replies.setdefault(key, []).append(body)
+        self._saved_here.setdefault(key, []).append(body)
 
     def _append(self, line: bytes) -> None:
         if self._file is None:
@@ -223,8 +254,8 @@ def _intact(line: bytes) -> re.Match[bytes] | None:
 
 
 def _route_of(path: Path) -> str | None:
-    """The hash of the routing headers that a file's replies were asked with, if that is known."""
-    if named := re.fullmatch(r"\d+-[0-9a-f]{8}-([0-9a-f]{12}).*", path.stem):
+    """The hash of the routing headers and the version that a file's replies were asked with, if that is known."""
+    if named := _ROUTE_IN_NAME.match(path.name):
         return named[1]
     claim = path.with_suffix(".route")
     return claim.read_text(encoding="ascii") if claim.is_file() else None

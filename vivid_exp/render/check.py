@@ -26,10 +26,14 @@ def print_check(found: Check, new: Summary, old: Summary, margin: float) -> None
     beyond = f" by more than {margin:g}" if margin else ""
     if found.is_worse:
         say(f"\nFailed: the new run is shown worse{beyond}.", "bold red")
-    else:
+    elif found.remembered:
         say(
-            f"\nPassed: the new run is not shown worse{beyond}.",
-            "bold",
+            f"\nNot passed: {found.remembered:,} of the new run's answers were only remembered, and may be those of a "
+            "model that its address served earlier. Run it again while the server is up, or name the version with "
+            "model.revision=NAME.",
+            "bold red",
         )
+    else:
+        say(f"\nPassed: the new run is not shown worse{beyond}.", "bold")
         if gap.detectable:
             say(f"These items would find a fall of {number_text(margin + gap.detectable, bounds)} 4 times in 5.")

@@ -110,9 +110,13 @@ def _spending(spending: Spending) -> str:
     cost = f"; {dollars(now.usd)} now, {dollars(total.usd)} in all" if total.usd or now.usd else ""
     if now.lost_requests and now.usd:
         cost += f"; {now.lost_requests:,} requests that gave no reply count at their highest cost"
+    probes = ""
+    if (probed := spending.probes) and probed.requests:
+        probes = f", {probed.requests} probes" + (f" for {dollars(probed.usd)}" if probed.usd else "")
     return (
-        f"{now.requests:,} new replies, {total.requests - now.requests:,} from the store; {total.input_tokens:,} "
-        f"tokens in and {total.output_tokens:,} out in all{'; the cost is unknown' if total.usd is None else cost}"
+        f"{now.requests:,} new replies, {max(0, total.requests - now.requests):,} from the store{probes}; "
+        f"{total.input_tokens:,} tokens in and {total.output_tokens:,} out in all"
+        f"{'; the cost is unknown' if total.usd is None else cost}"
     )
 
 

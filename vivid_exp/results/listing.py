@@ -45,7 +45,7 @@ def list_runs(folders: Sequence[Path]) -> list[dict[str, Any]]:
 def _finished(summary: dict[str, Any]) -> dict[str, Any]:
     provenance = summary["provenance"]
     origin = {**provenance, **provenance.get("predictions", {})}
-    costs = [own["now"]["usd"] for own in summary["usage"].values()]
+    costs = [spending[part]["usd"] for spending in summary["usage"].values() for part in spending if part != "total"]
     is_cut_short = _stops_early(provenance["settings"]) and not summary.get("stopped")  # It has ended only a round.
     datetime.fromisoformat(provenance["started"])  # This raises ValueError for a damaged date.
     estimate, stop = summary["metrics"].get(summary["headline"], {}), summary.get("stopped")

@@ -48,6 +48,12 @@ class EarlyStop(BaseModel):
 class Spending(BaseModel):
     now: Usage
     total: Usage
+    probes: Usage | None = omitted_if_none()  # These requests found out which model an address serves.
+
+    @property
+    def usd_now(self) -> float | None:
+        """What this command spent, probes included."""
+        return (self.now + (self.probes or Usage())).usd
 
     @property
     def tokens(self) -> int:

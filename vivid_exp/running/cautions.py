@@ -9,6 +9,7 @@ from vivid_exp.core.requests import Reply
 from vivid_exp.core.transcripts import NO_ANSWER, Status, Transcript
 from vivid_exp.models.model import Model, Models
 from vivid_exp.running.default_judge import stand_in_notice
+from vivid_exp.running.identification import about_version
 from vivid_exp.running.provenance import replies_of
 from vivid_exp.scoring.answers import read_answer
 
@@ -54,7 +55,7 @@ def _about_backend(role: str, key: str, model: Model, replies: Sequence[Reply]) 
     name, seen = model.backend.name, {(reply.model, reply.prompt_format) for reply in replies}
     expected = re.compile(rf"(?:models/)?{re.escape(name)}{_SNAPSHOT}", re.IGNORECASE)
     others = sorted({reported for reported, _ in seen if reported and not expected.fullmatch(reported)})
-    found = []
+    found = about_version(role, key, model)
     if others and model.backend.mode != "local":
         found.append(f"The {role} asked for was {name}, but replies came from {', '.join(others)}.")
     if model.sampling.temperature is None:

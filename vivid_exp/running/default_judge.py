@@ -9,6 +9,7 @@ from vivid_exp.config.settings import JudgeSettings
 from vivid_exp.core.errors import ModelGone, RequestFailed
 from vivid_exp.core.transcripts import Transcript
 from vivid_exp.models.model import Models, OfflineModel
+from vivid_exp.running.identification import identify
 from vivid_exp.running.resources import Resources
 from vivid_exp.tasks.task import Task
 
@@ -27,6 +28,7 @@ async def replace_if_retired(
     except ModelGone:
         settings.judge = settings.judge.with_successor()
         models = resources.connect(task, folder)
+        await identify(models, settings)
         await models["judge"].check_served()
         log.warning("%s", stand_in_notice(settings.judge))
     return models

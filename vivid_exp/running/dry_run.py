@@ -27,6 +27,8 @@ async def estimate(runs: Sequence[Run]) -> list[dict[str, Any]]:
 
 async def _estimate(run: Run, claimed: set[tuple[str, str]]) -> dict[str, Any]:
     describe_engines(run.models)
+    for model in run.models.values():
+        model.assume_unchanged()
     models = {role: OfflineModel(model) for role, model in run.models.items()}
     for model in models.values():
         model.store.may_write = False

@@ -91,6 +91,8 @@ def _describe(model: Model, replies: Sequence[Reply]) -> Description:
         "max_tokens": model.sampling.max_tokens,
         **({"top_logprobs": likeliest} if likeliest else {}),
         **({"system_merged": True} if any(reply.system_merged for reply in replies) else {}),
+        **({"version": version} if (version := model.identification.version) else {}),
+        **({"remembered": len(model.remembered)} if model.remembered else {}),
         **({"providers": providers} if providers else {}),
         "reported_names": sorted({reply.model for reply in replies if reply.model}),
         "prompt_format": ", ".join(sorted({reply.prompt_format for reply in replies})),

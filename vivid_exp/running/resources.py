@@ -15,6 +15,7 @@ from vivid_exp.models.costs import Budget
 from vivid_exp.models.http.batch import BatchBackend
 from vivid_exp.models.model import Model, Models
 from vivid_exp.models.store import Store
+from vivid_exp.models.versions import Identifier
 from vivid_exp.running.preloading import preload
 from vivid_exp.tasks.task import Task
 
@@ -25,7 +26,7 @@ class Resources:
     def __init__(self) -> None:
         self._resolved: dict[str, Backend] = {}
         self._shared: dict[str, Backend] = {}
-        self._stores: dict[str, Store] = {}
+        self._stores: dict[str, tuple[Store, Identifier | None]] = {}
         self._budget: Budget | None = None
 
     def connect(self, task: Task, log_folder: Path) -> Models:
@@ -51,13 +52,13 @@ class Resources:
 
     def _model(self, role: str, sampling: Request, settings: Settings, log_folder: Path) -> Model:
         backend, (key, chosen) = self._backend(role, settings, log_folder), settings.of_role(role)
-        store, batches = self._store(backend, settings), None
+        (store, identifier), batches = self._store(backend, settings), None
         if isinstance(backend, BatchBackend):
             backend.store = store
         elif chosen.hosted and any(store.folder.glob("batches/*.json")):
             batches = BatchBackend(chosen, key, submits=False)
             batches.store = store
-        model = Model(backend, sampling, store, batches)
+        model = Model(backend, sampling, store, batches, identifier)
         if other := store.same_name_elsewhere():
             log.warning(
                 "The store has replies from %s at %s, and none from this address. If both serve one model, stop now "
@@ -84,12 +85,13 @@ class Resources:
             self._resolved[asked] = self._shared.setdefault(digest([backend.name, backend.identity, held]), backend)
         return self._resolved[asked]
 
-    def _store(self, backend: Backend, settings: Settings) -> Store:
+    def _store(self, backend: Backend, settings: Settings) -> tuple[Store, Identifier | None]:
         """A store is shared, so that a later run finds the replies of an earlier one."""
         root = Path(settings.store_dir).expanduser()
-        key = digest([str(root.resolve()), backend.identity])
+        key = digest([str(root.resolve()), backend.identity, backend.address and asdict(backend.address)])
         if key not in self._stores:
-            self._stores[key] = Store(root, backend.identity)
+            store = Store(root, backend.identity)
+            self._stores[key] = store, Identifier(store, backend.address) if backend.address else None
         return self._stores[key]
 
 

@@ -14,6 +14,7 @@ from vivid_exp.results.inputs import keep_inputs
 from vivid_exp.results.saved_run import SavedRun
 from vivid_exp.running.checking import checked_task
 from vivid_exp.running.default_judge import replace_if_retired
+from vivid_exp.running.identification import identify
 from vivid_exp.running.preloading import wait_for_preloading
 from vivid_exp.running.provenance import versions
 from vivid_exp.running.resources import Resources, describe_engines
@@ -44,6 +45,7 @@ class Run:
         try:
             if not self.started:
                 self.started = datetime.now(UTC).isoformat(timespec="milliseconds")
+                await identify(self.models, self.settings)
                 self.models = await replace_if_retired(
                     self.task, self.transcripts, self.models, self._resources, self.folder
                 )

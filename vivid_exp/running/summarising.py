@@ -8,7 +8,8 @@ from typing import get_args
 from vivid_exp.analysis.draws import with_ratings
 from vivid_exp.core.transcripts import ReadAs, Status, Transcript
 from vivid_exp.data.ratings import AGREEMENT_FILE, read_kept_ratings
-from vivid_exp.models.model import Models
+from vivid_exp.models.costs import Usage
+from vivid_exp.models.model import Model, Models
 from vivid_exp.results.record import Record
 from vivid_exp.results.saved_run import SavedRun
 from vivid_exp.results.summary import Spending, Summary
@@ -47,7 +48,7 @@ def summarise(
         stopped=stopped,
         errors=dict(Counter(transcript.error for transcript in transcripts if transcript.error).most_common(5)),
         warnings=[*task.warnings, *findings.warnings, *cautions(task.settings, transcripts, models)],
-        usage={role: Spending(now=model.spent_now, total=model.spent_in_total) for role, model in models.items()},
+        usage={role: _spending(model) for role, model in models.items()},
         provenance=provenance(task, transcripts, models, started),
     )
     run = SavedRun(folder, summary, Record.of_all(transcripts))
@@ -59,3 +60,8 @@ def summarise(
     if task.settings.task.ratings and scorer.scores_saved_answers and not run.summary.agreement:
         run.summary.warnings.append("No answer that the judge scored is rated in task.ratings.")
     return run
+
+
+def _spending(model: Model) -> Spending:
+    probes = None if model.spent_on_probes == Usage() else model.spent_on_probes
+    return Spending(now=model.spent_now, total=model.spent_in_total, probes=probes)

@@ -37,6 +37,7 @@ class _Entrant:
     run: SavedRun | None = None
     outcome: Outcome = field(default_factory=lambda: Outcome(INCOMPLETE, "It has not begun."))
     spent: dict[str, Usage] = field(default_factory=dict)
+    probes: dict[str, Usage] = field(default_factory=dict)
     reason: Literal["dropped", "best", "precision", "items_spent"] | None = None
 
     @property
@@ -83,13 +84,16 @@ def stop_early(jobs: Sequence[Job], tasks: Sequence[Task], run_round: RunRound) 
 
     def play(parts: dict[int, Part]) -> None:
         if (budget := jobs[0].settings.budget_usd) is not None and parts:
-            left = budget - sum(usage.usd or 0 for own in entrants for usage in own.spent.values())
+            usages = [usage for entrant in entrants for usage in (*entrant.spent.values(), *entrant.probes.values())]
+            left = budget - sum(usage.usd or 0 for usage in usages)
             parts = {number: replace(part, budget_usd=max(0, left) / len(parts)) for number, part in parts.items()}
         for number, outcome in (run_round(parts) if parts else {}).items():
             own = entrants[number]
             own.outcome, own.run = outcome, SavedRun.load(outcome.folder) if outcome.folder else None
             for role, spending in own.run.summary.usage.items() if own.run else ():
                 own.spent[role] = own.spent.get(role, Usage()) + spending.now
+                if spending.probes:
+                    own.probes[role] = own.probes.get(role, Usage()) + spending.probes
 
     (_race if jobs[0].settings.until else _sharpen)(entrants, play)
     return list(map(_concluded, entrants))
@@ -170,7 +174,8 @@ def _concluded(own: _Entrant) -> Outcome:
     summary, settings = own.run.summary, own.job.settings
     for role, now in own.spent.items():
         total = summary.usage[role].total if role in summary.usage else now
-        summary.usage[role] = Spending(now=now, total=max(total, now, key=lambda usage: usage.requests))
+        total = max(total, now, key=lambda usage: usage.requests)
+        summary.usage[role] = Spending(now=now, total=total, probes=own.probes.get(role))
     if own.reason:
         rule: Literal["until", "precision"] = "until" if settings.until else "precision"
         paid = own.is_paid or rule == "precision"

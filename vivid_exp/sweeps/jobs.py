@@ -167,7 +167,7 @@ def outcome_of(settings: Settings, saved: SavedRun | Exception) -> Outcome:
     if isinstance(saved, Exception):
         return Outcome(BAD_INPUT if isinstance(saved, ConfigError) else INCOMPLETE, str(saved) or repr(saved))
     summary, notice = saved.summary, stand_in_notice(settings.judge)
-    usd = total_cost([spending.now.usd for spending in summary.usage.values()])
+    usd = total_cost([spending.usd_now for spending in summary.usage.values()])
     if summary.complete:
         return Outcome(COMPLETE, "", saved.folder, usd, notice)
     cause = summary.stopped if isinstance(summary.stopped, str) else next(iter(summary.errors), "")

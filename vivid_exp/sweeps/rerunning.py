@@ -137,7 +137,8 @@ def _differences(inputs: Inputs, run: Path) -> Iterator[str]:
 def _pin_versions(settings: dict[str, Any], provenance: dict[str, Any]) -> None:
     """A name on the Hub may have moved on to a newer commit."""
     for model, role in ((settings["model"], "model"), (settings["judge"]["model"], "judge")):
-        if len(revision := provenance.get(role, {}).get("revision", "")) == 40 and not Path(model["name"]).is_dir():
+        revision = provenance.get(role, {}).get("revision", "")
+        if len(revision) == 40 and not Path(model["name"]).is_dir():
             model["revision"] = revision
     settings["task"]["revision"] = provenance["data"].get("revision")
 

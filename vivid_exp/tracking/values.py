@@ -94,7 +94,9 @@ def metrics(summary: Summary) -> Iterator[tuple[str, float, int]]:
     for role, spending in summary.usage.items():
         yield f"usage.{role}_input_tokens", spending.total.input_tokens, 0
         yield f"usage.{role}_output_tokens", spending.total.output_tokens, 0
-        yield from ((f"usage.{role}_usd_{part}", usage.usd, 0) for part, usage in spending if usage.usd is not None)
+        yield from (
+            (f"usage.{role}_usd_{part}", usage.usd, 0) for part, usage in spending if usage and usage.usd is not None
+        )
 
 
 def of_ratings(summary: Summary) -> list[tuple[str, float, int]]:

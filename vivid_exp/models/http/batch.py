@@ -93,7 +93,7 @@ class BatchBackend(HostedBackend):
                 continue
             except (OSError, ValueError) as error:
                 raise RunStopped(f"Cannot read {path}: {error}. To give that batch up, delete the file.") from error
-            if note.get("route", self.store.route) == self.store.route:
+            if note.get("route", self.store.headers_route) in self.store.routes:
                 yield _Batch(path, note)
 
     async def _work(self) -> None:

@@ -60,6 +60,11 @@ class ChatClient:
                 error.billed = fault.billed
             raise error from None
 
+    async def attempt(self, request: Request) -> Reply:
+        """Sends the request once, as it is, and asks nothing of the reply."""
+        received = await self.connection.send("/chat/completions", self.body_of(request))
+        return self.read(received, Request())
+
     def adapts_to(self, fault: Fault, request: Request, refused: Json, **fields: Any) -> bool:
         """Whether the refusal has taught us another body for this request."""
         self.dialect.learn(fault, request)

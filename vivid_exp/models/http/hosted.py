@@ -9,21 +9,33 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from vivid_exp.config.settings import ModelSettings
-from vivid_exp.core.errors import ConfigError, ModelGone, ModelNotFound, RequestFailed, RunStopped, Unsupported
+from vivid_exp.core.errors import (
+    ConfigError,
+    ModelGone,
+    ModelNotFound,
+    RequestError,
+    RequestFailed,
+    RunStopped,
+    Unsupported,
+)
 from vivid_exp.core.requests import Capability, Message, Price, Reply, Request
-from vivid_exp.models.backend import Backend
+from vivid_exp.core.text import digest
+from vivid_exp.models.backend import Address, Backend, PayForProbe
 from vivid_exp.models.costs import find_price
 from vivid_exp.models.faults import Fault, Kind
+from vivid_exp.models.http import servers
 from vivid_exp.models.http.completions import Completions
 from vivid_exp.models.http.providers import UNKNOWN_PROVIDER, find_endpoint
 from vivid_exp.models.limiter import AdaptiveLimiter
+from vivid_exp.models.probes import MOST_PROBES, PROBES, Evidence, Sample
 from vivid_exp.models.retries import Retries
 
 if TYPE_CHECKING:
     from vivid_exp.models.http.chat_client import ChatClient
 
 log = logging.getLogger(__name__)
-_PROBE = Request((Message("user", "Hi"),), max_tokens=16)
+_LISTING_TIMEOUT_S = 30
+_GREETING = Request((Message("user", "Hi"),), max_tokens=16)
 
 
 class HostedBackend(Backend):
@@ -49,11 +61,23 @@ class HostedBackend(Backend):
             "extra_body": model.extra_body,
             "starts_in_reasoning": model.starts_in_reasoning,
             "start_token": model.start_token,
+            "revision": model.revision,
             "routing_headers": endpoint.routing_headers(model.neutral_headers),
         }
+        self.address = self._address()
+        self._has_answered = False
         self._trial = asyncio.Lock()
         self._tried: set[Capability] = set()
         self._unsupported: Unsupported | None = None
+
+    def _address(self) -> Address | None:
+        """A provider reports its snapshots in its replies, also through a gateway. Any other name may be given anew."""
+        model, endpoint = self._model, self._endpoint
+        secrets = endpoint.secret_headers(model.neutral_headers)
+        is_providers = bool(re.match(endpoint.provider.model_names, self.name)) and not (secrets or model.same_as)
+        if model.revision or endpoint.is_official or is_providers:
+            return None
+        return Address(endpoint.url, digest(secrets)[:12], is_vouched_for=bool(model.same_as))
 
     @cached_property
     def price(self) -> Price | None:
@@ -69,6 +93,55 @@ class HostedBackend(Backend):
     def _completions(self) -> Completions:
         return Completions(self._client, self._model, self._model.start_token)
 
+    async def examine(self, pay: PayForProbe) -> Evidence:
+        try:
+            async with asyncio.timeout(min(_LISTING_TIMEOUT_S, self._timeout_s)):
+                listed = await self._list_models()
+        except (RequestError, TimeoutError):
+            return Evidence()
+        evidence = await servers.describe(self._client, self.name, listed or {})
+        self.server = evidence.server
+        if not evidence.weights:
+            replies = await self._probe(pay)
+            evidence.add_samples([list(map(Sample.of, of_prompt)) for of_prompt in replies])
+            if len(names := {reply.model for of_prompt in replies for reply in of_prompt}) == 1 and None not in names:
+                evidence.statement["name"] = digest(names.pop())[:16]
+        return evidence
+
+    async def _probe(self, pay: PayForProbe) -> list[list[Reply]]:
+        """The replies to each of the probes. The first goes alone, since a refusal may show how to ask."""
+        refused = {"top_logprobs": 0} if "logprobs" in self._model.rejects else {}
+        changes: dict[str, Any] = refused | ({"temperature": None} if "temperature" in self._model.rejects else {})
+        replies: list[list[Reply]] = [[] for _ in PROBES]
+
+        async def send(number: int) -> None:
+            request, limiter = replace(PROBES[number], **changes), self._call_retries.limiter
+            await limiter.enter()
+            try:
+                replies[number].append(await pay(request, lambda: self._client.attempt(request)))
+            finally:
+                limiter.leave()
+
+        left = MOST_PROBES
+        while not replies[0] and left >= len(PROBES):
+            left, body = left - 1, self._client.body_of(first := replace(PROBES[0], **changes))
+            try:
+                await send(0)
+            except RequestError as error:
+                if not (isinstance(error, Fault) and error.status in (400, 422, 500, 501)):
+                    return replies
+                if not self._client.adapts_to(error, first, body):
+                    if not first.top_logprobs:
+                        return replies
+                    changes["top_logprobs"] = 0
+        if replies[0]:
+            self._has_answered = True
+            # These go at once, so that they show the noise that batching makes.
+            for outcome in await asyncio.gather(*map(send, (1, 0, 1)[:left]), return_exceptions=True):
+                if outcome and not isinstance(outcome, RequestError):
+                    raise outcome
+        return replies
+
     async def check(self) -> None:
         await self._check(always_probe=False)
 
@@ -80,11 +153,13 @@ class HostedBackend(Backend):
             listed = await self._call_retries.run(self._list_models)
             if listed is None:
                 await self._check_path()
+            if not self.server and self._endpoint.provider is UNKNOWN_PROVIDER:
+                self.server = (await servers.describe(self._client, self.name, listed or {})).server
             # Lists omit aliases and deployments, and a key may be barred from the list alone.
             # A tiny request settles it, and is free if it fails.
-            if always_probe or (listed is not None and self.name not in listed):
+            if (always_probe or (listed is not None and self.name not in listed)) and not self._has_answered:
                 with suppress(RequestFailed):
-                    await self._client.with_retries(self._client.complete, _PROBE)
+                    await self._client.with_retries(self._client.complete, _GREETING)
             if date := (listed or {}).get(self.name, {}).get("shutdown_date"):
                 log.warning("%s shuts down on %s.", self.name, date)
         except RunStopped as stop:

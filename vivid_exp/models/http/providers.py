@@ -84,6 +84,16 @@ class Endpoint:
             if not (name in ignored or SECRET_HEADER.search(name) or _NEUTRAL_HEADER.search(name))
         }
 
+    def secret_headers(self, neutral: list[str]) -> dict[str, str]:
+        ignored = {name.lower() for name in neutral}
+        return {
+            name: value for name, value in self.headers.items() if SECRET_HEADER.search(name) and name not in ignored
+        }
+
+    @property
+    def is_official(self) -> bool:
+        return bool(self.provider.url) and urlsplit(self.url)[:2] == urlsplit(self.provider.url)[:2]
+
 
 def find_endpoint(model: ModelSettings, key: str) -> Endpoint:
     urls = {name: provider.url for name, provider in PROVIDERS.items()}

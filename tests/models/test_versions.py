@@ -1,0 +1,188 @@
+"""An address that serves another model under the old name, or the same model with some noise."""
+
+import math
+import random
+import shutil
+from pathlib import Path
+
+import pytest
+from endpoint import Http, completion, error
+from helpers import column, values
+
+import vivid_exp
+from vivid_exp.cli.commands import run_command
+
+pytestmark = pytest.mark.usefixtures("quick_retries")
+
+
+def serve_checkpoint(lab, score, probe=None):
+    lab.model.script = lambda call: f"{call.phrase} ({score})"
+    lab.model.probe_script = probe or (lambda call: f"Checkpoint {score} on {call.prompt}")
+    lab.judge.script = lambda call: f"Điểm: {call.prompt.rpartition('(')[2][0]}"
+
+
+def with_probabilities(shift=0.0, noise=0.0, seed=0, **body):
+    """Always the same words, so that only the probabilities can show a change."""
+    chance = random.Random(seed)
+
+    def probe(call):
+        logprobs = [math.log(p) + (-1) ** n * shift + chance.gauss(0, noise) for n, p in enumerate((0.5, 0.2, 0.1))]
+        top = [{"token": token, "logprob": logprob} for token, logprob in zip("abc", logprobs, strict=True)]
+        return completion("a", logprobs=[{**top[0], "top_logprobs": top}]) | body
+
+    return probe
+
+
+def check(new, old):
+    return run_command("check", [str(new.folder), "--against", str(old.folder)])
+
+
+def warnings(run):
+    return " ".join(run.summary["warnings"])
+
+
+@pytest.mark.parametrize("probes", [(None, None), (with_probabilities(), with_probabilities(0.2))])
+def test_a_worse_checkpoint_under_the_old_name_is_asked_anew_and_fails_the_check(lab, probes):
+    lab.use_items(8)
+    serve_checkpoint(lab, 5, probes[0])
+    old = lab.run()
+    lab.requests()
+    serve_checkpoint(lab, 1, probes[1])
+    new = lab.run()
+    assert (values(new)["mean"], lab.requests(), check(new, old)) == (1, (8, 8), 4)
+    assert "has changed since it was last asked" in warnings(new)
+
+    serve_checkpoint(lab, 5, probes[0])
+    back = lab.run()
+    assert (values(back)["mean"], lab.requests(), warnings(back), check(back, old)) == (5, (0, 0), "", 0)
+    versions = [run.summary["provenance"]["model"]["version"] for run in (old, new, back)]
+    assert versions[0] == versions[2] != versions[1]
+
+
+@pytest.mark.slow
+def test_a_command_sends_a_model_four_small_probes_and_a_dry_run_none(lab):
+    lab.run("dry_run=true")
+    assert (lab.model.probes, Path("reply_store").exists()) == ([], False)
+    swept = vivid_exp.sweep(*lab.args("seed=1,2,3", "model.price_in=1", "model.price_out=1"))
+    assert (len(lab.model.probes), len(lab.judge.probes)) == (4, 4)
+    assert all(len(call.prompt) < 400 and call.body["max_tokens"] <= 32 for call in lab.model.probes)
+    assert swept.results[0].summary["usage"]["model"]["probes"]["usd"] == pytest.approx(4 * 13e-6)
+    assert lab.run("seed=1", "dry_run=true").summary["estimate"]["model"]["needed"] == 0
+
+
+def test_a_revision_settles_it_with_no_probe(lab):
+    serve_checkpoint(lab, 5)
+    old = lab.run("model.revision=step-100")
+    serve_checkpoint(lab, 1)
+    again, new = lab.run("model.revision=step-100"), lab.run("model.revision=step-200")
+    assert ([values(run)["mean"] for run in (old, again, new)], lab.model.probes) == ([5, 5, 1], [])
+    assert check(again, old) == 0
+
+
+def test_a_server_that_is_down_is_remembered_and_passes_no_check(lab, capsys):
+    old = lab.run()
+    lab.model.close()
+    new = lab.run()
+    assert (new.complete, check(new, old)) == (True, 3)
+    assert "the server did not answer the probe" in warnings(new)
+    assert "Passed" not in capsys.readouterr().out
+    judged_again = vivid_exp.run(*lab.judging(f"task.predictions={new.folder}"))
+    assert check(judged_again, old) == 3
+
+
+def test_a_server_that_does_not_repeat_itself_is_not_paid_again(lab):
+    chance = random.Random(0)
+    serve_checkpoint(lab, 5, lambda call: f"word {chance.randrange(1000)}")
+    old = lab.run()
+    lab.requests()
+    new = lab.run()
+    assert (lab.requests(), "does not repeat itself" in warnings(new)) == ((0, 0), True)
+    assert (check(old, new), check(new, old)) == (0, 3)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("noise", [0.002, 0.05, 0.5])
+def test_noise_in_the_probabilities_is_no_change(lab, noise):
+    serve_checkpoint(lab, 5, with_probabilities(noise=noise))
+    for _ in range(12):
+        lab.run("judge=none")
+    assert lab.requests() == (3, 0)
+
+
+def test_another_provider_behind_a_gateway_is_no_change(lab):
+    for shift, provider in ((0, "first"), (0.3, "second")):
+        serve_checkpoint(lab, 5, with_probabilities(shift, provider=provider))
+        lab.run()
+    assert lab.requests() == (3, 3)
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "asked"),
+    [
+        ({"root": "/runs/step-100"}, {"root": "/runs/step-200"}, 6),
+        ({"owned_by": "library", "created": 1}, {"owned_by": "library", "created": 2}, 6),
+        ({"root": "/runs/step-100", "created": 1}, {"root": "/runs/step-100", "created": 2}, 3),
+    ],
+)
+def test_what_the_server_says_counts_where_the_words_are_the_same(lab, before, after, asked):
+    for entry in (before, after):
+        lab.model.listing = Http(200, {"data": [{"id": "m", **entry}]})
+        lab.run()
+    assert lab.requests()[0] == asked
+
+
+def test_a_server_that_refuses_probabilities_is_probed_by_its_words(lab):
+    for score in (5, 5, 1):
+        refusal, words = error(400, "logprobs is not supported"), f"Checkpoint {score}"
+        serve_checkpoint(lab, score, lambda call: refusal if "logprobs" in call.body else words)  # noqa: B023
+        assert values(lab.run())["mean"] == score
+    assert (lab.requests()[0], len(lab.model.probes)) == (6, 12)
+
+
+def test_a_secret_header_that_chooses_the_model_gives_each_its_own_replies(lab, monkeypatch):
+    serve_checkpoint(lab, 5)
+    lab.model.script = lab.model.probe_script = lambda call: f"Answer ({call.headers['x-api-key'][-1]})"
+    means = []
+    for key in ("virtual-5", "virtual-1", "virtual-5"):
+        monkeypatch.setenv("GATE", key)
+        run = lab.run("+model.headers.X-Api-Key='${oc.env:GATE}'")
+        means.append(values(run)["mean"])
+    assert (means, lab.requests()[0]) == ([5, 1, 5], 6)
+
+
+@pytest.mark.parametrize("first_was_asked", [False, True])
+@pytest.mark.parametrize("probes_differ", [False, True])
+def test_a_mistaken_same_as_leaves_the_first_address_its_own_verdicts(lab, serve, first_was_asked, probes_differ):
+    other = serve(lambda call: "Điểm: 1")
+    if probes_differ:
+        other.probe_script = lambda call: "Another model."
+    if first_was_asked:
+        lab.run("limit=1")
+    mistaken = lab.run(f"judge.model.base_url={other.url}", f"judge.model.same_as={lab.judge.url}")
+    assert column(lab.run(), "score") == [4, 4, 4]
+    if first_was_asked and probes_differ:
+        assert (column(mistaken, "score"), "is not the one that" in warnings(mistaken)) == ([1, 1, 1], True)
+
+
+def test_a_store_from_before_versions_serves_until_the_model_is_seen_to_change(lab, monkeypatch):
+    serve_checkpoint(lab, 5)
+    with monkeypatch.context() as earlier_release:
+        earlier_release.setattr("vivid_exp.models.http.hosted.HostedBackend._address", lambda _: None)
+        old = lab.run()
+    lab.requests()
+    inherited = lab.run()
+    assert (lab.requests(), "no version was recorded" in warnings(inherited), check(inherited, old)) == (
+        (0, 0),
+        True,
+        3,
+    )
+    serve_checkpoint(lab, 1)
+    assert values(lab.run())["mean"] == 1
+
+
+def test_a_damaged_record_of_a_version_is_named_and_written_again(lab, caplog):
+    lab.run()
+    next(Path("reply_store").glob("v1/m-*/versions/*.json")).write_text("{")
+    assert (lab.run().complete, "is damaged" in caplog.text, lab.requests()) == (True, True, (3, 3))
+    shutil.rmtree(next(Path("reply_store").glob("v1/m-*/versions")))
+    assert (lab.run().complete, lab.requests()) == (True, (0, 0))
