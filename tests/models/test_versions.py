@@ -186,3 +186,48 @@ def test_a_damaged_record_of_a_version_is_named_and_written_again(lab, caplog):
     assert (lab.run().complete, "is damaged" in caplog.text, lab.requests()) == (True, True, (3, 3))
     shutil.rmtree(next(Path("reply_store").glob("v1/m-*/versions")))
     assert (lab.run().complete, lab.requests()) == (True, (0, 0))
+
+
+@pytest.fixture
+def provider(lab, monkeypatch):
+    """Runs OpenAI's gpt-4o as the tested model. It is not probed."""
+    monkeypatch.setenv("OPENAI_API_KEY", "sk-test")
+    monkeypatch.setenv("OPENAI_BASE_URL", lab.model.url)
+    lab.model.listing.status = 404
+    serve_checkpoint(lab, 5)
+    return lambda *overrides: lab.run("model=gpt_4o", "model.name=gpt-4o", *overrides)
+
+
+def from_snapshot(date, score):
+    return completion(f"An answer ({score})", model=f"gpt-4o-{date}")
+
+
+def test_a_run_that_needs_more_replies_moves_wholly_to_the_new_snapshot(lab, provider):
+    lab.use_items(6)
+    lab.model.script = lambda call: from_snapshot("2026-01-01", 5)
+    provider("limit=3")
+    lab.model.script = lambda call: from_snapshot("2026-06-01", 1)
+    whole = provider()
+    assert (column(whole, "score"), lab.requests()[0], lab.model.probes) == ([1] * 6, 9, [])
+    assert "now answers as gpt-4o-2026-06-01" in warnings(whole)
+    assert whole.summary["usage"]["model"]["total"]["requests"] == 6
+    assert (column(provider(), "score"), column(provider("limit=3"), "score")) == ([1] * 6, [5] * 3)
+    assert lab.requests() == (0, 0)
+
+
+def test_a_snapshot_that_changes_during_a_run_is_not_mixed_in(lab, provider):
+    lab.use_items(6)
+    lab.model.script = lambda call: (
+        from_snapshot("2026-01-01", 5) if call.number < 2 else from_snapshot("2026-06-01", 1)
+    )
+    assert (column(provider("model.concurrency=1"), "score"), lab.requests()[0]) == ([1] * 6, 8)
+
+
+def test_snapshots_that_take_turns_leave_items_unscored_unless_the_model_is_a_router(lab, provider):
+    lab.use_items(6)
+    lab.model.script = lambda call: from_snapshot(f"2026-0{int(call.phrase[-1]) % 2 + 1}-01", 3)
+    mixed = provider("model.concurrency=1")
+    assert (mixed.complete, len(mixed.summary["provenance"]["model"]["reported_names"])) == (False, 1)
+    assert "model.router=true" in next(iter(mixed.summary["errors"]))
+    lab.requests()
+    assert (provider("model.router=true").complete, lab.requests()[0]) == (True, 0)

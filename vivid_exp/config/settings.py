@@ -55,6 +55,7 @@ class ModelSettings:
     ignores_temperature: bool | None = None
     start_token: str | None = None
     successor: str | None = None
+    router: bool = False
     batch: bool = False
     price_in: float | None = _within(None, 0)
     price_out: float | None = _within(None, 0)

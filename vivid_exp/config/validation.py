@@ -88,7 +88,15 @@ def _validate_model(model: ModelSettings, key: str) -> None:
     _refuse_secrets(model, key)
 
     local_only = ("adapter", "trust_remote_code", "dtype", "max_model_len", "tensor_parallel")
-    hosted_only = ("api_key_env", "headers", "requests_per_minute", "starts_in_reasoning", "start_token", "same_as")
+    hosted_only = (
+        "api_key_env",
+        "headers",
+        "requests_per_minute",
+        "starts_in_reasoning",
+        "start_token",
+        "same_as",
+        "router",
+    )
     idle = (*local_only, "processor_kwargs", "vllm_args") if model.hosted else hosted_only
     if name := next((name for name in idle if getattr(model, name)), None):
         kind = "hosted" if model.hosted else "local"

@@ -1,7 +1,7 @@
 """A task's items, and the transcript that a run keeps of each."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from statistics import fmean
 from typing import Any, Literal
@@ -99,6 +99,9 @@ class Transcript:
     error: str | None = None
     note: str | None = None  # The report shows this reason for the score, in place of a judge's reply.
     details: dict[str, Any] = field(default_factory=dict)  # These become further columns of the saved record.
+
+    def copy(self) -> "Transcript":
+        return replace(self, verdicts=[*self.verdicts], named_scores={**self.named_scores}, details={**self.details})
 
     @property
     def answer_status(self) -> Status | None:

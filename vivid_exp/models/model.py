@@ -6,6 +6,7 @@ import math
 import time
 from collections.abc import Awaitable, Callable, Iterable, Mapping
 from contextlib import nullcontext
+from copy import deepcopy
 from dataclasses import replace
 from typing import Any, TypeVar
 
@@ -16,6 +17,7 @@ from vivid_exp.core.text import digest
 from vivid_exp.models.backend import Backend, PendingBatches
 from vivid_exp.models.claims import Claims
 from vivid_exp.models.costs import TIER_FACTORS, Budget, Usage, cost_of, highest_cost
+from vivid_exp.models.snapshots import Snapshots
 from vivid_exp.models.store import Store, request_key
 from vivid_exp.models.versions import Identification, Identifier
 
@@ -56,6 +58,8 @@ async def all_settled(jobs: Iterable[Awaitable[T]]) -> list[T]:
 class Model:
     """A backend behind the store. The backend is not asked until the store lacks a reply."""
 
+    _may_move = True
+
     def __init__(
         self,
         backend: Backend,
@@ -63,9 +67,11 @@ class Model:
         store: Store,
         batches: PendingBatches | None = None,
         identifier: Identifier | None = None,
+        snapshots: Snapshots | None = None,
     ) -> None:
         self.backend, self.sampling, self.store, self._batches = backend, sampling, store, batches
         self._identifier, self.identification = identifier, Identification()
+        self._snapshots = snapshots
         self.remembered: set[str] = set()  # These requests' stored replies may be another version's.
         self.spent_now, self.spent_in_total, self.spent_on_probes = Usage(), Usage(), Usage()
         self.check_first: list[Model] = []  # These must be shown to work before this model is loaded or paid for.
@@ -74,6 +80,7 @@ class Model:
         self._claims = Claims(store.folder / "claims")
         self._checking: asyncio.Task[None] | None = None
         self._fetches: dict[str, asyncio.Task[Reply]] = {}
+        self._asked: set[str] = set()
         self._in_flight: set[str] = set()
         self._slowest_s = 0.0
         self._counted: set[str] = set()
@@ -118,6 +125,7 @@ class Model:
         if key not in self._fetches:
             if stored := self._from_store(key, request):
                 return stored
+            self._asked.add(key)
             self._fetches[key] = asyncio.create_task(self._fetch(key, request, urgent))
         # Equal requests share one fetch, and a caller that is cancelled must not lose a paid reply.
         return await asyncio.shield(self._fetches[key])
@@ -128,15 +136,14 @@ class Model:
 
     def asked_now(self, request: Request) -> bool:
         """Whether this run sent the request, rather than finding its reply in the store."""
-        return request_key(request) in self._fetches
+        return request_key(request) in self._asked
 
     def stored(self, key: str, request: Request) -> Reply | None:
-        for stored in self.store.replies(key):
-            if self.backend.can_reuse(request, stored.reply):
-                if not stored.is_confirmed:
-                    self.remembered.add(key)
-                return stored.reply
-        return None
+        usable = (stored for stored in self.store.replies(key) if self.backend.can_reuse(request, stored.reply))
+        stored = self._snapshots.choose(usable, self._may_move) if self._snapshots else next(usable, None)
+        if stored and not stored.is_confirmed:
+            self.remembered.add(key)
+        return stored.reply if stored else None
 
     def _from_store(self, key: str, request: Request) -> Reply | None:
         if (stored := self.stored(key, request)) and key not in self._counted:
@@ -158,6 +165,8 @@ class Model:
             self.spent_now.add(reply, self.backend.price)
         self.spent_in_total.add(reply, self.backend.price)
         self.on_reply()
+        if self._snapshots:
+            self._snapshots.check_new(reply)
         return reply
 
     async def _send_unless_claimed(self, key: str, request: Request) -> tuple[Reply, bool]:
@@ -255,6 +264,11 @@ class Model:
             if self.backend.mode == "live":  # Local and batch backends are shared between runs.
                 await self.backend.close()
 
+    def begin_again(self) -> None:
+        """Forgets which replies the run has used. What it has spent still counts."""
+        self._fetches, self._counted, self.remembered = {}, set(), set()
+        self._stopped, self._checking, self.spent_in_total = None, None, Usage()
+
     async def _wait_for_replies(self, interrupted: bool) -> None:
         """A service bills the requests that it has begun, so each is awaited until its own timeout."""
         if self.backend.mode != "live":
@@ -275,8 +289,10 @@ class Model:
 class OfflineModel(Model):
     """A copy of a model that notes every request, and answers from the store alone."""
 
+    _may_move = False
+
     def __init__(self, model: Model) -> None:
-        super().__init__(model.backend, model.sampling, model.store)
+        super().__init__(model.backend, model.sampling, model.store, snapshots=deepcopy(model._snapshots))
         self.requests: list[Request] = []
         self.stand_ins: set[str] = set()
 

@@ -2,7 +2,6 @@
 
 import logging
 from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path
 
 from vivid_exp.config.settings import JudgeSettings
@@ -45,7 +44,7 @@ def stand_in_notice(judge: JudgeSettings) -> str | None:
 
 async def _lacks_replies(task: Task, transcripts: Sequence[Transcript], models: Models) -> bool:
     offline = {role: OfflineModel(model) for role, model in models.items()}
-    for copy in (replace(transcript, details=dict(transcript.details)) for transcript in transcripts):
+    for copy in map(Transcript.copy, transcripts):
         try:
             await task.answer(copy, offline.get("model"))
             if copy.answer:

@@ -14,6 +14,7 @@ from vivid_exp.models.choosing import make_backend
 from vivid_exp.models.costs import Budget
 from vivid_exp.models.http.batch import BatchBackend
 from vivid_exp.models.model import Model, Models
+from vivid_exp.models.snapshots import Snapshots
 from vivid_exp.models.store import Store
 from vivid_exp.models.versions import Identifier
 from vivid_exp.running.preloading import preload
@@ -58,7 +59,8 @@ class Resources:
         elif chosen.hosted and any(store.folder.glob("batches/*.json")):
             batches = BatchBackend(chosen, key, submits=False)
             batches.store = store
-        model = Model(backend, sampling, store, batches, identifier)
+        snapshots = Snapshots(backend.name, key) if chosen.hosted and not chosen.router else None
+        model = Model(backend, sampling, store, batches, identifier, snapshots)
         if other := store.same_name_elsewhere():
             log.warning(
                 "The store has replies from %s at %s, and none from this address. If both serve one model, stop now "

@@ -1,6 +1,7 @@
 """One run: check, answer, score, summarise, write."""
 
 import asyncio
+import logging
 from collections.abc import Sequence
 from datetime import UTC, datetime
 from pathlib import Path
@@ -8,6 +9,7 @@ from pathlib import Path
 from vivid_exp.config.settings import Settings
 from vivid_exp.core.errors import ConfigError, RunStopped
 from vivid_exp.core.files import noting_files
+from vivid_exp.models.snapshots import SnapshotChanged
 from vivid_exp.render.comparison import write_run_report
 from vivid_exp.render.page_items import thumbnails
 from vivid_exp.results.inputs import keep_inputs
@@ -20,6 +22,8 @@ from vivid_exp.running.provenance import versions
 from vivid_exp.running.resources import Resources, describe_engines
 from vivid_exp.running.stages import INTERRUPTED, run_stages, stages_of
 from vivid_exp.running.summarising import summarise
+
+log = logging.getLogger(__name__)
 
 
 class Run:
@@ -50,14 +54,27 @@ class Run:
                     self.task, self.transcripts, self.models, self._resources, self.folder
                 )
                 describe_engines(self.models)
-            stages = [stage for stage in stages_of(self.task, self.models) if stage.name in stage_names]
-            await run_stages(self.transcripts, stages, alone)
+            await self._run_on_one_snapshot(stage_names, alone)
         except asyncio.CancelledError:  # This is how asyncio passes on Ctrl-C.
             self.stopped = INTERRUPTED
         except (RunStopped, ConfigError) as stop:
             if isinstance(stop, ConfigError) and not any(model.spent_now.requests for model in self.models.values()):
                 raise
             self.stopped = str(stop)
+
+    async def _run_on_one_snapshot(self, stage_names: Sequence[str], alone: bool) -> None:
+        while True:
+            before = [transcript.copy() for transcript in self.transcripts]
+            stages = [stage for stage in stages_of(self.task, self.models) if stage.name in stage_names]
+            try:
+                return await run_stages(self.transcripts, stages, alone)
+            except SnapshotChanged as change:
+                log.warning("%s", change)
+                self.task.warnings.append(str(change))
+            self.transcripts = before
+            for stage in stages:
+                if stage.model:
+                    stage.model.begin_again()
 
     def finish(self) -> SavedRun:
         wait_for_preloading()

@@ -59,6 +59,7 @@ class BatchBackend(HostedBackend):
         self.capabilities -= {"likelihoods", "completions"}
         self.retries = Retries(self.name, 1, Limiter(math.inf))  # Requests that waited would each need a batch.
         self._waiting: dict[str, tuple[Request, asyncio.Future[Reply]]] = {}
+        self._collected: dict[str, Reply] = {}
         self._open: list[_Batch] = []
         self._token_limit = math.inf  # The service's queue takes this many of our estimated tokens.
         self._full_since: float | None = None
@@ -66,8 +67,8 @@ class BatchBackend(HostedBackend):
 
     async def generate(self, request: Request) -> Reply:
         key = request_key(request)
-        if stored := self.store.get(key):  # Another run of the sweep has collected this reply.
-            return stored
+        if key in self._collected:  # Another run of the sweep has collected this reply.
+            return self._collected[key]
         if key not in self._waiting:
             self._waiting[key] = request, asyncio.get_running_loop().create_future()
         if not self._worker or self._worker.done():
@@ -210,6 +211,7 @@ class BatchBackend(HostedBackend):
         for key, outcome in outcomes.items():
             if isinstance(outcome, Reply):  # A reply that this run does not need is kept too, because it is paid for.
                 self.store.put(key, outcome)
+                self._collected[key] = outcome
                 self._settle(key, outcome)
         self._forget(batch)
         for key, outcome in outcomes.items():

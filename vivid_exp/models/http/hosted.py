@@ -104,7 +104,8 @@ class HostedBackend(Backend):
         if not evidence.weights:
             replies = await self._probe(pay)
             evidence.add_samples([list(map(Sample.of, of_prompt)) for of_prompt in replies])
-            if len(names := {reply.model for of_prompt in replies for reply in of_prompt}) == 1 and None not in names:
+            names = {reply.model for of_prompt in replies for reply in of_prompt}
+            if len(names) == 1 and None not in names and not self._model.router:
                 evidence.statement["name"] = digest(names.pop())[:16]
         return evidence
 
