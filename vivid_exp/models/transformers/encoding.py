@@ -1,6 +1,5 @@
 """Turning requests into a transformers model's inputs."""
 
-import re
 from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import Any
@@ -13,8 +12,7 @@ from vivid_exp.core.requests import Message, Request
 from vivid_exp.data.images import to_rgb
 from vivid_exp.models.local.chat_template import SYSTEM_PROBE, choose_template
 from vivid_exp.models.local.local_model import LocalModel
-
-_SHIELD = "\U000f0000"  # This private-use character breaks up special tokens that occur in the data.
+from vivid_exp.models.local.special_tokens import SHIELD, ZERO_WIDTH_SPACE, break_up, pattern_of
 
 
 class Encoder:
@@ -29,7 +27,7 @@ class Encoder:
         self._in_parts = not own and local.checkpoint.has_vision
         self.template = choose_template(self.processor.chat_template if self._in_parts else own, tokenizer.bos_token)
         self.special = {n: token.content for n, token in tokenizer.added_tokens_decoder.items() if token.special}
-        self._special = re.compile("|".join(re.escape(text) for text in self.special.values() if text[1:]) or "(?!)")
+        self._special = pattern_of(self.special.values())
 
     @property
     def processor(self) -> Any:
@@ -59,8 +57,7 @@ class Encoder:
             template = choose_template(renderer.chat_template, self.tokenizer.bos_token).replacement
 
         def turn(message: Message) -> dict[str, Any]:
-            # A processor takes the text whole, so there a zero-width space stays in it.
-            text = self._special.sub(lambda m: m[0][0] + ("\u200b" if images else _SHIELD) + m[0][1:], message.text)
+            text = break_up(self._special, message.text, ZERO_WIDTH_SPACE if images else SHIELD)
             parts = [*({"type": "image"} for _ in message.images), {"type": "text", "text": text}]
             return {"role": message.role, "content": text if renderer is self.tokenizer else parts}
 
@@ -80,7 +77,7 @@ class Encoder:
         if plain:
             has_bos = self.tokenizer.bos_token and text.startswith(self.tokenizer.bos_token)
             return list(self.tokenizer.encode(text, add_special_tokens=not has_bos))
-        return [n for piece in text.split(_SHIELD) for n in self.tokenizer.encode(piece, add_special_tokens=False)]
+        return [n for piece in text.split(SHIELD) for n in self.tokenizer.encode(piece, add_special_tokens=False)]
 
     def with_images(self, requests: Sequence[Request]) -> Any:
         """Encode requests that have images as one batch, padded on the left."""
