@@ -14,6 +14,7 @@ from vivid_exp.models.faults import Fault
 from vivid_exp.models.http import chat_api
 from vivid_exp.models.local import likelihoods
 from vivid_exp.models.local.chat_template import special_token
+from vivid_exp.models.local.special_tokens import SHIELD
 
 if TYPE_CHECKING:
     from vivid_exp.models.http.chat_client import ChatClient
@@ -25,13 +26,16 @@ class Completions:
     model: ModelSettings
     start_token: str | None  # The first token of a text with no context is predicted from this one.
 
-    async def generate(self, request: Request, fields: dict[str, Any]) -> Reply:
-        """`fields` go into the body of each completion."""
+    async def generate(
+        self, request: Request, fields: dict[str, Any], rendering: dict[str, Any] | None = None
+    ) -> Reply:
+        """`fields` go into the body of each completion, and `rendering` into the one that renders a chat."""
         need: Capability = "completions" if request.continuation is None else "likelihoods"
-        prompt = request.messages[0].text if request.plain else await self._render(request, need)
+        prompt = request.messages[0].text if request.plain else await self._render(request, need, rendering or {})
         if request.continuation is None:
+            shielded = SHIELD in prompt and not request.plain
             body = {
-                "prompt": prompt,
+                "prompt": (await self._encode(prompt, False))[0] if shielded else prompt,
                 "temperature": request.temperature,
                 "max_tokens": request.max_tokens,
                 "stop": list(request.stop) or None,
@@ -49,20 +53,25 @@ class Completions:
         encoded = [(await self._encode(text, False))[0] for text in texts]
         return list(dict.fromkeys(tokens[0] for tokens in encoded if len(tokens) == 1))
 
-    async def _render(self, request: Request, need: Capability) -> str:
+    async def _render(self, request: Request, need: Capability, rendering: dict[str, Any]) -> str:
         chat = {
             "messages": chat_api.to_messages(request),
             "chat_template_kwargs": self.model.chat_template_kwargs,
             "add_generation_prompt": not request.prefilled,
             "continue_final_message": request.prefilled,
+            **rendering,
         }
         tokens = await self.client.post("/tokenize", chat, need, lambda body: body["tokens"])
         return await self.client.post("/detokenize", {"tokens": tokens}, need, lambda body: str(body["prompt"]))
 
-    async def _encode(self, text: str, add_special_tokens: bool) -> tuple[list[int], int]:
-        """Return the text's tokens, and the server's context length."""
-        body = {"prompt": text, "add_special_tokens": add_special_tokens}
-        return await self.client.post("/tokenize", body, "likelihoods", lambda r: (r["tokens"], r["max_model_len"]))
+    async def _encode(self, text: str, plain: bool) -> tuple[list[int], int]:
+        """Return the text's tokens, and the server's context length. Only a plain text gets the tokenizer's BOS."""
+        tokens: list[int] = []
+        for piece in [text] if plain else text.split(SHIELD):
+            body = {"prompt": piece, "add_special_tokens": plain}
+            found, longest = await self.client.post("/tokenize", body, "likelihoods", _tokens_and_context_length)
+            tokens += found
+        return tokens, longest
 
     async def _weigh(self, prompt: str, continuation: str, plain: bool, fields: dict[str, Any]) -> Reply:
         context_text, whole_text = likelihoods.texts_to_encode(prompt, continuation)
@@ -103,6 +112,10 @@ class Completions:
             f"A text with no context needs a start token, and {self.client.who} does not name one. Give the "
             "tokenizer's BOS token, or its EOS token if it has none: \"model.start_token='<|endoftext|>'\""
         )
+
+
+def _tokens_and_context_length(body: dict[str, Any]) -> tuple[list[int], int]:
+    return body["tokens"], body["max_model_len"]
 
 
 def _read(window: likelihoods.Window, body: dict[str, Any]) -> tuple[float, bool]:
