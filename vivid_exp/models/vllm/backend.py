@@ -2,7 +2,6 @@
 
 import asyncio
 import json
-import logging
 import math
 import secrets
 from dataclasses import replace
@@ -13,12 +12,12 @@ from vivid_exp.core.errors import ConfigError
 from vivid_exp.core.requests import Reply, Request
 from vivid_exp.models.backend import Backend
 from vivid_exp.models.faults import Fault
-from vivid_exp.models.http.completions import Completions
+from vivid_exp.models.http.vllm_api import NEUTRAL_SAMPLING, VllmApi
 from vivid_exp.models.limiter import Limiter
 from vivid_exp.models.local import devices
-from vivid_exp.models.local.chat_template import SYSTEM_PROBE, ChatTemplate, choose_template, special_token
+from vivid_exp.models.local.chat_template import ChatTemplate, choose_template
 from vivid_exp.models.local.local_model import LocalModel
-from vivid_exp.models.reasoning import opens_reasoning
+from vivid_exp.models.local.tokenizer_files import TokenizerFiles
 from vivid_exp.models.retries import Retries
 from vivid_exp.models.store import request_seed
 
@@ -26,10 +25,10 @@ if TYPE_CHECKING:
     from vivid_exp.models.http.chat_client import ChatClient
     from vivid_exp.models.vllm.process import VllmProcess
 
-log = logging.getLogger(__name__)
 _ADAPTER = "adapter"
 _LORA_RANKS = (8, 16, 32, 64, 128, 256, 320, 512)  # --max-lora-rank accepts only these values.
 _OUR_FLAGS = ("--host", "--port", "--api-key", "--hf-token", "--served-model-name", "--model")
+_SAMPLING_FLAGS = ("--generation-config", "--override-generation-config")
 # vLLM brings chat templates for these vision models, which have none of their own.
 _TEMPLATED_BY_VLLM = ("blip-2", "deepseek_ocr", "deepseek_vl_v2", "minicpmv", "paligemma", "unlimited")
 
@@ -51,11 +50,9 @@ class VllmBackend(Backend):
         self._served_name = _ADAPTER if model.adapter else self.name
         self._process: VllmProcess | None = None
         self._client: ChatClient | None = None
-        self._starting: asyncio.Task[ChatClient] | None = None
+        self._starting: asyncio.Task[VllmApi] | None = None
         self._template = ChatTemplate(None, "chat")
-        self._opens_reasoning = False
-        self._start_token: str | None = None
-        self._token_ids: dict[tuple[str, ...], list[int]] = {}
+        self._tokenizer = TokenizerFiles(model.checkpoint)
 
     async def check(self) -> None:
         self._model.check_fits()
@@ -66,25 +63,21 @@ class VllmBackend(Backend):
 
     async def generate(self, request: Request) -> Reply:
         self._starting = self._starting or asyncio.create_task(self._start())
-        client = await self._starting
+        api = await self._starting
         fields: dict[str, Any] = {"model": self._served_name}
         if self._model.device != "cpu":  # On a CPU, vLLM 0.32 crashes when it splits a seeded request's prompt.
             fields["seed"] = request_seed(request)
-        if request.pattern:
-            fields["structured_outputs"] = {"regex": request.pattern}
-        completions = Completions(client, self._model.settings, self._start_token)
-        if names := request.named_tokens:
-            if names not in self._token_ids:
-                self._token_ids[names] = await completions.single_tokens(names)
-            fields["logprob_token_ids"] = self._token_ids[names]
-        if request.needs() & {"likelihoods", "completions"}:
-            reply = await completions.generate(request, fields)
-        else:
-            reply = await client.complete(request, **fields)
-            reply = replace(reply, starts_in_reasoning=self._opens_reasoning and not request.pattern)
+        if any(flag.startswith(_SAMPLING_FLAGS) for flag in self._model.vllm_flags):
+            fields |= dict.fromkeys(NEUTRAL_SAMPLING)  # The user has chosen the server's defaults, and null takes them.
+        try:
+            reply = await api.generate(request, **fields)
+        except Fault:
+            if self._process:
+                self._process.raise_if_ended()
+            raise
         return replace(reply, model=self.name, prompt_format="plain" if request.plain else self._template.format)
 
-    async def _start(self) -> "ChatClient":
+    async def _start(self) -> VllmApi:
         from vivid_exp.models.http.chat_client import ChatClient
         from vivid_exp.models.vllm.process import VllmProcess
 
@@ -95,13 +88,9 @@ class VllmBackend(Backend):
         self._client = ChatClient(
             process.endpoint, model.settings, model.key, self.retries, timeout_s, process.raise_if_ended
         )
-        if (prompt := await self._prompt_of(SYSTEM_PROBE[1:], self._client)) is None:
-            log.warning("vLLM did not show its prompt: cut-off reasoning is only recognised by its own tags.")
-        else:
-            self._opens_reasoning = opens_reasoning(prompt)
-            with_system = await self._prompt_of(SYSTEM_PROBE, self._client)
-            self._client.dialect.merges_system = SYSTEM_PROBE[0]["content"] not in (with_system or "")
-        return self._client
+        tokenizer = self._tokenizer
+        special_tokens = None if tokenizer.settings is None else tokenizer.special_tokens
+        return VllmApi(self._client, model.settings, tokenizer.bos or tokenizer.eos, special_tokens)
 
     def _command(self, role: str) -> list[str]:
         model, hardware = self._model, self._model.hardware
@@ -141,28 +130,13 @@ class VllmBackend(Backend):
         return command + model.vllm_args
 
     def _choose_template(self) -> ChatTemplate:
-        checkpoint, read = self._model.checkpoint, self._model.checkpoint.read
-        if (config := checkpoint.tokenizer_settings()) is None:
+        tokenizer, model_type = self._tokenizer, str(self._model.checkpoint.config.get("model_type"))
+        if tokenizer.settings is None:
             return ChatTemplate(None, "chat")  # vLLM knows the format of such a tokenizer.
-        own = read("chat_template.jinja") or config.get("chat_template")
-        own = own or json.loads(read("chat_template.json") or "{}").get("chat_template")
-        if isinstance(own, list):
-            own = {entry["name"]: entry["template"] for entry in own}.get("default")
-        bos = special_token(config, "bos")
-        self._start_token = bos or special_token(config, "eos")
-        templated = not own and str(checkpoint.config.get("model_type")).startswith(_TEMPLATED_BY_VLLM)
+        templated = not tokenizer.chat_template and model_type.startswith(_TEMPLATED_BY_VLLM)
         if templated or "--chat-template" in self._model.vllm_flags:
             return ChatTemplate(None, "chat")
-        return choose_template(own, bos)
-
-    async def _prompt_of(self, messages: list[dict[str, str]], client: "ChatClient") -> str | None:
-        root, send = client.root, client.connection.send
-        chat = {"messages": messages, "chat_template_kwargs": self._model.settings.chat_template_kwargs}
-        try:
-            tokens = (await send(f"{root}/tokenize", chat))["tokens"]
-            return str((await send(f"{root}/detokenize", {"tokens": tokens}))["prompt"])
-        except (Fault, LookupError):
-            return None
+        return choose_template(tokenizer.chat_template, tokenizer.bos)
 
     async def close(self) -> None:
         if self._client:
@@ -170,4 +144,3 @@ class VllmBackend(Backend):
         if self._process:
             await self._process.stop()
         self._process = self._client = self._starting = None
-        self._token_ids.clear()
