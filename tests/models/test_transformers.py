@@ -17,7 +17,9 @@ from vivid_exp.config.settings import HardwareSettings, ModelSettings
 from vivid_exp.core.errors import RequestFailed
 from vivid_exp.core.requests import Message, Request
 from vivid_exp.models.local import devices
+from vivid_exp.models.local.checkpoints import Checkpoint
 from vivid_exp.models.local.local_model import LocalModel
+from vivid_exp.models.local.tokenizer_files import TokenizerFiles
 from vivid_exp.models.transformers import engine as transformers_engine
 from vivid_exp.models.transformers import packed
 from vivid_exp.models.transformers.engine import TransformersEngine
@@ -33,6 +35,10 @@ def load(name=SMALL_MODEL, device="cpu", **settings):
     hardware = HardwareSettings(engine="transformers", device=device, dtype="float32")
     model = ModelSettings(name=str(name), **settings)
     return TransformersEngine(LocalModel.resolve(model, "model", hardware, Path("cache")))
+
+
+def files_of(folder):
+    return TokenizerFiles(Checkpoint.find(str(folder), None, "config.json", "model.name", cache=None))
 
 
 def ask(text, **settings):
@@ -116,13 +122,26 @@ def test_special_tokens_in_the_data_stay_text(engine):
 
 @pytest.mark.parametrize("template", ["{{ bos_token }}" + TURNS, TURNS, None])
 @pytest.mark.parametrize("tokenizer_adds_bos", [True, False])
-def test_exactly_one_bos(variant, template, tokenizer_adds_bos):
+def test_a_bos_token_is_added_only_where_the_tokenizer_adds_one(variant, template, tokenizer_adds_bos):
     folder = variant(chat_template=template)
     tokenizer = transformers.AutoTokenizer.from_pretrained(folder, add_bos_token=tokenizer_adds_bos)
     tokenizer.save_pretrained(folder)
     assert (tokenizer.encode("Hi")[0] == tokenizer.bos_token_id) == tokenizer_adds_bos
     tokens = load(folder).encode(ask("Hi"))
-    assert (tokens[0], tokens.count(tokenizer.bos_token_id)) == (tokenizer.bos_token_id, 1)
+    expected = tokenizer_adds_bos or "bos_token" in str(template)
+    assert (tokens[0] == tokenizer.bos_token_id, tokens.count(tokenizer.bos_token_id)) == (expected, expected)
+    assert bool(files_of(folder).added_bos) == tokenizer_adds_bos
+
+
+@pytest.mark.parametrize("in_definition", [True, False])
+def test_the_files_tell_what_the_tokenizer_does_when_they_disagree(variant, in_definition):
+    folder = variant()
+    transformers.AutoTokenizer.from_pretrained(folder, add_bos_token=in_definition).save_pretrained(folder)
+    config = folder / "tokenizer_config.json"
+    config.write_text(json.dumps(json.loads(config.read_bytes()) | {"add_bos_token": not in_definition}))
+    tokenizer, files = transformers.AutoTokenizer.from_pretrained(folder), files_of(folder)
+    assert bool(files.added_bos) == (tokenizer.encode("Hi")[0] == tokenizer.bos_token_id) == in_definition
+    assert files.special_tokens == {token.content for token in tokenizer.added_tokens_decoder.values() if token.special}
 
 
 @pytest.mark.parametrize(

@@ -32,6 +32,12 @@ def vllm(monkeypatch):
     assert psutil.Process().children(recursive=True) == []
 
 
+def make_tokenizer_add_bos(folder):
+    import transformers
+
+    transformers.AutoTokenizer.from_pretrained(folder, add_bos_token=True).save_pretrained(folder)
+
+
 def test_it_answers_and_judges_as_transformers_does(lab, vllm):
     job = (*SMALL, "judge=smollm2_135m", "model.temperature=0", "model.max_tokens=12")
     job += ("judge.strategy=zero_shot", "judge.aggregation=logprob")
@@ -68,6 +74,7 @@ def test_an_adapter_on_a_model_without_a_chat_template(lab, vllm, variant, adapt
 
 def test_a_template_that_lacks_bos_and_opens_the_reasoning(lab, vllm, variant):
     folder = variant(chat_template="{% for m in messages %}{{ m.content }}{% endfor %}<think>\n")
+    make_tokenizer_add_bos(folder)
     job = (*SMALL, f"model.name={folder}", "model.max_tokens=4", "repeats=2")
     # Sampled requests, with prompts that vLLM has to split.
     served = lab.run(*job, *vllm, "model.vllm_args=[--max-num-batched-tokens,64,--max-num-seqs,8]")

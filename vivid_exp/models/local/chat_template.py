@@ -5,8 +5,7 @@ from typing import Any, Literal
 
 # A template that fails on this conversation, or leaves out its first text, has no system role.
 SYSTEM_PROBE = [{"role": "system", "content": "Zebra"}, {"role": "user", "content": "Hi"}]
-_BOS = "{{- bos_token or '' -}}"
-_PLAIN = _BOS + "{{- messages | map(attribute='content') | join('\\n\\n') -}}"
+_PLAIN = "{{- messages | map(attribute='content') | join('\\n\\n') -}}"
 
 
 @dataclass(frozen=True)
@@ -15,12 +14,19 @@ class ChatTemplate:
     format: Literal["chat", "plain"]
 
 
-def choose_template(own: str | None, bos_token: str | None) -> ChatTemplate:
-    """Prompts are tokenised with no special tokens added, so the template must write the one BOS."""
-    if not own:
-        return ChatTemplate(_PLAIN, "plain")
-    lacks_bos = bos_token and "bos_token" not in own and bos_token not in own
-    return ChatTemplate("{{- bos_token }}" + own if lacks_bos else None, "chat")
+def choose_template(template: str | None, added_bos: str | None) -> ChatTemplate:
+    """`added_bos` is the BOS token if the tokenizer starts each text with it.
+
+    Prompts are tokenised with no special tokens added, so the template must write that one.
+    """
+    start = "{{- bos_token }}" if added_bos and not writes_bos(template, added_bos) else ""
+    if not template:
+        return ChatTemplate(start + _PLAIN, "plain")
+    return ChatTemplate(start + template if start else None, "chat")
+
+
+def writes_bos(template: str | None, bos_token: str) -> bool:
+    return template is not None and ("bos_token" in template or bos_token in template)
 
 
 def special_token(tokenizer_settings: dict[str, Any], kind: Literal["bos", "eos"]) -> str | None:

@@ -29,6 +29,18 @@ class TokenizerFiles:
         return special_token(self.settings or {}, "eos")
 
     @cached_property
+    def added_bos(self) -> str | None:
+        """The BOS token, if the tokenizer starts each text with it."""
+        if not self.bos or not (settings := self.settings):
+            return None
+        if str(settings.get("tokenizer_class")).startswith("CodeLlama"):  # This class sets up its own rule.
+            return self.bos
+        if self._definition:  # transformers ignores `add_bos_token` where there is a tokenizer.json.
+            return self.bos if _starts_with(self.bos, self._definition.get("post_processor") or {}) else None
+        # A tokenizer that brings its own code may add one without saying so.
+        return self.bos if settings.get("add_bos_token", "auto_map" in settings) else None
+
+    @cached_property
     def chat_template(self) -> str | None:
         template = self._checkpoint.read("chat_template.jinja") or (self.settings or {}).get("chat_template")
         if isinstance(template, list):
@@ -62,3 +74,11 @@ class TokenizerFiles:
             return dict(json.loads(self._checkpoint.read(filename) or "{}"))
         except (ValueError, TypeError) as error:
             raise ConfigError(f"Cannot read {filename} of {self._checkpoint.source}: {error}") from error
+
+
+def _starts_with(token: str, post_processor: dict[str, Any]) -> bool:
+    if post_processor.get("type") == "Sequence":
+        return any(_starts_with(token, step) for step in post_processor["processors"])
+    if parts := post_processor.get("single"):
+        return bool(parts[0].get("SpecialToken", {}).get("id") == token)
+    return token in post_processor.get("cls", ())

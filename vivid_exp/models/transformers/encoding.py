@@ -25,7 +25,8 @@ class Encoder:
         # A vision model's processor is left alone where it can be: it may need packages that text does not.
         own = tokenizer.get_chat_template() if tokenizer.chat_template else None
         self._in_parts = not own and local.checkpoint.has_vision
-        self.template = choose_template(self.processor.chat_template if self._in_parts else own, tokenizer.bos_token)
+        self._added_bos = tokenizer.bos_token if tokenizer.encode("Hi")[0] == tokenizer.bos_token_id else None
+        self.template = choose_template(self.processor.chat_template if self._in_parts else own, self._added_bos)
         self.special = {n: token.content for n, token in tokenizer.added_tokens_decoder.items() if token.special}
         self._special = pattern_of(self.special.values())
 
@@ -54,7 +55,7 @@ class Encoder:
                     f"transformers has no common way to show {self._local.settings.name} an image. "
                     f"Use {self._local.key}.engine=vllm; docs/koffvqa.md lists the engines by architecture."
                 )
-            template = choose_template(renderer.chat_template, self.tokenizer.bos_token).replacement
+            template = choose_template(renderer.chat_template, self._added_bos).replacement
 
         def turn(message: Message) -> dict[str, Any]:
             text = break_up(self._special, message.text, ZERO_WIDTH_SPACE if images else SHIELD)

@@ -136,7 +136,7 @@ class VllmBackend(Backend):
         templated = not tokenizer.chat_template and model_type.startswith(_TEMPLATED_BY_VLLM)
         if templated or "--chat-template" in self._model.vllm_flags:
             return ChatTemplate(None, "chat")
-        return choose_template(tokenizer.chat_template, tokenizer.bos)
+        return choose_template(tokenizer.chat_template, tokenizer.added_bos)
 
     async def close(self) -> None:
         if self._client:
