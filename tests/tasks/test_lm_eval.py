@@ -84,6 +84,24 @@ def test_perplexity_over_several_windows_agrees_too(lab, their_model, monkeypatc
     assert (summary["status"], summary["counts"]["scored"]) == ("complete", 2)
 
 
+@pytest.mark.parametrize("output_type", ["loglikelihood_rolling", "loglikelihood"])
+def test_texts_with_no_context_agree_where_the_tokenizer_adds_bos(lab, variant, output_type):
+    from lm_eval.models.huggingface import HFLM
+    from transformers import AutoTokenizer
+
+    folder, rolling = variant(), output_type == "loglikelihood_rolling"
+    AutoTokenizer.from_pretrained(folder, add_bos_token=True).save_pretrained(folder)
+    texts = ["The cat sat on the mat.", "<|im_start|>Short.", *["The dog lay by the door. " * 6] * rolling]
+    metric = [{"metric": "word_perplexity" if rolling else "perplexity"}]
+    config = {"output_type": output_type, "doc_to_text": "", "doc_to_target": "q", "metric_list": metric}
+    task = define("text", [{"q": text} for text in texts], target_delimiter="", **config)
+    theirs = their_run(HFLM(str(folder), dtype="float32", device="cpu", max_length=16), "text", "tasks")
+    ours = lab.task(*task, *LOCAL, f"model.name={folder}", "hardware.max_model_len=16")
+    for item, sample in zip(items(ours), theirs["samples"]["text"], strict=True):
+        (expected,) = sample["filtered_resps"]
+        assert item["likelihoods"] == pytest.approx([expected if rolling else expected[0]], abs=1e-3)
+
+
 def test_a_hosted_model_with_reasoning_stops_and_a_lost_request(lab):
     replies = ["<think>a\nb</think>0\nmore", completion("2\nand", "length"), error(400, "no"), completion(None)]
     lab.model.script = lambda call: replies[int(call.prompt[-2])]

@@ -25,6 +25,13 @@ def without_system_role(messages: Sequence[Message]) -> tuple[Message, ...]:
     return tuple(rest)
 
 
+class WholeText(str):
+    """A continuation whose perplexity is wanted. lm-eval then also scores the BOS token that a tokenizer adds.
+
+    It is a text and not a field, so that its key stays the same for the tokenizers that add none.
+    """
+
+
 @dataclass(frozen=True)
 class Request:
     """One thing asked of a model. Fields at their default stay out of the store's key, so a new
@@ -47,6 +54,10 @@ class Request:
     def prefilled(self) -> bool:
         """Whether the model is to go on with a reply that has been begun for it."""
         return bool(self.messages) and self.messages[-1].role == "assistant"
+
+    @property
+    def rolling(self) -> bool:
+        return isinstance(self.continuation, WholeText)
 
     @property
     def has_system(self) -> bool:
@@ -98,6 +109,7 @@ class Reply:
     starts_in_reasoning: bool = False  # The chat template has already opened the reasoning block.
     likelihood: float | None = None  # This is the log probability of the request's continuation.
     greedy: bool = False  # Greedy decoding would have written that continuation.
+    rolling: bool = False  # That continuation was scored as a WholeText.
     system_merged: bool = False  # The model has no system role, so that text was put in the user's first turn.
     batched: bool = False  # The reply came through a Batch API, at half the price.
     service_tier: str | None = None

@@ -45,7 +45,7 @@ class Completions:
             body |= fields | self.model.extra_body
             reply = await self.client.post("/v1/completions", body, need, self.client.to_reply)
         else:
-            reply = await self._weigh(prompt, request.continuation, request.plain, fields)
+            reply = await self._weigh(prompt, request, fields)
         self.client.shown.add(need)
         return replace(reply, prompt_format="plain" if request.plain else "chat")
 
@@ -73,19 +73,20 @@ class Completions:
             tokens += found
         return tokens, longest
 
-    async def _weigh(self, prompt: str, continuation: str, plain: bool, fields: dict[str, Any]) -> Reply:
+    async def _weigh(self, prompt: str, request: Request, fields: dict[str, Any]) -> Reply:
+        continuation, plain = str(request.continuation), request.plain
         context_text, whole_text = likelihoods.texts_to_encode(prompt, continuation)
         (context, _), (whole, longest) = await self._encode(context_text, plain), await self._encode(whole_text, plain)
         start = context[:1] if not context_text else []
         if not context:
             self.start_token = self.start_token or await self._find_start_token()
             start = await self.single_tokens([self.start_token])
-        parts = likelihoods.windows(context, whole, next(iter(start), None), longest - 1)
+        parts = likelihoods.windows(context, whole, next(iter(start), None), longest - 1, request.rolling)
         weights = []
         for window in parts:
             body = {"prompt": window.tokens, "max_tokens": 1, "temperature": 0, "prompt_logprobs": 1, **fields}
             weights.append(await self.client.post("/v1/completions", body, "likelihoods", partial(_read, window)))
-        return replace(likelihoods.to_reply(parts, weights), model=self.model.name)
+        return replace(likelihoods.to_reply(parts, weights, request.rolling), model=self.model.name)
 
     async def _find_start_token(self) -> str:
         """A user's server shows its tokenizer only if it was told to, but it always names the files that it loaded."""

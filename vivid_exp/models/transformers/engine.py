@@ -119,7 +119,7 @@ class TransformersEngine:
             context, whole = (self.encoder.encode(text, request.plain) for text in texts)
             try:
                 # A window may exceed the context by one, because its last token is only predicted.
-                parts[place] = likelihoods.windows(context, whole, start, self._context + 1)
+                parts[place] = likelihoods.windows(context, whole, start, self._context + 1, request.rolling)
             except RequestFailed as failure:
                 deliver(place, failure)
         windows = [window for part in parts.values() for window in part]
@@ -135,7 +135,8 @@ class TransformersEngine:
             logits = self._packed.logits_of(some) if packs else padded.logits_of(self._model, some, self._ends[0])
             weights += map(_weight, some, logits)
         for place, part in parts.items():
-            deliver(place, self._signed(likelihoods.to_reply(part, weights[: len(part)]), requests[place]))
+            reply = likelihoods.to_reply(part, weights[: len(part)], requests[place].rolling)
+            deliver(place, self._signed(reply, requests[place]))
             del weights[: len(part)]
 
     @cached_property

@@ -8,7 +8,7 @@ from typing import Any
 from lm_eval.models.utils import normalize_gen_kwargs
 
 from vivid_exp.config.settings import Settings
-from vivid_exp.core.requests import Message, Reply, Request
+from vivid_exp.core.requests import Message, Reply, Request, WholeText
 from vivid_exp.core.transcripts import Answer, Status
 from vivid_exp.models.model import sampling_for
 from vivid_exp.scoring.answers import read_answer
@@ -18,7 +18,7 @@ _APPLIED = {"until", "max_gen_toks", "temperature", "do_sample"}
 
 def to_request(instance: Any, chat: bool, settings: Settings) -> Request:
     if instance.request_type == "loglikelihood_rolling":
-        return Request((Message("user", ""),), continuation=instance.args[0], plain=True)
+        return Request((Message("user", ""),), continuation=WholeText(instance.args[0]), plain=True)
     context, second = instance.args
     plain = not (chat and context)  # An unconditional likelihood has no context, and so no chat turn.
     messages = (Message("user", context),) if plain else _turns(json.loads(context))
