@@ -39,7 +39,7 @@ class Completions:
                 "temperature": request.temperature,
                 "max_tokens": request.max_tokens,
                 "stop": list(request.stop) or None,
-                "add_special_tokens": None if request.plain else False,
+                "add_special_tokens": None if request.plain and not self._has_start(prompt) else False,
             }
             body = {name: value for name, value in body.items() if value is not None}
             body |= fields | self.model.extra_body
@@ -68,10 +68,13 @@ class Completions:
         """Return the text's tokens, and the server's context length. Only a plain text gets the tokenizer's BOS."""
         tokens: list[int] = []
         for piece in [text] if plain else text.split(SHIELD):
-            body = {"prompt": piece, "add_special_tokens": plain}
+            body = {"prompt": piece, "add_special_tokens": plain and not self._has_start(text)}
             found, longest = await self.client.post("/tokenize", body, "likelihoods", _tokens_and_context_length)
             tokens += found
         return tokens, longest
+
+    def _has_start(self, text: str) -> bool:
+        return bool(self.start_token and text.startswith(self.start_token))
 
     async def _weigh(self, prompt: str, request: Request, fields: dict[str, Any]) -> Reply:
         continuation, plain = str(request.continuation), request.plain
