@@ -64,9 +64,11 @@ def test_it_is_chosen_started_asked_and_not_started_again(lab, adapter, caplog):
         *("--host 127.0.0.1", "--generation-config vllm", "--tensor-parallel-size 2", "--data-parallel-size 2"),
         *("--gpu-memory-utilization 0.85", "--dtype bfloat16", "--max-model-len 2048", "--enforce-eager --seed 7"),
         *("--max-num-seqs 256", "--enable-lora", f"--lora-modules adapter={adapter}", "--max-lora-rank 32"),
+        "--worker-extension-cls vivid_exp_adapter_guard.AdapterGuard",
     ):
         assert expected in command
     assert (started["no_usage_stats"], "--trust-remote-code" in command) == ("1", False)
+    assert "--enable-tower-connector-lora" not in command
     requests = lines("vllm_requests.jsonl")
     assert ({body["model"] for body in requests}, len({body["seed"] for body in requests})) == ({"adapter"}, 3)
 

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import psutil
 import pytest
-from helpers import SMALL_MODEL, VISION_MODEL, ask_about_colours, column, free_port, items, wait_for
+from helpers import SMALL_MODEL, VISION_MODEL, ask_about_colours, column, free_port, items, stored_replies, wait_for
 
 pytestmark = pytest.mark.vllm
 SMALL = ("model=smollm2_135m", "hardware=cpu")
@@ -107,6 +107,35 @@ def test_it_sees_pictures_and_an_adapter_changes_its_answers(lab, vllm, vision_a
     assert column(base, "chosen") == [["red"], ["blue"]]
     assert adapted.complete
     assert column(adapted, "reply") != column(base, "reply")
+
+
+@pytest.mark.parametrize("moved", ["layers.", "layers.1."], ids=["wholly", "partly"])
+def test_an_adapter_that_vllm_would_ignore_is_refused_by_both_engines(lab, vllm, adapter, moved):
+    from safetensors.torch import load_file, save_file
+
+    path = Path(shutil.copytree(adapter, "misfit"), "adapter_model.safetensors")
+    save_file({name.replace(moved, f"decoder.{moved}"): weight for name, weight in load_file(path).items()}, path)
+    job = (*SMALL, "model.adapter=./misfit", "judge=none")
+    count = 60 if moved == "layers." else 2
+    assert f"vLLM would ignore {count} of its" in lab.run(*job, *vllm).summary["stopped"]
+    assert "fit no layer" in lab.run(*job).summary["stopped"]
+    assert stored_replies() == 0
+
+
+def test_an_adapter_of_the_vision_tower_is_applied_as_by_transformers(lab, vllm):
+    import peft
+    import torch
+    import transformers
+
+    torch.manual_seed(0)
+    model = transformers.AutoModelForImageTextToText.from_pretrained(VISION_MODEL, dtype="float32")
+    layers = r".*(vision_model.*[qv]_proj|connector.*\.proj)"
+    config = peft.LoraConfig(r=8, lora_alpha=32, target_modules=layers, init_lora_weights=False)
+    peft.get_peft_model(model, config).save_pretrained(folder := Path("tower").resolve())
+    job = (ask_about_colours(), "model=smolvlm_256m", "hardware=cpu")
+    served, adapted = (lab.task(*job, f"model.adapter={folder}", *engine) for engine in (vllm, ()))
+    assert served.complete, served.summary["stopped"]
+    assert column(served, "reply") == column(adapted, "reply") != column(lab.task(*job), "reply")
 
 
 def test_a_vision_model_without_a_chat_template_gets_a_plain_prompt_and_its_picture(lab, vllm):

@@ -4,7 +4,9 @@ import hashlib
 import json
 import logging
 import os
+import pickletools
 import re
+import zipfile
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
@@ -22,6 +24,7 @@ from vivid_exp.core.text import digest
 log = logging.getLogger(__name__)
 _HUB_ERRORS = (OSError, ValueError, EntryNotFoundError, httpx2.HTTPError)
 _NOT_LOADED = (".", "README", "optimizer", "scheduler", "rng_state", "trainer_state", "training_args")
+_LONGEST_HEADER = 100_000_000  # This is the limit of the safetensors format.
 _LOADED_SUFFIXES = (".safetensors", ".bin", ".json", ".jinja", ".model", ".txt", ".tiktoken", ".py")
 
 
@@ -115,6 +118,20 @@ class Checkpoint:
 
 def bytes_per_number(dtype: str) -> int:
     return 4 if dtype == "float32" else 2
+
+
+def weight_names_in(path: Path) -> set[str]:
+    """Read only the index of a weights file. For torch's format, other strings of that index come too."""
+    try:
+        if path.suffix == ".safetensors":
+            with path.open("rb") as file:
+                length = int.from_bytes(file.read(8), "little")
+                return set(json.loads(file.read(min(length, _LONGEST_HEADER))))
+        with zipfile.ZipFile(path) as archive:
+            (index,) = (name for name in archive.namelist() if name.endswith("data.pkl"))
+            return {value for _, value, _ in pickletools.genops(archive.read(index)) if isinstance(value, str)}
+    except (OSError, ValueError, TypeError, zipfile.BadZipFile) as error:
+        raise ConfigError(f"Cannot read the weights in {path}: {error}") from error
 
 
 def _json(path: Path) -> dict[str, Any]:

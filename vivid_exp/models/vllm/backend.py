@@ -4,6 +4,8 @@ import asyncio
 import json
 import math
 import secrets
+import shutil
+import tempfile
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -20,14 +22,17 @@ from vivid_exp.models.local.local_model import LocalModel
 from vivid_exp.models.local.tokenizer_files import TokenizerFiles
 from vivid_exp.models.retries import Retries
 from vivid_exp.models.store import request_seed
+from vivid_exp.models.vllm.adapters import adapted_layers, is_for_vision
 
 if TYPE_CHECKING:
     from vivid_exp.models.http.chat_client import ChatClient
     from vivid_exp.models.vllm.process import VllmProcess
 
 _ADAPTER = "adapter"
+_GUARD = "vivid_exp_adapter_guard"
 _LORA_RANKS = (8, 16, 32, 64, 128, 256, 320, 512)  # --max-lora-rank accepts only these values.
 _OUR_FLAGS = ("--host", "--port", "--api-key", "--hf-token", "--served-model-name", "--model")
+_ADAPTER_FLAGS = ("--worker-extension-cls",)
 _SAMPLING_FLAGS = ("--generation-config", "--override-generation-config")
 # vLLM brings chat templates for these vision models, which have none of their own.
 _TEMPLATED_BY_VLLM = ("blip-2", "deepseek_ocr", "deepseek_vl_v2", "minicpmv", "paligemma", "unlimited")
@@ -37,7 +42,8 @@ class VllmBackend(Backend):
     mode = "local"
 
     def __init__(self, model: LocalModel, log_folder: Path) -> None:
-        if ours := [flag for flag in model.vllm_flags if flag in _OUR_FLAGS]:
+        reserved = (*_OUR_FLAGS, *(_ADAPTER_FLAGS if model.adapter else ()))
+        if ours := [flag for flag in model.vllm_flags if flag in reserved]:
             raise ConfigError(f"vllm_args cannot hold {ours[0]}: the runner sets that itself.")
         self.name, self.identity, self.capabilities = str(model.settings.name), model.identity, model.capabilities
         self.description = model.description
@@ -53,13 +59,14 @@ class VllmBackend(Backend):
         self._starting: asyncio.Task[VllmApi] | None = None
         self._template = ChatTemplate(None, "chat")
         self._tokenizer = TokenizerFiles(model.checkpoint)
+        self._adapts_vision = False
 
     async def check(self) -> None:
         self._model.check_fits()
         self._template = self._choose_template()
-        adapter = self._model.adapter
-        if adapter and not (adapter.fetch("adapter_model.safetensors") or adapter.fetch("adapter_model.bin")):
-            raise ConfigError(f"The adapter {adapter.source} has no adapter_model.safetensors.")
+        if adapter := self._model.adapter:
+            layers = adapted_layers(adapter)
+            self._adapts_vision = self._model.checkpoint.has_vision and any(map(is_for_vision, layers))
 
     async def generate(self, request: Request) -> Reply:
         self._starting = self._starting or asyncio.create_task(self._start())
@@ -82,8 +89,12 @@ class VllmBackend(Backend):
         from vivid_exp.models.vllm.process import VllmProcess
 
         model, role = self._model, self._model.key.split(".")[0]
-        self._process = process = VllmProcess(self._command(role), self._log_folder / f"vllm_{role}.log")
-        await process.wait_until_ready(model.hardware.startup_timeout_s)
+        # The guard gets a folder to itself, because this package's other modules could hide some of vLLM's.
+        with tempfile.TemporaryDirectory() as modules:
+            shutil.copyfile(Path(__file__).with_name("adapter_guard.py"), Path(modules, f"{_GUARD}.py"))
+            log_path = self._log_folder / f"vllm_{role}.log"
+            self._process = process = VllmProcess(self._command(role), log_path, modules if model.adapter else None)
+            await process.wait_until_ready(model.hardware.startup_timeout_s)
         timeout_s = model.settings.timeout_s or 3600
         self._client = ChatClient(
             process.endpoint, model.settings, model.key, self.retries, timeout_s, process.raise_if_ended
@@ -121,7 +132,10 @@ class VllmBackend(Backend):
             rank = max([adapter.config.get("r", 16), *(adapter.config.get("rank_pattern") or {}).values()])
             options["--lora-modules"] = f"{_ADAPTER}={adapter.folder}"
             options["--max-lora-rank"] = next((size for size in _LORA_RANKS if size >= rank), rank)
+            options["--worker-extension-cls"] = f"{_GUARD}.AdapterGuard"
             command.append("--enable-lora")
+            if self._adapts_vision:
+                command.append("--enable-tower-connector-lora")
         if model.settings.trust_remote_code:
             command.append("--trust-remote-code")
         if "--max-num-seqs" in model.vllm_flags:

@@ -26,7 +26,8 @@ _KILLED = 128 + 9
 
 
 class VllmProcess:
-    def __init__(self, command: list[str], log_path: Path) -> None:
+    def __init__(self, command: list[str], log_path: Path, modules: str | None = None) -> None:
+        """`modules` is a further folder that vLLM may import from."""
         with socket.socket() as probe:
             probe.bind(("127.0.0.1", 0))
             port = probe.getsockname()[1]
@@ -37,6 +38,8 @@ class VllmProcess:
         environment = {"VLLM_NO_USAGE_STATS": "1", **os.environ, "VLLM_API_KEY": self.endpoint.api_key}
         # vLLM calls tools of its own environment, such as ninja, which may not be the active one.
         environment["PATH"] = os.pathsep.join([str(Path(command[0]).parent), environment.get("PATH", "")])
+        if modules:
+            environment["PYTHONPATH"] = os.pathsep.join(filter(None, [environment.get("PYTHONPATH"), modules]))
         log.info("Starting vLLM. Its log is %s", log_path)
         with log_path.open("w", encoding="utf-8") as log_file:
             print(shlex.join(command), file=log_file, flush=True)
@@ -67,6 +70,11 @@ class VllmProcess:
     def raise_if_ended(self) -> None:
         if (status := self._process.poll()) is None:
             return
+        if refusal := re.search(r"Error: Adapter refused: (.*)", self._read_log()):
+            raise RunStopped(
+                f"The adapter cannot be used: {refusal[1]}\nIf it is trained and is for this model, merge it into the "
+                "weights, or use model.engine=transformers (judge.model.engine for a judge)."
+            )
         if most := re.search(r"lower max_num_seqs to at most (\d+)", self._read_log()):
             remedy = f"Set model.concurrency={most[1]} or less (judge.model.concurrency for a judge)."
             raise self._failure("vLLM's cache is too small for this many requests at once.", remedy)
