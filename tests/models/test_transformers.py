@@ -181,6 +181,13 @@ def test_an_adapter_changes_the_answers_and_is_known_by_its_content(lab, adapter
     assert len(loads) == 3
 
 
+def test_an_adapter_that_waits_to_be_activated_is_refused(lab, adapter):
+    config = Path(shutil.copytree(adapter, "copy"), "adapter_config.json")
+    config.write_text(json.dumps(json.loads(config.read_bytes()) | {"alora_invocation_tokens": [1]}))
+    with pytest.raises(ConfigError, match="is an activated LoRA"):
+        lab.run(*LOCAL, "model.adapter=copy")
+
+
 def test_a_local_judge_loads_after_the_model_is_freed(lab, variant, loads, short_rubric):
     overrides = (*LOCAL, "judge=local", f"judge.model.name={variant()}", "judge.strategy=zero_shot", short_rubric)
     result = lab.run(*overrides, "judge.aggregation=logprob")

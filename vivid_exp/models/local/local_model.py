@@ -136,6 +136,9 @@ def find_checkpoints(model: ModelSettings, key: str, cache: Path) -> tuple[Check
     adapter = Checkpoint.find(model.adapter, None, "adapter_config.json", f"{key}.adapter", cache)
     if (kind := adapter.config.get("peft_type")) != "LORA":
         raise ConfigError(f"{key}.adapter must be a LoRA adapter, and {model.adapter} is {kind}.")
+    # vLLM refuses these, and on transformers such an adapter would never be activated.
+    if adapter.config.get("alora_invocation_tokens"):
+        raise ConfigError(f"{key}.adapter must be a plain LoRA adapter, and {model.adapter} is an activated LoRA.")
     return checkpoint, adapter
 
 
