@@ -34,7 +34,7 @@ class Backend(ABC):
     ignores_temperature = False
     description: str | None = None  # A run prints this sentence when it starts.
     address: Address | None = None  # This is None where the identity says which model answers.
-    server: str | None = None  # This is the kind of server at an address of the user's own, once it is known.
+    evidence = Evidence()  # This is what is known of the server at that address.
 
     @property
     def price(self) -> Price | None:
@@ -60,6 +60,9 @@ class Backend(ABC):
     @abstractmethod
     async def generate(self, request: Request) -> Reply:
         """Makes one attempt. Raises Fault to be tried again, RequestFailed if it is lost, RunStopped if all are."""
+
+    async def check_whole(self, request: Request, reply: Reply, on_probe: Callable[[Reply], None]) -> None:  # noqa: B027
+        """Raises RequestFailed if the model did not see all of the prompt. `on_probe` gets any further reply."""
 
     @abstractmethod
     async def close(self) -> None: ...

@@ -15,8 +15,11 @@ def make_backend(model: ModelSettings, key: str, hardware: HardwareSettings, cac
         return BatchBackend(model, key)
     if model.hosted:
         from vivid_exp.models.http.hosted import HostedBackend
+        from vivid_exp.models.http.providers import find_endpoint
+        from vivid_exp.models.http.users_server import UsersServerBackend
 
-        return HostedBackend(model, key)
+        is_providers = find_endpoint(model, key).serves_providers_model(str(model.name))
+        return HostedBackend(model, key) if is_providers else UsersServerBackend(model, key)
 
     from vivid_exp.models.local.local_model import LocalModel
 

@@ -30,7 +30,7 @@ _BAD_MODEL = re.compile(
     r"|model\b.{,80}(not found|not exist|deprecated|decommissioned|retired|shut down|no longer (available|supported))",
     re.IGNORECASE,
 )
-_TOO_LONG = re.compile(r"context.(length|window|size)|too long|request too large|input token", re.IGNORECASE)
+TOO_LONG = re.compile(r"context.(length|window|size)|too long|request too large|input token", re.IGNORECASE)
 _GATEWAY_TIMEOUTS = (504, 524)  # The model behind the gateway goes on, and may finish the request.
 
 
@@ -83,7 +83,7 @@ def classify(status: int, headers: Mapping[str, str], text: str, parameters: Col
         kind = Kind.UNKNOWN_MODEL
     elif status in (401, 403) or (rejected and _BAD_KEY.search(text)):
         kind = Kind.KEY
-    elif status < 500 and _TOO_LONG.search(said) and (status != 429 or "too large" in said):
+    elif status < 500 and TOO_LONG.search(said) and (status != 429 or "too large" in said):
         kind = Kind.THIS_REQUEST
     elif status == 429:
         kind = Kind.RATE_LIMIT

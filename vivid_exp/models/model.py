@@ -112,12 +112,18 @@ class Model:
             self._take(self._identifier.assume_unchanged())
 
     def _take(self, identification: Identification) -> None:
-        self.identification, self.backend.server = identification, identification.server
+        self.identification, self.backend.evidence = identification, identification.evidence
 
     async def _pay_for_probe(self, request: Request, send: Callable[[], Awaitable[Reply]]) -> Reply:
         reply = await self._pay_for(request, send, self.spent_on_probes, batched=False)
         self.spent_on_probes.add(reply, self.backend.price)
         return reply
+
+    def _count_probe(self, reply: Reply) -> None:
+        """The budget already holds enough for this, since a prompt has far fewer tokens than bytes."""
+        self.spent_on_probes.add(reply, self.backend.price)
+        if self._budget:
+            self._budget.spent += cost_of(reply, self.backend.price) or 0
 
     async def ask(self, request: Request, urgent: bool = False) -> Reply:
         """An urgent request goes before those that are waiting."""
@@ -221,6 +227,7 @@ class Model:
         sent = time.monotonic()
         try:
             reply = await self.backend.generate(request)
+            await self.backend.check_whole(request, reply, self._count_probe)
         finally:
             self._in_flight.discard(key)
         self._slowest_s = max(self._slowest_s, time.monotonic() - sent)

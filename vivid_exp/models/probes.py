@@ -59,12 +59,20 @@ class Evidence(BaseModel):
     weights: str | None = None  # The server has hashed its own weights and template, which settles the matter.
     statement: dict[str, str] = {}  # These are hashes of what else it says, such as the path of its weights.
     samples: list[list[Sample]] = []  # Each of the PROBES has its replies.
+    short_count: int | None = None  # This is the most tokens that it has counted in a probe.
     noise: float = 0.0  # Token probabilities have been seen to differ by this much between two equal requests.
     wavers: bool = False  # Two equal requests have been seen to get different texts.
 
-    def add_samples(self, samples: list[list[Sample]]) -> None:
-        self.samples = samples if all(samples) else []
-        twins = [pair for replies in self.samples for pair in combinations(replies, 2)]
+    def add_replies(self, replies: list[list[Reply]]) -> None:
+        """Takes the replies to each of the PROBES."""
+        if not all(replies):
+            return
+        every = [reply for of_probe in replies for reply in of_probe]
+        if every[0].model and all(reply.model == every[0].model for reply in every):
+            self.statement["name"] = digest(every[0].model)[:16]
+        self.short_count = max(reply.input_tokens or 0 for reply in every)
+        self.samples = [list(map(Sample.of, of_probe)) for of_probe in replies]
+        twins = [pair for samples in self.samples for pair in combinations(samples, 2)]
         self.noise = max((_distance(*pair) for pair in twins), default=0.0)
         self.wavers = any(one.text != other.text for one, other in twins)
 

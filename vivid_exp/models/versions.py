@@ -5,7 +5,7 @@ import logging
 import time
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from pydantic import BaseModel
@@ -40,7 +40,7 @@ class Identification:
     """What one command has found out about the model at an address."""
 
     version: str | None = None
-    server: str | None = None
+    evidence: Evidence = field(default_factory=Evidence)  # If the server is down, this is what it showed before.
     has_changed: bool = False
     is_misplaced: bool = False  # `same_as` names an address whose model is another.
     doubt: str = "no version was recorded with them"  # This says why some replies are only remembered.
@@ -104,7 +104,7 @@ def _identify(store: Store, address: Address, evidence: Evidence, save: bool) ->
 
     _learn(current, address, evidence, [version.name for version in here])
     found.version = (twin and twin.name) or current.name
-    found.server = evidence.server or current.evidence.server
+    found.evidence = current.evidence if evidence.is_empty else evidence
     if save:
         with suppress(OSError):  # A store that is read-only still serves.
             write_atomically(_folder(store) / f"{current.route}.json", to_json(current.model_dump()))

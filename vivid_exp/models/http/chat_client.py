@@ -46,15 +46,17 @@ class ChatClient:
             body["chat_template_kwargs"] = self._model.chat_template_kwargs
         return body | self._model.extra_body
 
-    async def complete(self, request: Request, **fields: Any) -> Reply:
-        """`fields` go into the body beside the request's own."""
+    async def complete(
+        self, request: Request, send: Callable[[Json], Awaitable[Json]] | None = None, **fields: Any
+    ) -> Reply:
+        """`fields` go into the body beside the request's own. `send` takes that body to another route."""
         body = self.body_of(request, **fields)
         try:
-            return self.read(await self.connection.send("/chat/completions", body), request)
+            return self.read(await (send(body) if send else self.connection.send("/chat/completions", body)), request)
         except Fault as fault:
             self._on_fault()
             if self.adapts_to(fault, request, body, **fields):
-                return await self.complete(request, **fields)
+                return await self.complete(request, send, **fields)
             error = fault if fault.is_transient else self.explain(fault, request)
             if isinstance(error, RequestError):
                 error.billed = fault.billed

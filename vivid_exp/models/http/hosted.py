@@ -25,9 +25,10 @@ from vivid_exp.models.costs import find_price
 from vivid_exp.models.faults import Fault, Kind
 from vivid_exp.models.http import servers
 from vivid_exp.models.http.completions import Completions
+from vivid_exp.models.http.probe_requests import send_probes
 from vivid_exp.models.http.providers import UNKNOWN_PROVIDER, find_endpoint
 from vivid_exp.models.limiter import AdaptiveLimiter
-from vivid_exp.models.probes import MOST_PROBES, PROBES, Evidence, Sample
+from vivid_exp.models.probes import Evidence
 from vivid_exp.models.retries import Retries
 
 if TYPE_CHECKING:
@@ -65,7 +66,7 @@ class HostedBackend(Backend):
             "routing_headers": endpoint.routing_headers(model.neutral_headers),
         }
         self.address = self._address()
-        self._has_answered = False
+        self._is_served = False  # The examination has shown that the server has the model.
         self._trial = asyncio.Lock()
         self._tried: set[Capability] = set()
         self._unsupported: Unsupported | None = None
@@ -74,7 +75,7 @@ class HostedBackend(Backend):
         """A provider reports its snapshots in its replies, also through a gateway. Any other name may be given anew."""
         model, endpoint = self._model, self._endpoint
         secrets = endpoint.secret_headers(model.neutral_headers)
-        is_providers = bool(re.match(endpoint.provider.model_names, self.name)) and not (secrets or model.same_as)
+        is_providers = endpoint.serves_providers_model(self.name) and not (secrets or model.same_as)
         if model.revision or endpoint.is_official or is_providers:
             return None
         return Address(endpoint.url, digest(secrets)[:12], is_vouched_for=bool(model.same_as))
@@ -100,48 +101,12 @@ class HostedBackend(Backend):
         except (RequestError, TimeoutError):
             return Evidence()
         evidence = await servers.describe(self._client, self.name, listed or {})
-        self.server = evidence.server
         if not evidence.weights:
-            replies = await self._probe(pay)
-            evidence.add_samples([list(map(Sample.of, of_prompt)) for of_prompt in replies])
-            names = {reply.model for of_prompt in replies for reply in of_prompt}
-            if len(names) == 1 and None not in names and not self._model.router:
-                evidence.statement["name"] = digest(names.pop())[:16]
+            evidence.add_replies(await send_probes(self._client, self._model, self._call_retries.limiter, pay))
+        if self._model.router:
+            evidence.statement.pop("name", None)
+        self._is_served = not evidence.is_empty
         return evidence
-
-    async def _probe(self, pay: PayForProbe) -> list[list[Reply]]:
-        """The replies to each of the probes. The first goes alone, since a refusal may show how to ask."""
-        refused = {"top_logprobs": 0} if "logprobs" in self._model.rejects else {}
-        changes: dict[str, Any] = refused | ({"temperature": None} if "temperature" in self._model.rejects else {})
-        replies: list[list[Reply]] = [[] for _ in PROBES]
-
-        async def send(number: int) -> None:
-            request, limiter = replace(PROBES[number], **changes), self._call_retries.limiter
-            await limiter.enter()
-            try:
-                replies[number].append(await pay(request, lambda: self._client.attempt(request)))
-            finally:
-                limiter.leave()
-
-        left = MOST_PROBES
-        while not replies[0] and left >= len(PROBES):
-            left, body = left - 1, self._client.body_of(first := replace(PROBES[0], **changes))
-            try:
-                await send(0)
-            except RequestError as error:
-                if not (isinstance(error, Fault) and error.status in (400, 422, 500, 501)):
-                    return replies
-                if not self._client.adapts_to(error, first, body):
-                    if not first.top_logprobs:
-                        return replies
-                    changes["top_logprobs"] = 0
-        if replies[0]:
-            self._has_answered = True
-            # These go at once, so that they show the noise that batching makes.
-            for outcome in await asyncio.gather(*map(send, (1, 0, 1)[:left]), return_exceptions=True):
-                if outcome and not isinstance(outcome, RequestError):
-                    raise outcome
-        return replies
 
     async def check(self) -> None:
         await self._check(always_probe=False)
@@ -154,11 +119,11 @@ class HostedBackend(Backend):
             listed = await self._call_retries.run(self._list_models)
             if listed is None:
                 await self._check_path()
-            if not self.server and self._endpoint.provider is UNKNOWN_PROVIDER:
-                self.server = (await servers.describe(self._client, self.name, listed or {})).server
+            if not self.evidence.server and not self._endpoint.serves_providers_model(self.name):
+                self.evidence = await servers.describe(self._client, self.name, listed or {})
             # Lists omit aliases and deployments, and a key may be barred from the list alone.
             # A tiny request settles it, and is free if it fails.
-            if (always_probe or (listed is not None and self.name not in listed)) and not self._has_answered:
+            if (always_probe or (listed is not None and self.name not in listed)) and not self._is_served:
                 with suppress(RequestFailed):
                     await self._client.with_retries(self._client.complete, _GREETING)
             if date := (listed or {}).get(self.name, {}).get("shutdown_date"):
@@ -205,10 +170,15 @@ class HostedBackend(Backend):
         return await self._send(request)
 
     async def _send(self, request: Request) -> Reply:
+        reply = await self._ask(request)
+        if self._model.starts_in_reasoning and not request.needs() & {"likelihoods", "completions"}:
+            return replace(reply, starts_in_reasoning=True)
+        return reply
+
+    async def _ask(self, request: Request) -> Reply:
         if request.needs() & {"likelihoods", "completions"}:
             return await self._completions.generate(request, {"model": self.name})
-        reply = await self._client.complete(request)
-        return replace(reply, starts_in_reasoning=True) if self._model.starts_in_reasoning else reply
+        return await self._client.complete(request)
 
     async def close(self) -> None:
         vars(self).pop("_completions", None)

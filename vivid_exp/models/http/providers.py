@@ -94,6 +94,10 @@ class Endpoint:
     def is_official(self) -> bool:
         return bool(self.provider.url) and urlsplit(self.url)[:2] == urlsplit(self.provider.url)[:2]
 
+    def serves_providers_model(self, name: str) -> bool:
+        """Whether the provider answers, directly or through a gateway."""
+        return self.is_official or bool(re.match(self.provider.model_names, name))
+
 
 def find_endpoint(model: ModelSettings, key: str) -> Endpoint:
     urls = {name: provider.url for name, provider in PROVIDERS.items()}

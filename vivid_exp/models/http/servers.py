@@ -12,6 +12,12 @@ if TYPE_CHECKING:
     from vivid_exp.models.http.chat_client import ChatClient
 
 VLLM, LLAMA_CPP, OLLAMA, OTHER = "vllm", "llama.cpp", "ollama", "other"
+CONTEXT_REMEDIES = {
+    VLLM: "Raise vLLM's --max-model-len.",
+    LLAMA_CPP: "Raise llama-server's --ctx-size, which its parallel slots may share.",
+    OLLAMA: "Raise Ollama's num_ctx in the Modelfile, or set OLLAMA_CONTEXT_LENGTH for the server.",
+    OTHER: "Raise the server's context length: num_ctx or OLLAMA_CONTEXT_LENGTH for Ollama, --ctx-size for llama.cpp.",
+}
 _TIMEOUT_S = 30
 
 
@@ -24,11 +30,11 @@ async def describe(client: "ChatClient", name: str, listed: dict[str, Any]) -> E
     if owners == {"vllm"}:
         return _evidence(VLLM, said)
     if owners == {"llamacpp"}:
-        properties, shape = await _ask(client, "/props"), entry.get("meta") or {}
+        properties, shape = await ask(client, "/props"), entry.get("meta") or {}
         said = {key: shape.get(key) for key in ("n_params", "size")} | {"path": properties.get("model_path")}
         return _evidence(LLAMA_CPP, said)
     if "library" in owners or (listed and all(":" in model for model in listed)):
-        if "modelfile" in (shown := await _ask(client, "/api/show", {"model": name})):
+        if "modelfile" in (shown := await ask(client, "/api/show", {"model": name})):
             return Evidence(server=OLLAMA, weights=_ollama_weights(shown))
         said["created"] = entry.get("created") if "library" in owners else None  # A gateway hides Ollama's own routes.
     return _evidence(OTHER, said)
@@ -46,7 +52,8 @@ def _ollama_weights(shown: dict[str, Any]) -> str | None:
     return digest([blobs, stops, wording]) if blobs else None
 
 
-async def _ask(client: "ChatClient", path: str, body: dict[str, Any] | None = None) -> dict[str, Any]:
+async def ask(client: "ChatClient", path: str, body: dict[str, Any] | None = None) -> dict[str, Any]:
+    """Asks a route that the server may lack, or a gateway may hide. The reply is then empty."""
     try:
         async with asyncio.timeout(_TIMEOUT_S):
             return await client.connection.send(client.root + path, body)

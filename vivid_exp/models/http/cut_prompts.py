@@ -1,0 +1,79 @@
+"""Noticing that a server has cut a prompt to fit its context, and has answered what was left without a word."""
+
+import asyncio
+import re
+import uuid
+from collections.abc import Awaitable, Callable
+from dataclasses import replace
+
+from vivid_exp.core.requests import FIRST_TOKEN_ROOM, Message, Reply, Request
+
+# Nearly every tokenizer needs a token for each word, or for every three characters of a script that has no spaces.
+_TAKES_A_TOKEN = re.compile(r"[\u0e00-\u0eff\u3040-\u9fff]{1,3}|[^\s\u0e00-\u0eff\u3040-\u9fff]+")
+_FEWEST_SUSPECT_TOKENS = 32
+_FILLER_WORDS = 40
+
+
+def looks_cut(request: Request, reply: Reply, short_count: int | None, tokens_per_word: float = 0.9) -> bool:
+    """Whether the prompt's token count is too low for its text, or is a usual length for a context.
+
+    `short_count` is the server's count for a short prompt. A server that gives no more than that does not count.
+    """
+    count, size = reply.input_tokens or 0, len(request.text.encode(errors="replace"))
+    if count < _FEWEST_SUSPECT_TOKENS or count <= (short_count or 0) or count > size:
+        return False
+    is_round = any(n >= 256 and (n.bit_count() == 1 or not n % 1000 or not n % 1024) for n in (count, count + 1))
+    return is_round or count < tokens_per_word * _words_in(request)
+
+
+def _words_in(request: Request) -> int:
+    return len(_TAKES_A_TOKEN.findall(request.text))
+
+
+class CutPrompts:
+    """A suspicion is tested by sending the prompt with some more words: the count of a cut prompt does not grow."""
+
+    def __init__(self) -> None:
+        self._testing = asyncio.Lock()
+        self._most_seen = 0
+        self._cut_to: set[int] = set()
+        self._tokens_per_word = 0.9
+        self._short_count: int | None = None
+
+    async def was_cut(
+        self, request: Request, reply: Reply, short_count: int | None, send: Callable[[Request], Awaitable[Reply]]
+    ) -> bool:
+        count = reply.input_tokens or 0
+        self._most_seen = max(self._most_seen, count)
+        if count in self._cut_to:
+            return True
+        if not self._is_suspect(request, reply, short_count):
+            return False
+        async with self._testing:
+            if count not in self._cut_to and self._is_suspect(request, reply, short_count):
+                await self._test(request, count, short_count, send)
+        return count in self._cut_to
+
+    def _is_suspect(self, request: Request, reply: Reply, short_count: int | None) -> bool:
+        count = reply.input_tokens or 0
+        fits = count + 1 < self._most_seen and count >= self._tokens_per_word * _words_in(request)
+        return not fits and looks_cut(request, reply, short_count or self._short_count, self._tokens_per_word)
+
+    async def _test(
+        self, request: Request, count: int, short_count: int | None, send: Callable[[Request], Awaitable[Reply]]
+    ) -> None:
+        async def count_of(*messages: Message) -> int:
+            trial = Request(messages, temperature=request.temperature, max_tokens=FIRST_TOKEN_ROOM)
+            return (await send(trial)).input_tokens or 0
+
+        # The filler is new and comes first, because some servers leave the cached start of a prompt out of their count.
+        first, *others = request.messages
+        filler = f"{uuid.uuid4().hex}{' filler' * _FILLER_WORDS}"
+        longer = await count_of(replace(first, text=f"{filler}\n{first.text}"), *others)
+        if longer >= count + _FILLER_WORDS // 4:
+            self._most_seen = max(self._most_seen, longer)
+            self._tokens_per_word = min(self._tokens_per_word, 0.9 * count / _words_in(request))
+            return
+        self._short_count = short_count or self._short_count or await count_of(Message("user", "Hi"))
+        if self._short_count < count:
+            self._cut_to.add(count)
