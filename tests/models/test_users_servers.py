@@ -86,7 +86,9 @@ def test_a_known_server_is_asked_with_neutral_sampling_and_its_earlier_replies_a
     lab.model.listing = Http(200, {"data": [{"id": "m", "owned_by": owner}]})
     earlier_release()
     lab.run()
-    assert [(call.body[penalty], call.body["top_p"], call.body["min_p"]) for call in lab.model.take()] == [(1, 1, 0)] * 3
+    assert [(call.body[penalty], call.body["top_p"], call.body["min_p"]) for call in lab.model.take()] == [
+        (1, 1, 0)
+    ] * 3
     assert not any("top_p" in call.body for call in lab.judge.take())
     assert (lab.run().complete, lab.requests()) == (True, (0, 0))
     lab.run("+model.extra_body.top_p=0.5")
@@ -114,7 +116,10 @@ def ollama(lab):
 
     lab.model.listing = Http(200, {"data": [{"id": "m:latest", "owned_by": "library"}]})
     lab.model.script = lambda call: error(500, "The OpenAI route is not to be used.")
-    lab.model.routes = {"/api/chat": chat, "/api/show": lambda _: Http(200, {"modelfile": Path("Modelfile").read_text()})}
+    lab.model.routes = {
+        "/api/chat": chat,
+        "/api/show": lambda _: Http(200, {"modelfile": Path("Modelfile").read_text()}),
+    }
     Path("Modelfile").write_text("FROM /blobs/sha256-aaa\n")
     return bodies
 
