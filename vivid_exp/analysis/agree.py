@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from vivid_exp.analysis.conditions import comparable_sets
+from vivid_exp.analysis.conditions import comparable_sets, subject
 from vivid_exp.analysis.draws import skipping_warning, with_ratings
 from vivid_exp.analysis.labels import judge_names
 from vivid_exp.analysis.panels import panel_against_people, panel_of_runs
@@ -16,6 +16,7 @@ from vivid_exp.data.columns import find_column
 from vivid_exp.data.ratings import AGREEMENT_FILE, number_in, read_sheets, refuse_a_row_of_totals
 from vivid_exp.data.tables import Layout, Table, read_table
 from vivid_exp.results.agreement import CORRECTED, CorrectedRun, JudgeAgreement, KeptRatings, Panel, RatedAnswer
+from vivid_exp.results.fingerprints import alike
 from vivid_exp.results.saved_run import SavedRun, as_json
 from vivid_exp.stats.corrected import FEWEST_RATED
 
@@ -120,10 +121,11 @@ def agree_in_runs(runs: Sequence[SavedRun], notes: Sequence[str], epsilon: float
     if not results:
         raise ConfigError("These runs have no ratings by people. Pass their filled sheets too; `sheet` draws one.")
     panels = []
-    for subject in comparable_sets(judged, apart_from=["judge", "rubric", "way of judging"]):
-        by_judge = {str(name_of[own[0]]): own for own in comparable_sets(subject)}
-        if len(by_judge) > 1 and len({run.summary.scale for run in subject}) == 1:
-            panels.append(panel_of_runs(by_judge, {run: str(run.folder) for run in subject}))
+    for tables in alike(sets, lambda members: subject(members[0])):
+        by_judge = {str(name_of[members[0]]): members for members in tables}
+        on_subject = [run for members in tables for run in members]
+        if len(by_judge) > 1 and len({run.summary.scale for run in on_subject}) == 1:
+            panels.append(panel_of_runs(by_judge, {run: str(run.folder) for run in on_subject}))
     return Agreements(results, list(filter(None, panels)))
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from vivid_exp.analysis import bradley_terry
-from vivid_exp.analysis.conditions import comparable_sets, why_apart
+from vivid_exp.analysis.conditions import comparable_sets, fullest_record, table_keys, why_apart
 from vivid_exp.analysis.judges import by_subject, changes_of_judge, judges_against_people
 from vivid_exp.analysis.labels import judge_names
 from vivid_exp.analysis.leaderboard import Board, make_board
@@ -18,10 +18,10 @@ from vivid_exp.results.saved_run import SavedRun
 def compare_runs(runs: Sequence[SavedRun], notes: Sequence[str] = ()) -> Comparison:
     """`notes` say what the caller has had to leave out."""
     sets = comparable_sets(runs)
-    firsts = [members[0] for members in sets]
+    examples = list(map(fullest_record, sets))
     boards = [
-        make_board(members, place + 1, judge, why_apart(members[0], firsts[:place]))
-        for place, (members, judge) in enumerate(zip(sets, judge_names(firsts), strict=True))
+        make_board(members, place + 1, key, judge, why_apart(examples[place], examples[:place]))
+        for place, (members, key, judge) in enumerate(zip(sets, table_keys(sets), judge_names(examples), strict=True))
     ]
     tables, systems = [board.table for board in boards], [system for board in boards for system in board.systems]
     subjects, (overall_rows, about_overall) = by_subject(boards), overall(boards)

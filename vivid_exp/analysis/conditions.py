@@ -1,90 +1,121 @@
-"""What makes runs comparable, and why two are not."""
+"""Which runs are comparable, and why two are not."""
 
 import json
-from collections import defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from pathlib import PurePath
 
 from vivid_exp.analysis.labels import data_name, rubric_names
 from vivid_exp.core.text import digest
+from vivid_exp.results.fingerprints import UNKNOWN, Parts, alike, differences, without
 from vivid_exp.results.saved_run import SavedRun
 
-_JUDGE = ("name", "base_url", "revision", "adapter", "extra_body", "chat_template_kwargs", "routing_headers")
 _MOST_NAMED = 5
+OTHER_IDS = "the same items under other ids, so they cannot be paired. Give each item one id in both."
+# A message names the first kind that differs. A part that is not listed belongs to the judge.
+_KINDS = {
+    "task": ["task"],
+    "data": ["content_sha256", "ids_sha256"],
+    "set of pictures": ["images_sha256"],
+    "set of options": ["options"],
+    "judge": [],
+    "rubric": ["judge.strategy", "judge.scale", "judge.template_sha256", "judge.score_method"],
+    "way of judging": [
+        *("judge.aggregation", "judge.constrained", "judge.model.temperature", "judge.samples", "judge.images"),
+        "judge.model.max_tokens",
+    ],
+    "baseline": ["judge.baseline"],
+    "metric": ["judge.metric", "judge.language"],
+}
+_SHOWN_AS = {"judge.constrained": "judge.constrain", "judge.scale": "scale", "judge.language": "language"}
 
 
-def conditions(run: SavedRun) -> dict[str, dict[str, object]]:
-    """Runs are comparable where all of these settings are equal. The first kind that differs is the reason why not."""
-    summary, provenance, judge = run.summary, run.summary.provenance, run.summary.provenance.judge or {}
-    bounds, text_metrics = summary.bounds, (provenance.model_extra or {}).get("text_metrics", {})
-    return {
-        "task": {"task": provenance.task},
-        "data": {"content": provenance.data.content_sha256},
-        "set of pictures": {"images_sha256": provenance.data.images_sha256},
-        "set of options": {"options": provenance.choices},
-        "judge": {f"judge.model.{key}": judge.get(key) for key in _JUDGE},
-        "rubric": {
-            "judge.strategy": judge.get("strategy"),
-            "scale": bounds and [bounds.low, bounds.high],
-            "template": judge.get("template_sha256"),
-        },
-        "way of judging": {
-            "judge.aggregation": judge.get("aggregation"),
-            "judge.constrain": judge.get("constrained"),
-            "judge.model.temperature": judge.get("temperature"),
-            "judge.samples": judge.get("samples"),
-            "judge.images": judge.get("images", False),
-        },
-        "baseline": {"answers": (provenance.baseline or {}).get("answers_sha256")},
-        "metric": {"metric": summary.headline, "language": None if judge else text_metrics.get("language")},
-    }
+def conditions(run: SavedRun) -> Parts:
+    """Runs are comparable where none of these differ."""
+    return run.fingerprints.data | {f"judge.{key}": value for key, value in run.fingerprints.judge.items()}
+
+
+def subject(run: SavedRun) -> Parts:
+    """What was judged, and on which scale. Runs that share this may differ in who judged, and how."""
+    return run.fingerprints.data | {key: run.fingerprints.judge.get(key) for key in ("baseline", "scale", "metric")}
+
+
+def sets_by(runs: Sequence[SavedRun], parts_of: Callable[[SavedRun], Parts]) -> list[list[SavedRun]]:
+    """The sets are in the order of the runs. A run with an unknown part joins the earliest run that it fits."""
+    place = {run: number for number, run in enumerate(runs)}
+    sets = alike(sorted(runs, key=lambda run: run.summary.provenance.started), parts_of)
+    return sorted((sorted(members, key=place.__getitem__) for members in sets), key=lambda members: place[members[0]])
 
 
 def comparable_sets(runs: Sequence[SavedRun], apart_from: Collection[str] = ()) -> list[list[SavedRun]]:
-    alike = defaultdict(list)
-    for run in runs:
-        alike[digest({kind: own for kind, own in conditions(run).items() if kind not in apart_from})].append(run)
-    return list(alike.values())
+    ignored = [part for kind in apart_from for part in _KINDS[kind]]
+    return sets_by(runs, lambda run: without(conditions(run), ignored))
+
+
+def are_comparable(one: SavedRun, other: SavedRun) -> bool:
+    return not differences(conditions(one), conditions(other))
+
+
+def fullest_record(runs: Sequence[SavedRun]) -> SavedRun:
+    """The run that stands for a comparable set: the first of those with the fewest unknown parts."""
+    return min(runs, key=lambda run: list(conditions(run).values()).count(UNKNOWN))
+
+
+def table_keys(sets: Sequence[Sequence[SavedRun]]) -> list[str]:
+    """Each set's key is that of its earliest run, so that it stays the same when runs are added."""
+    keys: list[str] = []
+    for members in sets:
+        first = min(members, key=lambda run: run.summary.provenance.started)
+        released = first.summary.provenance.table_key
+        keys.append(released if released and released not in keys else digest(conditions(first))[:6])
+    return keys
 
 
 def why_apart(run: SavedRun, earlier: Sequence[SavedRun]) -> str | None:
     """Why the run is in none of the earlier tables, each of which is given by one run. It names the most like it."""
-    if not earlier:
+    places = [place for place, other in enumerate(earlier) if not are_comparable(run, other)]
+    if not places:
         return None
-    kinds = list(conditions(run))
-    number = max(range(len(earlier)), key=lambda place: kinds.index(_first_difference(run, earlier[place])))
+    number = max(places, key=lambda place: list(_KINDS).index(_first_difference(run, earlier[place])[0]))
     return f"Not comparable with table {number + 1}: {difference_between(run, earlier[number])}"
 
 
-def _first_difference(run: SavedRun, other: SavedRun) -> str:
-    theirs = conditions(other)
-    return next(kind for kind, own in conditions(run).items() if own != theirs[kind])
+def _first_difference(run: SavedRun, other: SavedRun) -> tuple[str, str]:
+    """The kind and the name of the part."""
+    kinds = {
+        part: next((kind for kind, parts in _KINDS.items() if part in parts), "judge")
+        for part in differences(conditions(run), conditions(other))
+    }
+    part = min(kinds, key=lambda part: list(_KINDS).index(kinds[part]))
+    return kinds[part], part
 
 
 def difference_between(run: SavedRun, other: SavedRun) -> str:
     """The setting that keeps two runs apart, with both of its values."""
-    kind = _first_difference(run, other)
-    ours, theirs = conditions(run)[kind], conditions(other)[kind]
-    setting = next(key for key in ours if ours[key] != theirs[key])
-    values = [_text(ours[setting]), _text(theirs[setting])]
-    match setting:
-        case "task" | "metric":
+    kind, part = _first_difference(run, other)
+    values, hint = [_text(conditions(run).get(part)), _text(conditions(other).get(part))], ""
+    match part:
+        case "task" | "judge.metric":
             return f"another {kind} ({values[0]}, not {values[1]})."
-        case "content":
+        case "content_sha256":
             return f"other data ({data_name(run)}, not {data_name(other)}).{_changed_rows(run, other)}"
-        case "template":
+        case "ids_sha256":
+            return OTHER_IDS
+        case "judge.template_sha256":
             return "another rubric ({}, not {}).".format(*rubric_names([run, other]))
-        case "answers":
-            paths = [(own.summary.provenance.baseline or {}).get("path", "none") for own in (run, other)]
+        case "judge.score_method":
+            return "another `score` method, since the code in its file differs."
+        case "judge.baseline":
+            paths = [(each.summary.provenance.baseline or {}).get("path", "none") for each in (run, other)]
             return f"another baseline ({paths[0]}, not {paths[1]}{', which has changed' * (paths[0] == paths[1])})."
         case "images_sha256":
             return f"other pictures (those of {data_name(run)} differ from those of {data_name(other)})."
-        case "judge.model.name":
-            values = (
-                [PurePath(own).name for own in values] if len({PurePath(own).name for own in values}) > 1 else values
-            )
-    hint = f" If both serve one model, run again with judge.model.same_as={values[1]}" * setting.endswith("base_url")
-    return f"another {kind} ({setting} is {values[0]}, not {values[1]}).{hint}"
+        case "judge.model.version":
+            return f"another judge (its address served the version {values[0]}, not {values[1]})."
+        case "judge.model.name" if PurePath(values[0]).name != PurePath(values[1]).name:
+            values = [PurePath(value).name for value in values]
+        case "judge.model.base_url":
+            hint = f" If both serve one model, run again with judge.model.same_as={values[1]}"
+    return f"another {kind} ({_SHOWN_AS.get(part, part)} is {values[0]}, not {values[1]}).{hint}"
 
 
 def _text(value: object) -> str:

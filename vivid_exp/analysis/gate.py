@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from vivid_exp.analysis.conditions import conditions, difference_between
+from vivid_exp.analysis.conditions import OTHER_IDS, are_comparable, difference_between
 from vivid_exp.analysis.labels import origin_of
 from vivid_exp.analysis.pairs import difference
 from vivid_exp.core.errors import ConfigError
@@ -22,8 +22,12 @@ class Check:
 
 
 def require_comparable(new: SavedRun, old: SavedRun) -> None:
-    if conditions(new) != conditions(old):
+    if not are_comparable(new, old):
         raise ConfigError(f"The two runs cannot be compared: the new one has {difference_between(new, old)}")
+    # An earlier release's run of a sample has no hash of its ids, so the records are compared too.
+    ours, theirs = ({record.unit: run.data_of(record) for record in run.records} for run in (new, old))
+    if any(theirs.get(unit, item) != item for unit, item in ours.items()):
+        raise ConfigError(f"The two runs cannot be compared: the new one has {OTHER_IDS}")
     if new.clusters.keys() != old.clusters.keys():
         shared = len(new.clusters.keys() & old.clusters.keys())
         raise ConfigError(

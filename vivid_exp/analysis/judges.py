@@ -5,10 +5,9 @@ from functools import cache
 from itertools import combinations
 from statistics import fmean
 
-from vivid_exp.analysis.conditions import conditions
+from vivid_exp.analysis.conditions import subject
 from vivid_exp.analysis.leaderboard import Board
 from vivid_exp.analysis.people import rated_answers
-from vivid_exp.core.text import digest
 from vivid_exp.core.transcripts import ANSWERED
 from vivid_exp.results.comparison import (
     Flip,
@@ -18,6 +17,7 @@ from vivid_exp.results.comparison import (
     RankedJudge,
     RejudgedRun,
 )
+from vivid_exp.results.fingerprints import alike
 from vivid_exp.results.saved_run import SavedRun
 from vivid_exp.stats.agreement import Row, agreement, agreement_statistic, why_not
 from vivid_exp.stats.estimates import in_clusters, mean_with_t_interval
@@ -29,13 +29,9 @@ _SHOWN = ("kappa", "kappa_quadratic", "spearman", "kendall")
 
 def by_subject(boards: Sequence[Board]) -> list[list[Board]]:
     """Sets of tables whose runs differ only in how they were judged, each in the order in which they were begun."""
-    alike: dict[str, list[Board]] = {}
-    for board in sorted(boards, key=lambda own: min(run.summary.provenance.started for run in _runs(own))):
-        if board.table.judge:
-            found = conditions(_runs(board)[0])
-            subject = [found["task"], found["data"], found["baseline"], found["rubric"]["scale"]]
-            alike.setdefault(digest(subject), []).append(board)
-    return list(alike.values())
+    judged = [board for board in boards if board.table.judge]
+    judged.sort(key=lambda board: min(run.summary.provenance.started for run in _runs(board)))
+    return alike(judged, lambda board: subject(_runs(board)[0]))
 
 
 def _runs(board: Board) -> list[SavedRun]:

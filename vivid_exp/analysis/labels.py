@@ -1,29 +1,18 @@
 """Names that tell runs, judges and rubrics apart: the user's labels, or else presets and files."""
 
 import json
+import re
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from datetime import datetime
 from pathlib import PurePath
 from typing import Any
 
+from vivid_exp.results.fingerprints import UNKNOWN, Parts, without
 from vivid_exp.results.saved_run import SavedRun
 from vivid_exp.results.summary import Description
 
-MODEL_SETTINGS = (
-    *("name", "temperature", "max_tokens", "engine", "dtype", "revision", "adapter", "base_url"),
-    *("chat_template_kwargs", "extra_body", "processor_kwargs", "vllm_args", "routing_headers"),
-)
-_JUDGE_SETTINGS = (
-    "name",
-    "base_url",
-    "revision",
-    "adapter",
-    "extra_body",
-    "chat_template_kwargs",
-    "constrained",
-    "images",
-)
+_NAMED_FIRST = ("name", "temperature", "max_tokens", "engine", "dtype", "revision", "adapter", "base_url")
 
 
 def origin_of(run: SavedRun) -> Description:
@@ -69,8 +58,11 @@ def judge_names(runs: Sequence[SavedRun]) -> list[str | None]:
     ]
     tasks = [run.summary.provenance.task for run in judged]
     names = _told_apart(names, list(zip(names, tasks, strict=True)), "rubric", rubric_names(judged), _hashes(judges))
-    for key in _JUDGE_SETTINGS:
-        names = _told_apart(names, list(zip(names, tasks, strict=True)), key, [own.get(key) for own in judges])
+    # The baseline is named beside the judge, and a table shows its own metric.
+    parts = [without(run.fingerprints.judge, ("baseline", "metric")) for run in judged]
+    for key in _keys_in(parts):
+        values = [of_run.get(key) for of_run in parts]
+        names = _told_apart(names, list(zip(names, tasks, strict=True)), key.removeprefix("model."), values)
     return list(map(dict(zip(judged, names, strict=True)).get, runs))
 
 
@@ -89,15 +81,21 @@ def name_runs(runs: Sequence[SavedRun], by_seed: bool = True) -> list[tuple[str,
     origins = list(map(origin_of, runs))
     prompts = _prompt_names(runs, origins, by_seed)
     models = [_model_name(run, origin) for run, origin in zip(runs, origins, strict=True)]
-    for key in MODEL_SETTINGS:
+    parts = [without(run.fingerprints.model, ("answers", "column")) for run in runs]
+    for key in _keys_in(parts):
         # A prompt may bring a token limit of its own, so that counts only between runs with one prompt.
         peers = list(zip(models, prompts, strict=True)) if key == "max_tokens" else models
-        models = _told_apart(models, peers, key, [origin.get("model", {}).get(key) for origin in origins])
+        models = _told_apart(models, peers, key, [of_run.get(key) for of_run in parts])
     seen, named = Counter[tuple[str, str]](), []
     for model, prompt in zip(models, prompts, strict=True):
         seen[model, prompt] += 1
         named.append((model + (f" #{seen[model, prompt]}" if seen[model, prompt] > 1 else ""), prompt))
     return named
+
+
+def _keys_in(fingerprints: Sequence[Parts]) -> list[str]:
+    keys = dict.fromkeys(key for parts in fingerprints for key in parts)
+    return [*(key for key in _NAMED_FIRST if key in keys), *(key for key in keys if key not in _NAMED_FIRST)]
 
 
 def _prompt_names(runs: Sequence[SavedRun], origins: Sequence[Description], by_seed: bool) -> list[str]:
@@ -109,11 +107,14 @@ def _prompt_names(runs: Sequence[SavedRun], origins: Sequence[Description], by_s
     for key in runs[0].summary.provenance.options:
         peers = [own.get("label") for own in asked]
         names = _told_apart(names, peers, key, [origin["options"].get(key) for origin in origins])
-    for key in ("shots", "examples_from", *(["seed"] if by_seed else []), "limit", "repeats"):
-        values = [own.get(key, origin.get(key)) for own, origin in zip(asked, origins, strict=True)]
+    settings, parts = [run.summary.provenance.settings for run in runs], [run.fingerprints.prompt for run in runs]
+    for key in ("shots", "examples_from"):
+        names = _told_apart(names, names, key.removesuffix("_from"), [prompt.get(key) for prompt in asked])
+    paths = [given["prompt"].get("examples") for given in settings]  # Files in two folders may have one name.
+    names = _told_apart(names, names, "examples", paths, _hashes(parts, "examples_sha256"))
+    for key in (*(["seed"] if by_seed else []), "limit", "repeats"):
         if key != "limit" or not any(run.summary.early_stop for run in runs):
-            names = _told_apart(names, names, key.removesuffix("_from"), values)
-    settings = [run.summary.provenance.settings for run in runs]
+            names = _told_apart(names, names, key, [origin.get(key) for origin in origins])
     files = [
         PurePath(own.get("template") or given["prompt"]["template"] or given["task"]["source"]).name
         for own, given in zip(asked, settings, strict=True)
@@ -124,7 +125,10 @@ def _prompt_names(runs: Sequence[SavedRun], origins: Sequence[Description], by_s
     )
     names = _told_apart(names, names, "template", [own.partition("/")[2] for own in wordings], _hashes(asked))
     systems = _dated([own.get("system", "none") for own in asked], _hashes(asked, "system_sha256"), runs)
-    return _told_apart(names, names, "system", systems, _hashes(asked, "system_sha256"))
+    names = _told_apart(names, names, "system", systems, _hashes(asked, "system_sha256"))
+    for key in _keys_in(parts):
+        names = _told_apart(names, names, key, [of_run.get(key) for of_run in parts])
+    return names
 
 
 def _model_name(run: SavedRun, origin: Description) -> str:
@@ -146,8 +150,9 @@ def _told_apart(
     """Adds `key` and its value to each label whose peers differ in it, or in `contents` where those are given."""
     texts = [_short(key, value) for value in values]
     seen = defaultdict(set)
-    for group, content in zip(peers, contents or texts, strict=True):
-        seen[group].add(content)
+    for group, content, value in zip(peers, contents or texts, values, strict=True):
+        if value != UNKNOWN:
+            seen[group].add(content)
     return [
         f"{label} {text}" if len(seen[group]) > 1 else label
         for label, group, text in zip(labels, peers, texts, strict=True)
@@ -155,7 +160,7 @@ def _told_apart(
 
 
 def _short(key: str, value: Any) -> str:
-    if key in ("revision", "adapter") and value:
-        value = value[:6]
+    if isinstance(value, str) and re.fullmatch("[0-9a-f]{40,}", value):
+        key, value = key.removesuffix("_sha256"), value[:6]
     text = json.dumps(value, ensure_ascii=False, sort_keys=True) if isinstance(value, dict | list) else str(value)
     return f"{key}={text.lower() if isinstance(value, bool | None) else text}"

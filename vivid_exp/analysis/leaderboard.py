@@ -1,17 +1,14 @@
 """The leaderboard of one set of comparable runs, by run and by system."""
 
 import math
-from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import combinations
 from statistics import fmean, median
 
-from vivid_exp.analysis.conditions import conditions
 from vivid_exp.analysis.labels import data_name, name_runs
 from vivid_exp.analysis.pairs import find_pairs
-from vivid_exp.analysis.systems import duplicates, merged, seeds_that_count, system_of
-from vivid_exp.core.text import digest
+from vivid_exp.analysis.systems import duplicates, merged, seeds_that_count, systems_of
 from vivid_exp.results.comparison import Headline, Leaderboard, RankedRun, RunPair, System
 from vivid_exp.results.numbers import interval_text, number_text
 from vivid_exp.results.saved_run import SavedRun
@@ -36,7 +33,7 @@ class Board:
     pairs: list[RunPair]  # Unlike those of `by_run`, these and the table take in duplicate runs.
 
 
-def make_board(runs: Sequence[SavedRun], number: int, judge: str | None, apart_because: str | None) -> Board:
+def make_board(runs: Sequence[SavedRun], number: int, key: str, judge: str | None, apart_because: str | None) -> Board:
     originals = duplicates(runs)
     members = [run for run in runs if run not in originals]
     names, first = name_runs(members), members[0].summary
@@ -48,7 +45,7 @@ def make_board(runs: Sequence[SavedRun], number: int, judge: str | None, apart_b
     against = f" against {first.provenance.baseline['name']}" if first.provenance.baseline else ""
     table = Leaderboard(
         table=number,
-        key=digest(conditions(members[0]))[:6],
+        key=key,
         apart_because=apart_because,
         task=first.provenance.task,
         data=data_name(members[0]),
@@ -94,12 +91,8 @@ def _with_duplicates(
 
 
 def _systems(number: int, members: Sequence[SavedRun], by_run: Ranking) -> tuple[Ranking, list[System]]:
-    alike, name_of = defaultdict(list), {run: name for name, run in by_run.runs.items()}
-    for run in members:
-        alike[system_of(run)].append(run)
-    whole = {
-        system: (runs, spread) for runs in map(seeds_that_count, alike.values()) for system, spread in [merged(runs)]
-    }
+    alike, name_of = systems_of(members), {run: name for name, run in by_run.runs.items()}
+    whole = {system: (runs, spread) for runs in map(seeds_that_count, alike) for system, spread in [merged(runs)]}
     ranking = by_run
     if len(alike) < len(members):
         spreads = {system: spread for system, (_, spread) in whole.items() if spread}

@@ -5,10 +5,11 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from statistics import fmean
 
-from vivid_exp.analysis.labels import MODEL_SETTINGS, origin_of
+from vivid_exp.analysis.labels import origin_of
 from vivid_exp.analysis.leaderboard import Board
 from vivid_exp.core.text import digest
 from vivid_exp.results.comparison import Leaderboard, Overall, System
+from vivid_exp.results.fingerprints import Parts, alike
 from vivid_exp.stats.estimates import Estimate
 
 
@@ -20,13 +21,16 @@ def overall(boards: Sequence[Board]) -> tuple[list[Overall], list[str]]:
     by_model = all(len({own.model for own in _ranked(board)}) == len(_ranked(board)) for board in chosen)
     tasks = [board.table.task for board in chosen]
     scaled, names = defaultdict[str, dict[str, Estimate]](dict), dict[str, str]()
+    entries = [(board, system) for board in chosen for system in _ranked(board)]
+    matched = alike(entries, lambda entry: _identity(*entry, by_model))
+    key_of = {(system.table, system.name): str(number) for number, same in enumerate(matched) for _, system in same}
     for board in chosen:
         table = board.table
         task = f"{table.task} (table {table.table})" if tasks.count(table.task) > 1 else table.task
-        keys = [_identity(board, system, by_model) for system in _ranked(board)]
+        keys = [key_of[system.table, system.name] for system in _ranked(board)]
         for key, system in zip(keys, _ranked(board), strict=True):
             name = system.model if by_model else system.name
-            key += name * (Counter(keys)[key] > 1)
+            key += f" {name}" * (Counter(keys)[key] > 1)
             scaled[key][task], names[key] = _scaled(system, table), max(names.get(key, ""), name, key=len)
     means = {key: mean_over_tasks(list(own.values())) for key, own in scaled.items() if len(own) == len(chosen)}
     rows = [
@@ -72,15 +76,15 @@ def _is_one_task(one: Board, other: Board) -> bool:
     return one.table.task == other.table.task and not data(one).isdisjoint(data(other))
 
 
-def _identity(board: Board, system: System, by_model: bool) -> str:
+def _identity(board: Board, system: System, by_model: bool) -> Parts:
     """Names are unique only within a table, so systems are matched by those settings that no task decides."""
     run = board.by_system.runs[system.name]
     origin, prompt = origin_of(run), origin_of(run).get("prompt", {})
-    model: object = system.model
+    model: Parts = {"name": system.model}
     if "model" in origin:
-        given = {"temperature": run.summary.provenance.settings["model"]["temperature"], "max_tokens": None}
-        model = {key: origin["model"].get(key) for key in MODEL_SETTINGS} | given
-    return digest([model, None if by_model else [prompt.get("strategy"), prompt.get("label")]])
+        temperature = run.summary.provenance.settings["model"]["temperature"]
+        model = run.fingerprints.model | {"temperature": temperature, "max_tokens": None}
+    return model | {"prompt": None if by_model else [prompt.get("strategy"), prompt.get("label")]}
 
 
 def _scaled(system: System, table: Leaderboard) -> Estimate:

@@ -88,4 +88,7 @@ def on_shared_items(runs: Sequence[SavedRun]) -> tuple[list[SavedRun], list[str]
             cut[run] = own = recounted(run, [record for record in run.records if record.id in ids])
             own.summary.provenance = provenance = run.summary.provenance.model_copy(deep=True)
             provenance.data.content_sha256 = digest(sorted(item for item in same if item[0] in ids))
+            provenance.fingerprints.data |= dict.fromkeys(
+                ("content_sha256", "ids_sha256"), provenance.data.content_sha256
+            )
     return [cut.get(run, run) for run in runs], notes

@@ -4,26 +4,26 @@ from collections import defaultdict
 from collections.abc import Sequence
 from statistics import fmean, variance
 
-from vivid_exp.analysis.labels import MODEL_SETTINGS, origin_of
+from vivid_exp.analysis.conditions import sets_by
+from vivid_exp.analysis.labels import origin_of
 from vivid_exp.analysis.recounting import recounted
-from vivid_exp.core.text import digest
 from vivid_exp.results.agreement import CORRECTED
+from vivid_exp.results.fingerprints import Parts
 from vivid_exp.results.saved_run import SavedRun
 from vivid_exp.stats.estimates import Estimate
 from vivid_exp.stats.seeds import SeedSpread, estimate_with_seeds
 
 
-def system_of(run: SavedRun) -> str:
-    """A key that is equal for runs that differ only by seed."""
-    origin, provenance = origin_of(run), run.summary.provenance
-    model = {key: origin["model"].get(key) for key in MODEL_SETTINGS} if "model" in origin else None
-    saved = None if model else [origin.get("sha256"), provenance.settings["task"]["columns"].get("prediction")]
-    prompt = {key: origin.get("prompt", {}).get(key) for key in _PROMPT_SETTINGS}
-    sample = [provenance.limit or origin["limit"], provenance.repeats, provenance.settings["model"]["stop"]]
-    return digest([model, saved, prompt, origin["options"], sample])
+def systems_of(runs: Sequence[SavedRun]) -> list[list[SavedRun]]:
+    """Sets of runs that differ only by seed."""
 
+    def system(run: SavedRun) -> Parts:
+        provenance = run.summary.provenance
+        model = {f"model.{key}": value for key, value in run.fingerprints.model.items()}
+        sample = {"limit": provenance.limit or origin_of(run)["limit"], "repeats": provenance.repeats}
+        return model | run.fingerprints.prompt | sample
 
-_PROMPT_SETTINGS = ("strategy", "shots", "template_sha256", "system_sha256", "examples_from")
+    return sets_by(runs, system)
 
 
 def duplicates(runs: Sequence[SavedRun]) -> dict[SavedRun, SavedRun]:
@@ -37,9 +37,10 @@ def duplicates(runs: Sequence[SavedRun]) -> dict[SavedRun, SavedRun]:
         return run.summary.counts.scored, bool(run.summary.agreement), labelled
 
     found: dict[SavedRun, SavedRun] = {}
+    system_of = {run: number for number, members in enumerate(systems_of(runs)) for run in members}
     alike: dict[object, list[SavedRun]] = defaultdict(list)
     for run in sorted(runs, key=worth, reverse=True):
-        kept = alike[system_of(run), origin_of(run)["seed"], run.summary.counts.total]
+        kept = alike[system_of[run], origin_of(run)["seed"], run.summary.counts.total]
         if original := next((other for other in kept if results(run) <= results(other)), None):
             found[run] = original
         else:

@@ -2,13 +2,21 @@
 
 import hashlib
 import json
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
 from vivid_exp.core.errors import ConfigError
+from vivid_exp.core.text import digest
 
 FORMAT = 1
 SUMMARY_FILE, ITEMS_FILE = "summary.json", "items.jsonl"
+
+
+def item_hashes(items: Iterable[tuple[str, Iterable[str]]]) -> dict[str, str]:
+    """Hashes of items, each given as its id and its texts. They do not depend on the file's format or its order."""
+    rows = [(item_id, list(texts)) for item_id, texts in items]
+    return {"content_sha256": digest(sorted(texts for _, texts in rows)), "ids_sha256": digest(sorted(rows))}
 
 
 def damaged(folder: Path, cause: str) -> ConfigError:

@@ -1,16 +1,33 @@
-"""Reading a folder from the first release, whose summary did not declare what its records hold."""
+"""Reading the folders of earlier releases. This is the only place where what they lack is guessed."""
 
+import json
 import math
+from contextlib import suppress
+from copy import deepcopy
+from pathlib import Path, PurePath
 from statistics import fmean
 from typing import Any
 
+from vivid_exp.core.showing import BASELINE, BASELINE_CONVERSATION, CONVERSATION
+from vivid_exp.core.text import digest
 from vivid_exp.data.predictions import input_column
+from vivid_exp.data.run_files import item_hashes
+from vivid_exp.results.finding import INPUTS
+from vivid_exp.results.fingerprints import UNKNOWN, fingerprints_of
+
+Json = dict[str, Any]
 
 
-def migrate(summary: dict[str, Any], lines: list[dict[str, Any]]) -> None:
-    """Adds, in place, what later releases save. This is the only place where such things are guessed."""
-    if "inputs" in summary:
-        return
+def migrate(folder: Path, summary: Json, lines: list[Json]) -> None:
+    """Adds, in place, what later releases save."""
+    if "inputs" not in summary:
+        _declare_records(summary, lines)
+    if "fingerprints" not in summary["provenance"]:
+        _add_fingerprints(folder, summary, lines)
+
+
+def _declare_records(summary: Json, lines: list[Json]) -> None:
+    """The first release's summary did not say what its records hold."""
     names, headline, points = list(lines[0]), summary["headline"], list(map(int, summary["distribution"]))
     inputs = names[names.index("score") + 1 : names.index("prediction")]
     # A group that was an input too overwrote that input's text with its labels.
@@ -31,3 +48,74 @@ def migrate(summary: dict[str, Any], lines: list[dict[str, Any]]) -> None:
         line |= {input_column(role): "; ".join(line[role]) for role in overwritten}
         if line.get("chosen") is not None:
             line["scorer_note"] = f"chose {', '.join(line['chosen']) or 'none'}; the right key was {line['right_key']}"
+
+
+def _add_fingerprints(folder: Path, summary: Json, lines: list[Json]) -> None:
+    provenance, bounds = summary["provenance"], summary["bounds"]
+    provenance["table_key"] = _table_key(summary)
+    provenance["data"]["ids_sha256"] = _ids_hash(summary, lines)
+    known = deepcopy(provenance)
+    if ":" in known["settings"]["task"]["source"]:
+        known["score_method_sha256"] = UNKNOWN
+    if prompt := known.get("prompt"):
+        prompt |= {"task_keys_sha256": UNKNOWN, "examples_sha256": _examples_hash(folder, prompt)}
+    if (saved := known.get("predictions")) and "model" in saved:
+        # Such a run kept the description of the model that gave its answers, but not that model's settings.
+        origin = known | {"predictions": None, "model": saved["model"], "prompt": saved.get("prompt")}
+        saved["fingerprints"] = first = fingerprints_of(origin, "", None).model_dump()
+        first["model"] |= dict.fromkeys(("stop", "rejects", "finish_reasons"), UNKNOWN)
+        first["prompt"] |= {"task_keys_sha256": UNKNOWN}
+    scale = bounds and [bounds["low"], bounds["high"]]
+    provenance["fingerprints"] = fingerprints_of(known, summary["headline"], scale).model_dump()
+
+
+def _ids_hash(summary: Json, lines: list[Json]) -> str:
+    """The records give the ids if they are of all the items, as they are when they give the content's hash."""
+    first_repeat = {(line["id"], line.get("turn")): line for line in lines}.values()
+    for added in ((), (BASELINE, BASELINE_CONVERSATION), (BASELINE, BASELINE_CONVERSATION, CONVERSATION)):
+        columns = [
+            input_column(role) if role in summary["group_names"] else role
+            for role in summary["inputs"]
+            if role not in added
+        ]
+        hashes = item_hashes([(line["id"], [str(line[column]) for column in columns]) for line in first_repeat])
+        if hashes["content_sha256"] == summary["provenance"]["data"]["content_sha256"]:
+            return hashes["ids_sha256"]
+    return UNKNOWN
+
+
+def _examples_hash(folder: Path, prompt: Json) -> str | None:
+    with suppress(OSError, ValueError, LookupError, TypeError):
+        files = json.loads((folder / INPUTS / "settings.json").read_bytes())["files"]
+        return str([file["sha256"] for file in files if PurePath(file["path"]).name == prompt["examples_from"]][-1])
+    return None
+
+
+def _table_key(summary: Json) -> str:
+    """The key that the second release gave the run's table, and so its LaTeX labels."""
+    provenance, bounds = summary["provenance"], summary["bounds"]
+    judge, data = provenance.get("judge") or {}, provenance["data"]
+    of_judge = ("name", "base_url", "revision", "adapter", "extra_body", "chat_template_kwargs", "routing_headers")
+    language = None if judge else provenance.get("text_metrics", {}).get("language")
+    conditions = {
+        "task": {"task": provenance["task"]},
+        "data": {"content": data["content_sha256"]},
+        "set of pictures": {"images_sha256": data.get("images_sha256")},
+        "set of options": {"options": provenance.get("choices")},
+        "judge": {f"judge.model.{key}": judge.get(key) for key in of_judge},
+        "rubric": {
+            "judge.strategy": judge.get("strategy"),
+            "scale": bounds and [bounds["low"], bounds["high"]],
+            "template": judge.get("template_sha256"),
+        },
+        "way of judging": {
+            "judge.aggregation": judge.get("aggregation"),
+            "judge.constrain": judge.get("constrained"),
+            "judge.model.temperature": judge.get("temperature"),
+            "judge.samples": judge.get("samples"),
+            "judge.images": judge.get("images", False),
+        },
+        "baseline": {"answers": (provenance.get("baseline") or {}).get("answers_sha256")},
+        "metric": {"metric": summary["headline"], "language": language},
+    }
+    return digest(conditions)[:6]

@@ -17,6 +17,7 @@ from vivid_exp.data.run_files import damaged, read_run
 from vivid_exp.data.spreadsheets import to_csv
 from vivid_exp.results.agreement import CORRECTED, KeptRatings
 from vivid_exp.results.finding import find_runs
+from vivid_exp.results.fingerprints import Fingerprints
 from vivid_exp.results.migration import migrate
 from vivid_exp.results.record import ONLY_IN_JSON, Record, SavedVerdict, to_table
 from vivid_exp.results.summary import Summary
@@ -48,7 +49,7 @@ class SavedRun:
         written, texts = read_run(folder)
         try:
             lines = [{k: v for k, v in json.loads(line).items() if k not in ONLY_IN_JSON} for line in texts]
-            migrate(written, lines)
+            migrate(folder, written, lines)
             summary = Summary.model_validate(written)
             run = cls(folder, summary, [Record.from_line(line, summary.inputs, summary.group_names) for line in lines])
             if (kept := folder / AGREEMENT_FILE).is_file():
@@ -83,6 +84,10 @@ class SavedRun:
             for place, record in enumerate(self.records)
         ]
         return SavedRun(self.folder, summary, records)
+
+    @property
+    def fingerprints(self) -> Fingerprints:
+        return self.summary.provenance.fingerprints
 
     def cluster_of(self, record: Record) -> str:
         """This is equal for one item in any run, also where a rating sheet has given the item another id."""

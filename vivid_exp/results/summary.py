@@ -7,6 +7,7 @@ from pydantic import BaseModel, ConfigDict, JsonValue
 from vivid_exp.data.run_files import FORMAT
 from vivid_exp.models.costs import Usage
 from vivid_exp.results.agreement import AgreementWithPeople
+from vivid_exp.results.fingerprints import Fingerprints
 from vivid_exp.scoring.scorer import AuditVerdict, Bounds, Declaration
 from vivid_exp.stats.estimates import Estimate, Grid, Metrics, omitted_if_none
 
@@ -67,6 +68,7 @@ class DataSource(BaseModel):
     sha256: str | None = omitted_if_none()
     items: int
     content_sha256: str
+    ids_sha256: str  # Unlike the content's hash, this tells which id each item has.
     images_sha256: str | None = omitted_if_none()
 
 
@@ -95,6 +97,8 @@ class Provenance(BaseModel):
     judge: Description | None = omitted_if_none()
     versions: dict[str, str]
     settings: Description
+    fingerprints: Fingerprints
+    table_key: str | None = omitted_if_none()  # An earlier release gave this to the run's table, and papers cite it.
     items_sha256: str = ""
 
 

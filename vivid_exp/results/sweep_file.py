@@ -11,8 +11,6 @@ from pathlib import Path
 from typing import Any
 
 from vivid_exp.core.files import to_json, write_atomically
-from vivid_exp.core.text import digest
-from vivid_exp.data.run_files import SUMMARY_FILE, read_summary
 
 _NAME = "sweep.json"
 
@@ -60,17 +58,6 @@ class Sweep:
 
     def job_folders(self) -> list[Path]:
         return [self.folder / job.get("folder", str(number)) for number, job in enumerate(self.content["jobs"])]
-
-    def sets_of_answers(self) -> list[Path]:
-        """Return one run for each set of answers. Runs that differ only in their judge have the same answers."""
-        found: dict[str, Path] = {}
-        for run in (folder for folder in self.job_folders() if (folder / SUMMARY_FILE).is_file()):
-            own = read_summary(run)["provenance"]
-            asked = [
-                own.get(key) for key in ("task", "data", "predictions", "model", "prompt", "seed", "limit", "repeats")
-            ]
-            found.setdefault(digest([asked, own["settings"]["model"]["stop"]]), run)
-        return list(found.values())
 
     def end_job(self, number: int, problem: str | None, folder: Path | None) -> None:
         """Record a job's problem, if any, and the folder that it wrote, if any."""

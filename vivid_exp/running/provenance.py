@@ -7,15 +7,19 @@ from dataclasses import asdict
 from datetime import UTC, datetime
 from functools import cache
 from importlib import metadata
-from pathlib import PurePath
+from pathlib import Path, PurePath
 
 from vivid_exp.config.settings import Settings, TaskSettings
 from vivid_exp.core.requests import Reply
 from vivid_exp.core.transcripts import Transcript
 from vivid_exp.core.version import __version__
 from vivid_exp.models.model import Model, Models
+from vivid_exp.results.fingerprints import fingerprints_of
+from vivid_exp.results.saved_run import SavedRun
 from vivid_exp.results.summary import Description, Provenance
 from vivid_exp.tasks.task import Task
+
+_HASHES_OF_DATA = {"content_sha256", "ids_sha256", "images_sha256"}
 
 
 def run_name(task: Task, transcripts: Sequence[Transcript]) -> str:
@@ -78,7 +82,18 @@ def provenance(task: Task, transcripts: Sequence[Transcript], models: Models, st
         found["prompt"]["label"] = settings.prompt.label
     if settings.judge.stands_in:
         found["judge"]["stands_in_for"] = settings.judge.default
-    return Provenance.model_validate(found)
+    if (saved := found.get("predictions")) and "seed" in saved:  # Only answers that come from a run have a seed.
+        _take_over_origin(found, SavedRun.load(Path(saved["path"]).parent))
+    declared = task.scorer.declaration()
+    scale = [declared.bounds.low, declared.bounds.high] if declared.bounds else None
+    return Provenance.model_validate(found | {"fingerprints": fingerprints_of(found, declared.headline, scale)})
+
+
+def _take_over_origin(found: Description, origin: SavedRun) -> None:
+    """The answers keep their model and prompt. Their items may be a sample of that run's data, and are still that."""
+    found["predictions"]["fingerprints"] = origin.fingerprints.model_dump(include={"prompt", "model"})
+    if found["data"]["path"] == found["predictions"]["path"]:
+        found["data"] |= origin.summary.provenance.data.model_dump(include=_HASHES_OF_DATA)
 
 
 def _describe(model: Model, replies: Sequence[Reply]) -> Description:

@@ -3,6 +3,8 @@
 from collections.abc import Callable
 from typing import SupportsFloat
 
+from pydantic import JsonValue
+
 from vivid_exp.core.errors import RunStopped
 from vivid_exp.core.transcripts import ANSWERED, Item, Transcript
 from vivid_exp.models.model import Models
@@ -11,14 +13,20 @@ from vivid_exp.scoring.scorer import TaskContext
 
 
 class MethodScorer(RubricScorer):
-    def __init__(self, keys: RubricKeys, task: TaskContext, method: Callable[[Item, str], object], name: str) -> None:
+    def __init__(
+        self, keys: RubricKeys, task: TaskContext, method: Callable[[Item, str], object], name: str, code_hash: str
+    ) -> None:
         super().__init__(keys, task)
+        self._code_hash = code_hash
         self._method, self._name, self._may_defer = method, name, keys.needs_judge
 
     @property
     def gives_scores(self) -> bool:
         """With judge=none, to score only the answers that need no judge would bias the mean."""
         return bool(self.rubric) or not self._may_defer
+
+    def provenance(self, models: Models) -> dict[str, JsonValue]:
+        return super().provenance(models) | {"score_method_sha256": self._code_hash}
 
     async def score(self, transcript: Transcript, models: Models) -> None:
         assert transcript.answer

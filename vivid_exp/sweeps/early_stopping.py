@@ -7,7 +7,9 @@ from itertools import permutations
 from pathlib import Path
 from typing import Literal
 
+from vivid_exp.analysis.conditions import are_comparable
 from vivid_exp.analysis.pairs import difference
+from vivid_exp.config.effects import without_neutral
 from vivid_exp.config.settings import Settings
 from vivid_exp.core.errors import COMPLETE, INCOMPLETE, ConfigError
 from vivid_exp.data.run_files import ITEMS_FILE
@@ -47,11 +49,14 @@ class _Entrant:
 
 
 def check_stopping_rule(jobs: Sequence[Job], tasks: Sequence[Task]) -> None:
-    def shared(settings: Settings) -> dict[str, object]:
-        task, judge = settings.task, asdict(settings.judge) | {"label": None}
-        judge |= {key: _content(judge[key]) for key in ("template", "baseline")}
+    def shared(settings: Settings, task: Task) -> dict[str, object]:
+        """A judge has a fingerprint only once it has been asked, so here its settings stand for that."""
+        judge = without_neutral(asdict(replace(settings.judge, label=None)), "judge")
+        judge |= {key: _content(judge.get(key)) for key in ("template", "baseline")}
+        if task.scorer.samplings() and not settings.judge.model.hosted:
+            judge["hardware"] = without_neutral(asdict(settings.hardware), "hardware")
         return {
-            "task": [_content(task.source), task.name, _content(task.data)],
+            "task": [_content(settings.task.source), settings.task.name, _content(settings.task.data)],
             "judge": judge,
             "seed": settings.seed,
             "limit": settings.limit,
@@ -64,8 +69,11 @@ def check_stopping_rule(jobs: Sequence[Job], tasks: Sequence[Task]) -> None:
         raise ConfigError("To stop early, a run needs scores. Choose a judge.")
     if first.until and len(jobs) < 2:
         raise ConfigError("until=best is for a sweep of two runs or more. For one run, use precision=X.")
-    for key in shared(first) if first.until else ():
-        if any(shared(job.settings)[key] != shared(first)[key] for job in jobs):
+    if not first.until:
+        return
+    terms = [shared(job.settings, task) for job, task in zip(jobs, tasks, strict=True)]
+    for key in terms[0]:
+        if any(of_job[key] != terms[0][key] for of_job in terms):
             raise ConfigError(
                 f"until=best compares the runs on the same items and scale, so they must share one {key}."
             )
@@ -134,6 +142,8 @@ def _race(entrants: Sequence[_Entrant], play: Callable[[dict[int, Part]], None])
 def _lead(rival: _Entrant, own: _Entrant) -> Difference | None:
     """How far the rival is ahead, if every missing score turns out as badly for it as it can."""
     assert rival.run and own.run
+    if not are_comparable(rival.run, own.run):  # The judge's snapshot may have changed between the two.
+        return None
     if not own.run.summary.higher_is_better:
         rival, own = own, rival
     runs = []

@@ -9,6 +9,7 @@ from vivid_exp.config.composing import Composer
 from vivid_exp.config.quoting import quoted, with_quotes_if_needed
 from vivid_exp.core.errors import ConfigError
 from vivid_exp.core.files import from_here
+from vivid_exp.core.text import digest
 from vivid_exp.results.sweep_file import Sweep
 
 log = logging.getLogger(__name__)
@@ -21,6 +22,18 @@ def read_overrides(configs: Composer, given: Sequence[str], multirun: bool = Fal
     return expand(given, sweeping=True), True
 
 
+def _sets_of_answers(sweep: Sweep) -> list[Path]:
+    """One run for each set of answers. Runs that differ only in their judge have the same answers."""
+    from vivid_exp.results.saved_run import SavedRun
+
+    found: dict[str, Path] = {}
+    for run in (SavedRun.load(folder) for folder in sweep.job_folders() if (folder / "summary.json").is_file()):
+        provenance = run.summary.provenance
+        sample = [provenance.seed, provenance.limit, provenance.repeats, provenance.predictions]
+        found.setdefault(digest([run.fingerprints.model_dump(exclude={"judge"}), sample]), run.folder)
+    return list(found.values())
+
+
 def _task_of_saved_answers(overrides: Sequence[str]) -> list[str]:
     """The overrides that give `task.predictions=RUN` that run's task, unless the user has named one."""
     given = dict(override.lstrip("+").partition("=")[::2] for override in overrides)
@@ -29,7 +42,7 @@ def _task_of_saved_answers(overrides: Sequence[str]) -> list[str]:
     path = Path(given["task.predictions"].strip("'\"")).expanduser()
     path = path if path.exists() else Path(str(path).split(",")[0].strip("'\""))
     sweep = Sweep.at(path)
-    runs = sweep.sets_of_answers() if sweep else [path.parent if path.name in ("items.jsonl", "items.csv") else path]
+    runs = _sets_of_answers(sweep) if sweep else [path.parent if path.name in ("items.jsonl", "items.csv") else path]
     if not (runs := [run for run in runs if (run / "summary.json").is_file()]):
         return []
     from vivid_exp.results.inputs import Inputs
@@ -57,7 +70,7 @@ def expand(overrides: Sequence[str], sweeping: bool) -> list[str]:
                 raise ConfigError("One sweep cannot mix your own tasks with presets. Run them in two.")
             expanded += ["task=own", f"task.source={value}"]
         elif key == "task.predictions" and (sweep := Sweep.at(Path(value.strip("'\"")).expanduser())):
-            runs = sweep.sets_of_answers() or [sweep.folder]
+            runs = _sets_of_answers(sweep) or [sweep.folder]
             expanded += ["hydra.mode=MULTIRUN", f"{key}={','.join(quoted(str(run)) for run in runs)}"]
         elif key == "task.metrics" and re.fullmatch(r"(?!null)\w+", value):
             expanded.append(f"{key}=[{value}]")

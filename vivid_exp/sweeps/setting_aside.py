@@ -6,8 +6,8 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from datetime import datetime
 from pathlib import Path
-from typing import Any
 
+from vivid_exp.config.effects import without_neutral
 from vivid_exp.config.settings import Settings
 from vivid_exp.core.errors import ConfigError
 from vivid_exp.core.files import from_here
@@ -24,10 +24,6 @@ _OF_A_RUN = (
     *(".hydra", INPUTS, "vllm_*.log", "*_gen.xlsx", "*_eval.xlsx", "*_scores.csv", "seg.scores", "lm_eval"),
 )
 _OF_A_SWEEP = ("sweep.json", "multirun.yaml", ".submitit", *FILES)
-_CHANGE_NO_RESULT = {
-    *("budget_usd", "store_dir", "cache_dir", "tracking", "note", "concurrency", "timeout_s", "max_attempts"),
-    *("requests_per_minute", "api_key_env", "price_in", "price_out", "price_cached", "price_cache_write"),
-}
 
 
 @contextmanager
@@ -82,11 +78,5 @@ def _is_repeated(run: Path, settings: Settings) -> bool:
     with suppress(ConfigError):
         if earlier := Inputs.of_run(run):
             same_files = all(sha256_of(Path(own.path)) == own.sha256 for own in earlier.files)
-            return same_files and _alike(earlier.settings, without_secrets(settings))
+            return same_files and without_neutral(earlier.settings) == without_neutral(without_secrets(settings))
     return False
-
-
-def _alike(earlier: Any, now: Any) -> bool:
-    if not (isinstance(earlier, dict) and isinstance(now, dict)):
-        return bool(earlier == now)
-    return all(_alike(earlier.get(key), now.get(key)) for key in (earlier.keys() | now.keys()) - _CHANGE_NO_RESULT)

@@ -1,5 +1,6 @@
 """A user's own task, from a YAML file or a class. docs/own_benchmark.md describes both."""
 
+import ast
 import importlib
 import inspect
 import re
@@ -12,6 +13,7 @@ from pydantic import BaseModel, BeforeValidator, Field, ValidationError
 
 from vivid_exp.core.errors import ConfigError, suggest
 from vivid_exp.core.files import note_file
+from vivid_exp.core.text import digest
 from vivid_exp.data.columns import AllOf
 from vivid_exp.data.tables import Table, table_of
 from vivid_exp.data.templates import names_a_file
@@ -78,7 +80,8 @@ class DefinedTask(ConversationTask):
     def make_scorer(self, context: TaskContext) -> Scorer:
         own = self.users_object
         if isinstance(own, JudgedTask) and _scores_itself(own) and isinstance(self.scorer_keys, RubricKeys):
-            return MethodScorer(self.scorer_keys, context, own.score, f"{type(own).__name__}.score")
+            name = f"{type(own).__name__}.score"
+            return MethodScorer(self.scorer_keys, context, own.score, name, _hash_of_scoring_code(own))
         return super().make_scorer(context)
 
     def required_roles(self) -> list[str]:
@@ -128,6 +131,24 @@ def define(source: str, chosen: Mapping[str, str | None]) -> type[TableTask]:
 
 def _scores_itself(users_object: TaskClass) -> bool:
     return getattr(type(users_object), "score", JudgedTask.score) is not JudgedTask.score
+
+
+def _hash_of_scoring_code(task: JudgedTask) -> str:
+    """The `score` method may use anything in its file. The task's keys, its rows, comments and layout are left out."""
+    try:
+        tree = ast.parse(Path(inspect.getfile(inspect.unwrap(task.score))).read_bytes())
+    except (OSError, TypeError, SyntaxError, ValueError) as error:
+        raise ConfigError(f"Cannot read the source of {type(task).__name__}.score: {error}") from error
+
+    def is_scoring(node: ast.stmt) -> bool:
+        targets = getattr(node, "targets", [getattr(node, "target", None)])
+        name = getattr(node, "name", getattr(targets[0], "id", ""))
+        return name == "score" or name.startswith("_") or not hasattr(JudgedTask, name)
+
+    for node in ast.walk(tree):
+        if isinstance(node, ast.ClassDef):
+            node.body = list(filter(is_scoring, node.body))
+    return digest(ast.unparse(tree))
 
 
 def _attributes(kind: str, given: Mapping[str, object], folder: Path, scores_itself: bool) -> dict[str, object]:

@@ -11,7 +11,7 @@ from vivid_exp.core.errors import ConfigError
 from vivid_exp.core.transcripts import Answer, Item, Scale, Status, Transcript
 from vivid_exp.data.predictions import Predictions, SavedAnswer
 from vivid_exp.data.ratings import Sheets, answer_key, text_key
-from vivid_exp.data.tables import Layout, Table
+from vivid_exp.data.tables import Layout
 from vivid_exp.scoring.answers import read_answer
 
 
@@ -64,16 +64,12 @@ class SavedAnswers(Predictions):
         """With repeats=N, one saved answer is judged N times."""
         return self._answers.get((item.id, item.turn, repeat if self.repeats > 1 else 0))
 
-    def provenance(self, items_from: Table, data: dict[str, JsonValue]) -> dict[str, JsonValue]:
+    def provenance(self) -> dict[str, JsonValue]:
         table, origin = self.columns.table, self.origin() or {}
         asked: dict[str, JsonValue] = {
             key: origin[key] for key in ("model", "prompt", "seed", "limit", "repeats") if key in origin
         }
-        if origin and items_from is table:  # The items may be a sample of that run's data, and are still that data.
-            data = data | {
-                key: value for key, value in origin["data"].items() if key in ("content_sha256", "images_sha256")
-            }
-        return {"data": data, "predictions": {"path": str(table.path), "sha256": table.sha256, **asked}}
+        return {"path": str(table.path), "sha256": table.sha256, **asked}
 
 
 def as_answer(saved: SavedAnswer) -> Answer:

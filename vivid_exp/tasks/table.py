@@ -11,6 +11,7 @@ from pydantic import JsonValue
 from vivid_exp.config.settings import Settings
 from vivid_exp.core.errors import ConfigError
 from vivid_exp.core.requests import Message, Request, without_system_role
+from vivid_exp.core.text import digest
 from vivid_exp.core.transcripts import Item, Transcript
 from vivid_exp.data.sampling import Examples
 from vivid_exp.data.templates import Template, names_a_file, values_of
@@ -18,6 +19,9 @@ from vivid_exp.models.model import Model
 from vivid_exp.scoring.answers import read_answer
 from vivid_exp.tasks.prompts import Prompts, Wording
 from vivid_exp.tasks.table_items import TableItems
+
+# The judge's and the data's fingerprints have what these keys of a task come to. The prompt's has any other.
+_RECORDED_ELSEWHERE = {"rubric", "scale", "aspects", "judge_sees_images", "metrics", "language", "options"}
 
 
 @dataclass(frozen=True)
@@ -34,7 +38,7 @@ class TableTask(TableItems):
     system: str | None = None
     takes_system = True
     examples: str | Sequence[str] | None = None
-    _examples_from: str | None = None
+    _about_examples: Mapping[str, JsonValue] = {}
     answer_marker: str | None = None  # A `cot` prompt asks the model to write this before its answer.
     audit_wording: AuditWording | None = AuditWording()  # This is None where the references are not answers.
 
@@ -79,14 +83,15 @@ class TableTask(TableItems):
             return []
         if isinstance(source, str):
             path = (Path() if own else self.folder) / Path(source).expanduser()
-            self._examples_from = path.name
-            return self.read_examples(path)
+            examples, sha256 = self.read_examples(path)
+            self._about_examples = {"examples_from": path.name, "examples_sha256": sha256}
+            return examples
         by_id = {item.id: item for item in self.all_items}
         if unknown := [item_id for item_id in source if item_id not in by_id]:
             raise ConfigError(
                 f"No item has the id {unknown[0]}, which is given as an example. Ids are in a run's items.csv."
             )
-        self._examples_from = ",".join(source)
+        self._about_examples = {"examples_from": ",".join(source)}
         return [by_id[item_id] for item_id in source]
 
     def show(self, transcript: Transcript) -> dict[str, object]:
@@ -133,8 +138,11 @@ class TableTask(TableItems):
                     Path(source).name if names_a_file(source) else f'"{textwrap.shorten(source, 32, placeholder="…")}"'
                 )
                 system = {"system": name, "system_sha256": self._system.sha256}
-            found["prompt"] = self.prompt_provenance() | system
+            keys = self.scorer_keys.model_dump(exclude=_RECORDED_ELSEWHERE, exclude_defaults=True)
+            keys |= {"answer_marker": self.marker} if self.marker else {}
+            about_keys: dict[str, JsonValue] = {"task_keys_sha256": digest(keys)} if keys else {}
+            found["prompt"] = self.prompt_provenance() | system | about_keys
         return found
 
     def prompt_provenance(self) -> dict[str, JsonValue]:
-        return self.prompts.provenance() | ({"examples_from": self._examples_from} if self._examples_from else {})
+        return {**self.prompts.provenance(), **self._about_examples}

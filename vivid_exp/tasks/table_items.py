@@ -18,6 +18,7 @@ from vivid_exp.data import hub
 from vivid_exp.data.columns import Columns, input_key
 from vivid_exp.data.download import download
 from vivid_exp.data.ratings import AGREEMENT_FILE, find_sheets, read_kept_ratings, read_sheets
+from vivid_exp.data.run_files import item_hashes
 from vivid_exp.data.sampling import draw_sample
 from vivid_exp.data.tables import Layout, Row, Table, read_table
 from vivid_exp.scoring.registry import as_configured
@@ -177,8 +178,8 @@ class TableItems(Task):
             for item, row, key in zip(items, rows, self.scorer.read_answer_keys(columns, rows), strict=True)
         ]
 
-    def read_examples(self, path: Path) -> list[Item]:
-        """The rows of another table that has the task's columns."""
+    def read_examples(self, path: Path) -> tuple[list[Item], str]:
+        """The rows of another table that has the task's columns, and the hash of its file."""
         table = read_table(path, replace(self.layout, sheet=None, member=None))
         columns = Columns(table, self._usual_columns(), self.settings.task.columns)
         columns.require(*self.inputs, *self.scorer.answer_roles)
@@ -187,7 +188,7 @@ class TableItems(Task):
             Item(item_id, self.read_inputs(columns, row), lists=_lists(columns, row, self.inputs))
             for row, item_id in zip(table.rows, ids, strict=True)
         ]
-        return self.with_answer_keys(examples, columns, table.rows)
+        return self.with_answer_keys(examples, columns, table.rows), table.sha256
 
     def read_inputs(self, columns: Columns, row: Row) -> dict[str, str]:
         return {
@@ -221,14 +222,15 @@ class TableItems(Task):
             "path": str(self.table.path),
             "sha256": self.table.sha256,
             "items": len(self.all_items),
-            # This hash is equal for equal items, whatever the file's format and the order of its rows.
-            "content_sha256": digest(sorted(list(item.fields.values()) for item in self.all_items)),
+            **item_hashes((item.id, item.fields.values()) for item in self.all_items),
         }
         if images := sorted(image for item in self.all_items for image in item.images):
             data["images_sha256"] = digest([digest(image.hex()) for image in images])
         if self._hub_source:
             data |= {key: getattr(self._hub_source, key) for key in _HUB_SETTINGS}
-        found: dict[str, JsonValue] = self.saved.provenance(self.table, data) if self.saved else {"data": data}
+        found: dict[str, JsonValue] = {"data": data}
+        if self.saved:
+            found["predictions"] = self.saved.provenance()
         if self.baseline:
             found["baseline"] = self.baseline.provenance()
         return found

@@ -13,6 +13,7 @@ from vivid_exp.core.files import SAMPLES_DIR
 from vivid_exp.core.requests import Capability, Request
 from vivid_exp.core.text import digest, fold
 from vivid_exp.core.transcripts import Item, Transcript
+from vivid_exp.data.run_files import item_hashes
 from vivid_exp.data.sampling import draw_sample
 from vivid_exp.models.model import Model
 from vivid_exp.scoring.scorer import TaskContext
@@ -98,13 +99,12 @@ class LmEvalTask(Task):
     def provenance(self) -> dict[str, JsonValue]:
         tasks, items = self._evaluation.tasks, [item for own in self._all.values() for item in own]
         shots = sorted({task.get_config("num_fewshot") for task in tasks.values()})
-        content = digest(sorted(list(item.fields.values()) for item in items))
         return {
             "options": {"chat_template": self._chat},
             "data": {
                 "path": str(Path(self._folder or "lm_eval") / self.name),
                 "items": len(items),
-                "content_sha256": content,
+                **item_hashes((item.id, item.fields.values()) for item in items),
             },
             "prompt": {
                 "strategy": self.settings.prompt.strategy,
