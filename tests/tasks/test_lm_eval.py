@@ -92,7 +92,7 @@ def test_texts_with_no_context_agree_where_the_tokenizer_adds_bos(lab, variant, 
     folder, rolling = variant(), output_type == "loglikelihood_rolling"
     AutoTokenizer.from_pretrained(folder, add_bos_token=True).save_pretrained(folder)
     texts = ["The cat sat on the mat.", "<|im_start|>Short.", *["The dog lay by the door. " * 6] * rolling]
-    metric = [{"metric": "word_perplexity" if rolling else "perplexity"}]
+    metric = [{"metric": "word_perplexity" if rolling else "acc"}]
     config = {"output_type": output_type, "doc_to_text": "", "doc_to_target": "q", "metric_list": metric}
     task = define("text", [{"q": text} for text in texts], target_delimiter="", **config)
     theirs = their_run(HFLM(str(folder), dtype="float32", device="cpu", max_length=16), "text", "tasks")
