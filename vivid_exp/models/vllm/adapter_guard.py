@@ -38,7 +38,7 @@ def _check(manager: Any, layers: dict[str, Any]) -> None:
     ]
     if ignored:
         raise ValueError(
-            f"Adapter refused: vLLM would ignore {len(ignored)} of its {len(trained)} layers, such as {ignored[0]}. "
+            f"Adapter refused: vLLM would ignore {len(ignored)} of its layers, such as {ignored[0]}. "
             "It was made for another model, or vLLM cannot adapt that part of this one."
         )
 
