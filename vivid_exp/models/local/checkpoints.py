@@ -15,7 +15,7 @@ from typing import Any
 
 import httpx2
 from huggingface_hub import HfApi, hf_hub_download
-from huggingface_hub.errors import EntryNotFoundError, GatedRepoError
+from huggingface_hub.errors import EntryNotFoundError, GatedRepoError, NotASafetensorsRepoError, SafetensorsParsingError
 
 from vivid_exp.core.errors import ConfigError
 from vivid_exp.core.files import write_atomically
@@ -81,6 +81,18 @@ class Checkpoint:
         if (settings := self.read("tokenizer_config.json")) is None:
             return None
         return {**json.loads(self.read("special_tokens_map.json") or "{}"), **json.loads(settings)}
+
+    def weight_names(self) -> set[str]:
+        """The names as saved, or none where they cannot be told without a download of the weights."""
+        for filename in ("model.safetensors", "pytorch_model.bin"):
+            if (self.folder / filename).is_file():
+                return weight_names_in(self.folder / filename)
+            if index := self.fetch(f"{filename}.index.json"):
+                return set(_json(index).get("weight_map", ()))
+        if self.commit:
+            with suppress(*_HUB_ERRORS, NotASafetensorsRepoError, SafetensorsParsingError):
+                return set(HfApi().get_safetensors_metadata(self.source, revision=self.commit).weight_map)
+        return set()
 
     @property
     def is_hybrid(self) -> bool:

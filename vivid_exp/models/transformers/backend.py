@@ -9,6 +9,7 @@ import traceback
 from concurrent.futures import Future, InvalidStateError
 from contextlib import suppress
 from dataclasses import replace
+from functools import cached_property
 from itertools import takewhile
 from typing import TYPE_CHECKING
 
@@ -17,6 +18,8 @@ from vivid_exp.core.requests import Reply, Request, without_system_role
 from vivid_exp.models.backend import Backend
 from vivid_exp.models.limiter import Limiter
 from vivid_exp.models.local.local_model import LocalModel
+from vivid_exp.models.local.reuse import got_needless_bos, weighed_other_tokens
+from vivid_exp.models.local.tokenizer_files import TokenizerFiles
 from vivid_exp.models.retries import Retries
 
 if TYPE_CHECKING:
@@ -44,9 +47,35 @@ class EmbeddedBackend(Backend):
         self._model, self.description = model, model.description
         self._worker: _Worker | None = None
         self._abandoned = False
+        self._tokenizer = TokenizerFiles(model.checkpoint)
 
     async def check(self) -> None:
         self._model.check_fits()
+
+    def can_reuse(self, request: Request, reply: Reply) -> bool:
+        if weighed_other_tokens(request, reply, self._tokenizer):
+            return False
+        if reply.server or request.plain:
+            return True
+        for_images = self._tokenizer.processor_template if "images" in request.needs() else None
+        template = for_images or self._tokenizer.chat_template
+        return not got_needless_bos(template, *self._bos_and_added_bos)
+
+    @cached_property
+    def _bos_and_added_bos(self) -> tuple[str | None, str | None]:
+        files, checkpoint = self._tokenizer, self._model.checkpoint
+        if not files.settings or "bos_token" in files.settings:
+            return files.bos, files.added_bos
+        # The tokenizer's class may have a BOS token that the files do not name. This import takes seconds.
+        from transformers import AutoTokenizer
+
+        from vivid_exp.models.transformers.encoding import added_bos_of
+
+        trusted = self._model.settings.trust_remote_code
+        tokenizer = AutoTokenizer.from_pretrained(
+            checkpoint.source, revision=checkpoint.commit, trust_remote_code=trusted
+        )
+        return tokenizer.bos_token, added_bos_of(tokenizer)
 
     async def generate(self, request: Request) -> Reply:
         if self._worker is None:

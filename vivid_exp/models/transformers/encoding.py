@@ -15,6 +15,11 @@ from vivid_exp.models.local.local_model import LocalModel
 from vivid_exp.models.local.special_tokens import SHIELD, ZERO_WIDTH_SPACE, break_up, pattern_of
 
 
+def added_bos_of(tokenizer: Any) -> str | None:
+    """The BOS token, if the tokenizer starts each text with it."""
+    return str(tokenizer.bos_token) if tokenizer.encode("Hi")[0] == tokenizer.bos_token_id else None
+
+
 class Encoder:
     """Renders and tokenises prompts. A special token's name in a chat message stays text, and cannot end the turn."""
 
@@ -25,7 +30,7 @@ class Encoder:
         # A vision model's processor is left alone where it can be: it may need packages that text does not.
         own = tokenizer.get_chat_template() if tokenizer.chat_template else None
         self._in_parts = not own and local.checkpoint.has_vision
-        self._added_bos = tokenizer.bos_token if tokenizer.encode("Hi")[0] == tokenizer.bos_token_id else None
+        self._added_bos = added_bos_of(tokenizer)
         self.template = choose_template(self.processor.chat_template if self._in_parts else own, self._added_bos)
         self.special = {n: token.content for n, token in tokenizer.added_tokens_decoder.items() if token.special}
         self._special = pattern_of(self.special.values())

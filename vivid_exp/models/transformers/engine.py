@@ -170,6 +170,7 @@ class TransformersEngine:
         return replace(
             reply,
             model=self._local.settings.name,
+            server="transformers",
             engine_version=f"transformers {transformers.__version__}, torch {torch.__version__}",
             prompt_format="plain" if request.plain else self.encoder.template.format,
         )

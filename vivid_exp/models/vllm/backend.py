@@ -19,10 +19,12 @@ from vivid_exp.models.limiter import Limiter
 from vivid_exp.models.local import devices
 from vivid_exp.models.local.chat_template import ChatTemplate, choose_template
 from vivid_exp.models.local.local_model import LocalModel
+from vivid_exp.models.local.reuse import got_needless_bos, weighed_other_tokens
 from vivid_exp.models.local.tokenizer_files import TokenizerFiles
 from vivid_exp.models.retries import Retries
 from vivid_exp.models.store import request_seed
 from vivid_exp.models.vllm.adapters import adapted_layers, is_for_vision
+from vivid_exp.models.vllm.reuse import EarlierFaults
 
 if TYPE_CHECKING:
     from vivid_exp.models.http.chat_client import ChatClient
@@ -59,6 +61,7 @@ class VllmBackend(Backend):
         self._starting: asyncio.Task[VllmApi] | None = None
         self._template = ChatTemplate(None, "chat")
         self._tokenizer = TokenizerFiles(model.checkpoint)
+        self._earlier_faults = EarlierFaults(model, self._tokenizer)
         self._adapts_vision = False
 
     async def check(self) -> None:
@@ -67,6 +70,17 @@ class VllmBackend(Backend):
         if adapter := self._model.adapter:
             layers = adapted_layers(adapter)
             self._adapts_vision = self._model.checkpoint.has_vision and any(map(is_for_vision, layers))
+
+    def can_reuse(self, request: Request, reply: Reply) -> bool:
+        tokenizer = self._tokenizer
+        if weighed_other_tokens(request, reply, tokenizer):
+            return False
+        if reply.server:
+            return True
+        is_our_template = not (request.plain or self._leaves_template_to_vllm())
+        if is_our_template and got_needless_bos(tokenizer.chat_template, tokenizer.bos, tokenizer.added_bos):
+            return False
+        return not self._earlier_faults.may_affect(request, reply)
 
     async def generate(self, request: Request) -> Reply:
         self._starting = self._starting or asyncio.create_task(self._start())
@@ -144,13 +158,16 @@ class VllmBackend(Backend):
         return command + model.vllm_args
 
     def _choose_template(self) -> ChatTemplate:
-        tokenizer, model_type = self._tokenizer, str(self._model.checkpoint.config.get("model_type"))
-        if tokenizer.settings is None:
-            return ChatTemplate(None, "chat")  # vLLM knows the format of such a tokenizer.
-        templated = not tokenizer.chat_template and model_type.startswith(_TEMPLATED_BY_VLLM)
-        if templated or "--chat-template" in self._model.vllm_flags:
+        if self._leaves_template_to_vllm():
             return ChatTemplate(None, "chat")
-        return choose_template(tokenizer.chat_template, tokenizer.added_bos)
+        return choose_template(self._tokenizer.chat_template, self._tokenizer.added_bos)
+
+    def _leaves_template_to_vllm(self) -> bool:
+        if self._tokenizer.settings is None:
+            return True  # vLLM knows the format of such a tokenizer.
+        model_type = str(self._model.checkpoint.config.get("model_type"))
+        templated = not self._tokenizer.chat_template and model_type.startswith(_TEMPLATED_BY_VLLM)
+        return templated or "--chat-template" in self._model.vllm_flags
 
     async def close(self) -> None:
         if self._client:
