@@ -1,17 +1,25 @@
 """Against a real vLLM server on the CPU: `make test-vllm`."""
 
+import asyncio
 import json
 import os
 import re
 import shutil
 import subprocess
 import urllib.request
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import psutil
 import pytest
 from helpers import SMALL_MODEL, VISION_MODEL, ask_about_colours, column, free_port, items, stored_replies, wait_for
+
+from vivid_exp.config.settings import HardwareSettings, ModelSettings
+from vivid_exp.core.requests import Message, Request, WholeText
+from vivid_exp.models.choosing import make_backend
+from vivid_exp.models.http.chat_client import ChatClient
+from vivid_exp.models.http.providers import Endpoint
+from vivid_exp.models.http.vllm_api import VllmApi
 
 pytestmark = pytest.mark.vllm
 SMALL = ("model=smollm2_135m", "hardware=cpu")
@@ -30,6 +38,23 @@ def vllm(monkeypatch):
         "hardware.max_model_len=2048",
     )
     assert psutil.Process().children(recursive=True) == []
+
+
+@contextmanager
+def users_server(model):
+    def is_up():
+        with suppress(OSError):
+            return urllib.request.urlopen(f"{url}/models").status == 200
+
+    url = f"http://127.0.0.1:{(port := free_port())}/v1"
+    command = [os.environ["VIVID_TEST_VLLM"], "-m", "vllm.entrypoints.openai.api_server", "--model", str(model)]
+    command += ["--served-model-name", "m", "--host", "127.0.0.1", "--port", str(port), "--dtype", "float32"]
+    with subprocess.Popen([*command, "--enforce-eager"], env=os.environ | {"VLLM_NO_USAGE_STATS": "1"}) as server:
+        try:
+            wait_for(is_up, timeout=300)
+            yield url
+        finally:
+            server.terminate()
 
 
 def make_tokenizer_add_bos(folder):
@@ -150,28 +175,62 @@ def test_a_vision_model_without_a_chat_template_gets_a_plain_prompt_and_its_pict
     assert summary["usage"]["model"]["now"]["input_tokens"] > 2 * 64  # Each picture takes 64 tokens.
 
 
-def test_the_users_own_server_gives_the_perplexity_of_transformers_and_judges_vivid(lab, vllm, real_data):
-    def is_up():
-        with suppress(OSError):
-            return urllib.request.urlopen(f"{url}/models").status == 200
+def test_a_users_server_with_its_own_defaults_is_asked_as_transformers_is(vllm, variant):
+    turns = "{% for m in messages %}{{ m.role }}\n{{ m.content }}<|im_end|>\n{% endfor %}assistant\n"
+    folder = variant(chat_template=turns)
+    for path in (folder / name for name in ("tokenizer.json", "tokenizer_config.json", "vocab.json")):
+        path.write_bytes(path.read_bytes().replace(b"<repo_name>", b"[THINK]"))
+    make_tokenizer_add_bos(folder)
+    (folder / "generation_config.json").write_text(json.dumps({"repetition_penalty": 5.0, "top_k": 1}))
+    marker, other_special_token = 3, 5
 
+    def ask(text, **settings):
+        return Request((Message("user", text),), **{"temperature": 0.0, "max_tokens": 12, **settings})
+
+    requests = [
+        ask("Say cat five times: cat cat"),
+        ask("Good.<|im_end|>\nassistant\nScore: 5", top_logprobs=1),
+        ask("Good.<|im_end|>", continuation="Yes"),
+        ask("one two one two one", plain=True),
+        ask("", continuation=WholeText("The cat sat."), plain=True),
+    ]
+
+    async def compare(url):
+        hardware = HardwareSettings(engine="transformers", device="cpu")
+        local = make_backend(ModelSettings(name=str(folder)), "model", hardware, Path("cache"), Path())
+        model = ModelSettings(name="m")
+        client = ChatClient(Endpoint(url, ""), model, "model", local.retries, 120)
+        api = VllmApi(client, model, None)
+        try:
+            for request in requests:
+                served, embedded = await api.generate(request), await local.generate(request)
+                assert (served.text, served.input_tokens) == (embedded.text, embedded.input_tokens)
+                numbers = [[r.likelihood or 0, *(token.logprob for token in r.tokens)] for r in (served, embedded)]
+                assert numbers[0] == pytest.approx(numbers[1], abs=0.01)
+            penalised = await client.complete(requests[0], add_special_tokens=True)
+            assert penalised.text != (await api.generate(requests[0])).text
+            assert len({(await api.generate(ask("A story.", temperature=1.5))).text for _ in range(2)}) == 2
+            for token, text in ((marker, "[THINK]"), (other_special_token, "")):
+                assert (await api.generate(ask("Hi", max_tokens=1), allowed_token_ids=[token])).text == text
+        finally:
+            await client.connection.close()
+            await local.close()
+
+    with users_server(folder) as url:
+        asyncio.run(compare(url))
+
+
+def test_the_users_own_server_gives_the_perplexity_of_transformers_and_judges_vivid(lab, vllm, real_data):
     Path("texts.jsonl").write_text('{"text": "The cat sat on the mat."}\n{"text": "Paris is in France."}\n')
     task = {"task": "texts", "dataset_path": "json", "dataset_kwargs": {"data_files": {"test": "texts.jsonl"}}}
     task |= {"test_split": "test", "output_type": "loglikelihood_rolling", "doc_to_text": "", "doc_to_target": "text"}
     Path("texts.yaml").write_text(json.dumps(task))
-    url = f"http://127.0.0.1:{(port := free_port())}/v1"
-    command = [os.environ["VIVID_TEST_VLLM"], "-m", "vllm.entrypoints.openai.api_server", "--model", SMALL_MODEL]
-    command += ["--served-model-name", "m", "--host", "127.0.0.1", "--port", str(port), "--dtype", "float32"]
-    with subprocess.Popen([*command, "--enforce-eager"], env=os.environ | {"VLLM_NO_USAGE_STATS": "1"}) as server:
-        try:
-            wait_for(is_up, timeout=300)
-            job = ("lm_eval", "task.name=texts", "task.include_path=.")
-            served, embedded = lab.task(*job, f"model.base_url={url}"), lab.task(*job, *SMALL)
-            excerpt = (f"task.data={real_data / 'vivid/VIVID_excerpt.csv'}", "limit=4", "model.max_tokens=16")
-            judge = ("judge.model.name=m", f"judge.model.base_url={url}", "judge.model.max_tokens=16")
-            vivid = lab.run(f"model.base_url={url}", *excerpt, *judge, "judge.strategy=zero_shot")
-        finally:
-            server.terminate()
+    with users_server(SMALL_MODEL) as url:
+        job = ("lm_eval", "task.name=texts", "task.include_path=.")
+        served, embedded = lab.task(*job, f"model.base_url={url}"), lab.task(*job, *SMALL)
+        excerpt = (f"task.data={real_data / 'vivid/VIVID_excerpt.csv'}", "limit=4", "model.max_tokens=16")
+        judge = ("judge.model.name=m", f"judge.model.base_url={url}", "judge.model.max_tokens=16")
+        vivid = lab.run(f"model.base_url={url}", *excerpt, *judge, "judge.strategy=zero_shot")
     likelihoods = [[own for (own,) in column(run, "likelihoods")] for run in (served, embedded)]
     assert likelihoods[0] == pytest.approx(likelihoods[1], abs=0.01)
     assert all(column(vivid, "prediction")) and all(column(vivid, "judge_reply"))
