@@ -33,7 +33,7 @@ def cell_text(value: Any, number_format: str | None) -> str:
 
 def whole(value: object) -> object:
     """A spreadsheet has no integers, nor has pandas in a column with a blank."""
-    return int(value) if isinstance(value, float) and value.is_integer() else value
+    return int(Decimal(str(value))) if isinstance(value, float) and value.is_integer() else value
 
 
 def _unquoted(text: str) -> str:

@@ -13,7 +13,7 @@ from vivid_exp.core.text import compose, digest, fold
 from vivid_exp.data.cell_formats import Formatted
 from vivid_exp.data.containers import read_file
 from vivid_exp.data.images import checked_image
-from vivid_exp.data.nesting import Nested, as_text, value_in
+from vivid_exp.data.nesting import Nested, as_text, holds_bytes, value_in
 from vivid_exp.data.tables import Row, Table
 
 
@@ -93,7 +93,8 @@ class Columns:
             return cell
         # A flat list is one reference for each turn, but one checklist for all of them.
         if role == "reference" or role in self._parts or all(isinstance(own, list) for own in entries):
-            return as_text(dict(enumerate(entries)).get(self._turn_of[role]) or "")
+            entry = dict(enumerate(entries)).get(self._turn_of[role])
+            return "" if entry is None else as_text(entry)
         return cell
 
     def listed(self, row: Row, role: str) -> list[Any] | None:
@@ -123,7 +124,11 @@ class Columns:
         return cell
 
     def _shown(self, row: Row, role: str, column: str) -> str:
-        if not isinstance(cell := row.get(column), Formatted):
+        cell = row.get(column)
+        if role != "image" and holds_bytes(cell):
+            problem = f"the {role} ({column}) holds bytes that are not UTF-8 text"
+            raise self.table.error(row, f"{problem}. Save it as text, or give a picture the role `image`.")
+        if not isinstance(cell, Formatted):
             return "" if cell is None else cell
         if cell.shown is None:
             problem = f"a spreadsheet shows the {role} ({column}), {cell}, in a form that cannot be known"

@@ -3,13 +3,14 @@
 import io
 import zipfile
 import zlib
+from collections import Counter
 from pathlib import Path, PurePosixPath
 from typing import Any
 
 from vivid_exp.core.errors import ConfigError
 from vivid_exp.core.files import note_file
 from vivid_exp.data import limits
-from vivid_exp.data.cell_formats import whole
+from vivid_exp.data.arrow_values import plain_rows
 
 
 def read_file(path: Path, member: str | None = None, password: str | None = None) -> tuple[Path, bytes]:
@@ -31,11 +32,12 @@ def read_file(path: Path, member: str | None = None, password: str | None = None
         raise ConfigError(f"Cannot unzip {path}: {error}. Download it again.") from error
 
 
-def parquet_rows(path: Path, content: bytes) -> list[dict[str, Any]]:
+def read_parquet(path: Path, content: bytes) -> tuple[list[dict[str, Any]], Any]:
+    """Return the rows, and their Arrow schema."""
     import pyarrow
     import pyarrow.parquet
 
-    rows, unpacked = [], 0
+    batches, unpacked = [], 0
     try:
         file = pyarrow.parquet.ParquetFile(io.BytesIO(content))
         about = file.metadata
@@ -45,7 +47,9 @@ def parquet_rows(path: Path, content: bytes) -> list[dict[str, Any]]:
         # The stated size counts a repeated value once, so the unpacked size is checked too.
         for batch in file.iter_batches(64):
             limits.refuse_beyond(limits.BYTES, unpacked := unpacked + batch.nbytes, "unzipped bytes", path)
-            rows += [{name: whole(value) for name, value in row.items()} for row in batch.to_pylist()]
-    except (pyarrow.ArrowException, OSError, ValueError) as error:
+            batches.append(batch)
+        if twice := [name for name, count in Counter(file.schema_arrow.names).items() if count > 1]:
+            raise ConfigError(f"{path} has two columns named {twice[0]}. Rename or remove one.")
+        return plain_rows(pyarrow.Table.from_batches(batches)) if batches else [], file.schema_arrow
+    except (pyarrow.ArrowException, OSError, ValueError, OverflowError) as error:
         raise ConfigError(f"{path} is not a readable Parquet file ({error}). Download or save it again.") from error
-    return rows

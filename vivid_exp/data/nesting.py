@@ -6,6 +6,7 @@ import json
 import re
 from collections.abc import Mapping
 from contextlib import suppress
+from decimal import Decimal
 from typing import Any
 
 
@@ -15,27 +16,57 @@ class Nested(str):
     value: Any
 
 
+class Number(str):
+    """A number, as it is written."""
+
+
+class Binary(str):
+    """Bytes that are no text, such as a picture's, in base64."""
+
+
 def as_text(value: object) -> str:
     # Hugging Face datasets save an image in this form.
     if isinstance(value, dict) and isinstance(value.get("bytes"), bytes):
         value = value["bytes"]
     if isinstance(value, bytes):
-        return base64.b64encode(value).decode()
+        return Binary(base64.b64encode(value).decode())
     if isinstance(value, str):
         return value
     if isinstance(value, list | tuple):
-        text = Nested("; ".join(map(as_text, value)))
+        text = Nested("; ".join(as_text(entry) for entry in value if entry is not None))
     elif isinstance(value, dict):
-        text = Nested(json.dumps(value, ensure_ascii=False, default=str))
+        text = Nested(_as_json(value))
+    elif isinstance(value, int | float | None):
+        return json.dumps(value)
     else:
-        return json.dumps(value, default=str, ensure_ascii=False)
+        return f"{value:f}" if isinstance(value, Decimal) else str(value)
     text.value = list(value) if isinstance(value, tuple) else value
     return text
 
 
+def _as_json(value: object) -> str:
+    """json.dumps would put quotes around a number that is kept as it is written."""
+    if isinstance(value, dict):
+        pairs = (f"{_as_json(str(as_text(key)))}: {_as_json(entry)}" for key, entry in value.items())
+        return f"{{{', '.join(pairs)}}}"
+    if isinstance(value, list | tuple):
+        return f"[{', '.join(map(_as_json, value))}]"
+    return value if isinstance(value, Number) else json.dumps(value, ensure_ascii=False, default=str)
+
+
+def holds_bytes(value: object) -> bool:
+    value = value.value if isinstance(value, Nested) else value
+    if isinstance(value, list | dict):
+        return any(map(holds_bytes, value.values() if isinstance(value, dict) else value))
+    return isinstance(value, Binary | bytes)
+
+
+# Numbers stay as they are written.
+JSON = json.JSONDecoder(parse_int=Number, parse_float=Number, parse_constant=lambda _: None)
+
+
 def parse_json(text: str) -> Any:
-    """Numbers stay as they are written."""
-    return json.loads(text, parse_int=str, parse_float=str, parse_constant=lambda _: None)
+    return JSON.decode(text)
 
 
 def value_in(cell: str | None) -> Any:

@@ -13,7 +13,7 @@ from pathlib import Path
 from vivid_exp.core.errors import ConfigError
 from vivid_exp.core.text import digest
 from vivid_exp.data import limits
-from vivid_exp.data.containers import parquet_rows, read_file
+from vivid_exp.data.containers import read_file, read_parquet
 from vivid_exp.data.delimited import Line, delimited_lines, header_place
 from vivid_exp.data.nesting import as_text, cell_at, parse_json
 from vivid_exp.data.workbooks import sheet_lines
@@ -74,7 +74,7 @@ def _rows(path: Path, content: bytes, layout: Layout) -> Iterable[Row]:
             lines = sheet_lines(path, content, layout.sheet, layout.needed, layout.setting.format("sheet"))
             return _under_header(path, lines, layout.names)
         case ".parquet":
-            return [_row(number, row) for number, row in enumerate(parquet_rows(path, content), start=1)]
+            return [_row(number, row) for number, row in enumerate(read_parquet(path, content)[0], start=1)]
         case ".jsonl" | ".ndjson":
             return _json_rows(path, decode(path, content, layout))
         case ".json":

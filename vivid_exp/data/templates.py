@@ -34,7 +34,7 @@ def values_of(item: Item) -> dict[str, object]:
     values: dict[str, object] = {**item.fields}
     for role, entries in item.lists.items():
         values[role] = listed = _Listed(item.fields[role])
-        listed.entries = entries
+        listed.entries = ["" if entry is None else entry for entry in entries]  # A null keeps its place.
     return values
 
 

@@ -1,0 +1,64 @@
+"""The values of a Parquet or Arrow table, as whoever saved them would write them."""
+
+from contextlib import suppress
+from datetime import time
+from typing import Any
+
+from vivid_exp.data.cell_formats import whole
+from vivid_exp.data.nesting import Number, parse_json
+
+
+def plain_rows(table: Any) -> list[dict[str, Any]]:
+    """Each value is text, a number, a truth value, None, bytes that are no text, or a list or object of those."""
+    columns = [
+        list(map(whole, _plain(column.to_pylist(), column.type, is_nested=False))) for column in table.itercolumns()
+    ]
+    return [dict(zip(table.column_names, row, strict=True)) for row in zip(*columns, strict=True)]
+
+
+def _plain(values: list[Any], kind: Any, is_nested: bool = True) -> list[Any]:
+    found = iter(_converted([value for value in values if value is not None], kind, is_nested))
+    return [None if value is None else next(found) for value in values]
+
+
+def _converted(values: list[Any], kind: Any, is_nested: bool) -> list[Any]:
+    """All the values of one field go together, because only together they show whether timestamps are dates."""
+    import numpy
+    from pyarrow import types
+
+    if types.is_dictionary(kind):
+        return _converted(values, kind.value_type, is_nested)
+    if getattr(kind, "extension_name", None) == "arrow.json":
+        return [_from_json(value, is_nested) for value in values]
+    if hasattr(kind, "storage_type"):
+        return _converted(values, kind.storage_type, is_nested)
+    if types.is_map(kind):
+        keys = iter(_plain([key for pairs in values for key, _ in pairs], kind.key_type))
+        entries = iter(_plain([entry for pairs in values for _, entry in pairs], kind.item_type))
+        return [{str(next(keys)): next(entries) for _ in pairs} for pairs in values]
+    if hasattr(kind, "value_type"):  # Arrow has five kinds of list.
+        entries = iter(_plain([entry for value in values for entry in value], kind.value_type))
+        return [[next(entries) for _ in value] for value in values]
+    if types.is_struct(kind):
+        fields = {field.name: _plain([value[field.name] for value in values], field.type) for field in kind}
+        return [{name: column[place] for name, column in fields.items()} for place in range(len(values))]
+    if types.is_floating(kind):  # numpy writes the fewest digits that give the same number at this width.
+        narrow = numpy.dtype(f"float{kind.bit_width}").type
+        return [None if value != value else float(str(narrow(value))) for value in values]
+    if types.is_decimal(kind):
+        return [Number(f"{value:f}") for value in values]
+    if types.is_timestamp(kind) and not kind.tz and all(value.time() == time.min for value in values):
+        return [str(value.date()) for value in values]  # pandas and `datasets` save a date as its midnight.
+    return list(map(_scalar, values))
+
+
+def _from_json(text: str, is_nested: bool) -> Any:
+    """A whole cell's object or list keeps its spacing, and is parsed where its parts are needed."""
+    return parse_json(text) if is_nested or not text.lstrip().startswith(("{", "[")) else text
+
+
+def _scalar(value: Any) -> Any:
+    if isinstance(value, bytes):
+        with suppress(UnicodeDecodeError):
+            return value if b"\0" in value else value.decode("utf-8-sig")
+    return value if isinstance(value, str | bytes | int) else str(value)
