@@ -103,3 +103,12 @@ def test_a_turns_reference_may_be_zero(lab):
     columns = {"q": "q", "reference": "answers"}
     task = task_file(data=parquet(q=["x"], answers=[[0, 1]]), columns=columns, turns=["{{ q }}", "Add 1."], rubric="x")
     assert column(lab.task(task, "judge=none"), "reference") == ["0", "1"]
+
+
+def test_a_key_with_two_values_is_named(lab):
+    Path("t.jsonl").write_text('{"q": "a", "q": "a"}\n{"q": {"n": 1, "n": 2}}')
+    with pytest.raises(ConfigError, match=r"line 2: .*the key n is given twice"):
+        prompts(lab, "t.jsonl")
+    Path("t.yaml").write_text("kind: judged\ncolumns: {q: a, q: b}")
+    with pytest.raises(ConfigError, match="q is given twice"):
+        lab.task("t.yaml")

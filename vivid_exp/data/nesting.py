@@ -61,8 +61,17 @@ def holds_bytes(value: object) -> bool:
     return isinstance(value, Binary | bytes)
 
 
+def _object_of(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    found = dict(pairs)
+    if len(found) < len(pairs) and (twice := [key for key, value in pairs if found[key] != value]):
+        raise ValueError(f"the key {twice[0]} is given twice, with different values")
+    return found
+
+
 # Numbers stay as they are written.
-JSON = json.JSONDecoder(parse_int=Number, parse_float=Number, parse_constant=lambda _: None)
+JSON = json.JSONDecoder(
+    parse_int=Number, parse_float=Number, parse_constant=lambda _: None, object_pairs_hook=_object_of
+)
 
 
 def parse_json(text: str) -> Any:

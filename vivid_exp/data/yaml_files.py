@@ -1,5 +1,6 @@
 """Reading a user's YAML file, with limits on what it may expand to."""
 
+from collections import Counter
 from pathlib import Path
 
 import yaml
@@ -22,10 +23,16 @@ def read_yaml(path: Path) -> dict[str, object]:
         raise ConfigError(f"Cannot read {path}: {error}\nWrite a template after `|`, on lines of its own.") from error
     if not isinstance(given, dict):
         raise ConfigError(f"{path} must hold keys such as `kind`, `data` and `prompt`.")
-    keys = [key.value for key, _ in yaml.compose(text, yaml.BaseLoader).value]
-    if twice := [key for key in given if keys.count(key) > 1]:
-        raise ConfigError(f"{path}: {twice[0]} is given twice. Remove one.")
+    _refuse_repeated_keys(path, yaml.compose(text, yaml.BaseLoader))
     return given
+
+
+def _refuse_repeated_keys(path: Path, node: yaml.Node) -> None:
+    if isinstance(node, yaml.MappingNode):
+        if twice := [key for key, count in Counter(key.value for key, _ in node.value).items() if count > 1]:
+            raise ConfigError(f"{path}: {twice[0]} is given twice. Remove one.")
+        for _, value in node.value:
+            _refuse_repeated_keys(path, value)
 
 
 def _refuse_beyond_limits(path: Path, text: bytes) -> None:
