@@ -50,12 +50,43 @@ def test_a_spreadsheet_has_a_criterion_on_each_line_and_an_unreadable_one_leaves
         (with_points(x=-1), "has no criterion with points above 0"),
         (with_points(x="many"), "gives 'many'"),
         ('["a", ', "is not a whole"),
+        (with_points(x="None"), "gives 'None'"),
+        (["met", "[-2,5] mistake"], "gives '-2,5'"),
+        ([{"criterion": "x", "points": 2, "Weight": -5}], "gives one criterion `points` 2 and `Weight` -5"),
+        ([{"criterion": "x", "pts": -5}], "has a criterion with no `points`, .* unknown key `pts`"),
+        ([{"text": "x"}], "must hold questions, .* not `text`"),
     ],
 )
 def test_a_bad_checklist_is_refused_with_its_row(lab, bad, problem):
     with pytest.raises(ConfigError, match=f"line 2: the checklist {problem}"):
         lab.task(checklist_task(write_jsonl("t.jsonl", [{"q": "a", "list": ["met"]}, {"q": "b", "list": bad}])))
     assert lab.requests() == (0, 0)
+
+
+@pytest.mark.parametrize(
+    ("entry", "points"),
+    [
+        *(({"criterion": "mistake", key: -5}, -5) for key in ("weight", "Points", "score", "WEIGHT ")),
+        ({"Criterion": "mistake", "points": -5, "weight": "-5.0", "score": None, "note": None}, -5),
+        ({"criterion": "mistake", "points": -5, "tags": ["axis:accuracy"]}, -5),
+        ({"criterion": "mistake", "weight": 0}, 0),
+        ({"criterion": "mistake", "weight": -0.00001}, -0.00001),
+        ('{"criterion": "mistake", "weight": -5}', -5),
+        ("[−5] mistake", -5),
+        ("[ -5 ]mistake", -5),
+    ],
+)
+def test_points_are_read_under_each_of_their_names(lab, entry, points):
+    result = lab.task(checklist_task(write_jsonl("t.jsonl", [{"q": "a", "list": ["met", entry]}])))
+    assert items(result)[0]["criteria_met"][1] == {"criterion": "mistake", "points": points, "met": True}
+    assert not any("unknown key" in warning for warning in result.summary["warnings"])
+
+
+def test_an_unknown_key_is_named_once(lab, caplog):
+    entries = [{"criterion": "met", "weight": 2, "axis": "style"}] * 2
+    result = lab.task(checklist_task(write_jsonl("t.jsonl", [{"q": "a", "list": entries}])))
+    (warning,) = (warning for warning in result.summary["warnings"] if "`axis`" in warning)
+    assert (warning.startswith("t.jsonl, line 1"), warning in caplog.text) == (True, True)
 
 
 def test_structflowbenchs_checklists_run(lab, real_data):

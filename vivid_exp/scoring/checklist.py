@@ -1,8 +1,10 @@
 """A judge says of each criterion on an item's checklist whether the answer meets it. The score is HealthBench's."""
 
+import logging
 import math
 import re
 from collections.abc import Callable, Collection, Sequence
+from decimal import Decimal
 from typing import Any
 
 from pydantic import Field
@@ -15,11 +17,17 @@ from vivid_exp.data.tables import Row
 from vivid_exp.models.model import Models
 from vivid_exp.scoring.rubric.judged import JudgedKeys, JudgedScorer, judge_values
 from vivid_exp.scoring.rubric.rubric import Rubric
-from vivid_exp.scoring.scorer import Bounds, Declaration, TaskContext, Text, by_cluster
+from vivid_exp.scoring.scorer import Bounds, Declaration, Findings, TaskContext, Text, by_cluster
 from vivid_exp.stats.estimates import Metrics, mean_with_interval
 
+log = logging.getLogger(__name__)
+
 _REMINDER = "Be brief. Your last line must be “Verdict: yes” or “Verdict: no”."
-_WITH_POINTS = re.compile(r"\[([-+]?\d+(?:\.\d+)?)\] (.*)")
+# With a sign, a number in brackets is points however it is spaced.
+_WITH_POINTS = re.compile(r"(?:\[(\d+(?:\.\d+)?)\] |\[ ?([-+−–] ?[\d.,]+) ?\] ?)(.+)")
+_NUMBER = re.compile(r"[-+]?(\d{1,6}(\.\d+)?|\.\d+)(e-\d\d?)?")
+_POINTS_KEYS = ("points", "weight", "score")
+_KNOWN_KEYS = ("criterion", "tags", *_POINTS_KEYS)  # HealthBench's `tags` change no score.
 
 
 class ChecklistKeys(JudgedKeys):
@@ -46,6 +54,7 @@ class ChecklistScorer(JudgedScorer):
     def __init__(self, keys: ChecklistKeys, task: TaskContext) -> None:
         super().__init__(keys, task)
         self._source = keys.rubric or ""
+        self._unused_keys: dict[str, str] = {}  # Each has its warning.
 
     @property
     def answer_roles(self) -> Sequence[str]:
@@ -55,14 +64,28 @@ class ChecklistScorer(JudgedScorer):
         found = []
         for row in rows:
             try:
-                criteria = list(map(_criterion, _entries(columns.cell(row, "checklist"))))
+                entries = _entries(columns.cell(row, "checklist"))
+                criteria = list(map(_criterion, entries))
             except ValueError as fault:
                 raise columns.table.error(row, f"the checklist {fault}.") from None
             if not any(points > 0 for _, points in criteria):
                 problem = "has no criterion with points above 0, so it gives no score" if criteria else "is empty"
                 raise columns.table.error(row, f"the checklist {problem}. Mend it, or remove the row.")
+            self._name_unused_keys(entries, columns, row)
             reference = {role: compose(columns.cell(row, role)) for role in super().answer_roles}
-            found.append({"checklist": "\n".join(f"[{points:g}] {text}" for text, points in criteria), **reference})
+            lines = (f"[{Decimal(f'{points:g}'):f}] {text}" for text, points in criteria)
+            found.append({"checklist": "\n".join(lines), **reference})
+        return found
+
+    def _name_unused_keys(self, entries: Sequence[Any], columns: Columns, row: Row) -> None:
+        for key in (key for entry in entries for key in _unknown_keys(entry) if key not in self._unused_keys):
+            problem = f"a criterion has the unknown key `{key}`, which changes neither the prompt nor the score."
+            self._unused_keys[key] = str(columns.table.error(row, problem))
+            log.warning("%s", self._unused_keys[key])
+
+    def findings(self, transcripts: Sequence[Transcript]) -> Findings:
+        found = super().findings(transcripts)
+        found.warnings += self._unused_keys.values()
         return found
 
     def prepare(self, items: Sequence[Item], copy_key: Callable[[Item], str]) -> None:
@@ -112,21 +135,55 @@ class ChecklistScorer(JudgedScorer):
 
 def _entries(cell: str) -> list[Any]:
     if isinstance(entries := value_in(cell), list):
-        return entries
+        return [_object_in(entry) or entry for entry in entries if entry is not None]
     if re.match(r"""\s*(\[\s*["'{]|\{)""", cell):
         raise ValueError("is not a whole JSON list. Mend it, or write one criterion on each line")
     return list(filter(str.strip, cell.splitlines()))
 
 
+def _object_in(entry: Any) -> dict[str, Any] | None:
+    """A list of texts may hold each criterion as JSON."""
+    value = value_in(entry) if isinstance(entry, str) else None
+    return value if isinstance(value, dict) and _given(value, ["criterion"]) else None
+
+
+def _given(entry: Any, keys: Collection[str]) -> dict[str, Any]:
+    """Parquet gives each entry the keys of all the others, as nulls."""
+    pairs = entry.items() if isinstance(entry, dict) else ()
+    return {key: value for key, value in pairs if str(key).strip().casefold() in keys and value is not None}
+
+
+def _unknown_keys(entry: Any) -> list[str]:
+    known = _given(entry, _KNOWN_KEYS)
+    return [key for key in entry if key not in known and entry[key] is not None] if isinstance(entry, dict) else []
+
+
+def _number(value: Any) -> float | None:
+    text = re.sub(r"^[-−–] ?", "-", re.sub(r"^\+ ", "", str(value).strip().lower()))
+    return float(text) if _NUMBER.fullmatch(text) else None
+
+
 def _criterion(entry: Any) -> tuple[str, float]:
-    text, points = (entry.get("criterion"), entry.get("points")) if isinstance(entry, dict) else (entry, None)
+    texts, unknown = list(_given(entry, ["criterion"]).values()), _unknown_keys(entry)
+    text = texts[0] if len(texts) == 1 else entry
     if not (isinstance(text, str) and (text := " ".join(compose(text).split()))):
-        raise ValueError("must hold questions, or objects with a `criterion` and its `points`")
-    if points is None and (match := _WITH_POINTS.fullmatch(text)):
-        points, text = match.groups()
-    if not re.fullmatch(r"[-+]?\d{1,6}(\.\d+)?|None", str(points)):
-        raise ValueError(f"gives {points!r} as points, which is not a number")
-    return text, 1.0 if points is None else float(points)
+        instead = f", not `{'`, `'.join(map(str, unknown))}`" if unknown else ""
+        raise ValueError(f"must hold questions, or objects with one `criterion` and its `points`{instead}")
+    given = _given(entry, _POINTS_KEYS)
+    if not given and (match := _WITH_POINTS.fullmatch(text)):
+        given, text = {"points": match[1] or match[2]}, match[3]
+    if not given and (numeric := [key for key in unknown if _number(entry[key]) is not None]):
+        problem = f"has a criterion with no `points`, and a number under the unknown key `{numeric[0]}`"
+        raise ValueError(f"{problem}. Rename that key to `points`, or add them")
+    points = set()
+    for value in given.values():
+        if (number := _number(value)) is None:
+            raise ValueError(f"gives {value!r} as points, which is not a number")
+        points.add(number)
+    if len(points) > 1:
+        both = " and ".join(f"`{key}` {value}" for key, value in given.items())
+        raise ValueError(f"gives one criterion {both}, and each could be its points. Keep one")
+    return text, points.pop() if points else 1.0
 
 
 def _criteria_of(item: Item) -> list[tuple[str, float]]:
