@@ -131,6 +131,14 @@ def test_malformed_messages_are_refused_with_their_row(lab, messages, problem):
     assert lab.requests() == (0, 0)
 
 
+def test_a_messages_other_keys_are_named(lab):
+    content = [{"type": "text", "text": "Hi", "cache_control": {"type": "ephemeral"}}]
+    write_jsonl("t.jsonl", [{"messages": [{"role": "user", "content": content, "name": "An", "tool_calls": None}]}])
+    result = lab.task(task_file(data="t.jsonl", columns={"messages": "messages"}, rubric="Grade."), "judge=none")
+    assert lab.model.calls[0].body["messages"] == CHAT[:1]
+    assert any(warning.endswith("are not: `cache_control`, `name`.") for warning in result.summary["warnings"])
+
+
 @pytest.mark.parametrize("told", [False, True])
 def test_a_model_without_a_system_role_gets_the_text_merged_and_the_run_says_so(lab, told):
     lab.model.script = lambda call: error(400, "System role not supported") if call.body["messages"][1:] else "ok"

@@ -1,5 +1,6 @@
 """A cell that holds a conversation, as a list of OpenAI-style messages."""
 
+from collections.abc import Sequence
 from typing import Any, Literal
 
 from vivid_exp.core.requests import Message
@@ -33,6 +34,18 @@ def to_messages(entries: Any) -> tuple[Message, ...]:
     if messages[-1].role != "user":
         raise ValueError("must end with the user's turn, which the model is to answer")
     return tuple(messages)
+
+
+def unsent_keys(entries: Sequence[Any]) -> set[str]:
+    """The keys that hold anything, in entries that `to_messages` takes, and that no model will see."""
+    parts = [part for entry in entries if isinstance(entry["content"], list) for part in entry["content"]]
+    return {
+        str(key)
+        for objects, sent in ((entries, ("role", "content")), (parts, ("type", "text")))
+        for found in objects
+        for key, value in found.items()
+        if key not in sent and value not in (None, "", [], {})
+    }
 
 
 def _text_of(content: Any) -> str:

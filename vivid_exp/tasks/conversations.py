@@ -1,5 +1,6 @@
 """A task whose conversation is a column of messages, or scripted turns that follow the model's own answers."""
 
+import logging
 import re
 from collections import defaultdict
 from collections.abc import Sequence
@@ -13,7 +14,7 @@ from vivid_exp.core.showing import BASELINE_CONVERSATION, CONVERSATION, conversa
 from vivid_exp.core.text import digest
 from vivid_exp.core.transcripts import Item, Status, Transcript
 from vivid_exp.data.columns import Columns
-from vivid_exp.data.messages import looks_like_messages, to_messages
+from vivid_exp.data.messages import looks_like_messages, to_messages, unsent_keys
 from vivid_exp.data.nesting import value_in
 from vivid_exp.data.tables import Row
 from vivid_exp.data.templates import Template, values_of
@@ -21,6 +22,8 @@ from vivid_exp.models.model import Model
 from vivid_exp.scoring.answers import read_answer
 from vivid_exp.tasks.saved_answers import as_answer
 from vivid_exp.tasks.table import TableTask
+
+log = logging.getLogger(__name__)
 
 _NO_ANSWER = "(no answer)"  # Some services refuse a conversation that has an empty turn.
 
@@ -48,6 +51,10 @@ class ConversationTask(TableTask):
             return self._items_of_turns(items, columns, rows)
         if role := self._messages_role:
             items = [self._with_messages(item, role, columns, row) for item, row in zip(items, rows, strict=True)]
+            if unsent := sorted({key for item in items for key in unsent_keys(item.lists[role])}):
+                named = ", ".join(f"`{key}`" for key in unsent)
+                self.warnings.append(f"Only a message's role and text are sent. These keys are not: {named}.")
+                log.warning("%s", self.warnings[-1])
         return super().with_answer_keys(items, columns, rows)
 
     def _role_of_messages(self, items: Sequence[Item]) -> str | None:
