@@ -48,6 +48,25 @@ def test_what_could_be_read_two_ways_is_refused(lab, options, problem):
         lab.task(choice_task(write_csv("t.csv", [("x", options, 1)], ("q", "options", "answer"))))
 
 
+def keyed(*rows):
+    return write_jsonl("t.jsonl", [{"q": f"q{n}", "options": row[0], "answer": row[1]} for n, row in enumerate(rows)])
+
+
+def test_letters_and_numbers_mix_as_in_arc(lab):
+    colours = ["red", "blue", "grey", "pink", "tan"]
+    data = keyed((colours, "B"), (colours, "2"), (colours, "E"), (["2", "4", "6"], "2"))
+    assert column(lab.task(choice_task(data)), "right_key") == ["B", "B", "E", "B"]
+    with pytest.raises(ConfigError, match="line 2: the reference could be an option's text or its number"):
+        lab.task(choice_task(keyed((colours, "B"), (["2", "4", "6"], "2"))))
+    with pytest.raises(ConfigError, match="line 3: '0' names none"):
+        lab.task(choice_task(keyed((colours, "B"), (colours, "2"), (colours, "0"))))
+
+
+def test_the_labels_beside_the_options_say_what_a_key_names(lab):
+    data = keyed(({"text": ["x", "y"], "label": ["B", "A"]}, "B"), ({"text": ["2", "4"], "label": ["1", "2"]}, "2"))
+    assert column(lab.task(choice_task(data, "options.text")), "reference") == ["x", "4"]
+
+
 def test_nested_fields_and_lists_reach_a_template(lab):
     write_jsonl("t.jsonl", [{"a": {"b": {"c": "deep"}}, "hints": ["one", "two"]}])
     prompt = "{{ q }} {{ hints[1] }} {% for hint in hints %}<{{ hint }}>{% endfor %} {{ hints }}"

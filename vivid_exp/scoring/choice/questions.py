@@ -95,9 +95,12 @@ def read_options(columns: Columns, row: Row, roles: Sequence[str]) -> list[str]:
 
 
 def right_places(
-    columns: Columns, rows: Sequence[Row], options: Sequence[Sequence[str]], may_count_from_0: bool
+    columns: Columns, rows: Sequence[Row], options: Sequence[Sequence[str]], roles: Sequence[str]
 ) -> dict[int, int]:
     """The places by line. The reference is a letter, the option's text, or its number: one way for the whole file."""
+    may_count_from_0 = len(roles) == 1
+    if may_count_from_0 and (labelled := _labelled_places(columns, rows, options, roles[0])):
+        return labelled
     readings: dict[str, dict[int, int]] = defaultdict(dict)
     for row, texts in zip(rows, options, strict=True):
         cell = columns.text(row, "reference")
@@ -111,8 +114,15 @@ def right_places(
             for way in (way for way, fits in ways.items() if fits and text):
                 readings[way][row.line] = place
     whole = {way: places for way, places in readings.items() if len(places) == len(rows)}
+    # ARC joins exams that letter their options with exams that number them.
+    mixed, as_texts = readings["number"] | readings["letter"], readings["text"] | readings["letter"]
+    if not whole and len(mixed) == len(rows):
+        if len(as_texts) == len(rows) and as_texts != mixed:
+            row = next(row for row in rows if as_texts[row.line] != mixed[row.line])
+            raise columns.table.error(row, "the reference could be an option's text or its number. Use letters.")
+        return mixed
     if not whole:
-        best = max(readings.values(), key=len, default={})
+        best = max([mixed, *readings.values()], key=len)
         row = next(row for row in rows if row.line not in best)
         problem = f"{columns.cell(row, 'reference')!r} names none of this row's options"
         raise columns.table.error(row, f"{problem}. Give a letter, a number from 1, or the text, alike in all rows.")
@@ -121,6 +131,20 @@ def right_places(
     if "letter" not in whole and len({tuple(sorted(places.items())) for places in whole.values()}) > 1:
         raise ConfigError(f"{columns.table.path}: the reference could be an option's text or its number. Use letters.")
     return whole.get("letter") or next(iter(whole.values()))
+
+
+def _labelled_places(
+    columns: Columns, rows: Sequence[Row], options: Sequence[Sequence[str]], role: str
+) -> dict[int, int]:
+    """ARC gives the options' keys in `choices.label`, beside `choices.text`. They count only if every row fits them."""
+    parent, places = columns.name_of(role).rpartition(".")[0], {}
+    for row, texts in zip(rows, options, strict=True):
+        labels = value_in(row.get(f"{parent}.label"))
+        keys = [compose(as_text(label)) for label in labels] if isinstance(labels, list) else []
+        if not len(set(keys)) == len(keys) == len(texts) or (cell := columns.text(row, "reference")) not in keys:
+            return {}
+        places[row.line] = keys.index(cell)
+    return places
 
 
 class Distractors:

@@ -126,7 +126,7 @@ class ChoiceScorer(Scorer):
                 f"option_{letter}" for letter in ascii_uppercase[: max(len(self._option_roles), *map(len, options))]
             ]
         # Without a reference, the first option is the right one.
-        right = right_places(columns, rows, options, is_listed) if "reference" in self.task.roles else {}
+        right = right_places(columns, rows, options, self._keys.options) if "reference" in self.task.roles else {}
         found = []
         for row, texts in zip(rows, options, strict=True):
             if not (reference := texts[right.get(row.line, 0)]):
