@@ -1,5 +1,6 @@
 """Saved answers: an earlier run's items, or any table with a column of answers."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -24,6 +25,11 @@ _RUN_COLUMNS = {"id", "repeat", "status", "prediction", "answer_status"}
 def input_column(role: str) -> str:
     """Name the column for an input's text when its role is also a group, whose labels take the role's own name."""
     return f"{role} (text)"
+
+
+def _without_decimals(item_id: str) -> str:
+    """pandas and spreadsheets write the id 1 as 1.0 or 1,00. In 1.000, the zeros could be thousands."""
+    return match[1] if (match := re.fullmatch(r"(-?\d+)[.,](?!000$)0+", item_id)) else item_id
 
 
 @dataclass(frozen=True)
@@ -152,15 +158,18 @@ class Predictions:
     def _owners(self, rows: Sequence[Row], items: Sequence[Item], inputs: Sequence[str]) -> Iterator[list[Item]]:
         """For each row, the items that it could answer: those with its inputs, or else the one with its id."""
         has_inputs = inputs and all(role in self.columns for role in inputs)
-        by_id = {item.id: item for item in items}
+        by_id = {item.id: [item] for item in items}
+        by_number: dict[str, list[Item]] = defaultdict(list)
         by_input: dict[str, list[Item]] = defaultdict(list)
         for item in items:
+            by_number[_without_decimals(item.id)].append(item)
             by_input[input_key(item.fields[role] for role in inputs)].append(item)
         tells_apart = any(role in self.columns for role in ("id", "reference", "image"))
         for row, row_id in zip(rows, self.columns.ids(rows, inputs, ["reference"]), strict=True):
             text = self.columns.key(row, inputs) if has_inputs else ""
-            found = by_input.get(text, []) if text else [by_id[row_id]] if row_id in by_id else []
-            yield [by_id[row_id]] if len(found) > 1 and tells_apart and by_id.get(row_id) in found else found
+            with_id = by_id.get(row_id) or by_number.get(_without_decimals(row_id), [])
+            found = by_input.get(text, []) if text else with_id
+            yield ([item for item in with_id if item in found] or found) if len(found) > 1 and tells_apart else found
 
     def _answer(self, row: Row) -> SavedAnswer | None:
         text = self.columns.cell(row, "prediction")
