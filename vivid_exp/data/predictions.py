@@ -1,5 +1,6 @@
 """Saved answers: an earlier run's items, or any table with a column of answers."""
 
+import logging
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
@@ -14,10 +15,14 @@ from vivid_exp.core.requests import Reply
 from vivid_exp.core.text import CUT_MARK, from_cell
 from vivid_exp.core.transcripts import ANSWERED, NO_ANSWER, Item, Scale, Status
 from vivid_exp.data.columns import Columns, find_column, input_key, whole_number
+from vivid_exp.data.nesting import Nested, as_text
 from vivid_exp.data.ratings import is_sheet, number_in, refuse_a_row_of_totals
 from vivid_exp.data.run_files import ITEMS_FILE, SUMMARY_FILE, read_run
 from vivid_exp.data.tables import Layout, Row, read_table
 
+log = logging.getLogger(__name__)
+
+_LISTS_OF_TURNS = ("choices.0.turns", "outputs")  # FastChat and LogicKor keep their answers there.
 _COPY_IT = "To use answers that you have changed on purpose, copy their file out of the run's folder."
 _RUN_COLUMNS = {"id", "repeat", "status", "prediction", "answer_status"}
 
@@ -30,6 +35,10 @@ def input_column(role: str) -> str:
 def _without_decimals(item_id: str) -> str:
     """pandas and spreadsheets write the id 1 as 1.0 or 1,00. In 1.000, the zeros could be thousands."""
     return match[1] if (match := re.fullmatch(r"(-?\d+)[.,](?!000$)0+", item_id)) else item_id
+
+
+def _is_several(cell: str) -> bool:
+    return isinstance(cell, Nested) and isinstance(cell.value, list) and len(cell.value) > 1
 
 
 @dataclass(frozen=True)
@@ -85,7 +94,10 @@ class Predictions:
         if table.path.suffix == ".csv" and (self.from_a_run or self.is_sheet or named):
             rows = [Row(r.line, {k: from_cell(v or "") for k, v in r.cells.items()}) for r in table.rows]
             table = replace(table, rows=rows)
-        self.columns = Columns(table, {**usual, "prediction": ["prediction", *named], "rating": []}, chosen)
+        lists = [name for name in _LISTS_OF_TURNS if any(isinstance(row.get(name), Nested) for row in table.rows)]
+        self.columns = Columns(table, {**usual, "prediction": ["prediction", *named, *lists], "rating": []}, chosen)
+        if self.columns.name_of("prediction") == "choices.0.turns" and not chosen.get("prediction"):
+            named = [f"choices.{n}.turns" for n in (0, 1) if any(row.get(f"choices.{n}") for row in table.rows)]
         if "prediction" not in self.columns:
             raise ConfigError(
                 f"{table.path} has no column {needed[0][0]}. Name the right one with task.columns.{role}=NAME. "
@@ -135,17 +147,21 @@ class Predictions:
             columns.require(*inputs or ["image"])
         batches: dict[tuple[int | None, int], list[Row]] = defaultdict(list)
         for repeat, row in ((repeat, row) for repeat, rows in self._by_repeat.items() for row in rows):
-            turn = None if None in turns else whole_number(row.get(find_column(columns.table, "turn") or "") or "")
-            if turn not in turns:
-                raise columns.table.error(row, f"this answer needs its `turn`, from 1 to {len(turns)}.")
-            batches[turn, repeat].append(row)
+            for turn, row_of_turn in self._by_turn(row, turns).items():
+                batches[turn, repeat].append(row_of_turn)
+        if None in turns and any(_is_several(columns.cell(row, "prediction")) for row in columns.table.rows):
+            self._name_lists_without_turns()
         answers: dict[tuple[str, int | None, int], SavedAnswer | None] = {}
         for (turn, repeat), rows in batches.items():
             of_turn = [item for item in items if item.turn == turn]
             for row, owners in zip(rows, self._owners(rows, of_turn, inputs), strict=True):
+                if not owners and turn and turn > 1 and not columns.cell(row, "prediction").strip():
+                    continue  # A list may be padded beyond the end of its conversation.
                 if len(owners) > 1 or not (owners or strays_allowed):
                     problem = "several items of the data; add their ids" if owners else "no item of the data"
-                    raise columns.table.error(row, f"this answer belongs to {problem}.")
+                    raise columns.table.error(
+                        row, f"this answer{f' for turn {turn}' if turn else ''} belongs to {problem}."
+                    )
                 for key in ((owner.id, turn, repeat) for owner in owners):
                     if key in answers:
                         raise columns.table.error(row, "this item has an answer already. Remove one.")
@@ -154,6 +170,43 @@ class Predictions:
                         answer, rating=number_in(columns.table, row, columns.name_of("rating"), scale)
                     )
         return answers
+
+    def _by_turn(self, row: Row, turns: set[int | None]) -> dict[int | None, Row]:
+        """A row answers the turn that it names, or holds a list with an answer for each turn."""
+        columns, table = self.columns, self.columns.table
+        if None in turns:
+            return {None: row}
+        named = (row.get(find_column(table, "turn") or "") or "").strip()
+        if whole_number(named) in turns:
+            return {whole_number(named): row}
+        if not named and not columns.has_cell(row, "prediction"):
+            return {}
+        if named or (answers := columns.listed(row, "prediction")) is None:
+            problem = f"this answer needs its `turn`, from 1 to {len(turns)}"
+            raise table.error(row, f"{problem}. Without one, give a list with an answer for each turn.")
+        if any(isinstance(answer, list | dict) for answer in answers):
+            raise table.error(row, "the list of answers must hold one text for each turn, and nothing else.")
+        if any(answers[len(turns) :]):
+            raise table.error(row, f"this list has {len(answers)} answers, and the task has {len(turns)} turns.")
+        lists = {columns.name_of("prediction"): answers}
+        if columns.cell(row, "rating").strip():
+            lists[columns.name_of("rating")] = ratings = columns.listed(row, "rating") or []
+            if len(ratings) != len(answers):
+                raise table.error(row, "a list of answers needs a list of as many ratings, one for each turn.")
+
+        def of_turn(place: int) -> Row:
+            cells = {name: None if found[place] is None else as_text(found[place]) for name, found in lists.items()}
+            return replace(row, cells={**row.cells, **cells})
+
+        return {place + 1: of_turn(place) for place in range(min(len(answers), len(turns)))}
+
+    def _name_lists_without_turns(self) -> None:
+        """A list may be one answer in itself, but only a user who chose its column can have meant that."""
+        name = self.columns.name_of("prediction")
+        problem = f"{self.columns.table.path} has lists of answers in {name}, and this task has no turns."
+        if name in _LISTS_OF_TURNS and not self.columns.is_named("prediction"):
+            raise ConfigError(f"{problem} Name one entry as the column of answers, such as {name}.0.")
+        log.warning("%s Each list is judged as one answer. For its first entry, name %s.0.", problem, name)
 
     def _owners(self, rows: Sequence[Row], items: Sequence[Item], inputs: Sequence[str]) -> Iterator[list[Item]]:
         """For each row, the items that it could answer: those with its inputs, or else the one with its id."""
