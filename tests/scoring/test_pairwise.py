@@ -118,10 +118,18 @@ def test_token_probabilities_weigh_the_word(lab):
     assert column(result, "order_scores") == [pytest.approx([0.7, 0.3])]
 
 
-@pytest.mark.parametrize("theirs", [["y", "y"], ["y", "y", " "]])
+@pytest.mark.parametrize("blank", ["", " \n"])
+def test_a_blank_in_the_baseline_loses(lab, caplog, blank):
+    result = paired(lab, answers("ours", ["x", "", "z"]), answers("theirs", [blank, blank, "z"]))
+    assert (column(result, "score"), lab.requests()) == ([1, 0.5, 0.5], (0, 0))
+    assert "2 of the baseline's 3 answers are blank" in caplog.text
+
+
+@pytest.mark.parametrize("theirs", [["a", "b"], ["a", "b", None]])
 def test_a_missing_baseline_answer_is_refused_before_anything_is_paid_for(lab, theirs):
+    write_jsonl("theirs.jsonl", [{"phrase": f"câu số {n}", "prediction": text} for n, text in enumerate(theirs)])
     with pytest.raises(ConfigError, match=r"no answer for 1 of the 3 items.*câu số 2"):
-        lab.run(f"judge.baseline={answers('theirs', theirs)}")
+        lab.run("judge.baseline=theirs.jsonl")
     assert lab.requests() == (0, 0)
 
 
