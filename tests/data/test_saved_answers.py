@@ -2,6 +2,7 @@
 
 import json
 
+import openpyxl
 import pytest
 from helpers import column, read_jsonl, task_file, write_csv, write_jsonl
 
@@ -100,3 +101,17 @@ def test_logickors_and_fastchats_answers_are_read(lab, real_data):
     answers, data = (real_data / "mt_bench/published" / name for name in ("gpt-4.jsonl", "question.jsonl"))
     found = filter(None, column(two_turns(lab, answers, data=data, id_column="question_id"), "prediction"))
     assert list(found) == [text.strip() for row in read_jsonl(answers) for text in row["choices"][0]["turns"]]
+
+
+def test_our_filled_workbook_is_read_whatever_its_rubric_says(lab):
+    write_csv("t.csv", [("a",), ("b",)], ("q",))
+    lab.model.script = lambda call: f"to {call.prompt}"
+    task = task_file(
+        data="t.csv", columns={"q": "q"}, prompt="{{ q }}", rubric="Id:\n{{ q }}\n{{ prediction }}\nPrediction"
+    )
+    book = openpyxl.load_workbook(vivid_exp.sheet(lab.task(task), out="blank.xlsx"))
+    for row in book["ratings"].iter_rows(min_row=2):
+        row[-2].value = 3
+    book.save("filled.xlsx")
+    result = vivid_exp.run(*lab.judging(f"task={task}", "task.predictions=filled.xlsx"))
+    assert (sorted(column(result, "prediction")), column(result, "ratings")) == (["to a", "to b"], [{"filled": 3}] * 2)

@@ -77,6 +77,10 @@ def _choose_sheet(
         return all(folded & set(map(fold, names)) for names in needed)
 
     fitting = [title for title in filled if any(is_header(cells) for _, cells in tops[title])]
+    # A line of notes, such as the rubric of a rating sheet, may be no more than a column's name.
+    notes = [title for title in fitting if _is_one_column(tops[title]) and not is_header(tops[title][0][1])]
+    if not all(_is_one_column(tops[title]) for title in fitting):
+        fitting = [title for title in fitting if title not in notes]
     if len(fitting) == 1:
         if fitting[0] != titles[0]:
             log.info("%s: the data is taken from the sheet %s.", path, fitting[0])
@@ -86,6 +90,10 @@ def _choose_sheet(
     problem = "several sheets have the needed columns" if fitting else "no visible sheet has the needed columns"
     listed = ", ".join(title + ("" if title in tops else " (hidden)") for title in fitting or titles)
     raise ConfigError(f"{path}: {problem}. Choose one of {listed}, with {setting}NAME.")
+
+
+def _is_one_column(lines: Sequence[Line]) -> bool:
+    return not any(cell.strip() for _, cells in lines for cell in cells[1:])
 
 
 def _lines(path: Path, sheet: Any) -> Iterator[Line]:
