@@ -4,10 +4,11 @@ import json
 import os
 import sys
 import uuid
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from pathlib import Path
+from typing import NamedTuple
 
 _PACKAGE = Path(__file__).resolve().parents[1]
 # A wheel holds conf/ and data/ inside the package; a checkout has them beside it.
@@ -16,13 +17,18 @@ CONF_DIR = _PACKAGE / "conf" if _INSTALLED else _PACKAGE.parent / "conf"
 SAMPLES_DIR = _PACKAGE / "samples" if _INSTALLED else _PACKAGE.parent / "data"
 
 
-_noted: ContextVar[dict[Path, bool] | None] = ContextVar("noted", default=None)
+class NotedFile(NamedTuple):
+    is_wording: bool = False  # Any other file holds data.
+    content: Callable[[], bytes] | None = None  # This gives what to copy, where only a part of the file was read.
+
+
+_noted: ContextVar[dict[Path, NotedFile] | None] = ContextVar("noted", default=None)
 
 
 @contextmanager
-def noting_files() -> Iterator[dict[Path, bool]]:
-    """Gives the files that are read inside the block, each with whether it holds wording rather than data."""
-    noted: dict[Path, bool] = {}
+def noting_files() -> Iterator[dict[Path, NotedFile]]:
+    """Gives the files that are read inside the block."""
+    noted: dict[Path, NotedFile] = {}
     token = _noted.set(noted)
     try:
         yield noted
@@ -30,9 +36,13 @@ def noting_files() -> Iterator[dict[Path, bool]]:
         _noted.reset(token)
 
 
-def note_file(path: Path, is_wording: bool = False) -> None:
+def note_file(path: Path, is_wording: bool = False, content: Callable[[], bytes] | None = None) -> None:
     if (noted := _noted.get()) is not None:
-        noted[absolute(path)] = is_wording
+        noted[absolute(path)] = NotedFile(is_wording, content)
+
+
+def as_noted(path: Path) -> NotedFile | None:
+    return (_noted.get() or {}).get(absolute(path))
 
 
 def absolute(path: str | Path) -> Path:

@@ -12,7 +12,7 @@ from pydantic import BaseModel, ValidationError
 
 from vivid_exp.config.settings import Interpolated, Settings
 from vivid_exp.core.errors import ConfigError
-from vivid_exp.core.files import CONF_DIR, SAMPLES_DIR, absolute, cache_folder, to_json, write_atomically
+from vivid_exp.core.files import CONF_DIR, SAMPLES_DIR, NotedFile, absolute, cache_folder, to_json, write_atomically
 from vivid_exp.data.run_files import SUMMARY_FILE, read_summary
 from vivid_exp.results.finding import INPUTS
 
@@ -24,6 +24,7 @@ class InputFile(BaseModel):
     path: str  # This is where the file was, as an absolute path.
     sha256: str
     copied_to: str | None  # This is relative to the folder `inputs`.
+    copy_sha256: str | None = None  # This is set where the copy holds only what was read of the file.
 
 
 class Inputs(BaseModel):
@@ -78,16 +79,18 @@ def without_secrets(settings: Settings) -> dict[str, Any]:
     return saved
 
 
-def keep_inputs(folder: Path, settings: Settings, read: Mapping[Path, bool], versions: dict[str, str]) -> None:
+def keep_inputs(folder: Path, settings: Settings, read: Mapping[Path, NotedFile], versions: dict[str, str]) -> None:
     """`read` has the files that were read, and whether each is wording. The copies keep their relative places."""
     bundled, elsewhere = CONF_DIR / "templates", [SAMPLES_DIR, absolute(cache_folder(settings.cache_dir))]
     is_own_task = ":" in settings.task.source or "." in settings.task.source
     files = {
-        path: is_wording
-        for path, is_wording in read.items()
+        path: noted.is_wording
+        for path, noted in read.items()
         if not any(map(path.is_relative_to, elsewhere[is_own_task:]))
     }
-    copies_data = sum(path.stat().st_size for path, is_wording in files.items() if not is_wording) <= MOST_DATA_BYTES
+    parts = {path: content() for path in files if (content := read[path].content)}
+    sizes = (len(parts[path]) if path in parts else path.stat().st_size for path in files if not files[path])
+    copies_data = sum(sizes) <= MOST_DATA_BYTES
     root = os.path.commonpath([path.parent for path in files if not path.is_relative_to(bundled)] or [bundled])
     kept = Inputs(directory=str(Path.cwd()), settings=without_secrets(settings), versions=versions)
     for path, is_wording in files.items():
@@ -97,8 +100,10 @@ def keep_inputs(folder: Path, settings: Settings, read: Mapping[Path, bool], ver
             else Path("files", path.relative_to(root))
         )
         if is_copied := is_wording or copies_data:
-            write_atomically(folder / INPUTS / place, path.read_bytes())
+            write_atomically(folder / INPUTS / place, parts[path] if path in parts else path.read_bytes())
         kept.files.append(
             InputFile(path=str(path), sha256=sha256_of(path) or "", copied_to=place.as_posix() if is_copied else None)
         )
+        if is_copied and path in parts:
+            kept.files[-1].copy_sha256 = hashlib.sha256(parts[path]).hexdigest()
     write_atomically(folder / INPUTS / _NAME, to_json(kept.model_dump(), indent=2))

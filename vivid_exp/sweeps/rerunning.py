@@ -122,7 +122,7 @@ def _differences(inputs: Inputs, run: Path) -> Iterator[str]:
         copy = run / INPUTS / own.copied_to if own.copied_to else None
         is_bundled = str(own.copied_to).startswith("templates/")
         original = CONF_DIR / str(own.copied_to) if is_bundled else Path(own.path)
-        if copy and sha256_of(copy) != own.sha256:
+        if copy and sha256_of(copy) != (own.copy_sha256 or own.sha256):
             yield f"{copy} is not as the run left it."
         elif (now := sha256_of(original)) != own.sha256 and (now or not copy):
             remedy = "The run's own copy is used." if copy else "It was too large to copy, so the results may differ."
