@@ -1,15 +1,20 @@
 """Which sheet of a workbook is read, and what its cells show."""
 
 import zipfile
-from datetime import datetime
+from datetime import date, datetime, time, timedelta
 from pathlib import Path
 
 import openpyxl
 import pytest
 from helpers import cli, column
+from openpyxl.cell.rich_text import CellRichText
+from openpyxl.comments import Comment
+from openpyxl.utils.datetime import MAC_EPOCH
+from openpyxl.workbook.defined_name import DefinedName
 
 from vivid_exp import ConfigError
-from vivid_exp.data.tables import read_table
+from vivid_exp.core.files import noting_files
+from vivid_exp.data.tables import Layout, read_table
 
 
 def workbook(hidden=(), **sheets):
@@ -99,3 +104,52 @@ def test_a_small_file_of_countless_empty_cells_is_refused(row, limit):
             new.writestr(name, old.read(name).replace(b"</sheetData>", row + b"</row></sheetData>"))
     with pytest.raises(ConfigError, match=f"limit of {limit}"):
         read_table(Path("bad.xlsx"))
+
+
+def unzipped(path):
+    with zipfile.ZipFile(path) as archive:
+        return b"".join(map(archive.read, archive.namelist()))
+
+
+@pytest.mark.slow
+def test_a_run_copies_only_what_it_read_of_a_workbook(lab):
+    data = workbook(["secret"], secret=idiom("secret"), notes=[("secret",)], new=idiom("mới"))
+    book = openpyxl.load_workbook("data.xlsx")
+    book["new"]["A2"].comment, book.properties.creator = Comment("secret", "secret"), "secret"
+    book.defined_names["secret"] = DefinedName("secret", attr_text="secret!$A$1")
+    book.save("data.xlsx")
+    folder = lab.run(data).folder
+    assert b"secret" not in unzipped(folder / "inputs/files/data.xlsx")
+    Path("data.xlsx").unlink()
+    lab.requests()
+    status, output = cli("rerun", str(folder))
+    assert (status, "not as the run left it" in output, lab.requests()) == (0, False, (0, 0))
+
+
+@pytest.mark.parametrize("is_from_a_mac", [False, True])
+def test_the_copy_reads_back_to_the_same_cells(is_from_a_mac):
+    values = [
+        *((text, "General") for text in ("007", " a\n b ", "a_x000D_b", "=1+1", "#N/A", "_x005F_", "<&>", True, 0.1)),
+        (CellRichText("x" * 40_000), "General"),
+        *((0.256, "0.0%"), (7, "000"), (1234.5, '#,##0.00" đ"'), (-3, "0;(0)"), (1e23, "0.00E+00")),
+        *((DAY, "dd/mm/yyyy hh:mm"), (DAY, "mm-dd-yy"), (date(1969, 7, 20), "yyyy-mm-dd")),
+        *((time(9, 5, 1, 500_000), "hh:mm:ss"), (timedelta(hours=30), "[h]:mm")),
+    ]
+    workbook(["old"], old=idiom("cũ"), unread=[("a", "b")], new=[("A title",), (), ("phrase", None, "Meaning")])
+    book = openpyxl.load_workbook("data.xlsx")
+    book.epoch = MAC_EPOCH if is_from_a_mac else book.epoch
+    for number, (value, number_format) in enumerate(values, start=5):
+        book["new"].cell(number, 1, value).number_format = number_format
+    book.save("data.xlsx")
+
+    def read(path):
+        layouts = Layout(["phrase"], sheet="old"), Layout(["phrase"], needed=[["phrase"]])
+        rows = [row for layout in layouts for row in read_table(Path(path), layout).rows]
+        return [
+            (row.line, name, cell, getattr(cell, "shown", cell)) for row in rows for name, cell in row.cells.items()
+        ]
+
+    with noting_files() as noted:
+        cells = read("data.xlsx")
+    Path("copy.xlsx").write_bytes(noted[Path("data.xlsx").absolute()].content())
+    assert (read("copy.xlsx"), openpyxl.load_workbook("copy.xlsx").sheetnames) == (cells, ["new", "old"])

@@ -16,6 +16,8 @@ class Formatted(str):
     """The text of a cell's value, where its format shows another. `shown` is None if that cannot be known."""
 
     shown: str | None
+    value: Any
+    number_format: str
 
 
 def cell_text(value: Any, number_format: str | None) -> str:
@@ -27,7 +29,7 @@ def cell_text(value: Any, number_format: str | None) -> str:
     else:
         return text
     formatted = Formatted(text)
-    formatted.shown = shown
+    formatted.shown, formatted.value, formatted.number_format = shown, value, number_format or "General"
     return formatted
 
 

@@ -11,12 +11,14 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from vivid_exp.core.errors import ConfigError
+from vivid_exp.core.files import as_noted
 from vivid_exp.core.text import digest
 from vivid_exp.data import limits
 from vivid_exp.data.containers import read_file, read_parquet
 from vivid_exp.data.delimited import Line, delimited_lines, header_place
 from vivid_exp.data.nesting import as_text, cell_at, parse_json
-from vivid_exp.data.workbooks import sheet_lines
+from vivid_exp.data.workbook_copies import note_sheet
+from vivid_exp.data.workbooks import read_sheet
 
 log = logging.getLogger(__name__)
 
@@ -62,17 +64,22 @@ class Table:
 
 def read_table(path: Path, layout: Layout | None = None) -> Table:
     layout = layout or Layout()
-    path, content = read_file(path, layout.member, layout.password)
-    return _table(path, hashlib.sha256(content).hexdigest(), list(_rows(path, content, layout)))
+    earlier = as_noted(path)
+    name, content = read_file(path, layout.member, layout.password)
+    if name.suffix.lower() in (".xlsx", ".xlsm"):
+        sheet = read_sheet(name, content, layout.sheet, layout.needed, layout.setting.format("sheet"))
+        if name == path:  # A workbook inside a zip file is no file to copy.
+            note_sheet(path, sheet, earlier)
+        rows: Iterable[Row] = _under_header(name, sheet.lines, layout.names)
+    else:
+        rows = _rows(name, content, layout)
+    return _table(name, hashlib.sha256(content).hexdigest(), list(rows))
 
 
 def _rows(path: Path, content: bytes, layout: Layout) -> Iterable[Row]:
-    if layout.sheet and path.suffix.lower() not in (".xlsx", ".xlsm"):
+    if layout.sheet:
         raise ConfigError(f"{path} is no workbook, so it has no sheet {layout.sheet}. Drop that setting.")
     match path.suffix.lower():
-        case ".xlsx" | ".xlsm":
-            lines = sheet_lines(path, content, layout.sheet, layout.needed, layout.setting.format("sheet"))
-            return _under_header(path, lines, layout.names)
         case ".parquet":
             return [_row(number, row) for number, row in enumerate(read_parquet(path, content)[0], start=1)]
         case ".jsonl" | ".ndjson":

@@ -6,6 +6,7 @@ import re
 import warnings
 import zipfile
 from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -20,9 +21,14 @@ log = logging.getLogger(__name__)
 _ROW, _CELL = re.compile(rb"<(?:\w{1,20}:)?row[\s/>]"), re.compile(rb"<(?:\w{1,20}:)?c[\s/>]")
 
 
-def sheet_lines(
-    path: Path, content: bytes, name: str | None, needed: Sequence[Collection[str]], setting: str
-) -> list[Line]:
+@dataclass(frozen=True)
+class Sheet:
+    title: str
+    is_hidden: bool
+    lines: list[Line]
+
+
+def read_sheet(path: Path, content: bytes, name: str | None, needed: Sequence[Collection[str]], setting: str) -> Sheet:
     """The rows that hold anything. Without a `name`, the sheet must have one column from each of `needed`."""
     import openpyxl
 
@@ -44,7 +50,8 @@ def sheet_lines(
         raise ConfigError(f"{path} is not a readable workbook ({error}). Save it again as xlsx or CSV.") from error
     width = max((len(cells) for _, cells in lines), default=0)
     limits.refuse_beyond(limits.CELLS, width * len(lines), "cells", path)
-    return [(number, cells + [""] * (width - len(cells))) for number, cells in lines]
+    padded = [(number, cells + [""] * (width - len(cells))) for number, cells in lines]
+    return Sheet(name, book[name].sheet_state != "visible", padded)
 
 
 def _refuse_beyond_limits(path: Path, archive: zipfile.ZipFile) -> None:
