@@ -2,12 +2,15 @@
 
 import json
 import os
+import shutil
+import subprocess
+import sys
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 import pytest
-from helpers import cli, column, last_summary, task_file, write_csv, write_jsonl
+from helpers import cli, column, last_folder, last_summary, task_file, write_csv, write_jsonl
 
 from vivid_exp import ConfigError
 
@@ -92,7 +95,7 @@ def test_a_local_data_set_names_its_labels_and_needs_its_split(lab):
 class Hub(BaseHTTPRequestHandler):
     """One data set, with one file, at one commit."""
 
-    content = b'{"Idiom_Proverb": "a", "Meaning": "b"}\n'
+    content = b'{"Idiom_Proverb": "1969-07-20", "Meaning": "b"}\n'
 
     def do_GET(self):
         file, path = (
@@ -123,7 +126,7 @@ class Hub(BaseHTTPRequestHandler):
 
 
 @pytest.mark.slow
-def test_a_hub_data_set_records_its_commit(lab):
+def test_a_hub_data_set_records_its_commit_and_is_read_from_the_cache(lab):
     with ThreadingHTTPServer(("127.0.0.1", 0), Hub) as hub:
         threading.Thread(target=hub.serve_forever, daemon=True).start()
         own = {
@@ -132,7 +135,20 @@ def test_a_hub_data_set_records_its_commit(lab):
             "HF_HUB_ETAG_TIMEOUT": "10",
         }
         status, output = cli(*lab.args("task.data=hf:org/set", "task.revision=v1"), env=os.environ | own)
+        load = "import datasets; datasets.config.HF_UPDATE_DOWNLOAD_COUNTS = False; datasets.load_dataset('org/set')"
+        subprocess.run([sys.executable, "-c", load], env=os.environ | own | {"HF_HOME": "loaded"}, check=True)
         hub.shutdown()
     assert status == 0, output
     data = last_summary()["provenance"]["data"]
     assert (data["path"], data["revision"], data["split"], data["items"]) == ("hf:org/set", COMMIT, "test", 1)
+    assert column(last_folder(), "phrase") == ["1969-07-20"]
+
+    def offline(home):
+        changed = {"HF_HUB_OFFLINE": "1", "HF_HOME": str(Path(home).resolve())}
+        return cli(*lab.args("task.data=hf:org/set", f"task.revision={COMMIT}"), env=os.environ | own | changed)
+
+    for home in ("hf", "loaded"):
+        status, output = offline(home)
+        assert (status, column(last_folder(), "phrase")) == (0, ["1969-07-20"]), output
+    shutil.rmtree("loaded/hub")
+    assert "only as `datasets` converted it" in " ".join(offline("loaded")[1].split())

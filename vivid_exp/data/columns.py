@@ -173,7 +173,9 @@ class Columns:
         cell = self.text(row, "image")
         try:
             if re.fullmatch(r"(?!data:).{1,1000}\.\w{2,5}", cell):
-                return checked_image(read_file(self.table.path.parent / cell)[1])
+                beside = row.origin and row.origin[0].parent / cell
+                path = beside if beside and beside.is_file() else self.table.path.parent / cell
+                return checked_image(read_file(path)[1])
             return checked_image(base64.b64decode(re.sub(r"^data:[^,]*,|\s", "", cell), validate=True))
         except (ConfigError, ValueError) as error:
             remedy = "The cell must hold base64, or the path of a file."
@@ -185,10 +187,11 @@ class Columns:
     def ids(self, rows: Sequence[Row], inputs: Sequence[str], tiebreak: Sequence[str]) -> list[str]:
         """Return each row's id, or a hash of its inputs without an id column. Neither depends on row order."""
         if "id" in self:
-            lines: dict[str, int] = {}
+            lines: dict[str, Row] = {}
             for row in rows:
-                if (earlier := lines.setdefault(self.text(row, "id"), row.line)) != row.line:
-                    problem = f"the id {self.text(row, 'id')} is on line {earlier} too. Give each its own."
+                if (earlier := lines.setdefault(self.text(row, "id"), row)) is not row:
+                    place = f"{earlier.origin[1]} of {earlier.origin[0].name}" if earlier.origin else earlier.line
+                    problem = f"the id {self.text(row, 'id')} is on line {place} too. Give each its own."
                     raise self.table.error(row, problem)
             return list(lines)
         seen: dict[str, int] = defaultdict(int)

@@ -1,18 +1,29 @@
 """A data set from the Hugging Face Hub, or a local folder in its layout, as a table."""
 
+import json
 import logging
-from dataclasses import dataclass, replace
+import os
+import re
+from collections.abc import Callable, Collection, Iterable
+from contextlib import suppress
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from vivid_exp.core.errors import ConfigError, suggest
+from vivid_exp.core.files import absolute, as_noted, note_file, to_json, write_atomically
+from vivid_exp.core.text import digest
 from vivid_exp.data import limits
-from vivid_exp.data.cell_formats import whole
-from vivid_exp.data.tables import Table, table_of
+from vivid_exp.data.arrow_values import plain_rows
+from vivid_exp.data.hub_files import read_rows, typed_rows
+from vivid_exp.data.tables import Layout, Row, Table, row_of, table_of_rows
 
 log = logging.getLogger(__name__)
 
 PREFIX = "hf:"
+_PLAINLY_A_PATH = re.compile(r"^[./~]|[\\:]|/.*/|/$|^$")  # No name on the Hub has such a form.
+_CARDS = ("README.md", ".huggingface.yaml", "dataset_infos.json")
+_METADATA = ("metadata.csv", "metadata.jsonl")
 
 
 @dataclass(frozen=True)
@@ -23,49 +34,235 @@ class HubSource:
     revision: str | None
 
 
-def read_hub(source: HubSource, folder: Path) -> tuple[Table, HubSource]:
+@dataclass(frozen=True)
+class _Files:
+    """All that is needed to read a data set's files without asking `datasets` again."""
+
+    by_split: dict[str, list[str]]  # A split that was not asked for has no files here.
+    options: dict[str, Any]
+    features: dict[str, Any] | None
+    has_pictures_beside: bool
+    revision: str | None
+
+
+def read_hub(source: HubSource, folder: Path, layout: Layout) -> tuple[Table, HubSource]:
     """The table, and its source with the commit and the split that were read. A local name is relative to `folder`."""
+    local, title = absolute(folder / Path(source.name).expanduser()), Path(PREFIX + source.name)
+    if local.is_file():
+        raise ConfigError(f"{local} is a file, and {PREFIX} takes a folder. Name it without {PREFIX}.")
+    if not local.is_dir() and _PLAINLY_A_PATH.search(source.name):
+        raise ConfigError(f"There is no folder {local}, which {title} names.")
+    if local.is_dir() and source.revision:
+        raise ConfigError(f"{local} is a folder, so it has no revisions. Drop task.revision.")
     import datasets
 
     datasets.config.HF_UPDATE_DOWNLOAD_COUNTS = False  # The count is a request to another host than the Hub.
-    local, title = folder / Path(source.name).expanduser(), Path(PREFIX + source.name)
-    if local.is_dir() and source.revision:
-        raise ConfigError(f"{local} is a folder, so it has no revisions. Drop task.revision.")
     try:
-        if not local.is_dir():
-            source = replace(source, revision=_commit(source))
-        name = str(local) if local.is_dir() else source.name
         if (local / "dataset_dict.json").is_file() or (local / "state.json").is_file():
-            found = datasets.load_from_disk(name)
+            rows, source = _read_saved(source, local)
         else:
-            found = datasets.load_dataset(name, source.subset, split=source.split, revision=source.revision)
+            rows, source = _read_folder(source, local, layout) if local.is_dir() else _read_remote(source, layout)
+    except ConfigError:
+        raise
     except Exception as error:  # The library passes on the errors of its builders and of its HTTP client.
         cause = " ".join(str(error.__cause__ or error).split())[:600]
         raise ConfigError(f"Cannot load {title}: {cause}\nCheck task.subset, task.split and task.revision.") from error
-    if isinstance(found, datasets.DatasetDict):
-        split = source.split or (next(iter(found)) if len(found) == 1 else "")
-        if split not in found:
-            raise ConfigError(f"Name a split of {title} with task.split=NAME. {suggest(split, map(str, found))}")
-        source, found = replace(source, split=str(split)), found[split]
-    limits.refuse_beyond(limits.BYTES, found.data.nbytes, "bytes", title)
-
-    def plain(value: Any, feature: Any) -> Any:
-        """A class label is saved as its number from 0, which would be misread as a number from 1."""
-        if isinstance(value, list) and hasattr(feature, "feature"):
-            return [plain(entry, feature.feature) for entry in value]
-        if isinstance(feature, datasets.ClassLabel) and value is not None:
-            return feature.int2str(value) if value >= 0 else None
-        return (value["bytes"] or value["path"]) if isinstance(feature, datasets.Image) and value else whole(value)
-
-    rows = found.with_format("arrow")[:].to_pylist()
-    features = found.features
-    return table_of(({k: plain(value, features[k]) for k, value in row.items()} for row in rows), title), source
+    return table_of_rows([replace(row, line=line) for line, row in enumerate(rows, start=1)], title), source
 
 
-def _commit(source: HubSource) -> str | None:
+def _read_saved(source: HubSource, local: Path) -> tuple[list[Row], HubSource]:
+    """Read what `save_to_disk` wrote. Only the splits that are asked for are opened, so a run's copy needs no more."""
+    import datasets
+
+    def rows_of(split: str) -> list[Row]:
+        found = datasets.load_from_disk(str(local / split))
+        for name in ("state.json", "dataset_info.json", *(Path(file["filename"]).name for file in found.cache_files)):
+            note_file(local / split / name)
+        return _prepared_rows(found, source)
+
+    has_splits = (listing := local / "dataset_dict.json").is_file()
+    for key in ("subset", "split")[: 2 - has_splits]:
+        if getattr(source, key):
+            log.warning("%s has no %ss to choose from, so task.%s changes nothing.", local, key, key)
+    if not has_splits:
+        return rows_of(""), source
+    note_file(listing)
+    return _select(source, json.loads(listing.read_bytes())["splits"], rows_of)
+
+
+def _read_folder(source: HubSource, local: Path, layout: Layout) -> tuple[list[Row], HubSource]:
+    import datasets
+
+    def as_named(file: str) -> Path:
+        """`datasets` follows links, and a run must find the files under the name that it was given."""
+        path, real = Path(file), local.resolve()
+        return local / path.relative_to(real) if path.is_relative_to(real) else path
+
+    def paths_in(by_split: Any) -> list[Path]:
+        return [path for files in by_split.values() for file in files if (path := as_named(file)).is_file()]
+
+    builder = datasets.load_dataset_builder(str(local), source.subset)
+    if files := _files_of(builder, source):
+        named = {split: [str(as_named(file)) for file in found] for split, found in files.by_split.items()}
+        result = _read_files(source, replace(files, by_split=named), layout)
+    else:
+        result = _read_prepared(source, builder)
+        for path in paths_in(builder.config.data_files):
+            note_file(path)
+    cards = [local / name for name in _CARDS if (local / name).is_file()]
+    for card in cards:
+        note_file(card)
+    if cards:
+        # `datasets` opens no folder that lacks a file of the card's first subset, or of the chosen one.
+        first = builder.BUILDER_CONFIGS[0].data_files
+        first = first.resolve(str(local.resolve())) if hasattr(first, "resolve") else first
+        for path in (*paths_in(first), *paths_in(builder.config.data_files)):
+            if not as_noted(path):  # An empty file will do, unless `datasets` has to look inside it.
+                note_file(path, content=None if path.suffix == ".zip" else bytes)
+    return result
+
+
+def _read_remote(source: HubSource, layout: Layout) -> tuple[list[Row], HubSource]:
+    import datasets
     from huggingface_hub import HfApi, constants
 
     if constants.HF_HUB_OFFLINE:
-        log.warning("The Hub is not asked for the commit of %s, since HF_HUB_OFFLINE is set.", source.name)
-        return source.revision
-    return HfApi().dataset_info(source.name, revision=source.revision, timeout=30).sha
+        return _read_cached(source, layout)
+    pinned = replace(source, revision=HfApi().dataset_info(source.name, revision=source.revision, timeout=30).sha)
+    builder = datasets.load_dataset_builder(source.name, source.subset, revision=pinned.revision)
+    if not (files := _files_of(builder, pinned)):
+        return _read_prepared(pinned, builder)
+    downloaded = datasets.DownloadManager(record_checksums=False).download(files.by_split)
+    files = replace(files, by_split={split: list(map(str, found)) for split, found in downloaded.items()})
+    for asked in (source, pinned):
+        with suppress(OSError):  # A cache that many people share may be read-only.
+            write_atomically(_listing_of(asked), to_json(asdict(files)))
+    return _read_files(pinned, files, layout)
+
+
+def _listing_of(source: HubSource) -> Path:
+    """Without the Hub, `datasets` cannot say which files make a split, so its last answer is kept in its cache."""
+    import datasets
+
+    return Path(datasets.config.HF_DATASETS_CACHE, "vivid-exp", f"{digest(asdict(source))[:32]}.json")
+
+
+def _read_cached(source: HubSource, layout: Layout) -> tuple[list[Row], HubSource]:
+    import datasets
+    from huggingface_hub import constants
+
+    log.warning("The Hub is not asked for the commit of %s, since HF_HUB_OFFLINE is set.", source.name)
+    for listing in filter(Path.is_file, map(_listing_of, (source, replace(source, split=None)))):
+        return _read_files(source, _Files(**json.loads(listing.read_bytes())), layout)
+    cached = datasets.load_dataset_builder(source.name, source.subset, revision=source.revision)
+    if not re.search("csv|json", str(cached.info.builder_name)):
+        return _read_prepared(source, cached)
+    # The cache has the values as `datasets` converted them. It is named after the commit, whose files may be there too.
+    commit = source.revision if re.fullmatch("[0-9a-f]{40}", source.revision or "") else Path(cached.cache_dir).name
+    snapshot = Path(constants.HF_HUB_CACHE, f"datasets--{source.name.replace('/', '--')}", "snapshots", str(commit))
+    with suppress(FileNotFoundError, ValueError):
+        builder = snapshot.is_dir() and datasets.load_dataset_builder(str(snapshot), source.subset)
+        if builder and (files := _files_of(builder, replace(source, revision=commit))):
+            return _read_files(source, files, layout)
+    raise ConfigError(
+        f"The cache has {PREFIX}{source.name} only as `datasets` converted it, in which 007 may have become 7. "
+        "Run once without HF_HUB_OFFLINE, or download the files and name their folder."
+    )
+
+
+def _files_of(builder: Any, source: HubSource) -> _Files | None:
+    """Return None where `datasets` has to make the rows, as for Arrow files or a filtered Parquet file."""
+    config, options = builder.config, {}
+    by_split = {str(split): list(map(str, files)) for split, files in (config.data_files or {}).items()}
+    names = {Path(file).name for files in by_split.values() for file in files}
+    match builder.name:
+        case "csv":
+            usual = type(config)().pd_read_csv_kwargs
+            options = {key: value for key, value in config.pd_read_csv_kwargs.items() if value != usual.get(key)}
+            options.pop("chunksize", None)
+            if options == {"sep": "\t"} and all(".tsv" in name.lower() for name in names):
+                options = {}  # `datasets` adds this by itself.
+        case "json":
+            options = {"field": config.field, "encoding": None if config.encoding == "utf-8" else config.encoding}
+        case "parquet" if config.columns is None and config.filters is None:
+            pass
+        case "imagefolder" if names & {*_METADATA} and not (config.drop_metadata or config.filters):
+            if any(name.endswith(".zip") for name in names):
+                return None
+        case _:
+            return None
+    wanted = _splits_in(_chosen_split(source, by_split))
+    by_split = {split: files if split in wanted else [] for split, files in by_split.items()}
+    features = config.features or builder.info.features
+    return _Files(by_split, options, features and features.to_dict(), builder.name == "imagefolder", source.revision)
+
+
+def _read_files(source: HubSource, files: _Files, layout: Layout) -> tuple[list[Row], HubSource]:
+    import datasets
+
+    features = datasets.Features.from_dict(files.features) if files.features else None
+
+    def rows_of(split: str) -> list[Row]:
+        paths = [Path(file) for file in files.by_split[split]]
+        if not files.has_pictures_beside:
+            return read_rows(paths, files.options, features, layout)
+        tables = [path for path in paths if path.name in _METADATA]
+        for path in paths:
+            note_file(path)
+        return list(map(_with_pictures, read_rows(tables, {}, features, layout)))
+
+    return _select(replace(source, revision=files.revision), files.by_split, rows_of)
+
+
+def _with_pictures(row: Row) -> Row:
+    """In a folder of pictures, `file_name` gives the column `image`, and `x_file_name` the column `x`."""
+    assert row.origin
+    folder, pictures = row.origin[0].parent.resolve(), dict[str, object]()
+    for name, cell in row.cells.items():
+        if cell and (match := re.fullmatch(r"(?:(.+)_)?file_name(s?)", name)):
+            paths = [os.path.normpath(folder / file.replace("\\", "/")) for file in getattr(cell, "value", [cell])]
+            pictures[match[1] or f"image{match[2]}"] = paths if match[2] else paths[0]
+    return replace(row, cells={**row.cells, **row_of(row.line, pictures).cells})
+
+
+def _read_prepared(source: HubSource, builder: Any) -> tuple[list[Row], HubSource]:
+    builder.download_and_prepare()
+    splits = list(map(str, builder.info.splits))
+    files = [file for found in (builder.config.data_files or {}).values() for file in found]
+    has_metadata = builder.name.endswith("folder") and len(builder.info.features.keys() - {"label"}) > 1
+    if has_metadata and not any(file.endswith(".parquet") for file in files):
+        problem = "is read by `datasets`, which may turn 007 into 7. Unzip the pictures, or save it as Parquet."
+        log.warning("The metadata of %s%s %s", PREFIX, source.name, problem)
+    return _select(source, splits, lambda split: _prepared_rows(builder.as_dataset(split), source))
+
+
+def _prepared_rows(found: Any, source: HubSource) -> list[Row]:
+    title = Path(PREFIX + source.name)
+    limits.refuse_beyond(limits.BYTES, found.data.nbytes, "bytes", title)
+    return typed_rows(plain_rows(found.with_format("arrow")[:]), found.features, title)
+
+
+def _splits_in(choice: str) -> list[str]:
+    """A choice may join and slice splits, as in `train[:100]+test`."""
+    return [part.partition("[")[0].strip() for part in choice.split("+")]
+
+
+def _chosen_split(source: HubSource, splits: Collection[str]) -> str:
+    choice = source.split or (next(iter(splits)) if len(splits) == 1 else "")
+    choice = "+".join(splits) if choice == "all" else choice
+    if unknown := [split for split in _splits_in(choice) if split not in splits]:
+        raise ConfigError(f"Name a split of {PREFIX}{source.name} with task.split=NAME. {suggest(unknown[0], splits)}")
+    return choice
+
+
+def _select(
+    source: HubSource, splits: Collection[str], rows_of: Callable[[str], list[Row]]
+) -> tuple[list[Row], HubSource]:
+    import datasets
+
+    choice = _chosen_split(source, splits)
+    rows = {split: rows_of(split) for split in _splits_in(choice)}
+    sizes = {split: len(found) for split, found in rows.items()}
+    parts: Iterable[Any] = datasets.ReadInstruction.from_spec(choice).to_absolute(sizes)
+    chosen = [row for part in parts for row in rows[part.splitname][part.from_ : part.to]]
+    return chosen, replace(source, split=source.split or choice)

@@ -46,6 +46,7 @@ class Layout:
 class Row:
     line: int
     cells: Mapping[str, str | None]
+    origin: tuple[Path, int] | None = None  # In a table that is made of files, these are the row's file and line.
 
     def get(self, column: str) -> str | None:
         return cell_at(self.cells, column) if column else None
@@ -59,7 +60,8 @@ class Table:
     rows: list[Row]
 
     def error(self, row: Row, problem: str) -> ConfigError:
-        return ConfigError(f"{self.path}, line {row.line}: {problem}")
+        path, line = row.origin or (self.path, row.line)
+        return ConfigError(f"{path}, line {line}: {problem}")
 
 
 def read_table(path: Path, layout: Layout | None = None) -> Table:
@@ -72,16 +74,16 @@ def read_table(path: Path, layout: Layout | None = None) -> Table:
             note_sheet(path, sheet, earlier)
         rows: Iterable[Row] = _under_header(name, sheet.lines, layout.names)
     else:
-        rows = _rows(name, content, layout)
+        rows = rows_in(name, content, layout)
     return _table(name, hashlib.sha256(content).hexdigest(), list(rows))
 
 
-def _rows(path: Path, content: bytes, layout: Layout) -> Iterable[Row]:
+def rows_in(path: Path, content: bytes, layout: Layout) -> Iterable[Row]:
     if layout.sheet:
         raise ConfigError(f"{path} is no workbook, so it has no sheet {layout.sheet}. Drop that setting.")
     match path.suffix.lower():
         case ".parquet":
-            return [_row(number, row) for number, row in enumerate(read_parquet(path, content)[0], start=1)]
+            return [row_of(number, row) for number, row in enumerate(read_parquet(path, content)[0], start=1)]
         case ".jsonl" | ".ndjson":
             return _json_rows(path, decode(path, content, layout))
         case ".json":
@@ -93,7 +95,10 @@ def _rows(path: Path, content: bytes, layout: Layout) -> Iterable[Row]:
 
 def table_of(values: Iterable[Mapping[str, object]], name: Path) -> Table:
     """Build a table from rows in memory."""
-    rows = [_row(number, row) for number, row in enumerate(values, start=1)]
+    return table_of_rows([row_of(number, row) for number, row in enumerate(values, start=1)], name)
+
+
+def table_of_rows(rows: list[Row], name: Path) -> Table:
     return _table(name, digest([row.cells for row in rows]), rows)
 
 
@@ -142,7 +147,7 @@ def _json_list(path: Path, text: str) -> Iterator[Row]:
         raise ConfigError(f"{path} is not JSON ({error}). With one object on each line, name it .jsonl.") from error
     if not (isinstance(values, list) and all(isinstance(row, dict) for row in values)):
         raise ConfigError(f"{path} must hold a list of JSON objects, one for each row: pandas' orient='records'.")
-    return (_row(number, row) for number, row in enumerate(values, start=1))
+    return (row_of(number, row) for number, row in enumerate(values, start=1))
 
 
 def _json_rows(path: Path, text: str) -> Iterator[Row]:
@@ -155,10 +160,10 @@ def _json_rows(path: Path, text: str) -> Iterator[Row]:
             raise ConfigError(f"{path}, line {number}: this is not JSON ({error}). Mend or remove it.") from error
         if not isinstance(values, dict):
             raise ConfigError(f"{path}, line {number}: each line must be one JSON object.")
-        yield _row(number, values)
+        yield row_of(number, values)
 
 
-def _row(number: int, values: Mapping[str, object]) -> Row:
+def row_of(number: int, values: Mapping[str, object]) -> Row:
     """Make a row of text cells. A nested object gives columns such as `scores.overall`."""
     inner = {f"{name}.{key}": own[key] for name, own in values.items() if isinstance(own, dict) for key in own}
     values = {**inner, **values}

@@ -144,7 +144,8 @@ class TableItems(Task):
             return read_table(folder / Path(name).expanduser(), self.layout)
         task = self.settings.task
         parts = (getattr(task, key) or (None if task.data else getattr(self, key)) for key in _HUB_SETTINGS)
-        table, self._hub_source = hub.read_hub(hub.HubSource(name.removeprefix(hub.PREFIX), *parts), folder)
+        source = hub.HubSource(name.removeprefix(hub.PREFIX), *parts)
+        table, self._hub_source = hub.read_hub(source, folder, self.layout)
         return table
 
     def read_items(self, columns: Columns, rows: Sequence[Row]) -> list[Item]:
