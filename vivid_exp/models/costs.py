@@ -122,10 +122,15 @@ class Budget:
         self._turn, self._settled = asyncio.Lock(), asyncio.Event()
 
     @asynccontextmanager
-    async def holding(self, amount: float) -> AsyncIterator[Callable[[float | None], None]]:
-        """Reserve `amount`, and yield a function that records the real cost, or `amount` if that is unknown."""
+    async def holding(self, amount: float, room: float = 1.0) -> AsyncIterator[Callable[[float | None], None]]:
+        """Reserve `amount`, and yield a function that records the real cost, or `amount` if that is unknown.
+
+        `room` times the amount is reserved while the price is not sure. If that cannot fit, the request goes alone.
+        """
         async with self._turn:
-            while self.spent + sum(self._held) + amount > self.limit:
+            while self.spent + sum(self._held) + room * amount > self.limit:
+                if not self._held and self.spent + amount <= self.limit:
+                    break
                 if not self._held:
                     raise RunStopped(
                         f"budget_usd={self.limit:g} is reached: {dollars(self.spent)} is spent, and the next request "
@@ -133,7 +138,7 @@ class Budget:
                     )
                 self._settled.clear()
                 await self._settled.wait()
-            self._held.append(amount)
+            self._held.append(room * amount)
 
         def charge(cost: float | None) -> None:
             self.spent += amount if cost is None else cost
@@ -141,5 +146,5 @@ class Budget:
         try:
             yield charge
         finally:
-            self._held.remove(amount)
+            self._held.remove(room * amount)
             self._settled.set()

@@ -85,7 +85,7 @@ class Model:
         self._slowest_s = 0.0
         self._counted: set[str] = set()
         self._stopped: RunStopped | None = None
-        self._may_be_priority = backend.mode == "live"
+        self._tier_factor: float | None = None if backend.mode == "live" else 1.0
 
     def keep_within(self, budget: Budget, key: str) -> None:
         if not self.backend.price:
@@ -193,7 +193,9 @@ class Model:
     async def _send_within_budget(self, key: str, request: Request) -> Reply:
         batched = self.backend.mode == "batch"
         reply = await self._pay_for(request, lambda: self._send(key, request), self.spent_now, batched)
-        self._may_be_priority = reply.service_tier is not None and not batched
+        self._tier_factor = max(
+            self._tier_factor or 1.0, 1.0 if batched else TIER_FACTORS.get(str(reply.service_tier), 1.0)
+        )
         return reply
 
     async def _pay_for(
@@ -201,7 +203,9 @@ class Model:
     ) -> Reply:
         """Sends within the budget. An attempt that may be billed without giving a reply is added to `usage`."""
         most = self._highest_cost(request, batched)
-        async with self._budget.holding(most) if self._budget and most else nullcontext(lambda _: None) as charge:
+        # A project's settings may choose the priority tier, and only the first reply shows that.
+        room = 1.0 if self._tier_factor else TIER_FACTORS["priority"]
+        async with self._budget.holding(most, room) if self._budget and most else nullcontext(lambda _: None) as charge:
             try:
                 reply = await send()
             except (RequestError, asyncio.CancelledError) as error:
@@ -213,11 +217,9 @@ class Model:
         return reply
 
     def _highest_cost(self, request: Request, batched: bool) -> float | None:
-        """A project's settings may choose the priority tier, until a reply shows that the service has no tiers."""
         if not (price := self.backend.price):
             return None
-        factor = TIER_FACTORS["priority"] if self._may_be_priority else 1
-        return factor * highest_cost(request, price, batched)
+        return (self._tier_factor or 1.0) * highest_cost(request, price, batched)
 
     async def _send(self, key: str, request: Request) -> Reply:
         if self._stopped:
