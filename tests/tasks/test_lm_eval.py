@@ -10,6 +10,7 @@ from helpers import SAMPLES, SMALL_MODEL, column, items, write_csv
 from sklearn.metrics import f1_score
 
 from vivid_exp import ConfigError
+from vivid_exp.core.transcripts import Item, Transcript
 
 pytestmark = pytest.mark.slow
 LOCAL = ("model=smollm2_135m", "hardware=cpu")
@@ -211,3 +212,10 @@ def test_vivid_topic_by_likelihood_takes_the_likeliest_number(lab):
     for item in items(result):
         assert int(item["chosen_key"]) == 1 + item["likelihoods"].index(max(item["likelihoods"]))
         assert (len(set(item["likelihoods"])), item["score"]) == (7, item["chosen_key"] == item["right_key"])
+
+
+def test_a_perplexity_whose_interval_has_no_end_gets_none():
+    from vivid_exp.tasks.lm_eval.scorer import _with_interval
+
+    scored = [Transcript(Item(str(n), {}), 0) for n in range(2)]
+    assert _with_interval("perplexity,none", 10.0, {"perplexity_stderr,none": 1e4}, scored).high is None

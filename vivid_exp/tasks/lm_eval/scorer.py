@@ -1,6 +1,7 @@
 """lm-eval's metrics under its own names, with our intervals."""
 
 import math
+import sys
 from collections.abc import Mapping, Sequence
 from numbers import Real
 from typing import Any, TypeVar
@@ -77,6 +78,8 @@ def _with_interval(name: str, value: float, result: Mapping[str, object], scored
         return Estimate(value=value)
     margin = t_quantile(len(scored) - 1) * error
     if "perplexity" in name:  # A perplexity is the exponential of a mean.
+        if math.log(value) + margin / value >= math.log(sys.float_info.max):
+            return Estimate(value=value)
         return Estimate(value=value, low=value * math.exp(-margin / value), high=value * math.exp(margin / value))
     return Estimate(value=value, low=value - margin, high=value + margin)
 
