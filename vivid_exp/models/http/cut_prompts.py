@@ -20,7 +20,7 @@ def looks_cut(request: Request, reply: Reply, short_count: int | None, tokens_pe
     `short_count` is the server's count for a short prompt. A server that gives no more than that does not count.
     """
     count, size = reply.input_tokens or 0, len(request.text.encode(errors="replace"))
-    if count < _FEWEST_SUSPECT_TOKENS or count <= (short_count or 0) or count > size:
+    if count < _FEWEST_SUSPECT_TOKENS or count <= (short_count or 0) or count >= size:
         return False
     is_round = any(n >= 256 and (n.bit_count() == 1 or not n % 1000 or not n % 1024) for n in (count, count + 1))
     return is_round or count < tokens_per_word * _words_in(request)

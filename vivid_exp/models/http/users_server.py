@@ -81,8 +81,10 @@ class UsersServerBackend(HostedBackend):
 
     def can_reuse(self, request: Request, reply: Reply) -> bool:
         """A reply that names no server is from a release that left the sampling to the server, and missed cuts."""
+        if request.continuation is not None:  # A perplexity shares its key with a likelihood that has no context.
+            return reply.rolling == request.rolling
         if self.evidence.server in (servers.VLLM, servers.LLAMA_CPP, servers.OLLAMA):
-            return reply.server == self.evidence.server or request.continuation is not None
+            return reply.server == self.evidence.server
         return bool(reply.server) or not (
             self._may_cut(request) and looks_cut(request, reply, self.evidence.short_count)
         )
