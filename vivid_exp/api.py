@@ -27,13 +27,13 @@ from vivid_exp.running.resources import Resources
 from vivid_exp.running.runner import Run
 from vivid_exp.running.stages import INTERRUPTED
 from vivid_exp.sweeps import rating
+from vivid_exp.sweeps.archive import taking_folder
 from vivid_exp.sweeps.comparing import compare_folders
 from vivid_exp.sweeps.event_loop import EventLoop
 from vivid_exp.sweeps.jobs import Job
 from vivid_exp.sweeps.launching import carry_out, run_sweep
 from vivid_exp.sweeps.overrides import read_overrides
 from vivid_exp.sweeps.schedule import execute_all
-from vivid_exp.sweeps.setting_aside import earlier_results_set_aside
 from vivid_exp.tasks.classes import ChoiceTask, JudgedTask, MultiLabelTask
 from vivid_exp.tracking import track
 
@@ -118,11 +118,11 @@ def run(*overrides: str, folder: str | Path | None = None, config_dir: str | Pat
         path.mkdir(parents=True, exist_ok=True)
     except OSError as error:
         raise ConfigError(f"Cannot make the run's folder: {error}") from error
-    with earlier_results_set_aside(path, {path: settings}):
+    with taking_folder(path, {path: settings}):
         if settings.until or settings.precision:
             if not (outcome := carry_out([Job(settings, path)])[0]).folder:
                 raise ConfigError(outcome.problem)
-            return load(path)
+            return Result(path, outcome.run.summary.model_dump()) if outcome.run else load(path)
         (own := Run(settings, path, Resources())).keep_inputs()
         with closing(execute_all([own])) as outcomes:
             _, saved = next(outcomes)
@@ -130,7 +130,8 @@ def run(*overrides: str, folder: str | Path | None = None, config_dir: str | Pat
             raise saved
     if saved.summary.stopped == INTERRUPTED:
         raise KeyboardInterrupt
-    track(saved, settings.tracking)
+    if saved.is_written:
+        track(saved, settings.tracking)
     return Result(path, saved.summary.model_dump())
 
 

@@ -11,12 +11,12 @@ from vivid_exp.analysis.labels import judge_names
 from vivid_exp.analysis.panels import panel_against_people, panel_of_runs
 from vivid_exp.analysis.people import Rated, against_people, rated_answers
 from vivid_exp.core.errors import ConfigError, suggest
-from vivid_exp.core.files import write_atomically
 from vivid_exp.data.columns import find_column
 from vivid_exp.data.ratings import AGREEMENT_FILE, number_in, read_sheets, refuse_a_row_of_totals
 from vivid_exp.data.tables import Layout, Table, read_table
 from vivid_exp.results.agreement import CORRECTED, CorrectedRun, JudgeAgreement, KeptRatings, Panel, RatedAnswer
 from vivid_exp.results.fingerprints import alike
+from vivid_exp.results.manifest import Manifest
 from vivid_exp.results.saved_run import SavedRun, as_json
 from vivid_exp.stats.corrected import FEWEST_RATED
 
@@ -148,7 +148,7 @@ def _keep(run: SavedRun) -> None:
         drawn=[place for place, record in enumerate(records) if record.details["drawn_at_random"]],
     )
     try:
-        write_atomically(run.folder / AGREEMENT_FILE, as_json(kept))
+        Manifest(run.folder).write({AGREEMENT_FILE: as_json(kept)})
     except OSError as error:
         raise ConfigError(f"Cannot write in {run.folder}: {error}. Pass a copy of the run.") from error
 

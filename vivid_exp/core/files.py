@@ -1,5 +1,6 @@
 """Where bundled files lie, and how files are written."""
 
+import hashlib
 import json
 import os
 import sys
@@ -62,6 +63,14 @@ def cache_folder(chosen: str | None) -> Path:
     if chosen:
         return Path(chosen).expanduser()
     return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "vivid-exp"
+
+
+def sha256_of(path: Path) -> str | None:
+    try:
+        with path.open("rb") as file:
+            return hashlib.file_digest(file, "sha256").hexdigest()
+    except OSError:
+        return None
 
 
 def write_atomically(path: Path, content: bytes) -> None:

@@ -11,6 +11,11 @@ from vivid_exp.core.text import digest
 
 FORMAT = 1
 SUMMARY_FILE, ITEMS_FILE = "summary.json", "items.jsonl"
+RESULT_FILES = (SUMMARY_FILE, ITEMS_FILE, "items.csv", "report.html")
+HYDRAS_FILES = (".hydra/config.yaml", ".hydra/hydra.yaml", ".hydra/overrides.yaml")
+INPUTS, EARLIER = "inputs", "earlier_results"
+RUN_LOG = "run.log"
+VLLM_FILES = tuple(f"vllm_{role}{ending}" for role in ("model", "judge") for ending in (".log", "_template.jinja"))
 
 
 def item_hashes(items: Iterable[tuple[str, Iterable[str]]]) -> dict[str, str]:

@@ -5,10 +5,10 @@ from pathlib import Path
 
 from vivid_exp.analysis.comparison import compare_runs
 from vivid_exp.core.errors import ConfigError
-from vivid_exp.core.files import write_atomically
 from vivid_exp.render import leaderboard
 from vivid_exp.render.page import to_page
 from vivid_exp.results.comparison import Comparison
+from vivid_exp.results.manifest import Manifest
 from vivid_exp.results.saved_run import SavedRun, as_json
 
 SUSPECTS_FILE = "suspect_items.csv"
@@ -19,7 +19,6 @@ FILES = (
     "leaderboard.tex",
     "report.html",
     SUSPECTS_FILE,
-    "figures",
 )
 
 
@@ -36,13 +35,12 @@ def write_comparison(comparison: Comparison, runs: Sequence[SavedRun], out: Path
         "comparison.json": as_json(comparison),
     }
     try:
-        for stale in [*out.glob("figures/table[0-9]*_*.p[dn][fg]"), *out.glob(SUSPECTS_FILE)]:
-            stale.unlink()
-        for name, content in files.items():
-            write_atomically(out / name, content)
+        (manifest := Manifest(out)).write(files)
+        earlier = (name for name in manifest.names if name.startswith("figures/") or name == SUSPECTS_FILE)
+        manifest.remove(name for name in earlier if name not in files)
     except OSError as error:
         raise ConfigError(f"Cannot write the comparison: {error}. Choose another folder with --out.") from error
 
 
 def write_run_report(run: SavedRun) -> None:
-    write_atomically(run.folder / "report.html", to_page(compare_runs([run]), [run]))
+    Manifest(run.folder).write({"report.html": to_page(compare_runs([run]), [run])})

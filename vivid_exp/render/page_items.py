@@ -19,7 +19,7 @@ from vivid_exp.results.saved_run import SavedRun
 TEXT_BYTES = 30_000_000
 _SHORTEST_CUT = 240  # Where even texts of this many bytes do not fit, the later runs' are left out.
 _OVERHEAD = 12  # A text takes about this many bytes beyond its own, for its quotes and the references to it.
-_THUMBNAILS, _THUMBNAIL_PIXELS = "thumbnails.json", 200
+THUMBNAILS_FILE, _THUMBNAIL_PIXELS = "thumbnails.json", 200
 
 
 def thumbnails(items: Sequence[Item]) -> dict[str, bytes]:
@@ -29,7 +29,7 @@ def thumbnails(items: Sequence[Item]) -> dict[str, bytes]:
         (picture := to_rgb(item.images[0])).thumbnail((_THUMBNAIL_PIXELS, _THUMBNAIL_PIXELS))
         picture.save(content := io.BytesIO(), "JPEG", quality=70)
         found[item.id] = base64.b64encode(content.getvalue()).decode()
-    return {_THUMBNAILS: to_json(found)} if found else {}
+    return {THUMBNAILS_FILE: to_json(found)} if found else {}
 
 
 @dataclass
@@ -185,7 +185,7 @@ def _add_pictures(runs: Sequence[SavedRun], items: Sequence[dict[str, Any]]) -> 
     pictures: dict[str, str] = {}
     for run in runs:
         with suppress(OSError, ValueError):
-            pictures |= json.loads((run.folder / _THUMBNAILS).read_bytes()) if len(pictures) < len(items) else {}
+            pictures |= json.loads((run.folder / THUMBNAILS_FILE).read_bytes()) if len(pictures) < len(items) else {}
     room = TEXT_BYTES // 6
     for item in (item for item in items if item["id"] in pictures):
         if (room := room - len(pictures[item["id"]])) < 0:

@@ -8,12 +8,11 @@ from functools import cache
 from pathlib import Path
 
 from vivid_exp.core.errors import ConfigError
-from vivid_exp.data.run_files import ITEMS_FILE, SUMMARY_FILE, damaged
+from vivid_exp.data.run_files import EARLIER, INPUTS, ITEMS_FILE, SUMMARY_FILE, damaged
 from vivid_exp.results.sweep_file import Sweep
 
 log = logging.getLogger(__name__)
 
-INPUTS, EARLIER = "inputs", "earlier_results"
 _COPIES = {"mlruns", "mlartifacts", EARLIER}  # These hold runs' files too, which count only when they are named.
 
 

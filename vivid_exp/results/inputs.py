@@ -12,9 +12,9 @@ from pydantic import BaseModel, ValidationError
 
 from vivid_exp.config.settings import Interpolated, Settings
 from vivid_exp.core.errors import ConfigError
-from vivid_exp.core.files import CONF_DIR, SAMPLES_DIR, NotedFile, absolute, cache_folder, to_json, write_atomically
-from vivid_exp.data.run_files import SUMMARY_FILE, read_summary
-from vivid_exp.results.finding import INPUTS
+from vivid_exp.core.files import CONF_DIR, SAMPLES_DIR, NotedFile, absolute, cache_folder, sha256_of, to_json
+from vivid_exp.data.run_files import INPUTS, SUMMARY_FILE, read_summary
+from vivid_exp.results.manifest import Manifest
 
 MOST_DATA_BYTES = 20_000_000
 _NAME = "settings.json"
@@ -60,14 +60,6 @@ class Inputs(BaseModel):
         return None
 
 
-def sha256_of(path: Path) -> str | None:
-    try:
-        with path.open("rb") as file:
-            return hashlib.file_digest(file, "sha256").hexdigest()
-    except OSError:
-        return None
-
-
 def without_secrets(settings: Settings) -> dict[str, Any]:
     """A header from the environment is saved as its variable's name. A tracking address may hold a password."""
     saved = asdict(settings)
@@ -93,6 +85,7 @@ def keep_inputs(folder: Path, settings: Settings, read: Mapping[Path, NotedFile]
     copies_data = sum(sizes) <= MOST_DATA_BYTES
     root = os.path.commonpath([path.parent for path in files if not path.is_relative_to(bundled)] or [bundled])
     kept = Inputs(directory=str(Path.cwd()), settings=without_secrets(settings), versions=versions)
+    copies = {}
     for path, is_wording in files.items():
         place = (
             Path("templates", path.relative_to(bundled))
@@ -100,10 +93,10 @@ def keep_inputs(folder: Path, settings: Settings, read: Mapping[Path, NotedFile]
             else Path("files", path.relative_to(root))
         )
         if is_copied := is_wording or copies_data:
-            write_atomically(folder / INPUTS / place, parts[path] if path in parts else path.read_bytes())
+            copies[f"{INPUTS}/{place.as_posix()}"] = parts[path] if path in parts else path.read_bytes()
         kept.files.append(
             InputFile(path=str(path), sha256=sha256_of(path) or "", copied_to=place.as_posix() if is_copied else None)
         )
         if is_copied and path in parts:
             kept.files[-1].copy_sha256 = hashlib.sha256(parts[path]).hexdigest()
-    write_atomically(folder / INPUTS / _NAME, to_json(kept.model_dump(), indent=2))
+    Manifest(folder).write(copies | {f"{INPUTS}/{_NAME}": to_json(kept.model_dump(), indent=2)})

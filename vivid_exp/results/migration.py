@@ -2,6 +2,7 @@
 
 import json
 import math
+import re
 from contextlib import suppress
 from copy import deepcopy
 from pathlib import Path, PurePath
@@ -11,8 +12,17 @@ from typing import Any
 from vivid_exp.core.showing import BASELINE, BASELINE_CONVERSATION, CONVERSATION
 from vivid_exp.core.text import digest
 from vivid_exp.data.predictions import input_column
-from vivid_exp.data.run_files import item_hashes
-from vivid_exp.results.finding import INPUTS
+from vivid_exp.data.ratings import AGREEMENT_FILE
+from vivid_exp.data.run_files import (
+    HYDRAS_FILES,
+    INPUTS,
+    ITEMS_FILE,
+    RESULT_FILES,
+    RUN_LOG,
+    SUMMARY_FILE,
+    VLLM_FILES,
+    item_hashes,
+)
 from vivid_exp.results.fingerprints import UNKNOWN, fingerprints_of
 
 Json = dict[str, Any]
@@ -85,8 +95,8 @@ def _ids_hash(summary: Json, lines: list[Json]) -> str:
 
 
 def _examples_hash(folder: Path, prompt: Json) -> str | None:
-    with suppress(OSError, ValueError, LookupError, TypeError):
-        files = json.loads((folder / INPUTS / "settings.json").read_bytes())["files"]
+    with suppress(LookupError, TypeError):
+        files = _object(folder / INPUTS / "settings.json")["files"]
         return str([file["sha256"] for file in files if PurePath(file["path"]).name == prompt["examples_from"]][-1])
     return None
 
@@ -119,3 +129,52 @@ def _table_key(summary: Json) -> str:
         "metric": {"metric": summary["headline"], "language": language},
     }
     return digest(conditions)[:6]
+
+
+def files_of_earlier_release(folder: Path) -> list[str]:
+    """The files that a release without manifests wrote, as far as its other files show them."""
+    names: list[str] = []
+    if b"\nstore_dir:" in _content(folder / HYDRAS_FILES[0]):
+        names += [*HYDRAS_FILES, RUN_LOG]
+    if "settings" in (inputs := _object(folder / INPUTS / "settings.json")):
+        copies = [file.get("copied_to") for file in inputs.get("files", ())]
+        names += [f"{INPUTS}/{name}" for name in ("settings.json", *filter(None, copies))] + [RUN_LOG, *VLLM_FILES]
+    settings = _object(folder / SUMMARY_FILE).get("provenance", {}).get("settings")
+    if settings or (names and (folder / ITEMS_FILE).is_file()):
+        names += [*RESULT_FILES, AGREEMENT_FILE, "thumbnails.json", RUN_LOG, *VLLM_FILES]
+        names += _files_of_task(folder, settings or inputs.get("settings") or {})
+    if {"format", "id", "jobs"} <= _object(folder / "sweep.json").keys():
+        names += ["sweep.json", "multirun.yaml", ".submitit"]
+    elif b"\nstore_dir:" in _content(folder / "multirun.yaml"):
+        names += ["multirun.yaml"]
+    if "sweep.json" in names or {"format", "tables", "pairs"} <= _object(folder / "comparison.json").keys():
+        names += ["comparison.json", "report.html", "suspect_items.csv"]
+        names += [f"leaderboard.{suffix}" for suffix in ("csv", "md", "tex")]
+        names += [f"figures/{path.name}" for path in folder.glob("figures/table[0-9]*_*.p[dn][fg]")]
+    return [name for name in names if (folder / name).exists()]
+
+
+def _files_of_task(folder: Path, settings: Json) -> list[str]:
+    task = settings.get("task", {})
+    if task.get("source") == "summeval":
+        return ["seg.scores"]
+    if task.get("source") == "koffvqa":
+        saved = task["predictions"]
+        stem = PurePath(saved).stem.removesuffix("_gen") if saved else PurePath(str(settings["model"]["name"])).name
+        stem = re.sub(r"[^\w.-]+", "_", stem)[:60]
+        return [f"{stem}_gen.xlsx", f"{stem}_eval.xlsx", f"{stem}_scores.csv"]
+    return ["lm_eval/results.json", *(f"lm_eval/{path.name}" for path in folder.glob("lm_eval/samples_*.jsonl"))]
+
+
+def _content(path: Path) -> bytes:
+    try:
+        return path.read_bytes()
+    except OSError:
+        return b""
+
+
+def _object(path: Path) -> Json:
+    try:
+        return dict(json.loads(_content(path)))
+    except (ValueError, TypeError, RecursionError):
+        return {}

@@ -3,21 +3,22 @@
 import hashlib
 import json
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
 from pydantic import BaseModel, ValidationError
 
-from vivid_exp.core.files import to_json, write_atomically
+from vivid_exp.core.files import to_json
 from vivid_exp.core.showing import BASELINE, BASELINE_CONVERSATION, CONVERSATION
 from vivid_exp.core.text import digest
 from vivid_exp.data.ratings import AGREEMENT_FILE
-from vivid_exp.data.run_files import damaged, read_run
+from vivid_exp.data.run_files import ITEMS_FILE, SUMMARY_FILE, damaged, read_run
 from vivid_exp.data.spreadsheets import to_csv
 from vivid_exp.results.agreement import CORRECTED, KeptRatings
 from vivid_exp.results.finding import find_runs
 from vivid_exp.results.fingerprints import Fingerprints
+from vivid_exp.results.manifest import Manifest
 from vivid_exp.results.migration import migrate
 from vivid_exp.results.record import ONLY_IN_JSON, Record, SavedVerdict, to_table
 from vivid_exp.results.summary import Summary
@@ -32,16 +33,18 @@ class SavedRun:
     folder: Path
     summary: Summary
     records: Sequence[Record]
+    further_files: Mapping[str, bytes] = field(
+        default_factory=dict
+    )  # A run that was loaded has left these on the disk.
+    is_written: bool = True
 
-    def write(self, further_files: Mapping[str, bytes]) -> None:
-        (self.folder / "summary.json").unlink(missing_ok=True)  # An older summary must never describe these records.
+    def write(self) -> None:
         lines = b"".join(to_json(record.to_line()) + b"\n" for record in self.records)
         self.summary.provenance.items_sha256 = hashlib.sha256(lines).hexdigest()
-        write_atomically(self.folder / "items.jsonl", lines)
-        write_atomically(self.folder / "items.csv", to_csv(to_table(self.records)))
-        for name, content in further_files.items():
-            write_atomically(self.folder / name, content)
-        self.write_summary()
+        files = {ITEMS_FILE: lines, "items.csv": to_csv(to_table(self.records)), **self.further_files}
+        (manifest := Manifest(self.folder)).require_free([*files, SUMMARY_FILE])
+        manifest.remove([SUMMARY_FILE])  # An older summary must never describe these records.
+        manifest.write(files | {SUMMARY_FILE: as_json(self.summary)})
 
     @classmethod
     def load(cls, folder: Path) -> "SavedRun":
@@ -68,9 +71,6 @@ class SavedRun:
             changes = {"prompt": line["prompt"], "reply": line["reply"], "verdicts": verdicts, "details": details}
             yield record.model_copy(update=changes)
 
-    def write_summary(self) -> None:
-        write_atomically(self.folder / "summary.json", as_json(self.summary))
-
     def with_ratings(self, kept: KeptRatings) -> "SavedRun":
         if kept.items_sha256 != self.summary.provenance.items_sha256:  # They are an earlier run's, in this folder.
             return self
@@ -91,8 +91,8 @@ class SavedRun:
 
     def cluster_of(self, record: Record) -> str:
         """This is equal for one item in any run, also where a rating sheet has given the item another id."""
-        if field := self.summary.cluster_field:
-            return str(record.inputs[field])
+        if role := self.summary.cluster_field:
+            return str(record.inputs[role])
         if declared := record.details.get("cluster") or (record.id if record.turn else None):
             return str(declared)
         return digest(list(self.data_of(record).values()))
@@ -114,9 +114,9 @@ class SavedRun:
     @cached_property
     def clusters(self) -> dict[str, str]:
         """Each unit's cluster. Units that are alike but have ids of their own are independent draws."""
-        field = self.summary.cluster_field
+        role = self.summary.cluster_field
         return {
-            own.unit: str(own.inputs[field] if field else own.details.get("cluster") or own.id) for own in self.records
+            own.unit: str(own.inputs[role] if role else own.details.get("cluster") or own.id) for own in self.records
         }
 
     @cached_property

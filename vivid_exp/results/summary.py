@@ -132,11 +132,15 @@ class Summary(Tally, Declaration, _Heading):
         return self.stopped if isinstance(self.stopped, EarlyStop) else None
 
     @property
+    def is_a_round(self) -> bool:
+        """Whether a stopping rule has yet to end the run."""
+        settings = self.provenance.settings
+        return not self.early_stop and bool(settings.get("until") or settings.get("precision"))
+
+    @property
     def is_cut_short(self) -> bool:
-        """Whether a race ended the run before its last item, or a stopping rule has ended only a round of it."""
-        if stop := self.early_stop:
-            return stop.by == "until" and stop.paid and stop.n < stop.of
-        return bool(self.provenance.settings.get("until") or self.provenance.settings.get("precision"))
+        stop = self.early_stop
+        return self.is_a_round or bool(stop and stop.by == "until" and stop.paid and stop.n < stop.of)
 
     @property
     def lapses(self) -> dict[str, int]:

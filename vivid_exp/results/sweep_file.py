@@ -10,9 +10,10 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
-from vivid_exp.core.files import to_json, write_atomically
+from vivid_exp.core.files import to_json
+from vivid_exp.results.manifest import Manifest
 
-_NAME = "sweep.json"
+SWEEP_FILE = "sweep.json"
 
 
 @dataclass(frozen=True)
@@ -32,15 +33,15 @@ class Sweep:
                 for overrides, own in zip(jobs, folders, strict=True)
             ],
         }
-        for stale in ("comparison.json", "report.html"):  # An earlier sweep may have left these in the folder.
-            (folder / stale).unlink(missing_ok=True)
-        write_atomically(folder / _NAME, to_json(content, indent=2))
+        manifest = Manifest(folder)
+        manifest.remove(["comparison.json", "report.html"])  # An earlier sweep may have left these in the folder.
+        manifest.write({SWEEP_FILE: to_json(content, indent=2)})
         return cls(folder, content)
 
     @classmethod
     def at(cls, folder: Path) -> "Sweep | None":
         try:
-            sweep = cls(folder, json.loads((folder / _NAME).read_bytes()))
+            sweep = cls(folder, json.loads((folder / SWEEP_FILE).read_bytes()))
             return sweep if sweep.job_folders() else None
         except (OSError, ValueError, LookupError, TypeError, AttributeError):  # Another program may use this name.
             return None
@@ -64,7 +65,7 @@ class Sweep:
         job = self.content["jobs"][number]
         job["problem"], job["folder"] = problem, _inside(self.folder, folder) if folder else job["folder"]
         with suppress(OSError):  # The comparison reports a full disk.
-            write_atomically(self.folder / _NAME, to_json(self.content, indent=2))
+            Manifest(self.folder).write({SWEEP_FILE: to_json(self.content, indent=2)})
 
 
 def _inside(sweep: Path, run: Path) -> str:

@@ -3,22 +3,25 @@
 import asyncio
 import logging
 from collections.abc import Sequence
+from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
 
 from vivid_exp.config.settings import Settings
 from vivid_exp.core.errors import ConfigError, RunStopped
 from vivid_exp.core.files import noting_files
+from vivid_exp.data.run_files import RESULT_FILES, VLLM_FILES
 from vivid_exp.models.snapshots import SnapshotChanged
-from vivid_exp.render.comparison import write_run_report
-from vivid_exp.render.page_items import thumbnails
+from vivid_exp.render.page_items import THUMBNAILS_FILE, thumbnails
 from vivid_exp.results.inputs import keep_inputs
+from vivid_exp.results.manifest import Manifest
 from vivid_exp.results.saved_run import SavedRun
 from vivid_exp.running.checking import checked_task
 from vivid_exp.running.default_judge import replace_if_retired
 from vivid_exp.running.identification import identify
 from vivid_exp.running.preloading import wait_for_preloading
 from vivid_exp.running.provenance import versions
+from vivid_exp.running.publication import publish
 from vivid_exp.running.resources import Resources, describe_engines
 from vivid_exp.running.stages import INTERRUPTED, run_stages, stages_of
 from vivid_exp.running.summarising import summarise
@@ -39,7 +42,12 @@ class Run:
 
     def keep_inputs(self, settings: Settings | None = None) -> None:
         """`settings` are the user's, where this run is only one round of what they asked for."""
+        manifest = Manifest(self.folder)
+        has_pictures = any(item.images for item in self.task.items)
+        manifest.require_free([*RESULT_FILES, *self.task.file_names(), *([THUMBNAILS_FILE] if has_pictures else [])])
         try:
+            if any(model.backend.identity["engine"] == "vllm" for model in self.models.values()):
+                manifest.claim(VLLM_FILES)
             keep_inputs(self.folder, settings or self.settings, self._files, versions())
         except OSError as error:
             raise ConfigError(f"Cannot write the run's folder: {error}. Fix that, or set hydra.run.dir.") from error
@@ -83,11 +91,4 @@ class Run:
         except RunStopped as stop:
             self.stopped = self.stopped or str(stop)
         saved = summarise(self.task, self.transcripts, self.models, self.folder, self.started, self.stopped)
-        try:
-            saved.write(self.task.files(self.transcripts) | thumbnails(self.task.items))
-            write_run_report(saved)
-        except OSError as error:
-            raise RunStopped(
-                f"Cannot write the results: {error}\nThe replies are saved. Fix that and run again."
-            ) from error
-        return saved
+        return publish(replace(saved, further_files=self.task.files(self.transcripts) | thumbnails(self.task.items)))

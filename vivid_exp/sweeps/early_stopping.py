@@ -12,12 +12,12 @@ from vivid_exp.analysis.pairs import difference
 from vivid_exp.config.effects import without_neutral
 from vivid_exp.config.settings import Settings
 from vivid_exp.core.errors import COMPLETE, INCOMPLETE, ConfigError
+from vivid_exp.core.files import sha256_of
 from vivid_exp.data.run_files import ITEMS_FILE
 from vivid_exp.models.costs import Usage
-from vivid_exp.render.comparison import write_run_report
-from vivid_exp.results.inputs import sha256_of
 from vivid_exp.results.saved_run import SavedRun
 from vivid_exp.results.summary import EarlyStop, Spending
+from vivid_exp.running.publication import publish
 from vivid_exp.stats.paired import Difference
 from vivid_exp.stats.stopping import half_width, is_shown_worse, next_size, race_rounds
 from vivid_exp.sweeps.jobs import Job, Outcome, Part, announce
@@ -97,7 +97,7 @@ def stop_early(jobs: Sequence[Job], tasks: Sequence[Task], run_round: RunRound) 
             parts = {number: replace(part, budget_usd=max(0, left) / len(parts)) for number, part in parts.items()}
         for number, outcome in (run_round(parts) if parts else {}).items():
             own = entrants[number]
-            own.outcome, own.run = outcome, SavedRun.load(outcome.folder) if outcome.folder else None
+            own.outcome, own.run = outcome, outcome.run
             for role, spending in own.run.summary.usage.items() if own.run else ():
                 own.spent[role] = own.spent.get(role, Usage()) + spending.now
                 if spending.probes:
@@ -191,9 +191,7 @@ def _concluded(own: _Entrant) -> Outcome:
         paid = own.is_paid or rule == "precision"
         n = len({record.id for record in own.run.records}) if paid else own.n  # Whole clusters may exceed a limit.
         summary.stopped = EarlyStop(by=rule, reason=own.reason, n=n, of=own.total, rounds=own.rounds, paid=paid)
-    own.run.write_summary()
-    write_run_report(own.run)
-    outcome = announce(own.job, own.run)
+    outcome = announce(own.job, publish(own.run))
     if own.reason == "dropped":
         return replace(outcome, status=COMPLETE, problem="")
     return (

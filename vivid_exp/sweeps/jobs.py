@@ -57,6 +57,7 @@ class Outcome:
     folder: Path | None = None  # The folder is None if the job wrote no results.
     usd: float | None = 0.0  # This is the cost of the job's new requests.
     notice: str | None = None  # The sweep's last lines repeat this.
+    run: SavedRun | None = None  # Only a round of early stopping has this, since its folder may hold a later one.
 
 
 def check_all(jobs: Sequence[Job], check: Callable[[Job], T]) -> list[T]:
@@ -154,7 +155,7 @@ def announce(job: Job, saved: SavedRun) -> Outcome:
     print(f"\nResults: {job.folder}", flush=True)
     if saved.summary.stopped == INTERRUPTED:
         raise KeyboardInterrupt
-    if (where := track(saved, settings.tracking)) and not job.title:
+    if saved.is_written and (where := track(saved, settings.tracking)) and not job.title:
         print(f"MLflow:  {where}")
     if settings.note and not job.title:
         print(f"\n{settings.note.strip().replace('python run.py', command_name())}")
@@ -168,11 +169,12 @@ def outcome_of(settings: Settings, saved: SavedRun | Exception) -> Outcome:
         return Outcome(BAD_INPUT if isinstance(saved, ConfigError) else INCOMPLETE, str(saved) or repr(saved))
     summary, notice = saved.summary, stand_in_notice(settings.judge)
     usd = total_cost([spending.usd_now for spending in summary.usage.values()])
+    run = saved if summary.is_a_round else None
     if summary.complete:
-        return Outcome(COMPLETE, "", saved.folder, usd, notice)
+        return Outcome(COMPLETE, "", saved.folder, usd, notice, run)
     cause = summary.stopped if isinstance(summary.stopped, str) else next(iter(summary.errors), "")
     return Outcome(
-        INCOMPLETE, f"{summary.counts.scored} of {summary.counts.total} scored. {cause}", saved.folder, usd, notice
+        INCOMPLETE, f"{summary.counts.scored} of {summary.counts.total} scored. {cause}", saved.folder, usd, notice, run
     )
 
 

@@ -23,10 +23,10 @@ from vivid_exp.results.sweep_file import Sweep
 from vivid_exp.running.checking import check_from_afar
 from vivid_exp.running.resources import Resources
 from vivid_exp.sweeps import clusters
+from vivid_exp.sweeps.archive import taking_folder
 from vivid_exp.sweeps.comparing import end_sweep
 from vivid_exp.sweeps.early_stopping import check_stopping_rule, stop_early
 from vivid_exp.sweeps.jobs import Job, Outcome, Part, check_all, dry_run, prepare, rounds_here, run_here
-from vivid_exp.sweeps.setting_aside import earlier_results_set_aside
 
 
 def run_one(configs: Composer, settings: Settings, config: DictConfig) -> int:
@@ -41,7 +41,7 @@ def run_one(configs: Composer, settings: Settings, config: DictConfig) -> int:
         return carry_out([Job(settings, _job_folder())])[0].status
 
     HydraConfig.instance().set_config(config)  # The folder's name may refer to ${hydra:...}.
-    with earlier_results_set_aside(folder := Path(config.hydra.run.dir), {folder: settings}):
+    with taking_folder(folder := Path(config.hydra.run.dir), {folder: settings}):
         ended = run_job(work, config, "hydra.run.dir", None, context)
         callbacks.on_run_end(config=config, config_name="config", job_return=ended)
         return int(ended.return_value)
@@ -86,7 +86,7 @@ def run_sweep(configs: Composer, overrides: list[str]) -> int:
         return dry_run(jobs)
 
     start = cache(partial(Sweep.start, folder, name, listed, job_folders))
-    with earlier_results_set_aside(folder, {own: job.settings for own, job in zip(job_folders, jobs, strict=True)}):
+    with taking_folder(folder, {own: job.settings for own, job in zip(job_folders, jobs, strict=True)}):
         if launcher == "basic":  # Hydra only makes the folders, so that the schedule can order the work.
             made = [
                 job.return_value

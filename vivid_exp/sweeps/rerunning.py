@@ -12,11 +12,10 @@ from typing import Any
 import yaml
 
 from vivid_exp.core.errors import ConfigError
-from vivid_exp.core.files import CONF_DIR, from_here
+from vivid_exp.core.files import CONF_DIR, from_here, sha256_of
 from vivid_exp.data.ratings import AGREEMENT_FILE
-from vivid_exp.data.run_files import read_summary
-from vivid_exp.results.finding import INPUTS
-from vivid_exp.results.inputs import Inputs, sha256_of
+from vivid_exp.data.run_files import INPUTS, read_summary
+from vivid_exp.results.inputs import Inputs
 from vivid_exp.results.sweep_file import Sweep
 from vivid_exp.running.provenance import versions
 

@@ -105,6 +105,10 @@ class Task(ABC):
     def in_order(self, group: str, labels: Sequence[str]) -> list[str]:
         return sorted(labels)
 
+    def file_names(self) -> list[str]:
+        """The names of its further files, which must be free before anything is paid for."""
+        return list(self.files(self.transcripts()))
+
     def files(self, transcripts: Sequence[Transcript]) -> dict[str, bytes]:
         """Further files for the run's folder, by name."""
         return {}

@@ -14,8 +14,9 @@ from filelock import FileLock
 from vivid_exp.core.text import printable
 from vivid_exp.data.ratings import AGREEMENT_FILE
 from vivid_exp.render.comparison import FILES
+from vivid_exp.results.manifest import Manifest
 from vivid_exp.results.saved_run import SavedRun
-from vivid_exp.results.sweep_file import Sweep
+from vivid_exp.results.sweep_file import SWEEP_FILE, Sweep
 from vivid_exp.tracking import values
 from vivid_exp.tracking.values import legal_name
 
@@ -98,12 +99,15 @@ def _parent(client: Any, experiment_id: str, sweep: Sweep) -> str:
         tags = {"sweep_id": about["id"], "folder": str(sweep.folder.resolve())}
         name = printable(f"sweep {about['name']}".strip())[:200]
         parent = client.create_run(experiment_id, _milliseconds(about["started"]), tags, name)
-    present = [sweep.folder / name for name in ("sweep.json", *FILES) if (sweep.folder / name).exists()]
+    ours = [
+        name for name in Manifest(sweep.folder).names if name in (SWEEP_FILE, *FILES) or name.startswith("figures/")
+    ]
+    present = [sweep.folder / name for name in sorted(ours)]
     state = hashlib.sha256(b"".join(path.read_bytes() for path in present if path.suffix == ".json")).hexdigest()
     run_id: str = parent.info.run_id
     if parent.data.tags.get("attached") != state:
         for path in present:
-            client.log_artifact(run_id, str(path))
+            client.log_artifact(run_id, str(path), None if path.parent == sweep.folder else path.parent.name)
         client.set_tag(run_id, "attached", state)
         client.set_terminated(run_id, "FAILED" if any(job["problem"] for job in about["jobs"]) else "FINISHED")
     return run_id
