@@ -71,7 +71,7 @@ BY_EFFECT = {
         {
             **{"name": "other", "revision": "v2", "temperature": 0.3, "ignores_temperature": "true", "max_tokens": 99},
             **{"reasoning_room": 7, "base_url": "OTHER", "same_as": "OTHER", "headers": "{X-Route: b}"},
-            **{"extra_body": "{top_p: 0.5}"},
+            **{"extra_body": "{top_p: 0.5}", "chat_template_kwargs": "{enable_thinking: true}"},
         }
     ),
     "prompt.strategy": ("cot", {"prompt", "model"}),  # The steps get tokens of their own.

@@ -24,8 +24,9 @@ from omegaconf import DictConfig, OmegaConf, open_dict
 from omegaconf.errors import ConfigAttributeError, ConfigKeyError, OmegaConfBaseException
 
 from vivid_exp.config.misspellings import unknown_key
-from vivid_exp.config.settings import Interpolated, Settings, TrackingSettings
-from vivid_exp.config.validation import SECRET_HEADER, validate
+from vivid_exp.config.secrets import mark_secrets, refuse_written_secrets
+from vivid_exp.config.settings import Settings, TrackingSettings
+from vivid_exp.config.validation import validate
 from vivid_exp.core.errors import ConfigError, missing_extra, suggest
 from vivid_exp.core.files import CONF_DIR
 
@@ -199,15 +200,12 @@ def to_settings(config: DictConfig, overrides: Sequence[str]) -> Settings:
     # Merge into a fresh schema, because `+model.temprature=1` gets past the one that Hydra composed with.
     own = OmegaConf.masked_copy(config, [str(key) for key in config if key != "hydra"])
     merged = OmegaConf.merge(_schema(), OmegaConf.to_container(own))
-    _refuse_written_secrets(unresolved := cast(Any, OmegaConf.to_container(merged)))
+    refuse_written_secrets(unresolved := cast(Any, OmegaConf.to_container(merged)))
     settings = cast(Settings, OmegaConf.to_object(merged))
     for key in ("uri", "experiment"):  # An empty variable is an unset one, as it is for MLflow.
         if getattr(settings.tracking, key) == "" and OmegaConf.is_interpolation(own.tracking, key):
             setattr(settings.tracking, key, getattr(TrackingSettings(), key))
-    for model, written in ((settings.model, unresolved["model"]), (settings.judge.model, unresolved["judge"]["model"])):
-        for name in (name for name, value in written["headers"].items() if "${" in value):
-            model.headers[name] = hidden = Interpolated(model.headers[name])
-            hidden.written = written["headers"][name]
+    mark_secrets(settings, unresolved)
     if isinstance(settings.prompt.examples, list):
         settings.prompt.examples = list(map(str, settings.prompt.examples))
     settings.prompt.all_examples &= not any(re.match(r"\+*prompt\.shots=", given) for given in overrides)
@@ -216,13 +214,3 @@ def to_settings(config: DictConfig, overrides: Sequence[str]) -> Settings:
         judge.default, judge.successor = None, {}  # A judge that the user has named is never replaced.
     validate(settings)
     return settings
-
-
-def _refuse_written_secrets(unresolved: Any) -> None:
-    """Hydra saves the settings as they were written, so a secret must come from the environment."""
-    remedy = "Put it in an environment variable, and write '${oc.env:NAME}' in its place."
-    if re.search(r"//[^/@$]*:[^/@$]+@", unresolved["tracking"]["uri"] or ""):
-        raise ConfigError(f"tracking.uri holds a password, which would be saved with the run. {remedy}")
-    for name, value in [*unresolved["model"]["headers"].items(), *unresolved["judge"]["model"]["headers"].items()]:
-        if SECRET_HEADER.search(name) and "${" not in value:
-            raise ConfigError(f"The header {name} holds a secret, which would be saved with the run. {remedy}")

@@ -37,6 +37,8 @@ RESOLVED = {
             "headers",
             "neutral_headers",
             "extra_body",
+            "chat_template_kwargs",
+            "processor_kwargs",
         ),
     },
     "prompt": {"strategy", "shots", "reasoning_room", "template", "system", "examples", "all_examples"},

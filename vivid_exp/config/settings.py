@@ -20,12 +20,6 @@ def _within(default: float | None, low: float, high: float = math.inf) -> Any:
     return field(default=default, metadata={"range": (low, high)})
 
 
-class Interpolated(str):
-    """A value that came from the environment, and may be a secret. `written` is the form that is safe to save."""
-
-    written: str
-
-
 @dataclass
 class ModelSettings:
     name: str | None = None

@@ -10,7 +10,6 @@ from urllib.parse import urlsplit
 from vivid_exp.config.settings import ModelSettings, Settings
 from vivid_exp.core.errors import ConfigError, NoModel, suggest
 
-SECRET_HEADER = re.compile("auth|(?<!port)key|token|secret", re.IGNORECASE)  # Portkey is a gateway's name.
 _OWN_REQUEST_FIELDS = {
     *("model", "messages", "temperature", "max_tokens", "max_completion_tokens", "n", "stream"),
     *("logprobs", "top_logprobs", "stop", "chat_template_kwargs"),

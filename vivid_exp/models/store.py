@@ -18,6 +18,7 @@ from itertools import takewhile
 from pathlib import Path
 from typing import IO, Any
 
+from vivid_exp.config.secrets import shown
 from vivid_exp.core.errors import ConfigError, RunStopped
 from vivid_exp.core.files import to_json, write_atomically
 from vivid_exp.core.requests import Message, Reply, Request, Token
@@ -28,6 +29,7 @@ FORMAT = 1
 _OPENING, _KEY_LENGTH = b'{"key": "', 64
 _RESERVE_BYTES = 4 << 20
 _RECENT_S = 600
+_UNNAMED = "local"
 _LINE = re.compile(rb'\{"key": "(\w+)", "crc": (\d+), "reply": (\{.*\})\}\r?\n?')
 _ROUTE_IN_NAME = re.compile(r"\d+-[0-9a-f]{8}-([0-9a-f]{12})")
 NOW = "now"  # This sorts after every file's name, which starts with a digit.
@@ -70,7 +72,7 @@ class Store:
         self._headers = identity.get("routing_headers")
         self.headers_route = digest(self._headers or {})[:12]
         self.may_write, self._suggested = True, False
-        label = re.sub(r"[^A-Za-z0-9._-]+", "_", self._identity.get("name", "local"))[-60:]
+        label = _label(self._identity.get("name", _UNNAMED))
         self.folder = root / f"v{FORMAT}" / f"{label}-{digest(self._identity)[:16]}"
         self._file: FileIO | None = None
         self._reserve: IO[bytes] | None = None
@@ -136,7 +138,7 @@ class Store:
         for folder in self.folder.parent.glob(f"{self.folder.name.rpartition('-')[0]}-*"):
             with suppress(OSError, ValueError, LookupError, TypeError):
                 other = json.loads((folder / "model.json").read_bytes())
-                if other == self._identity | {"base_url": other["base_url"]} and any(folder.glob("*.jsonl")):
+                if other == shown(self._identity) | {"base_url": other["base_url"]} and any(folder.glob("*.jsonl")):
                     return str(other["base_url"])
         return None
 
@@ -190,7 +192,7 @@ class Store:
     def check_writable(self) -> None:
         """Check that the store is writable, and reserve space for the replies in flight if the disk fills up."""
         try:
-            write_atomically(self.folder / "model.json", to_json(self._identity, indent=2))
+            write_atomically(self.folder / "model.json", to_json(shown(self._identity), indent=2))
             self._reserve = self._reserve or tempfile.TemporaryFile(dir=self.folder)  # noqa: SIM115
             # The bytes are random, because zeros might take no space on the disk.
             self._reserve.write(os.urandom(_RESERVE_BYTES - self._reserve.tell()))
@@ -237,6 +239,15 @@ class Store:
         if self._file:
             self._file.close()
         self._file = self._reserve = None
+
+
+def has_replies_of(root: Path, names: Sequence[str]) -> bool:
+    """Whether `root` is a store with a folder for one of these models, or for any model in a local folder."""
+    return any(any((root / f"v{FORMAT}").glob(f"{_label(name)}-*/*.jsonl")) for name in (*names, _UNNAMED))
+
+
+def _label(name: str) -> str:
+    return re.sub(r"[^A-Za-z0-9._-]+", "_", name)[-60:]
 
 
 def _to_reply(body: bytes) -> Reply:

@@ -4,13 +4,14 @@ import hashlib
 import json
 import os
 from collections.abc import Mapping
-from dataclasses import asdict
+from dataclasses import fields, is_dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel, TypeAdapter, ValidationError
 
-from vivid_exp.config.settings import Interpolated, Settings
+from vivid_exp.config.secrets import as_written, dotted, places_of_secrets
+from vivid_exp.config.settings import Settings
 from vivid_exp.core.errors import ConfigError
 from vivid_exp.core.files import CONF_DIR, SAMPLES_DIR, NotedFile, absolute, cache_folder, sha256_of, to_json
 from vivid_exp.data.run_files import INPUTS, SUMMARY_FILE, read_summary
@@ -31,6 +32,7 @@ class Inputs(BaseModel):
     format: int = 1
     directory: str  # Relative paths in the settings start here.
     settings: dict[str, Any]
+    from_environment: list[list[str | int]] = []  # Each leads to a setting that is saved as `${oc.env:NAME}`.
     files: list[InputFile] = []
     versions: dict[str, str] = {}
 
@@ -39,36 +41,54 @@ class Inputs(BaseModel):
         """The first release kept no copies, but its summary has the settings."""
         try:
             if (path := folder / INPUTS / _NAME).is_file():
-                return cls.model_validate(json.loads(path.read_bytes()))
+                return cls.model_validate(json.loads(path.read_bytes()))._with_defaults()
             if (folder / SUMMARY_FILE).is_file():
                 provenance = read_summary(folder)["provenance"]
-                return cls(directory=str(Path.cwd()), settings=provenance["settings"], versions=provenance["versions"])
-        except (OSError, ValueError, LookupError, ValidationError) as error:
-            raise ConfigError(f"Cannot read the settings of the run in {folder}: {error!r}") from error
+                kept = cls(directory=str(Path.cwd()), settings=provenance["settings"], versions=provenance["versions"])
+                return kept._with_defaults()
+        except (OSError, ValueError, LookupError, RecursionError) as error:
+            raise ConfigError(f"Cannot read the settings of the run in {folder}: {error}") from error
         return None
+
+    def _with_defaults(self) -> Self:
+        self.settings = _completed(self.settings, Settings(), "")
+        try:
+            TypeAdapter(Settings).validate_python(self.settings)
+        except ValidationError as error:
+            raise ValueError(f"`{dotted(error.errors()[0]['loc'])}` is of the wrong type.") from error
+        del self.settings["tracking"]["uri"]  # Where a run is logged is never the folder's choice.
+        return self
 
     def path_of(self, name: str) -> Path:
         return absolute(Path(self.directory) / Path(name).expanduser())
 
     def copy_of(self, name: str, folder: Path) -> Path | None:
-        """The copy of a file, or of a run's folder, that a setting names."""
+        """The copy of a file or of a folder that a setting names, if there is one."""
         path = self.path_of(name)
         for own in (own for own in self.files if own.copied_to):
-            if path in (Path(own.path), Path(own.path).parent):
-                copy = folder / INPUTS / str(own.copied_to)
-                return copy if path == Path(own.path) else copy.parent
+            copy = folder / INPUTS / str(own.copied_to)
+            if Path(own.path).is_relative_to(path) and copy.is_file():
+                depth = len(Path(own.path).relative_to(path).parts)
+                if depth < len(Path(str(own.copied_to)).parts):
+                    return [copy, *copy.parents][depth]
         return None
 
 
-def without_secrets(settings: Settings) -> dict[str, Any]:
-    """A header from the environment is saved as its variable's name. A tracking address may hold a password."""
-    saved = asdict(settings)
-    for model in (saved["model"], saved["judge"]["model"]):
-        model["headers"] = {
-            name: own.written if isinstance(own, Interpolated) else own for name, own in model["headers"].items()
-        }
-    del saved["tracking"]["uri"]
-    return saved
+def _completed(saved: Any, defaults: Any, prefix: str) -> dict[str, Any]:
+    """The saved settings, with those that later releases have added. Raises ValueError for any of another shape."""
+    if not isinstance(saved, dict):
+        raise ValueError(f"`{prefix.rstrip('.')}` is missing, or is no mapping.")
+    names = [spec.name for spec in fields(defaults)]
+    if unknown := [key for key in saved if key not in names]:
+        raise ValueError(f"`{prefix}{unknown[0]}` is no setting of this vivid-exp.")
+    completed = {}
+    for name in names:
+        default = getattr(defaults, name)
+        if is_dataclass(default):
+            completed[name] = _completed(saved.get(name), default, f"{prefix}{name}.")
+        else:
+            completed[name] = saved.get(name, default)
+    return completed
 
 
 def keep_inputs(folder: Path, settings: Settings, read: Mapping[Path, NotedFile], versions: dict[str, str]) -> None:
@@ -84,7 +104,8 @@ def keep_inputs(folder: Path, settings: Settings, read: Mapping[Path, NotedFile]
     sizes = (len(parts[path]) if path in parts else path.stat().st_size for path in files if not files[path])
     copies_data = sum(sizes) <= MOST_DATA_BYTES
     root = os.path.commonpath([path.parent for path in files if not path.is_relative_to(bundled)] or [bundled])
-    kept = Inputs(directory=str(Path.cwd()), settings=without_secrets(settings), versions=versions)
+    kept = Inputs(directory=str(Path.cwd()), settings=as_written(settings), versions=versions)
+    kept.from_environment = [list(place) for place in places_of_secrets(settings)]
     copies = {}
     for path, is_wording in files.items():
         place = (

@@ -3,12 +3,12 @@
 import platform
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import asdict
 from datetime import UTC, datetime
 from functools import cache
 from importlib import metadata
 from pathlib import Path, PurePath
 
+from vivid_exp.config.secrets import as_written, shown
 from vivid_exp.config.settings import Settings, TaskSettings
 from vivid_exp.core.requests import Reply
 from vivid_exp.core.transcripts import Transcript
@@ -57,9 +57,8 @@ def replies_of(role: str, transcripts: Sequence[Transcript]) -> list[Reply]:
 
 
 def provenance(task: Task, transcripts: Sequence[Transcript], models: Models, started: str) -> Provenance:
-    settings, everything = task.settings, asdict(task.settings)
-    # Headers and a tracking address may hold a secret that was taken from the environment.
-    del everything["model"]["headers"], everything["judge"]["model"]["headers"], everything["tracking"]["uri"]
+    settings, everything = task.settings, as_written(task.settings)
+    del everything["model"]["headers"], everything["judge"]["model"]["headers"]  # Any header may be private.
     found: Description = {
         "started": started,
         "ended": datetime.now(UTC).isoformat(timespec="milliseconds"),
@@ -77,7 +76,7 @@ def provenance(task: Task, transcripts: Sequence[Transcript], models: Models, st
         own = settings.of_role(role)[1]
         named = {"label": label_of(role, settings), "served_at": own.base_url if own.same_as else None}
         found[role] = _describe(model, replies_of(role, transcripts)) | found.get(role, {})
-        found[role] |= {key: value for key, value in named.items() if value}
+        found[role] = shown(found[role] | {key: value for key, value in named.items() if value})
     if settings.prompt.label and "prompt" in found:
         found["prompt"]["label"] = settings.prompt.label
     if settings.judge.stands_in:

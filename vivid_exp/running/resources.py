@@ -4,7 +4,7 @@ import logging
 from dataclasses import asdict
 from pathlib import Path
 
-from vivid_exp.config.settings import Settings
+from vivid_exp.config.settings import ModelSettings, Settings
 from vivid_exp.core.errors import ConfigError
 from vivid_exp.core.files import cache_folder
 from vivid_exp.core.requests import Request
@@ -53,7 +53,7 @@ class Resources:
 
     def _model(self, role: str, sampling: Request, settings: Settings, log_folder: Path) -> Model:
         backend, (key, chosen) = self._backend(role, settings, log_folder), settings.of_role(role)
-        (store, identifier), batches = self._store(backend, settings), None
+        (store, identifier), batches = self._store(backend, chosen, settings), None
         if isinstance(backend, BatchBackend):
             backend.store = store
         elif chosen.hosted and any(store.folder.glob("batches/*.json")):
@@ -87,12 +87,15 @@ class Resources:
             self._resolved[asked] = self._shared.setdefault(digest([backend.name, backend.identity, held]), backend)
         return self._resolved[asked]
 
-    def _store(self, backend: Backend, settings: Settings) -> tuple[Store, Identifier | None]:
+    def _store(self, backend: Backend, chosen: ModelSettings, settings: Settings) -> tuple[Store, Identifier | None]:
         """A store is shared, so that a later run finds the replies of an earlier one."""
         root = Path(settings.store_dir).expanduser()
         key = digest([str(root.resolve()), backend.identity, backend.address and asdict(backend.address)])
         if key not in self._stores:
             store = Store(root, backend.identity)
+            # Earlier releases named the folder by the keys in `extra_body` too.
+            if (earlier := Store(root, backend.identity | {"extra_body": chosen.extra_body})).folder.is_dir():
+                store = earlier
             self._stores[key] = store, Identifier(store, backend.address) if backend.address else None
         return self._stores[key]
 

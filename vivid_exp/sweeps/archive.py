@@ -7,12 +7,13 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from vivid_exp.config.effects import without_neutral
+from vivid_exp.config.secrets import as_written
 from vivid_exp.config.settings import Settings
 from vivid_exp.core.errors import ConfigError
 from vivid_exp.core.files import from_here, sha256_of
 from vivid_exp.data.run_files import HYDRAS_FILES, INPUTS, RESULT_FILES, RUN_LOG, SUMMARY_FILE
 from vivid_exp.render.comparison import FILES
-from vivid_exp.results.inputs import Inputs, without_secrets
+from vivid_exp.results.inputs import Inputs
 from vivid_exp.results.manifest import Manifest, move, place_for_earlier_results, remove_empty_folders
 from vivid_exp.results.sweep_file import SWEEP_FILE, Sweep
 
@@ -63,7 +64,7 @@ def _is_repeated(run: Path, settings: Settings) -> bool:
     with suppress(ConfigError):
         if earlier := Inputs.of_run(run):
             same_files = all(sha256_of(Path(file.path)) == file.sha256 for file in earlier.files)
-            return same_files and without_neutral(earlier.settings) == without_neutral(without_secrets(settings))
+            return same_files and without_neutral(earlier.settings) == without_neutral(as_written(settings))
     return False
 
 

@@ -2,9 +2,10 @@
 
 import re
 from collections.abc import Awaitable, Callable
-from dataclasses import replace
+from dataclasses import asdict, replace
 from typing import Any, TypeVar
 
+from vivid_exp.config.secrets import parts_to_hide
 from vivid_exp.config.settings import ModelSettings
 from vivid_exp.core.errors import Filtered, ModelNotFound, RequestError, RequestFailed, RunStopped, Unsupported
 from vivid_exp.core.requests import Capability, Reply, Request
@@ -35,8 +36,9 @@ class ChatClient:
         on_fault: Callable[[], None] = lambda: None,
     ) -> None:
         self._endpoint, self._model, self._key, self._on_fault = endpoint, model, key, on_fault
-        self._retries, self.who = retries, f"{model.name} at {endpoint.url}"
-        self.connection, self.dialect = Connection(endpoint, timeout_s), Dialect(endpoint.provider)
+        self._retries, self.who = retries, f"{model.name} at {endpoint.shown_url}"
+        self.connection = Connection(endpoint, timeout_s, parts_to_hide(asdict(model)))
+        self.dialect = Dialect(endpoint.provider)
         self.root = endpoint.url.removesuffix("/v1")
         self.shown: set[Capability] = set()  # The endpoint's replies have shown that it has these.
 

@@ -4,7 +4,7 @@ import asyncio
 import json
 import logging
 import os
-from collections.abc import AsyncIterator, Collection
+from collections.abc import AsyncIterator, Collection, Sequence
 from contextlib import asynccontextmanager
 from typing import Any
 from urllib.parse import urlsplit
@@ -14,7 +14,7 @@ import aiohttp
 import httpx2
 import openai
 
-from vivid_exp.config.validation import SECRET_HEADER
+from vivid_exp.config.secrets import SECRET_HEADER, redacted
 from vivid_exp.core.errors import ConfigError, RequestFailed
 from vivid_exp.models.faults import Fault, Kind, classify, error_inside
 from vivid_exp.models.http.providers import Endpoint
@@ -24,10 +24,10 @@ Json = dict[str, Any]
 
 
 class Connection:
-    def __init__(self, endpoint: Endpoint, timeout_s: float) -> None:
+    def __init__(self, endpoint: Endpoint, timeout_s: float, secrets: Sequence[str] = ()) -> None:
         self._timeout_s = timeout_s
         passwords = (urlsplit(f"//{proxy.rpartition('//')[2]}").password or "" for proxy in _proxies())
-        self._secrets = [endpoint.api_key, *endpoint.headers.values(), *passwords]
+        self._secrets = [endpoint.api_key, *endpoint.headers.values(), *passwords, *secrets]
         self._headers: Json = {"Authorization": f"Bearer {endpoint.api_key}" if endpoint.api_key else openai.omit}
         self._headers |= {name.title(): value for name, value in endpoint.headers.items()}
         self._sdk = _make_client(endpoint)
@@ -84,10 +84,7 @@ class Connection:
             ) from None
 
     def redact(self, text: str) -> str:
-        # Local servers are often given a dummy key such as `x`, which must not garble the message.
-        for secret in self._secrets:
-            text = text.replace(secret, "[key]") if len(secret) > 5 else text
-        return text
+        return redacted(text, self._secrets)
 
     async def close(self) -> None:
         await self._sdk.close()
@@ -138,7 +135,8 @@ def _make_client(endpoint: Endpoint) -> openai.AsyncOpenAI:
         return openai.AsyncOpenAI(base_url=endpoint.url, api_key="-", max_retries=0, timeout=timeout, http_client=http)
     except (ValueError, OSError, httpx2.InvalidURL) as error:
         raise ConfigError(
-            f"Cannot set up a connection to {endpoint.url}: {error}. Check HTTPS_PROXY, NO_PROXY and SSL_CERT_FILE."
+            f"Cannot set up a connection to {endpoint.shown_url}: {error}. "
+            "Check HTTPS_PROXY, NO_PROXY and SSL_CERT_FILE."
         ) from None
     finally:
         os.environ.update(hidden)
@@ -151,7 +149,9 @@ def _may_use_a_proxy(endpoint: Endpoint) -> bool:
         return False
     exposed = address.scheme == "http" and (endpoint.api_key or any(map(SECRET_HEADER.search, endpoint.headers)))
     if exposed and _proxies():
-        log.info("%s is reached without the proxy, which could read a key that is sent over plain HTTP.", endpoint.url)
+        log.info(
+            "%s is reached without the proxy, which could read a key that is sent over plain HTTP.", endpoint.shown_url
+        )
     return not exposed
 
 

@@ -8,6 +8,7 @@ from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
+from vivid_exp.config.secrets import split_keys, without_last_slash
 from vivid_exp.config.settings import ModelSettings
 from vivid_exp.core.errors import (
     ConfigError,
@@ -45,7 +46,7 @@ class HostedBackend(Backend):
         self._endpoint = endpoint = find_endpoint(model, key)
         self._timeout_s = model.timeout_s or 300
         limiter = AdaptiveLimiter(model.concurrency, model.requests_per_minute, self._timeout_s)
-        self.retries = self._call_retries = Retries(f"{self.name} at {endpoint.url}", model.max_attempts, limiter)
+        self.retries = self._call_retries = Retries(f"{self.name} at {endpoint.shown_url}", model.max_attempts, limiter)
         offered: list[Capability] = ["images", "logprobs"]
         if endpoint.provider.honours_schemas:
             offered.append("schemas")
@@ -57,9 +58,9 @@ class HostedBackend(Backend):
         self.identity = {
             "engine": "api",
             "name": model.name,
-            "base_url": (model.same_as or endpoint.url).rstrip("/"),
+            "base_url": without_last_slash(model.same_as or endpoint.url),
             "chat_template_kwargs": model.chat_template_kwargs,
-            "extra_body": model.extra_body,
+            "extra_body": split_keys(model.extra_body)[0],
             "starts_in_reasoning": model.starts_in_reasoning,
             "start_token": model.start_token,
             "revision": model.revision,
@@ -74,11 +75,11 @@ class HostedBackend(Backend):
     def _address(self) -> Address | None:
         """A provider reports its snapshots in its replies, also through a gateway. Any other name may be given anew."""
         model, endpoint = self._model, self._endpoint
-        secrets = endpoint.secret_headers(model.neutral_headers)
+        secrets = endpoint.secret_headers(model.neutral_headers) | split_keys(model.extra_body)[1]
         is_providers = endpoint.serves_providers_model(self.name) and not (secrets or model.same_as)
         if model.revision or endpoint.is_official or is_providers:
             return None
-        return Address(endpoint.url, digest(secrets)[:12], is_vouched_for=bool(model.same_as))
+        return Address(endpoint.shown_url, digest(secrets)[:12], is_vouched_for=bool(model.same_as))
 
     @cached_property
     def price(self) -> Price | None:

@@ -6,8 +6,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from urllib.parse import urlsplit
 
+from vivid_exp.config.secrets import SECRET_HEADER, shown, without_last_slash
 from vivid_exp.config.settings import ModelSettings
-from vivid_exp.config.validation import SECRET_HEADER, validate_url
+from vivid_exp.config.validation import validate_url
 from vivid_exp.core.errors import ConfigError
 from vivid_exp.core.requests import FIRST_TOKEN_ROOM
 from vivid_exp.core.text import digest
@@ -61,7 +62,7 @@ PROVIDERS = {
 }
 # These headers say who is calling, or label a request for a log. Any other might choose the model that answers.
 _NEUTRAL_HEADER = re.compile(
-    r"password|cookie|credential|signature|user-agent|referer|^(x-(openrouter-)?title|accept.*|baggage)$|trace"
+    r"user-agent|referer|^(x-(openrouter-)?title|accept.*|baggage)$|trace"
     r"|organi[sz]ation|project|workspace|team|cost-cent|(request|correlation|session|user|client|run)-?id"
     r"|^helicone-(property|user|session)|^x-stainless-"
 )
@@ -91,6 +92,10 @@ class Endpoint:
         }
 
     @property
+    def shown_url(self) -> str:
+        return str(shown(self.url))
+
+    @property
     def is_official(self) -> bool:
         return bool(self.provider.url) and urlsplit(self.url)[:2] == urlsplit(self.provider.url)[:2]
 
@@ -104,7 +109,7 @@ def find_endpoint(model: ModelSettings, key: str) -> Endpoint:
     if model.provider == "openai" and (redirected := os.environ.get("OPENAI_BASE_URL")):
         validate_url(redirected, "OPENAI_BASE_URL", "Put the key in OPENAI_API_KEY.")
         urls["openai"] = redirected
-    url = (model.base_url or urls[str(model.provider)]).rstrip("/")
+    url = without_last_slash(model.base_url or urls[str(model.provider)])
     # A provider's key goes to that provider alone, unless the user names the key.
     owner = next((PROVIDERS[name] for name in urls if urlsplit(urls[name])[:2] == urlsplit(url)[:2]), None)
     variable = model.api_key_env or (owner.key_variable if owner else None)

@@ -10,6 +10,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from vivid_exp.config.secrets import parts_to_hide
 from vivid_exp.core.errors import ConfigError
 from vivid_exp.core.requests import Reply, Request
 from vivid_exp.models.backend import Backend
@@ -107,7 +108,9 @@ class VllmBackend(Backend):
         with tempfile.TemporaryDirectory() as modules:
             shutil.copyfile(Path(__file__).with_name("adapter_guard.py"), Path(modules, f"{_GUARD}.py"))
             log_path = self._log_folder / f"vllm_{role}.log"
-            self._process = process = VllmProcess(self._command(role), log_path, modules if model.adapter else None)
+            hidden = parts_to_hide([model.vllm_args, model.hardware.vllm_command])
+            process = VllmProcess(self._command(role), log_path, modules if model.adapter else None, hidden)
+            self._process = process
             await process.wait_until_ready(model.hardware.startup_timeout_s)
         timeout_s = model.settings.timeout_s or 3600
         self._client = ChatClient(

@@ -10,8 +10,10 @@ import socket
 import subprocess
 import sys
 import time
+from contextlib import suppress
 from pathlib import Path
 
+from vivid_exp.config.secrets import redacted
 from vivid_exp.core.errors import RunStopped
 from vivid_exp.models.faults import Fault
 from vivid_exp.models.http.connection import Connection
@@ -26,14 +28,14 @@ _KILLED = 128 + 9
 
 
 class VllmProcess:
-    def __init__(self, command: list[str], log_path: Path, modules: str | None = None) -> None:
-        """`modules` is a further folder that vLLM may import from."""
+    def __init__(self, command: list[str], log_path: Path, modules: str | None, hidden: list[str]) -> None:
+        """`modules` is a further folder that vLLM may import from, and `hidden` are the secrets in the command."""
         with socket.socket() as probe:
             probe.bind(("127.0.0.1", 0))
             port = probe.getsockname()[1]
         # The key shuts out a node's other users, and keeps us off another job's server on the same port.
         self.endpoint = Endpoint(f"http://127.0.0.1:{port}/v1", secrets.token_hex(16))
-        self._log_path = log_path
+        self._log_path, self._hidden = log_path, hidden
         command = [*command, "--host", "127.0.0.1", "--port", str(port)]
         environment = {"VLLM_NO_USAGE_STATS": "1", **os.environ, "VLLM_API_KEY": self.endpoint.api_key}
         # vLLM calls tools of its own environment, such as ninja, which may not be the active one.
@@ -42,7 +44,7 @@ class VllmProcess:
             environment["PYTHONPATH"] = os.pathsep.join(filter(None, [environment.get("PYTHONPATH"), modules]))
         log.info("Starting vLLM. Its log is %s", log_path)
         with log_path.open("w", encoding="utf-8") as log_file:
-            print(shlex.join(command), file=log_file, flush=True)
+            print(redacted(shlex.join(command), hidden), file=log_file, flush=True)
             self._process = subprocess.Popen(
                 [sys.executable, "-I", supervisor.__file__, *command],
                 stdin=subprocess.PIPE,
@@ -99,10 +101,13 @@ class VllmProcess:
         return RunStopped(f"{cause} From {self._log_path}:\n{shown}\n{remedy}")
 
     def _read_log(self) -> str:
-        return self._log_path.read_text(encoding="utf-8", errors="replace")
+        return redacted(self._log_path.read_text(encoding="utf-8", errors="replace"), self._hidden)
 
     async def stop(self) -> None:
         if self._process.stdin:
             self._process.stdin.close()
         while self._process.poll() is None:
             await asyncio.sleep(0.05)
+        if self._hidden:  # vLLM logs its own arguments.
+            with suppress(OSError):
+                self._log_path.write_text(self._read_log(), encoding="utf-8")
