@@ -111,7 +111,7 @@ def test_a_rerun_uses_its_own_copies_and_says_what_has_changed(lab, study, monke
     saved = first.folder / "inputs/settings.json"
     saved.write_text(re.sub(r'"scipy": "[^"]*"', '"scipy": "0.1"', saved.read_text()))
     lab.requests()
-    status, output = cli("rerun", first.folder, "limit=6", "tracking.uri=null")
+    status, output = cli("rerun", first.folder, "limit=6", "--trust", "tracking.uri=null")
     assert (status, "ask.j2 differs" in output, "had scipy 0.1" in output) == (0, True, True), output
     (call,) = lab.model.calls
     assert (call.headers["x-api-key"], call.body["messages"][0]["content"], call.prompt[:7]) == (

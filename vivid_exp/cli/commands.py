@@ -40,13 +40,14 @@ def _rerun(parser: argparse.ArgumentParser, arguments: Sequence[str]) -> int:
     parser.add_argument("folder", metavar="DIR", type=Path, help="a run or a sweep")
     parser.add_argument("overrides", metavar="KEY=VALUE", nargs="*", help="what to change")
     parser.add_argument("-m", "--multirun", action="store_true", help="sweep over comma-separated values")
+    parser.add_argument("--trust", action="store_true", help="let the folder run code, and send variables")
     args = parser.parse_intermixed_args(arguments)
     if any(override.startswith("experiment=") for override in args.overrides):
         raise ConfigError("rerun takes its experiment from the folder. Give the settings to change one by one.")
     from vivid_exp.cli.launch import launch
     from vivid_exp.sweeps.rerunning import as_presets
 
-    with as_presets(args.folder.expanduser()) as (config_dir, choice, is_sweep):
+    with as_presets(args.folder.expanduser(), args.overrides, args.trust) as (config_dir, choice, is_sweep):
         return launch([choice, *args.overrides], is_sweep or args.multirun, config_dir)
 
 

@@ -10,7 +10,12 @@ from hydra.errors import HydraException
 
 def quoted(text: str) -> str:
     """Quote the text so that it can be an override's value."""
-    return _in_quotes(text.replace("${", "\\${"))
+    return _in_quotes(escaped(text))
+
+
+def escaped(text: str) -> str:
+    """Text in which OmegaConf finds no interpolation. It reads the backslashes before `${` in pairs."""
+    return re.sub(r"(\\*)\$\{", lambda found: f"{2 * found[1]}\\${{", text)
 
 
 def _in_quotes(text: str) -> str:

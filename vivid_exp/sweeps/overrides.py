@@ -10,6 +10,7 @@ from vivid_exp.config.quoting import quoted, with_quotes_if_needed
 from vivid_exp.core.errors import ConfigError
 from vivid_exp.core.files import from_here
 from vivid_exp.core.text import digest
+from vivid_exp.data.run_files import INPUTS
 from vivid_exp.results.sweep_file import Sweep
 
 log = logging.getLogger(__name__)
@@ -55,6 +56,11 @@ def _task_of_saved_answers(overrides: Sequence[str]) -> list[str]:
         # The file as it is now comes first, since its rubric may have been revised for this very run.
         places = (inputs.path_of(source), Path(source), inputs.copy_of(source, run))
         source = str(from_here(next((own for own in places if own and own.is_file()), Path(source))))
+    elif ":" in source and not ((run / INPUTS).is_dir() and Path(inputs.directory) == Path.cwd()):
+        raise ConfigError(
+            f"The task of these answers is the Python class {source}, and {path} was not made in this directory. "
+            f"If you trust that code, name it yourself: task={source}"
+        )
     log.info("The task is that of the saved answers: %s.", source)
     return ["task=own", f"task.source={quoted(source)}"] if re.search("[.:]", source) else [f"task={source}"]
 

@@ -3,7 +3,7 @@
 import logging
 import re
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -11,13 +11,20 @@ from typing import Any
 
 import yaml
 
+from vivid_exp.config.quoting import escaped
+from vivid_exp.config.secrets import Place, leaves
+from vivid_exp.config.settings import Settings
 from vivid_exp.core.errors import ConfigError
 from vivid_exp.core.files import CONF_DIR, from_here, sha256_of
+from vivid_exp.data import hub
 from vivid_exp.data.ratings import AGREEMENT_FILE
 from vivid_exp.data.run_files import INPUTS, read_summary
+from vivid_exp.data.yaml_files import read_yaml
+from vivid_exp.models.store import has_replies_of
 from vivid_exp.results.inputs import Inputs
 from vivid_exp.results.sweep_file import Sweep
 from vivid_exp.running.provenance import versions
+from vivid_exp.sweeps.trust import demands
 
 log = logging.getLogger(__name__)
 
@@ -31,10 +38,16 @@ _OF_A_CLUSTER = ("gpus", "gpu_type", "cpus", "memory_gb", "partition", "time_min
 
 
 @contextmanager
-def as_presets(folder: Path) -> Iterator[tuple[Path, str, bool]]:
+def as_presets(folder: Path, overrides: Sequence[str], trusted: bool) -> Iterator[tuple[Path, str, bool]]:
     """Gives a config folder, the override that chooses its presets, and whether they make a sweep."""
     sweep, remarks = Sweep.at(folder), list[str]()
-    saved = [_settings_of(run, remarks) for run in (sweep.job_folders() if sweep else [folder])]
+    runs = {run: _inputs_of(run) for run in (sweep.job_folders() if sweep else [folder])}
+    if trusted:
+        for run, inputs in runs.items():
+            _import_from_copies(inputs, run)
+    else:
+        _refuse_without_trust(folder, runs.values(), overrides)
+    saved = [_settings_of(inputs, run, remarks) for run, inputs in runs.items()]
     for remark in dict.fromkeys(remarks):
         log.warning("%s", remark)
     # A cluster's workers read the presets too, so these lie in the working directory, which they share.
@@ -64,18 +77,37 @@ class _Quoting(yaml.SafeDumper):  # type: ignore[misc]
 _Quoting.add_representer(str, lambda dumper, text: dumper.represent_scalar("tag:yaml.org,2002:str", text, style='"'))
 
 
-def _settings_of(run: Path, remarks: list[str]) -> dict[str, Any]:
+def _inputs_of(run: Path) -> Inputs:
     if not (inputs := Inputs.of_run(run)):
         raise ConfigError(f"{run} holds no run that has begun. Give its own command again.")
-    settings = inputs.settings
+    return inputs
+
+
+def _interpolated(inputs: Inputs) -> set[Place]:
+    """The settings that refer to the environment. Earlier releases saved only headers so, and did not list them."""
+    listed = set(map(tuple, inputs.from_environment))
+    texts = ((place, value) for place, value in leaves(inputs.settings) if isinstance(value, str) and "${" in value)
+    return {place for place, _ in texts if place in listed or "headers" in place[:3]}
+
+
+def _refuse_without_trust(folder: Path, runs: Iterable[Inputs], overrides: Sequence[str]) -> None:
+    found = (demand for inputs in runs for demand in demands(inputs.settings, _interpolated(inputs), overrides))
+    if listed := "".join(f"\n  - {' '.join(demand.split())}" for demand in dict.fromkeys(found)):
+        raise ConfigError(
+            f"A rerun of {folder} would:{listed}\nNothing was run or sent. If you trust the folder, add --trust."
+        )
+
+
+def _settings_of(inputs: Inputs, run: Path, remarks: list[str]) -> dict[str, Any]:
+    settings, interpolated = inputs.settings, _interpolated(inputs)
+    task_file = inputs.path_of(settings["task"]["source"])
     remarks += _differences(inputs, run)
     for group, key in ((group, key) for group, keys in _PATHS.items() for key in keys):
-        if isinstance(name := settings[group].get(key), str) and name and "\n" not in name:
-            is_a_name = name == "sample" or (key == "source" and "." not in name)
-            with suppress(OSError):  # A system prompt's own text may be too long for a path.
-                if not is_a_name and (found := inputs.copy_of(name, run) or inputs.path_of(name)).exists():
-                    settings[group][key] = str(from_here(found.absolute()))
-    _find_own_task(inputs, run)
+        name = settings[group][key]
+        if isinstance(name, str) and name not in ("", "sample") and (key != "source" or _is_task_file(name)):
+            with suppress(OSError, ValueError, RuntimeError):  # A system prompt's own text may be no possible path.
+                settings[group][key] = _place_of(name, inputs, run)
+    _find_task_files_data(inputs, run, task_file)
     if (rated := run / AGREEMENT_FILE).is_file():
         settings["task"]["ratings"] = str(rated)
     if any(
@@ -85,31 +117,65 @@ def _settings_of(run: Path, remarks: list[str]) -> dict[str, Any]:
         settings["task"]["templates"] = str(run / INPUTS / "templates" / settings["task"]["source"])
     if settings["task"].get("split") == "dev" and not inputs.files:  # The first release had this for every task.
         settings["task"]["split"] = None
-    if not Path(settings["store_dir"]).expanduser().is_dir():
-        earlier = inputs.path_of(settings["store_dir"])
-        settings["store_dir"] = str(earlier) if earlier.is_dir() else Path(settings["store_dir"]).name
-    with suppress(ConfigError):
+    settings["store_dir"] = _find_store(inputs, run)
+    if settings["cache_dir"] and not Path(settings["cache_dir"]).expanduser().is_dir():
+        settings["cache_dir"] = None
+    with suppress(ConfigError, LookupError, TypeError, AttributeError):  # A rerun mends a damaged summary.
         _pin_versions(settings, read_summary(run)["provenance"])
     settings["hardware"] |= dict.fromkeys(_OF_A_CLUSTER)
-    escaped: dict[str, Any] = _escaped(settings | {"note": None})
-    return escaped
+    return dict(_escaped(settings | {"note": None}, interpolated))
 
 
-def _find_own_task(inputs: Inputs, run: Path) -> None:
-    """A task's class is imported from its copy. Data that was too large to copy is read where it was."""
+def _is_task_file(source: str) -> bool:
+    return source.lower().endswith((".yaml", ".yml"))
+
+
+def _place_of(name: str, inputs: Inputs, run: Path) -> str:
+    """Where to read what a setting names: in the run's copy, or else where it was."""
+    prefix = hub.PREFIX if name.startswith(hub.PREFIX) else ""
+    original = inputs.path_of(name.removeprefix(prefix))
+    found = inputs.copy_of(str(original), run) or original
+    if prefix:  # The path is absolute, so that a folder that is gone is never taken for a name on the Hub.
+        was_read = any(Path(file.path).is_relative_to(original) for file in inputs.files)
+        return f"{prefix}{found.absolute()}" if was_read or found.is_dir() else name
+    return str(from_here(found.absolute())) if found.exists() else name
+
+
+def _find_store(inputs: Inputs, run: Path) -> str:
+    """A store that was handed over with the run lies beside it, or beside a folder above it."""
+    given, models = Path(inputs.settings["store_dir"]).expanduser(), inputs.settings
+    names = [model["name"] for model in (models["model"], models["judge"]["model"]) if model["name"]]
+    if not (given.is_absolute() and given.is_dir()):
+        for folder in run.resolve().parents:
+            for name in dict.fromkeys([given.name, Settings.store_dir]):
+                if has_replies_of(folder / name, names):
+                    return str(from_here(folder / name))
+    if given.is_dir():
+        return str(given)
+    return str(earlier) if (earlier := inputs.path_of(str(given))).is_dir() else given.name
+
+
+def _import_from_copies(inputs: Inputs, run: Path) -> None:
+    module, is_class, _ = inputs.settings["task"]["source"].partition(":")
+    for file in inputs.files:
+        if is_class and file.copied_to and Path(file.path).name == f"{module}.py":
+            sys.path.insert(0, str((run / INPUTS / file.copied_to).parent.absolute()))
+
+
+def _find_task_files_data(inputs: Inputs, run: Path, task_file: Path) -> None:
+    """Data that the copy of `task_file` would not find beside it is named as `task.data`."""
     task = inputs.settings["task"]
-    module, is_class, _ = task["source"].partition(":")
-    for own in inputs.files:
-        if is_class and own.copied_to and Path(own.path).name == f"{module}.py":
-            sys.path.insert(0, str((run / INPUTS / own.copied_to).parent.absolute()))
-    with suppress(ConfigError):
-        path = read_summary(run)["provenance"]["data"]["path"]
-        is_listed = any(Path(own.path) == inputs.path_of(path) for own in inputs.files)
-        if is_listed and not (task["data"] or task["predictions"]) and task["source"].endswith((".yaml", ".yml")):
-            given = yaml.load(Path(task["source"]).read_bytes(), yaml.BaseLoader)
-            copy = inputs.copy_of(path, run)
-            if not copy or Path(given["data"]).expanduser().is_absolute():
-                task["data"], task["sheet"] = str(copy or inputs.path_of(path)), task["sheet"] or given.get("sheet")
+    if task["data"] or task["predictions"] or not _is_task_file(task["source"]):
+        return
+    with suppress(ConfigError, LookupError, AttributeError):
+        given: dict[str, Any] = read_yaml(Path(task["source"]))
+        prefix = hub.PREFIX if given["data"].startswith(hub.PREFIX) else ""
+        named = Path(given["data"].removeprefix(prefix)).expanduser()
+        original = inputs.path_of(str(task_file.parent / named))
+        was_read = any(Path(file.path).is_relative_to(original) for file in inputs.files)
+        if was_read and (named.is_absolute() or not inputs.copy_of(str(original), run)):
+            task["data"] = _place_of(f"{prefix}{original}", inputs, run)
+            task |= {key: task[key] or given.get(key) for key in ("sheet", "subset", "split")}
 
 
 def _has_changed(bundled: str, sha256: str) -> bool:
@@ -121,7 +187,10 @@ def _differences(inputs: Inputs, run: Path) -> Iterator[str]:
         copy = run / INPUTS / own.copied_to if own.copied_to else None
         is_bundled = str(own.copied_to).startswith("templates/")
         original = CONF_DIR / str(own.copied_to) if is_bundled else Path(own.path)
-        if copy and sha256_of(copy) != (own.copy_sha256 or own.sha256):
+        if copy and not copy.is_file():
+            state = "as it is now" if original.is_file() else "gone too"
+            yield f"The copy {copy} is gone, and {from_here(original)} is {state}."
+        elif copy and sha256_of(copy) != (own.copy_sha256 or own.sha256):
             yield f"{copy} is not as the run left it."
         elif (now := sha256_of(original)) != own.sha256 and (now or not copy):
             remedy = "The run's own copy is used." if copy else "It was too large to copy, so the results may differ."
@@ -142,10 +211,10 @@ def _pin_versions(settings: dict[str, Any], provenance: dict[str, Any]) -> None:
     settings["task"]["revision"] = provenance["data"].get("revision")
 
 
-def _escaped(value: Any) -> Any:
-    """Only a header may still refer to the environment. Any other `${` is the user's text."""
+def _escaped(value: Any, interpolated: set[Place], place: Place = ()) -> Any:
+    """Any `${` outside the settings that are `interpolated` is the user's text."""
     if isinstance(value, dict):
-        return {key: own if key == "headers" else _escaped(own) for key, own in value.items()}
+        return {key: _escaped(inner, interpolated, (*place, key)) for key, inner in value.items()}
     if isinstance(value, list):
-        return list(map(_escaped, value))
-    return value.replace("${", "\\${") if isinstance(value, str) else value
+        return [_escaped(inner, interpolated, (*place, index)) for index, inner in enumerate(value)]
+    return escaped(value) if isinstance(value, str) and place not in interpolated else value
