@@ -165,3 +165,20 @@ def test_slow_answers_are_awaited_when_the_judges_quota_ends(lab):
     assert lab.requests()[0] == 12
     lab.judge.script = lambda call: "Điểm: 4"
     assert (lab.run().complete, lab.requests()) == (True, (0, 12))
+
+
+@pytest.mark.parametrize("asked_for", [True, False])
+def test_a_budget_holds_when_the_tier_turns_to_priority(lab, asked_for):
+    spent = []
+
+    def script(call):
+        is_priority = call.number >= 8
+        usage = {"prompt_tokens": len(call.prompt.encode()), "completion_tokens": call.body["max_tokens"]}
+        spent.append((1 + is_priority) * dearest_cost([call]))
+        time.sleep(0.1)
+        return with_usage("Biết ơn.", **usage) | {"service_tier": "priority" if is_priority else "default"}
+
+    lab.use_items(60)
+    lab.model.script = script
+    lab.run(*PRICES[:2], "judge=none", "budget_usd=0.05", *["+model.extra_body.service_tier=priority"] * asked_for)
+    assert 0.04 < sum(spent) <= 0.05
