@@ -1,5 +1,6 @@
 """An address that serves another model under the old name, or the same model with some noise."""
 
+import itertools
 import math
 import random
 import shutil
@@ -66,7 +67,8 @@ def test_a_command_sends_a_model_four_small_probes_and_a_dry_run_none(lab):
     swept = vivid_exp.sweep(*lab.args("seed=1,2,3", "model.price_in=1", "model.price_out=1"))
     assert (len(lab.model.probes), len(lab.judge.probes)) == (4, 4)
     assert all(len(call.prompt) < 400 and call.body["max_tokens"] <= 32 for call in lab.model.probes)
-    assert swept.results[0].summary["usage"]["model"]["probes"]["usd"] == pytest.approx(4 * 13e-6)
+    spent = [result.summary["usage"]["model"].get("probes", {}).get("usd", 0) for result in swept.results]
+    assert spent == pytest.approx([3 * 13e-6, 0, 13e-6])
     assert lab.run("seed=1", "dry_run=true").summary["estimate"]["model"]["needed"] == 0
 
 
@@ -231,3 +233,74 @@ def test_snapshots_that_take_turns_leave_items_unscored_unless_the_model_is_a_ro
     assert "model.router=true" in next(iter(mixed.summary["errors"]))
     lab.requests()
     assert (provider("model.router=true").complete, lab.requests()[0]) == (True, 0)
+
+
+def swap_after(lab, count, swap):
+    usual = lab.model.script
+
+    def script(call):
+        if call.number == count:
+            swap()
+        return usual(call)
+
+    lab.model.script = script
+
+
+@pytest.mark.parametrize("probes", [(None, None), (with_probabilities(), with_probabilities(0.2))])
+def test_a_probe_that_differs_after_the_run_leaves_its_answers_unconfirmed(lab, probes):
+    serve_checkpoint(lab, 5, probes[0])
+    old = lab.run("store_dir=other")
+    swap_after(lab, 4, lambda: serve_checkpoint(lab, 5, probes[1] or (lambda call: "Another model.")))
+    mixed = lab.run()
+    assert ("mix two models" in warnings(mixed), check(mixed, old)) == (True, 3)
+    serve_checkpoint(lab, 5, probes[0])
+    assert check(lab.run(), old) == 3
+
+
+def test_weights_that_the_server_says_have_changed_during_a_run_give_no_score(lab):
+    def serve_from(path):
+        lab.model.listing = Http(200, {"data": [{"id": "m", "root": path}]})
+
+    serve_from("step-100")
+    swap_after(lab, 1, lambda: serve_from("step-200"))
+    mixed = lab.run()
+    assert (column(mixed, "score"), "changed during this command" in mixed.summary["stopped"]) == ([None] * 3, True)
+    serve_from("step-100")
+    lab.model.script = lambda call: "Biết ơn."
+    lab.requests()
+    assert (lab.run().complete, lab.requests()[0]) == (True, 3)
+
+
+def test_a_server_that_is_still_starting_is_identified_once_it_answers(lab):
+    lab.use_items(6)
+    serve_checkpoint(lab, 5)
+    lab.run("limit=3")
+    serve_checkpoint(lab, 1, lambda call: "Another model." if lab.model.calls else error(503, "Loading model"))
+    lab.requests(), lab.model.probes.clear()
+    assert (column(lab.run(), "score"), lab.requests()[0], len(lab.model.probes)) == ([1] * 6, 6, 4)
+    assert (column(lab.run(), "score"), lab.requests()[0]) == ([1] * 6, 0)
+    serve_checkpoint(lab, 5)
+    assert column(lab.run(), "score") == [5] * 6
+
+
+def test_two_replicas_that_take_turns_are_no_change(lab):
+    turns = itertools.count()
+    serve_checkpoint(lab, 5, lambda call: f"Replica {next(turns) % 2} on {call.prompt}")
+    first = lab.run("model.concurrency=1")
+    for _ in range(3):
+        next(turns)
+        lab.run("model.concurrency=1")
+    assert lab.requests() == (3, 3)
+    (table,) = vivid_exp.compare(first, lab.run("model.concurrency=1", "seed=1"))["tables"]
+    assert any("Taken for one model" in note for note in table["notes"])
+
+
+def test_a_revision_does_not_vouch_for_a_secret_or_for_another_address(lab, serve, monkeypatch):
+    serve_checkpoint(lab, 5)
+    lab.model.script = lambda call: f"Answer ({call.headers.get('x-api-key', '3')[-1]})"
+    for key in "51":
+        monkeypatch.setenv("GATE", f"virtual-{key}")
+        assert values(lab.run("model.revision=1", "+model.headers.X-Api-Key='${oc.env:GATE}'"))["mean"] == int(key)
+    other = serve(lambda call: "Answer (0)")
+    lab.run("model.revision=1", f"model.base_url={other.url}", f"model.same_as={lab.model.url}")
+    assert values(lab.run("model.revision=1"))["mean"] == 3

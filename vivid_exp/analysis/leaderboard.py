@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from itertools import combinations
 from statistics import fmean, median
 
-from vivid_exp.analysis.labels import data_name, name_runs
+from vivid_exp.analysis.labels import data_name, name_runs, origin_of
 from vivid_exp.analysis.pairs import find_pairs
 from vivid_exp.analysis.systems import duplicates, merged, seeds_that_count, systems_of
 from vivid_exp.results.comparison import Headline, Leaderboard, RankedRun, RunPair, System
@@ -63,11 +63,28 @@ def make_board(runs: Sequence[SavedRun], number: int, key: str, judge: str | Non
     if aside := [name for name in by_run.runs if not any(name in system.runs for system in systems)]:
         reason = "each is incomplete, or repeats a seed with other replies"
         table.notes.append(f"Not counted in their systems, since {reason}: {'; '.join(aside)}.")
+    if unsure := _on_unknown_versions(members, by_run):
+        table.notes.append(
+            f"Taken for one model, although it cannot be told whether its address served one: {'; '.join(unsure)}. "
+            "model.revision=NAME tells versions apart."
+        )
     if originals:
         table.notes.append(
             f"Counted once, since other runs repeat them: {', '.join(str(own.folder) for own in originals)}."
         )
     return Board(table, by_run, by_system, systems, pairs)
+
+
+def _on_unknown_versions(members: Sequence[SavedRun], by_run: Ranking) -> list[str]:
+    """The runs that are one system only because a version is not known."""
+    unsure = set()
+    for runs in systems_of(members):
+        models = [origin_of(run).get("model", {}) for run in runs]
+        if runs[1:] and (
+            len({"version" in model for model in models}) > 1 or any("unconfirmed" in model for model in models)
+        ):
+            unsure.update(runs)
+    return [name for name, run in by_run.runs.items() if run in unsure]
 
 
 def _with_duplicates(

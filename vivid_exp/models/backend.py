@@ -20,6 +20,7 @@ class Address:
     url: str
     secrets: str  # This is a hash of the secret headers and fields, since one of them may choose the model.
     is_vouched_for: bool  # With `same_as`, the user says that another address's replies are this one's too.
+    has_revision: bool  # The user has named the version, so nothing is asked about it.
 
 
 class Backend(ABC):
@@ -32,6 +33,7 @@ class Backend(ABC):
     # A local model holds this machine's memory until it is closed. A batch's replies come together, hours later.
     mode: Literal["live", "local", "batch"] = "live"
     ignores_temperature = False
+    service_tier: str | None = None  # The user's settings ask for this tier.
     description: str | None = None  # A run prints this sentence when it starts.
     address: Address | None = None  # This is None where the identity says which model answers.
     evidence = Evidence()  # This is what is known of the server at that address.
@@ -49,9 +51,16 @@ class Backend(ABC):
         """Like `check`, but a service must prove that it has the model. Raises ModelGone if it has not."""
         await self.check()
 
-    async def examine(self, pay: PayForProbe) -> Evidence:
-        """What can be learnt of the model at `address`. A server that is down gives empty evidence, and no error."""
-        return Evidence()
+    async def describe(self) -> Evidence | None:
+        """What the server at `address` says of its model, which costs nothing. None if it is down."""
+        return None
+
+    async def probe(self, pay: PayForProbe, most: int) -> list[list[Reply]]:
+        """The replies to each of the probes, from at most this many requests. Empty if one has none."""
+        return []
+
+    async def repeat_last_probe(self, pay: PayForProbe, with_logprobs: bool) -> Reply | None:
+        return None
 
     def can_reuse(self, request: Request, reply: Reply) -> bool:
         """False for a stored reply that was asked for in a way that may have made it wrong."""

@@ -70,9 +70,10 @@ class Model:
         snapshots: Snapshots | None = None,
     ) -> None:
         self.backend, self.sampling, self.store, self._batches = backend, sampling, store, batches
-        self._identifier, self.identification = identifier, Identification()
-        self._snapshots = snapshots
-        self.remembered: set[str] = set()  # These requests' stored replies may be another version's.
+        self._identifier, self._snapshots = identifier, snapshots
+        if identifier:
+            identifier.add_user(self)
+        self._remembered: set[str] = set()
         self.spent_now, self.spent_in_total, self.spent_on_probes = Usage(), Usage(), Usage()
         self.check_first: list[Model] = []  # These must be shown to work before this model is loaded or paid for.
         self.on_reply: Callable[[], None] = lambda: None
@@ -85,7 +86,8 @@ class Model:
         self._slowest_s = 0.0
         self._counted: set[str] = set()
         self._stopped: RunStopped | None = None
-        self._tier_factor: float | None = None if backend.mode == "live" else 1.0
+        self._may_have_tiers = backend.mode == "live"
+        self._is_priority = self._may_have_tiers and backend.service_tier == "priority"
 
     def keep_within(self, budget: Budget, key: str) -> None:
         if not self.backend.price:
@@ -102,17 +104,32 @@ class Model:
     def request(self, messages: tuple[Message, ...], sample: tuple[int, ...], **changes: Any) -> Request:
         return replace(self.sampling, messages=messages, sample=sample, **changes)
 
+    @property
+    def identification(self) -> Identification:
+        return self._identifier.found if self._identifier else Identification()
+
     async def identify(self) -> None:
         """Finds out which stored replies are from the model that answers today, before any of them is used."""
         if self._identifier:
-            self._take(await self._identifier.identify(lambda: self.backend.examine(self._pay_for_probe)))
+            await self._identifier.identify(self.backend, self._pay_for_probe)
+            self.backend.evidence = self.identification.evidence
 
     def assume_unchanged(self) -> None:
         if self._identifier:
-            self._take(self._identifier.assume_unchanged())
+            self._identifier.assume_unchanged()
+            self.backend.evidence = self.identification.evidence
 
-    def _take(self, identification: Identification) -> None:
-        self.identification, self.backend.evidence = identification, identification.evidence
+    async def conclude(self) -> bool:
+        """Checks that the model has not changed meanwhile. Returns whether the stored replies must be chosen again."""
+        if not self._identifier or (self._snapshots and self._snapshots.has_moved):  # Snapshots say who answered.
+            return False
+        is_newly_identified = await self._identifier.conclude(self, self.backend, self._pay_for_probe)
+        return is_newly_identified and bool(self._remembered)
+
+    @property
+    def remembered(self) -> int:
+        """How many of the replies that the run has used may be another version's."""
+        return self.spent_in_total.requests if self.identification.wavered_at_the_end else len(self._remembered)
 
     async def _pay_for_probe(self, request: Request, send: Callable[[], Awaitable[Reply]]) -> Reply:
         reply = await self._pay_for(request, send, self.spent_on_probes, batched=False)
@@ -148,7 +165,7 @@ class Model:
         usable = (stored for stored in self.store.replies(key) if self.backend.can_reuse(request, stored.reply))
         stored = self._snapshots.choose(usable, self._may_move) if self._snapshots else next(usable, None)
         if stored and not stored.is_confirmed:
-            self.remembered.add(key)
+            self._remembered.add(key)
         return stored.reply if stored else None
 
     def _from_store(self, key: str, request: Request) -> Reply | None:
@@ -193,9 +210,8 @@ class Model:
     async def _send_within_budget(self, key: str, request: Request) -> Reply:
         batched = self.backend.mode == "batch"
         reply = await self._pay_for(request, lambda: self._send(key, request), self.spent_now, batched)
-        self._tier_factor = max(
-            self._tier_factor or 1.0, 1.0 if batched else TIER_FACTORS.get(str(reply.service_tier), 1.0)
-        )
+        self._may_have_tiers = reply.service_tier is not None and not batched
+        self._is_priority |= reply.service_tier == "priority" and not batched
         return reply
 
     async def _pay_for(
@@ -203,8 +219,8 @@ class Model:
     ) -> Reply:
         """Sends within the budget. An attempt that may be billed without giving a reply is added to `usage`."""
         most = self._highest_cost(request, batched)
-        # A project's settings may choose the priority tier, and only the first reply shows that.
-        room = 1.0 if self._tier_factor else TIER_FACTORS["priority"]
+        # A project's settings may choose the priority tier for any request, and only its reply shows that.
+        room = TIER_FACTORS["priority"] if self._may_have_tiers and not self._is_priority else 1.0
         async with self._budget.holding(most, room) if self._budget and most else nullcontext(lambda _: None) as charge:
             try:
                 reply = await send()
@@ -219,7 +235,7 @@ class Model:
     def _highest_cost(self, request: Request, batched: bool) -> float | None:
         if not (price := self.backend.price):
             return None
-        return (self._tier_factor or 1.0) * highest_cost(request, price, batched)
+        return (TIER_FACTORS["priority"] if self._is_priority else 1.0) * highest_cost(request, price, batched)
 
     async def _send(self, key: str, request: Request) -> Reply:
         if self._stopped:
@@ -275,7 +291,7 @@ class Model:
 
     def begin_again(self) -> None:
         """Forgets which replies the run has used. What it has spent still counts."""
-        self._fetches, self._counted, self.remembered = {}, set(), set()
+        self._fetches, self._counted, self._remembered = {}, set(), set()
         self._stopped, self._checking, self.spent_in_total = None, None, Usage()
 
     async def _wait_for_replies(self, interrupted: bool) -> None:

@@ -65,16 +65,48 @@ class Evidence(BaseModel):
 
     def add_replies(self, replies: list[list[Reply]]) -> None:
         """Takes the replies to each of the PROBES."""
-        if not all(replies):
+        if not replies:
             return
         every = [reply for of_probe in replies for reply in of_probe]
         if every[0].model and all(reply.model == every[0].model for reply in every):
             self.statement["name"] = digest(every[0].model)[:16]
         self.short_count = max(reply.input_tokens or 0 for reply in every)
         self.samples = [list(map(Sample.of, of_probe)) for of_probe in replies]
+        self._measure_noise()
+
+    def add_repeat(self, reply: Reply) -> None:
+        """Takes another reply to the last of the PROBES."""
+        self.samples[-1].append(Sample.of(reply))
+        self._measure_noise()
+
+    def _measure_noise(self) -> None:
         twins = [pair for samples in self.samples for pair in combinations(samples, 2)]
         self.noise = max((_distance(*pair) for pair in twins), default=0.0)
         self.wavers = any(one.text != other.text for one, other in twins)
+
+    @property
+    def has_probabilities(self) -> bool:
+        return bool(self.samples) and all(sample.tokens for samples in self.samples for sample in samples)
+
+    @property
+    def is_blank(self) -> bool:
+        """Hidden reasoning may have taken all of a probe's tokens."""
+        return not self.has_probabilities and any(not sample.text for samples in self.samples for sample in samples)
+
+    def is_contradicted_by(self, later: "Evidence") -> bool:
+        """Whether the server now says something else of its weights."""
+        if self.weights and later.weights:
+            return self.weights != later.weights
+        return any(later.statement.get(key, said) != said for key, said in self.statement.items())
+
+    def is_unlike(self, reply: Reply) -> bool:
+        """Whether a later reply to the last probe differs by more than noise. One prompt cannot prove a change."""
+        later, earlier = Sample.of(reply), self.samples[-1]
+        if later.provider != earlier[0].provider:
+            return False
+        if later.tokens and self.has_probabilities:
+            return min(_distance(later, sample) for sample in earlier) >= max(_SURELY_CHANGED, 3 * self.noise)
+        return not (self.wavers or self.is_blank) and later.text != earlier[0].text
 
     @property
     def is_empty(self) -> bool:
@@ -91,15 +123,15 @@ def compare(old: Evidence, new: Evidence, at_one_address: bool) -> Likeness:
     if old.weights and new.weights:
         return Likeness.SAME if old.weights == new.weights else Likeness.CHANGED
     probed = _compare_samples(old, new) if old.samples and new.samples else Likeness.UNKNOWN
-    contradicts = any(new.statement.get(key, said) != said for key, said in old.statement.items())
+    contradicts = at_one_address and old.is_contradicted_by(new)
     # A file may only have been moved or renamed, which equal probabilities show.
-    return Likeness.CHANGED if at_one_address and contradicts and probed is not Likeness.SAME else probed
+    return Likeness.CHANGED if contradicts and probed is not Likeness.SAME else probed
 
 
 def _compare_samples(old: Evidence, new: Evidence) -> Likeness:
     by_prompt = [list(product(before, after)) for before, after in zip(old.samples, new.samples, strict=True)]
     samples = [sample for evidence in (old, new) for replies in evidence.samples for sample in replies]
-    if all(sample.tokens for sample in samples):
+    if old.has_probabilities and new.has_probabilities:
         likeness = _by_probabilities([min(_distance(*pair) for pair in pairs) for pairs in by_prompt], old, new)
     else:
         likeness = _by_words(by_prompt, old, new)
@@ -121,7 +153,7 @@ def _by_probabilities(distances: Sequence[float], old: Evidence, new: Evidence) 
 
 def _by_words(by_prompt: Sequence[Sequence[tuple[Sample, Sample]]], old: Evidence, new: Evidence) -> Likeness:
     texts = [(before.text, after.text) for pairs in by_prompt for before, after in pairs]
-    if not all(before and after for before, after in texts):  # Hidden reasoning may have taken all the tokens.
+    if not all(before and after for before, after in texts):
         return Likeness.UNKNOWN
     if all(before == after for before, after in texts):
         return Likeness.SAME_WORDS

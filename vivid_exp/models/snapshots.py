@@ -22,6 +22,10 @@ class Snapshots:
         self._kept_since = NOW
         self._left: set[str] = set()
 
+    @property
+    def has_moved(self) -> bool:
+        return bool(self._left)
+
     def choose(self, replies: Iterable[Stored], may_move: bool) -> Stored | None:
         """The earliest of a request's stored replies that fits the run."""
         latest = None

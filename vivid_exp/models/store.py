@@ -79,6 +79,7 @@ class Store:
         self._full: RunStopped | None = None
         self._damaged: set[Path] = set()
         self._known: set[str] = set()
+        self._written: list[Path] = []
         self._read_to: dict[str, int] = {}
         self._saved_here: dict[str, list[bytes]] = {}
         self._saved_by_others: dict[str, list[tuple[str, bytes]]] = {}  # Each came after the index, in a named file.
@@ -88,6 +89,21 @@ class Store:
         """Reads the files of `routes` and writes to `route`. Each route is confirmed to be today's model, or is not."""
         self.routes, self.route = routes, route
         vars(self).pop("_index", None)
+        self._saved_by_others.clear()
+
+    @property
+    def has_new_replies(self) -> bool:
+        return bool(self._saved_here)
+
+    def move_new_replies(self, route: str) -> None:
+        """Files what this process has saved under another route. It no longer serves if that route is not read."""
+        self.close()
+        for number, path in enumerate(self._written):
+            with suppress(OSError):
+                self._written[number] = path.rename(path.with_name(f"{path.stem.rpartition('-')[0]}-{route}.jsonl"))
+        if route not in self.routes:
+            self._saved_here, self._written = {}, []
+        self.use(self.routes, self.route)
 
     @cached_property
     def _index(self) -> LineIndex:
@@ -97,6 +113,7 @@ class Store:
             self._unclaimed = {path for path, route in routes.items() if route is None and self._headers is not None}
             self._follow_recent(list(routes))
             paths = [path for path, route in routes.items() if (route or self.headers_route) in self.routes]
+            paths = [path for path in paths if path not in self._written]
             index = LineIndex(paths, _OPENING, len(_OPENING) + _KEY_LENGTH)
         for path in index.malformed:
             self._warn_of(path)
@@ -109,7 +126,7 @@ class Store:
         self._read_to = {
             name: max(0, own.st_size - _RESERVE_BYTES)
             for name, own in states.items()
-            if own.st_mtime > time.time() - _RECENT_S
+            if own.st_mtime > time.time() - _RECENT_S and self.folder / name not in self._written
         }
 
     def catch_up(self) -> None:
@@ -229,6 +246,7 @@ class Store:
             # The file is unbuffered, so the reply survives a kill -9 once this method returns.
             self._known.add(name := f"{time.time_ns()}-{uuid.uuid4().hex[:8]}-{self.route}.jsonl")
             self._file = FileIO(self.folder / name, "x")
+            self._written.append(self.folder / name)
         while line:
             line = line[self._file.write(line) :]
 

@@ -10,10 +10,12 @@ from pathlib import Path
 
 from pydantic import BaseModel
 
+from vivid_exp.core.errors import RunStopped
 from vivid_exp.core.files import to_json, write_atomically
+from vivid_exp.core.requests import Reply, Request
 from vivid_exp.core.text import digest
-from vivid_exp.models.backend import Address
-from vivid_exp.models.probes import Evidence, Likeness, compare
+from vivid_exp.models.backend import Address, Backend, PayForProbe
+from vivid_exp.models.probes import MOST_PROBES, Evidence, Likeness, compare
 from vivid_exp.models.store import Store
 
 log = logging.getLogger(__name__)
@@ -29,11 +31,6 @@ class Version(BaseModel):
     inherits: bool  # The replies from before versions were recorded are taken to be this one's.
     last_seen: float = 0.0
 
-    @property
-    def unconfirmed_route(self) -> str:
-        """Replies go here while it cannot be told whether the address still serves this version."""
-        return digest([self.route, "unconfirmed"])[:12]
-
 
 @dataclass
 class Identification:
@@ -41,27 +38,104 @@ class Identification:
 
     version: str | None = None
     evidence: Evidence = field(default_factory=Evidence)  # If the server is down, this is what it showed before.
+    is_confirmed: bool = True
     has_changed: bool = False
+    has_new_secret: bool = False  # A secret that may choose the model is new, and no version is shown to be its own.
     is_misplaced: bool = False  # `same_as` names an address whose model is another.
+    wavered_at_the_end: bool = False  # The last probe, after the command's requests, was unlike the first ones.
     doubt: str = "no version was recorded with them"  # This says why some replies are only remembered.
 
 
+class ChangedMeanwhile(RunStopped):
+    """The server says that its weights have changed since the command began."""
+
+
 class Identifier:
-    """Identifies the model at an address once, for all the runs and roles of a command that use it."""
+    """Identifies the model at an address for all the runs and roles of a command, with at most four probes."""
 
     def __init__(self, store: Store, address: Address) -> None:
         self._store, self._address = store, address
-        self._found: Identification | None = None
+        self.found = Identification()
+        self._evidence: Evidence | None = None
+        self._probes_left, self._users = MOST_PROBES, set[object]()
         self._turn = asyncio.Lock()
+        if address.has_revision:
+            _use_named_version(store, address)
 
-    async def identify(self, examine: Callable[[], Awaitable[Evidence]]) -> Identification:
+    def add_user(self, user: object) -> None:
+        """The last probe waits until each user has concluded."""
+        self._users.add(user)
+
+    async def identify(self, backend: Backend, pay: PayForProbe) -> None:
         async with self._turn:
-            self._found = self._found or _identify(self._store, self._address, await examine(), save=True)
-        return self._found
+            if self._evidence is None and not self._address.has_revision:
+                await self._examine(backend, pay)
 
-    def assume_unchanged(self) -> Identification:
+    def assume_unchanged(self) -> None:
         """A dry run sends nothing, so it takes the version that was seen last."""
-        return _identify(self._store, self._address, Evidence(), save=False)
+        if not self._address.has_revision:
+            self.found = _identify(self._store, self._address, Evidence(), save=False)
+
+    async def _examine(self, backend: Backend, pay: PayForProbe) -> None:
+        evidence = await backend.describe()
+        if evidence and not evidence.weights:
+            evidence.add_replies(await backend.probe(self._counted(pay), self._probes_left))
+            if self._needs_repeat(evidence) and (reply := await self._repeat(backend, pay, evidence)):
+                evidence.add_repeat(reply)
+        self._evidence = evidence or Evidence()
+        self.found = _identify(self._store, self._address, self._evidence, save=True)
+
+    def _needs_repeat(self, evidence: Evidence) -> bool:
+        """Other words show a change only if both prompts repeat themselves."""
+        likenesses = [compare(version.evidence, evidence, False) for version in _read_versions(self._store)]
+        return not evidence.has_probabilities and max(likenesses, default=Likeness.SAME) is Likeness.CHANGED
+
+    async def _repeat(self, backend: Backend, pay: PayForProbe, evidence: Evidence) -> Reply | None:
+        if not (evidence.samples and self._probes_left):
+            return None
+        return await backend.repeat_last_probe(self._counted(pay), evidence.has_probabilities)
+
+    def _counted(self, pay: PayForProbe) -> PayForProbe:
+        def count(request: Request, send: Callable[[], Awaitable[Reply]]) -> Awaitable[Reply]:
+            self._probes_left -= 1
+            return pay(request, send)
+
+        return count
+
+    async def conclude(self, user: object, backend: Backend, pay: PayForProbe) -> bool:
+        """Checks that the new replies are the identified model's. Returns whether it was identified only now."""
+        async with self._turn:
+            self._users.discard(user)
+            if self._evidence is None or not self._store.has_new_replies:
+                return False
+            if self._evidence.is_empty:  # The server was still starting, and has answered since.
+                await self._examine(backend, pay)
+                self._store.move_new_replies(self._store.route)
+                return not self._evidence.is_empty
+            if (later := await backend.describe()) and self._evidence.is_contradicted_by(later):
+                self._store.move_new_replies(digest([self._store.route, "mixed"])[:12])
+                raise ChangedMeanwhile(
+                    f"The weights of {backend.name} at {self._address.url} changed during this command, so none of its "
+                    "new replies can be used. Give the command again while one checkpoint is served."
+                )
+            reply = None if self._users else await self._repeat(backend, pay, self._evidence)
+            if reply and self._evidence.is_unlike(reply):
+                self.found.wavered_at_the_end = True
+                if self._store.routes[self._store.route]:
+                    self._store.move_new_replies(_unconfirmed(self._store.route))
+            return False
+
+
+def _use_named_version(store: Store, address: Address) -> None:
+    """The revision is part of the store's folder. A secret or another address may still mean another model."""
+    route = digest([store.headers_route, address.secrets])[:12] if address.secrets else store.headers_route
+    vouched_route = digest([route, address.url])[:12] if address.is_vouched_for else route
+    store.use({route: True, vouched_route: True}, vouched_route)
+
+
+def _unconfirmed(route: str) -> str:
+    """Replies go to this route while it cannot be told whether the address still serves the version."""
+    return digest([route, "unconfirmed"])[:12]
 
 
 def _identify(store: Store, address: Address, evidence: Evidence, save: bool) -> Identification:
@@ -81,6 +155,7 @@ def _identify(store: Store, address: Address, evidence: Evidence, save: bool) ->
         has_changed=not current and any(address.secrets in version.secrets for version in here),
         is_misplaced=address.is_vouched_for and bool(elsewhere) and not twin,
     )
+    found.has_new_secret = bool(here) and not (current or found.has_changed)
     if not current:
         inherits = not (here or found.is_misplaced)
         route = digest([store.headers_route, address.url, address.secrets, evidence.name, len(here)])[:12]
@@ -93,14 +168,12 @@ def _identify(store: Store, address: Address, evidence: Evidence, save: bool) ->
     routes: dict[str, bool] = {}
     for version in filter(None, (current, twin)):
         is_confirmed = likeness[version.route] > Likeness.UNKNOWN
-        routes |= {version.route: is_confirmed, version.unconfirmed_route: False}
+        routes |= {version.route: is_confirmed, _unconfirmed(version.route): False}
         if version.inherits:
             routes[store.headers_route] = False
         if not is_confirmed:
-            found.doubt = (
-                "the server did not answer the probe" if evidence.is_empty else "the server does not repeat itself"
-            )
-    store.use(routes, current.route if routes[current.route] else current.unconfirmed_route)
+            found.is_confirmed, found.doubt = False, _why_unconfirmed(evidence)
+    store.use(routes, current.route if routes[current.route] else _unconfirmed(current.route))
 
     _learn(current, address, evidence, [version.name for version in here])
     found.version = (twin and twin.name) or current.name
@@ -109,6 +182,12 @@ def _identify(store: Store, address: Address, evidence: Evidence, save: bool) ->
         with suppress(OSError):  # A store that is read-only still serves.
             write_atomically(_folder(store) / f"{current.route}.json", to_json(current.model_dump()))
     return found
+
+
+def _why_unconfirmed(evidence: Evidence) -> str:
+    if evidence.is_empty:
+        return "the server did not answer the probe"
+    return "the probe's replies have no text" if evidence.is_blank else "the server does not repeat itself"
 
 
 def _best_fit(versions: list[Version], likeness: dict[str, Likeness], fallbacks: list[Version]) -> Version | None:

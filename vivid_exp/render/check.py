@@ -23,14 +23,16 @@ def print_check(found: Check, new: Summary, old: Summary, margin: float) -> None
         texts = (next(iter(record.inputs.values()), ""), record.prediction or "")
         asked, answer = (textwrap.shorten(str(text), 70, placeholder="…") for text in texts)
         say(f"  {record.unit}: {before:.3g} to {after:.3g}. {asked} | {answer}")
+    if verdicts := (new.provenance.judge or {}).get("remembered"):
+        say(f"\n{verdicts:,} of the new run's verdicts were only remembered, so the judge may have changed.", "yellow")
     beyond = f" by more than {margin:g}" if margin else ""
     if found.is_worse:
         say(f"\nFailed: the new run is shown worse{beyond}.", "bold red")
     elif found.remembered:
         say(
-            f"\nNot passed: {found.remembered:,} of the new run's answers were only remembered, and may be those of a "
-            "model that its address served earlier. Run it again while the server is up, or name the version with "
-            "model.revision=NAME.",
+            f"\nNot passed: {found.remembered:,} of the new run's answers were only remembered, and may be those of "
+            "another model at its address. The run's warnings say why. model.revision=NAME names the version, and "
+            "asks anew.",
             "bold red",
         )
     else:

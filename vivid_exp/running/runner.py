@@ -10,15 +10,17 @@ from pathlib import Path
 from vivid_exp.config.settings import Settings
 from vivid_exp.core.errors import ConfigError, RunStopped
 from vivid_exp.core.files import noting_files
+from vivid_exp.data.ratings import AGREEMENT_FILE
 from vivid_exp.data.run_files import RESULT_FILES, VLLM_FILES
 from vivid_exp.models.snapshots import SnapshotChanged
+from vivid_exp.models.versions import ChangedMeanwhile
 from vivid_exp.render.page_items import THUMBNAILS_FILE, thumbnails
 from vivid_exp.results.inputs import keep_inputs
 from vivid_exp.results.manifest import Manifest
 from vivid_exp.results.saved_run import SavedRun
 from vivid_exp.running.checking import checked_task
 from vivid_exp.running.default_judge import replace_if_retired
-from vivid_exp.running.identification import identify
+from vivid_exp.running.identification import conclude, identify
 from vivid_exp.running.preloading import wait_for_preloading
 from vivid_exp.running.provenance import versions
 from vivid_exp.running.publication import publish
@@ -44,7 +46,9 @@ class Run:
         """`settings` are the user's, where this run is only one round of what they asked for."""
         manifest = Manifest(self.folder)
         has_pictures = any(item.images for item in self.task.items)
-        manifest.require_free([*RESULT_FILES, *self.task.file_names(), *([THUMBNAILS_FILE] if has_pictures else [])])
+        manifest.require_free(
+            [*RESULT_FILES, AGREEMENT_FILE, *self.task.file_names(), *([THUMBNAILS_FILE] if has_pictures else [])]
+        )
         try:
             if any(model.backend.identity["engine"] == "vllm" for model in self.models.values()):
                 manifest.claim(VLLM_FILES)
@@ -62,7 +66,7 @@ class Run:
                     self.task, self.transcripts, self.models, self._resources, self.folder
                 )
                 describe_engines(self.models)
-            await self._run_on_one_snapshot(stage_names, alone)
+            await self._run_on_one_version(stage_names, alone)
         except asyncio.CancelledError:  # This is how asyncio passes on Ctrl-C.
             self.stopped = INTERRUPTED
         except (RunStopped, ConfigError) as stop:
@@ -70,19 +74,25 @@ class Run:
                 raise
             self.stopped = str(stop)
 
-    async def _run_on_one_snapshot(self, stage_names: Sequence[str], alone: bool) -> None:
+    async def _run_on_one_version(self, stage_names: Sequence[str], alone: bool) -> None:
+        """The stages begin again if it turns out that they have used replies of a model that no longer answers."""
         while True:
             before = [transcript.copy() for transcript in self.transcripts]
             stages = [stage for stage in stages_of(self.task, self.models) if stage.name in stage_names]
+            models = [stage.model for stage in stages if stage.model]
             try:
-                return await run_stages(self.transcripts, stages, alone)
+                await run_stages(self.transcripts, stages, alone)
+                if not await conclude(models):
+                    return
             except SnapshotChanged as change:
                 log.warning("%s", change)
                 self.task.warnings.append(str(change))
+            except ChangedMeanwhile:
+                self.transcripts = before
+                raise
             self.transcripts = before
-            for stage in stages:
-                if stage.model:
-                    stage.model.begin_again()
+            for model in models:
+                model.begin_again()
 
     def finish(self) -> SavedRun:
         wait_for_preloading()

@@ -26,10 +26,10 @@ from vivid_exp.models.costs import find_price
 from vivid_exp.models.faults import Fault, Kind
 from vivid_exp.models.http import servers
 from vivid_exp.models.http.completions import Completions
-from vivid_exp.models.http.probe_requests import send_probes
+from vivid_exp.models.http.probe_requests import ProbeSender
 from vivid_exp.models.http.providers import UNKNOWN_PROVIDER, find_endpoint
 from vivid_exp.models.limiter import AdaptiveLimiter
-from vivid_exp.models.probes import Evidence
+from vivid_exp.models.probes import PROBES, Evidence
 from vivid_exp.models.retries import Retries
 
 if TYPE_CHECKING:
@@ -66,7 +66,7 @@ class HostedBackend(Backend):
             "revision": model.revision,
             "routing_headers": endpoint.routing_headers(model.neutral_headers),
         }
-        self.address = self._address()
+        self.address, self.service_tier = self._address(), model.extra_body.get("service_tier")
         self._is_served = False  # The examination has shown that the server has the model.
         self._trial = asyncio.Lock()
         self._tried: set[Capability] = set()
@@ -77,9 +77,10 @@ class HostedBackend(Backend):
         model, endpoint = self._model, self._endpoint
         secrets = endpoint.secret_headers(model.neutral_headers) | split_keys(model.extra_body)[1]
         is_providers = endpoint.serves_providers_model(self.name) and not (secrets or model.same_as)
-        if model.revision or endpoint.is_official or is_providers:
+        if endpoint.is_official or is_providers:
             return None
-        return Address(endpoint.shown_url, digest(secrets)[:12], is_vouched_for=bool(model.same_as))
+        hashed = digest(secrets)[:12] if secrets else ""
+        return Address(endpoint.shown_url, hashed, bool(model.same_as), has_revision=bool(model.revision))
 
     @cached_property
     def price(self) -> Price | None:
@@ -95,19 +96,26 @@ class HostedBackend(Backend):
     def _completions(self) -> Completions:
         return Completions(self._client, self._model, self._model.start_token)
 
-    async def examine(self, pay: PayForProbe) -> Evidence:
+    async def describe(self) -> Evidence | None:
         try:
             async with asyncio.timeout(min(_LISTING_TIMEOUT_S, self._timeout_s)):
                 listed = await self._list_models()
         except (RequestError, TimeoutError):
-            return Evidence()
+            return None
         evidence = await servers.describe(self._client, self.name, listed or {})
-        if not evidence.weights:
-            evidence.add_replies(await send_probes(self._client, self._model, self._call_retries.limiter, pay))
-        if self._model.router:
-            evidence.statement.pop("name", None)
-        self._is_served = not evidence.is_empty
+        self._is_served |= bool(evidence.weights)
         return evidence
+
+    async def probe(self, pay: PayForProbe, most: int) -> list[list[Reply]]:
+        replies = await ProbeSender(self._client, self._model, self._call_retries.limiter, pay).send_both(most)
+        self._is_served |= bool(replies)
+        if self._model.router:  # The name in a router's replies says nothing about a version.
+            return [[replace(reply, model=None) for reply in of_probe] for of_probe in replies]
+        return replies
+
+    async def repeat_last_probe(self, pay: PayForProbe, with_logprobs: bool) -> Reply | None:
+        sender = ProbeSender(self._client, self._model, self._call_retries.limiter, pay)
+        return await sender.send_one(len(PROBES) - 1, with_logprobs)
 
     async def check(self) -> None:
         await self._check(always_probe=False)

@@ -1,6 +1,7 @@
 """Sending the probes that show which model an address serves. Each has one attempt, so that they stay few."""
 
 import asyncio
+from contextlib import suppress
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
@@ -10,7 +11,7 @@ from vivid_exp.core.requests import Reply, Request
 from vivid_exp.models.backend import PayForProbe
 from vivid_exp.models.faults import Fault
 from vivid_exp.models.limiter import Limiter
-from vivid_exp.models.probes import MOST_PROBES, PROBES
+from vivid_exp.models.probes import PROBES
 
 if TYPE_CHECKING:
     from vivid_exp.models.http.chat_client import ChatClient
@@ -18,41 +19,44 @@ if TYPE_CHECKING:
 _REFUSALS = (400, 422, 500, 501)
 
 
-async def send_probes(
-    client: "ChatClient", model: ModelSettings, limiter: Limiter, pay: PayForProbe
-) -> list[list[Reply]]:
-    """The replies to each of the probes. The first goes alone, since a refusal may show how to ask."""
-    replies: list[list[Reply]] = [[] for _ in PROBES]
-    with_logprobs = "logprobs" not in model.rejects
+class ProbeSender:
+    def __init__(self, client: "ChatClient", model: ModelSettings, limiter: Limiter, pay: PayForProbe) -> None:
+        self._client, self._model, self._limiter, self._pay = client, model, limiter, pay
 
-    def probe(number: int) -> Request:
+    async def send_both(self, most: int) -> list[list[Reply]]:
+        """The replies to each of the probes. The first goes alone, since a refusal may show how to ask."""
+        first, with_logprobs = None, "logprobs" not in self._model.rejects
+        while not first:
+            if most < len(PROBES):
+                return []
+            most, request = most - 1, self._request(0, with_logprobs)
+            body = self._client.body_of(request)
+            try:
+                first = await self._send(request)
+            except RequestError as error:
+                if not (isinstance(error, Fault) and error.status in _REFUSALS):
+                    return []
+                if not self._client.adapts_to(error, request, body):
+                    if not with_logprobs:
+                        return []
+                    with_logprobs = False
+        # The repeat comes next, so that it meets another replica, and goes with the other, so that it meets batching.
+        numbers = (0, 1) if most > 1 else (1,)
+        *repeats, second = await asyncio.gather(*(self.send_one(number, with_logprobs) for number in numbers))
+        return [[first, *filter(None, repeats)], [second]] if second else []
+
+    async def send_one(self, number: int, with_logprobs: bool) -> Reply | None:
+        with suppress(RequestError):
+            return await self._send(self._request(number, with_logprobs))
+        return None
+
+    def _request(self, number: int, with_logprobs: bool) -> Request:
         request = PROBES[number] if with_logprobs else replace(PROBES[number], top_logprobs=0)
-        return replace(request, temperature=None) if "temperature" in model.rejects else request
+        return replace(request, temperature=None) if "temperature" in self._model.rejects else request
 
-    async def send(number: int) -> None:
-        await limiter.enter()
+    async def _send(self, request: Request) -> Reply:
+        await self._limiter.enter()
         try:
-            replies[number].append(await pay(probe(number), lambda: client.attempt(probe(number))))
+            return await self._pay(request, lambda: self._client.attempt(request))
         finally:
-            limiter.leave()
-
-    left = MOST_PROBES
-    while not replies[0]:
-        if left < len(PROBES):
-            return replies
-        left, body = left - 1, client.body_of(probe(0))
-        try:
-            await send(0)
-        except RequestError as error:
-            if not (isinstance(error, Fault) and error.status in _REFUSALS):
-                return replies
-            if not client.adapts_to(error, probe(0), body):
-                if not with_logprobs:
-                    return replies
-                with_logprobs = False
-
-    # The others go at once, so that they show the noise that batching makes.
-    for outcome in await asyncio.gather(*map(send, (1, 0, 1)[:left]), return_exceptions=True):
-        if outcome and not isinstance(outcome, RequestError):
-            raise outcome
-    return replies
+            self._limiter.leave()
