@@ -68,6 +68,7 @@ class HostedBackend(Backend):
         }
         self.address, self.service_tier = self._address(), model.extra_body.get("service_tier")
         self._is_served = False  # The examination has shown that the server has the model.
+        self._unusable_listing: RequestFailed | None = None  # Asking again would give the same endless response.
         self._trial = asyncio.Lock()
         self._tried: set[Capability] = set()
         self._unsupported: Unsupported | None = None
@@ -100,6 +101,9 @@ class HostedBackend(Backend):
         try:
             async with asyncio.timeout(min(_LISTING_TIMEOUT_S, self._timeout_s)):
                 listed = await self._list_models()
+        except RequestFailed as failure:
+            self._unusable_listing = failure
+            return None
         except (RequestError, TimeoutError):
             return None
         evidence = await servers.describe(self._client, self.name, listed or {})
@@ -125,6 +129,8 @@ class HostedBackend(Backend):
 
     async def _check(self, always_probe: bool) -> None:
         try:
+            if self._unusable_listing:
+                raise self._unusable_listing
             listed = await self._call_retries.run(self._list_models)
             if listed is None:
                 await self._check_path()
