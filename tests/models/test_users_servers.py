@@ -135,3 +135,14 @@ def test_ollama_is_told_not_to_cut_and_is_known_by_its_hash(lab, one_long_item, 
     assert lab.run(*job).summary["usage"]["model"]["now"]["requests"] == 0
     Path("Modelfile").write_text("FROM /blobs/sha256-bbb\n")
     assert lab.run(*job).summary["usage"]["model"]["now"]["requests"] == 1
+
+
+def test_a_cut_to_any_long_context_is_found_in_any_script_with_few_further_requests(lab):
+    def by_characters(call):
+        return completion("Điểm: 4") | {"usage": {"prompt_tokens": min(len(call.prompt), 3583), "completion_tokens": 3}}
+
+    lengths = [2500, 4000, 2100, 10000, 2400, 2300, 6000, 2200]
+    write_csv("data.csv", [("画" * length, "nghĩa") for length in lengths])
+    set_server(lab.model, by_characters)
+    scores = column(lab.run("model.concurrency=1"), "score")
+    assert (scores, lab.requests()[0]) == ([4 if length < 3000 else None for length in lengths], len(lengths) + 2)

@@ -12,18 +12,24 @@ from vivid_exp.core.requests import FIRST_TOKEN_ROOM, Message, Reply, Request
 _TAKES_A_TOKEN = re.compile(r"[\u0e00-\u0eff\u3040-\u9fff]{1,3}|[^\s\u0e00-\u0eff\u3040-\u9fff]+")
 _FEWEST_SUSPECT_TOKENS = 32
 _FILLER_WORDS = 40
+_ALWAYS_SUSPECT_TOKENS = 2048  # A context of any length may have cut a prompt of this many tokens.
 
 
 def looks_cut(request: Request, reply: Reply, short_count: int | None, tokens_per_word: float = 0.9) -> bool:
-    """Whether the prompt's token count is too low for its text, or is a usual length for a context.
+    """Whether the prompt's token count is too low for its text, or is a usual length for a context."""
+    if not (count := _telling_count(request, reply, short_count)):
+        return False
+    is_round = any(n >= 256 and (n.bit_count() == 1 or not n % 1000 or not n % 1024) for n in (count, count + 1))
+    return is_round or count < tokens_per_word * _words_in(request)
+
+
+def _telling_count(request: Request, reply: Reply, short_count: int | None) -> int:
+    """The prompt's token count, or 0 where that cannot be a cut prompt's.
 
     `short_count` is the server's count for a short prompt. A server that gives no more than that does not count.
     """
     count, size = reply.input_tokens or 0, len(request.text.encode(errors="replace"))
-    if count < _FEWEST_SUSPECT_TOKENS or count <= (short_count or 0) or count >= size:
-        return False
-    is_round = any(n >= 256 and (n.bit_count() == 1 or not n % 1000 or not n % 1024) for n in (count, count + 1))
-    return is_round or count < tokens_per_word * _words_in(request)
+    return count if max(_FEWEST_SUSPECT_TOKENS, short_count or 0) < count < size else 0
 
 
 def _words_in(request: Request) -> int:
@@ -35,7 +41,7 @@ class CutPrompts:
 
     def __init__(self) -> None:
         self._testing = asyncio.Lock()
-        self._most_seen = 0
+        self._most_seen = self._shown_to_fit = 0
         self._cut_to: set[int] = set()
         self._tokens_per_word = 0.9
         self._short_count: int | None = None
@@ -55,9 +61,12 @@ class CutPrompts:
         return count in self._cut_to
 
     def _is_suspect(self, request: Request, reply: Reply, short_count: int | None) -> bool:
-        count = reply.input_tokens or 0
+        short_count = short_count or self._short_count
+        count = _telling_count(request, reply, short_count)
+        if count >= max(_ALWAYS_SUSPECT_TOKENS, self._shown_to_fit):
+            return True
         fits = count + 1 < self._most_seen and count >= self._tokens_per_word * _words_in(request)
-        return not fits and looks_cut(request, reply, short_count or self._short_count, self._tokens_per_word)
+        return not fits and looks_cut(request, reply, short_count, self._tokens_per_word)
 
     async def _test(
         self, request: Request, count: int, short_count: int | None, send: Callable[[Request], Awaitable[Reply]]
@@ -71,7 +80,7 @@ class CutPrompts:
         filler = f"{uuid.uuid4().hex}{' filler' * _FILLER_WORDS}"
         longer = await count_of(replace(first, text=f"{filler}\n{first.text}"), *others)
         if longer >= count + _FILLER_WORDS // 4:
-            self._most_seen = max(self._most_seen, longer)
+            self._most_seen, self._shown_to_fit = max(self._most_seen, longer), max(self._shown_to_fit, longer)
             self._tokens_per_word = min(self._tokens_per_word, 0.9 * count / _words_in(request))
             return
         self._short_count = short_count or self._short_count or await count_of(Message("user", "Hi"))
