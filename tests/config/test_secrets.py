@@ -1,5 +1,6 @@
 """No secret is written anywhere, whichever setting held it."""
 
+import json
 import shutil
 from pathlib import Path
 
@@ -9,6 +10,7 @@ from helpers import cli
 
 import vivid_exp
 from vivid_exp import ConfigError
+from vivid_exp.cli.commands import run_command
 
 SECRET = "hunter2-9Xq"
 
@@ -73,6 +75,8 @@ def test_replies_that_an_earlier_release_stored_under_a_key_are_found(lab, monke
         f"+model.extra_body.api_key={SECRET}",
         f"+judge.model.extra_body.litellm.access_token={SECRET}",
         f"+model.extra_body.user=sk-proj-{SECRET}-0123456789abcdef",
+        f"+model.headers.Authorization='${{oc.env:UNSET,Bearer {SECRET}}}'",
+        f"+model.headers.Cookie='sid={SECRET}; user=${{oc.env:GW}}'",
         "prompt.system='My key is ${oc.env:MY_API_KEY}'",
     ],
 )
@@ -88,3 +92,27 @@ def test_what_is_no_secret_is_saved_as_it_is(lab, monkeypatch):
     given = ("model.base_url='${oc.env:SERVER}'", "+model.extra_body={prompt_cache_key: a, bos_token: b}")
     model = vivid_exp.run(*lab.args(*given)).summary["provenance"]["model"]
     assert (model["base_url"], model["extra_body"]) == (lab.model.url, {"prompt_cache_key": "a", "bos_token": "b"})
+
+
+def test_a_setting_cannot_copy_a_secret_into_the_results(lab):
+    with pytest.raises(ConfigError, match="label is saved with the results, and refers to a secret"):
+        lab.run("+model.headers.Authorization='Bearer ${oc.env:GW}'", "model.label='${model.headers.Authorization}'")
+
+
+def test_a_plain_word_in_an_address_is_hidden_if_its_variable_is_named_like_a_secret(lab, monkeypatch):
+    monkeypatch.setenv("MY_TOKEN", "plainword")
+    assert lab.run(f"model.base_url='{lab.model.url}/${{oc.env:MY_TOKEN}}/v1'").complete
+    assert files_with("plainword") == []
+
+
+@pytest.mark.slow
+def test_a_key_that_an_earlier_release_wrote_is_not_passed_on(lab):
+    path = lab.run().folder / "summary.json"
+    summary = json.loads(path.read_bytes())
+    del summary["provenance"]["fingerprints"]
+    for model in (summary["provenance"]["model"], summary["provenance"]["settings"]["model"]):
+        model["extra_body"] = {"api_key": SECRET}
+    path.write_text(json.dumps(summary))
+    assert vivid_exp.run(*lab.judging(f"task.predictions={path.parent}")).complete
+    assert run_command("sync", [str(path.parent)]) == 0
+    assert files_with(SECRET) == [str(path)]

@@ -1,5 +1,6 @@
 """Keeping secrets out of everything that is written. docs/configuration.md says what counts as one."""
 
+import os
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import asdict
@@ -42,7 +43,10 @@ class Secret(str):
 
 def _secret(value: str, written: str, is_address: bool) -> Secret:
     secret = Secret(value)
-    secret.written, secret.parts = written, _private_steps(value) if is_address else [value, *value.split()[1:]]
+    secret.written, secret.parts = (
+        written,
+        _private_steps(value, written) if is_address else [value, *value.split()[1:]],
+    )
     secret.shown = f"{written} #{digest(value)[:6]}"
     if is_address:
         secret.shown = value.rstrip("/")
@@ -51,9 +55,11 @@ def _secret(value: str, written: str, is_address: bool) -> Secret:
     return secret
 
 
-def _private_steps(url: str) -> list[str]:
-    """The steps of a URL's path that are no plain words, as `openai` and `v1beta` are."""
-    return [step for step in urlsplit(url).path.split("/") if not re.fullmatch(r"[a-z]{,11}|v\d\w{,7}", step)]
+def _private_steps(url: str, written: str) -> list[str]:
+    """The parts of a URL that come from a variable named like a secret, and the steps that are no plain words."""
+    named = (os.environ.get(variable) for variable in VARIABLE.findall(written) if _SECRET_VARIABLE.search(variable))
+    steps = (step for step in urlsplit(url).path.split("/") if not re.fullmatch(r"[a-z]{,11}|v\d\w{,7}", step))
+    return [*filter(None, named), *steps]
 
 
 def leaves(value: Any, place: Place = ()) -> Iterator[tuple[Place, Any]]:
@@ -73,7 +79,7 @@ def refuse_written_secrets(written: Mapping[str, Any]) -> None:
     for place, value in leaves(written):
         if not isinstance(value, str) or not value:
             continue
-        name, is_literal = str(place[-1]), "${" not in value
+        name, is_literal = str(place[-1]), _has_written_part(value)
         if place == ("tracking", "uri") and re.search(r"//[^/@$]*:[^/@$]+@", value):
             raise ConfigError(f"tracking.uri holds a password, which would be saved with the run. {_REMEDY}")
         if "headers" in place[:3] and SECRET_HEADER.search(name) and is_literal:
@@ -88,6 +94,11 @@ def refuse_written_secrets(written: Mapping[str, Any]) -> None:
                 f"{dotted(place)} is saved with the results, and {variables[0]} is named like a secret. "
                 "If it is none, give the variable another name."
             )
+
+
+def _has_written_part(text: str) -> bool:
+    """A secret may also be written beside a variable, or as its default. A scheme such as `Bearer` is none."""
+    return "${" not in text or bool(re.search(r"(?=[\w-]*\d)[\w-]{8,}+(?!=)", VARIABLE.sub("", text)))
 
 
 def mark_secrets(settings: Settings, written: Mapping[str, Any]) -> None:
@@ -106,8 +117,20 @@ def mark_secrets(settings: Settings, written: Mapping[str, Any]) -> None:
             raise ConfigError(
                 f"{dotted(place)} takes a whole list or mapping by ${{...}}. Give its entries one by one."
             )
-        if isinstance(value, str) and not (is_address and not _private_steps(value)):
-            _content(holder)[place[-1]] = _secret(value, text, is_address)
+        if isinstance(value, str) and (secret := _secret(value, text, is_address)).parts:
+            _content(holder)[place[-1]] = secret
+    _refuse_copies(settings, written)
+
+
+def _refuse_copies(settings: Settings, written: Mapping[str, Any]) -> None:
+    """A setting such as `note=${model.headers.Authorization}` would carry a secret into the results."""
+    values = dict(leaves(asdict(settings)))
+    hidden = parts_to_hide(list(values.values()))
+    for place, text in leaves(written):
+        if isinstance(text, str) and "${" in text and not VARIABLE.search(text):
+            copies = (value for inner, value in values.items() if inner[: len(place)] == place)
+            if any(type(value) is str and redacted(value, hidden) != value for value in copies):
+                raise ConfigError(f"{dotted(place)} is saved with the results, and refers to a secret. Drop that.")
 
 
 def _content(holder: Any) -> Any:
@@ -132,6 +155,20 @@ def as_written(settings: Settings) -> dict[str, Any]:
     saved: dict[str, Any] = _converted(asdict(settings), "written")
     del saved["tracking"]["uri"]
     return saved
+
+
+def without_written_keys(value: Any, is_passed_on: bool = False) -> Any:
+    """Saved results, without the keys that an earlier release may have written into them."""
+    if isinstance(value, list):
+        return [without_written_keys(inner, is_passed_on) for inner in value]
+    if not isinstance(value, dict):
+        return value
+    return {
+        name: "[key]"
+        if is_passed_on and _SECRET_NAME.search(name) and isinstance(inner, str) and "${" not in inner
+        else without_written_keys(inner, is_passed_on or name in _PASSED_ON)
+        for name, inner in value.items()
+    }
 
 
 def places_of_secrets(settings: Settings) -> list[Place]:

@@ -17,7 +17,7 @@ from vivid_exp.core.transcripts import ANSWERED, NO_ANSWER, Item, Scale, Status
 from vivid_exp.data.columns import Columns, find_column, input_key, whole_number
 from vivid_exp.data.nesting import Nested, as_text
 from vivid_exp.data.ratings import is_sheet, number_in, refuse_a_row_of_totals
-from vivid_exp.data.run_files import ITEMS_FILE, SUMMARY_FILE, read_run
+from vivid_exp.data.run_files import ITEMS_FILE, SUMMARY_FILE, read_run, summary_to_pass_on
 from vivid_exp.data.tables import Layout, Row, read_table
 
 log = logging.getLogger(__name__)
@@ -52,7 +52,7 @@ def _summary_beside(path: Path) -> dict[str, Any] | None:
     """The summary of the run that the file is in, if it is in one."""
     if path.name not in (ITEMS_FILE, "items.csv") or not path.with_name(SUMMARY_FILE).is_file():
         return None
-    note_file(path.with_name(SUMMARY_FILE))
+    note_file(path.with_name(SUMMARY_FILE), content=lambda: summary_to_pass_on(path.parent))
     note_file(path.with_name(ITEMS_FILE))
     try:
         return read_run(path.parent)[0]

@@ -6,7 +6,9 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
+from vivid_exp.config.secrets import without_written_keys
 from vivid_exp.core.errors import ConfigError
+from vivid_exp.core.files import to_json
 from vivid_exp.core.text import digest
 
 FORMAT = 1
@@ -40,7 +42,13 @@ def read_summary(folder: Path) -> dict[str, Any]:
         raise ConfigError(f"{folder} was written by a later vivid-exp. Upgrade this one.")
     if absent := [key for key in ("counts", "metrics", "provenance") if not isinstance(summary.get(key), dict)]:
         raise damaged(folder, f"{SUMMARY_FILE} has no `{absent[0]}`")
-    return summary
+    return summary | {"provenance": without_written_keys(summary["provenance"])}
+
+
+def summary_to_pass_on(folder: Path) -> bytes:
+    """The bytes of the summary's file, unless an earlier release has written a key into it."""
+    content, summary = (folder / SUMMARY_FILE).read_bytes(), read_summary(folder)
+    return content if summary == json.loads(content) else to_json(summary, indent=2)
 
 
 def read_run(folder: Path) -> tuple[dict[str, Any], list[bytes]]:

@@ -13,6 +13,7 @@ from filelock import FileLock
 
 from vivid_exp.core.text import printable
 from vivid_exp.data.ratings import AGREEMENT_FILE
+from vivid_exp.data.run_files import summary_to_pass_on
 from vivid_exp.render.comparison import FILES
 from vivid_exp.results.manifest import Manifest
 from vivid_exp.results.saved_run import SavedRun
@@ -163,7 +164,8 @@ def _log_artifacts(client: Any, run_id: str, run: SavedRun) -> None:
         with tempfile.TemporaryDirectory() as scratch:
             Path(scratch, "distribution.png").write_bytes(picture)
             client.log_artifact(run_id, str(Path(scratch, "distribution.png")))
-    for name in ("summary.json", "items.jsonl", "report.html", AGREEMENT_FILE):
+    client.log_text(run_id, summary_to_pass_on(run.folder).decode(), "summary.json")
+    for name in ("items.jsonl", "report.html", AGREEMENT_FILE):
         if (run.folder / name).is_file():
             client.log_artifact(run_id, str(run.folder / name))
     for name, rows in values.tables(run):
