@@ -116,3 +116,12 @@ def test_a_key_that_an_earlier_release_wrote_is_not_passed_on(lab):
     assert vivid_exp.run(*lab.judging(f"task.predictions={path.parent}")).complete
     assert run_command("sync", [str(path.parent)]) == 0
     assert files_with(SECRET) == [str(path)]
+
+
+def test_a_header_is_trimmed_and_one_with_stray_characters_is_named(lab, monkeypatch):
+    monkeypatch.setenv("GW", f"{SECRET}\r\n")
+    lab.run(header := "+model.headers.X-Key='${oc.env:GW}'")
+    assert lab.model.calls[0].headers["x-key"] == SECRET
+    monkeypatch.setenv("GW", f"“{SECRET}”")
+    with pytest.raises(ConfigError, match="The header x-key holds characters"):
+        lab.run(header)

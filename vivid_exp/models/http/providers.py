@@ -125,7 +125,11 @@ def find_endpoint(model: ModelSettings, key: str) -> Endpoint:
     provider = PROVIDERS[model.provider] if model.provider else owner or UNKNOWN_PROVIDER
     with_openai_key = (provider.name, variable) == ("openai", "OPENAI_API_KEY")
     headers = {**(_headers_from_openai_variables() if with_openai_key else {}), **model.headers}
-    return Endpoint(url, api_key, variable, provider, {name.lower(): value for name, value in headers.items()})
+    headers = {name.lower(): value.strip() for name, value in headers.items()}  # A secret's file ends with a newline.
+    for name, value in headers.items():
+        if not ((name + value).isascii() and (name + value).isprintable()):
+            raise ConfigError(f"The header {name} holds characters that no header can have. Copy its value again.")
+    return Endpoint(url, api_key, variable, provider, headers)
 
 
 def _headers_from_openai_variables() -> dict[str, str]:
