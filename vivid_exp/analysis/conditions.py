@@ -93,6 +93,8 @@ def difference_between(run: SavedRun, other: SavedRun) -> str:
     """The setting that keeps two runs apart, with both of its values."""
     kind, part = _first_difference(run, other)
     values, hint = [_text(conditions(run).get(part)), _text(conditions(other).get(part))], ""
+    if "true" in values:  # A switch that is off is left out of a fingerprint.
+        values = ["true" if value == "true" else "false" for value in values]
     match part:
         case "task" | "judge.metric":
             return f"another {kind} ({values[0]}, not {values[1]})."
