@@ -36,15 +36,20 @@ def test_a_large_job_is_split(lab, monkeypatch):
     assert (lab.run(*BATCHED).complete, service.sizes()) == (True, [2, 1])
 
 
-@pytest.mark.parametrize("id_was_saved", [True, False])
-@pytest.mark.slow
-def test_a_killed_run_collects_its_batch_and_keeps_what_it_no_longer_needs(lab, id_was_saved):
+def submit_and_kill(lab):
     service = Batches(lab.model)
     service.ends_as = None
     process = start(*lab.args(*BATCHED))
     wait_for(lambda: any(b'"id"' in path.read_bytes() for path in Path("reply_store").rglob("batches/*.json")))
     process.kill()
     finish(process)
+    return service
+
+
+@pytest.mark.parametrize("id_was_saved", [True, False])
+@pytest.mark.slow
+def test_a_killed_run_collects_its_batch_and_keeps_what_it_no_longer_needs(lab, id_was_saved):
+    service = submit_and_kill(lab)
     if not id_was_saved:
         (note,) = Path("reply_store").rglob("batches/*.json")
         note.write_text(json.dumps({key: value for key, value in json.loads(note.read_bytes()).items() if key != "id"}))
@@ -133,12 +138,7 @@ def test_ctrl_c_leaves_a_sweeps_batches_to_be_collected(lab):
 
 @pytest.mark.slow
 def test_a_waiting_batch_is_collected_by_a_command_without_batch(lab):
-    service = Batches(lab.model)
-    service.ends_as = None
-    process = start(*lab.args(*BATCHED))
-    wait_for(lambda: any(b'"id"' in path.read_bytes() for path in Path("reply_store").rglob("batches/*.json")))
-    process.kill()
-    finish(process)
+    service = submit_and_kill(lab)
     service.ends_as, service.finishes = "expired", 2
     lab.use_items(4)
     assert (lab.run().complete, service.sizes()) == (True, [3])
