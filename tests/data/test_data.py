@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 from endpoint import Http, completion, error
-from helpers import column, idioms, items, write_csv
+from helpers import column, idioms, items, task_file, write_csv, write_jsonl
 
 from vivid_exp import ConfigError
 from vivid_exp.tasks.builtin.vivid import THEMES, TRAITS
@@ -209,3 +209,18 @@ class TestSavedAnswers:
         write_csv("saved.csv", [("a", "b", "c")], ("phrase", "reference", "prediction"))
         assert column(self.judge(lab, "saved.csv", "task.data=null", "repeats=3"), "prediction") == ["c"] * 3
         assert lab.requests() == (0, 3)
+
+
+@pytest.mark.parametrize(
+    ("cell", "shown"),
+    [
+        ("\n    if x:\n        y = 1\n    z = 2\n", "    if x:\n        y = 1\n    z = 2"),
+        ("  A stray space.\nA second line. ", "A stray space.\nA second line."),
+        ([[1, 2], [3]], "[[1, 2], [3]]"),
+    ],
+)
+def test_indentation_and_a_matrix_reach_the_prompt(lab, cell, shown):
+    task = task_file(
+        data=write_jsonl("t.jsonl", [{"q": cell}]), columns={"q": "q"}, prompt="{{ q }}", rubric="Be fair."
+    )
+    assert column(lab.task(task, "judge=none"), "prompt") == [shown]

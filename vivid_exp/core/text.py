@@ -10,6 +10,7 @@ _INVISIBLE = re.compile(
     "[\xad\u034f\u061c\u115f\u1160\u180e\u200b-\u200f\u202a-\u202e\u2060-\u206f\u3164\ufe00-\ufe0f\ufeff\uffa0"
     "\ufff9-\ufffb\U000e0000-\U000e01ef]"
 )
+_INDENTED_BLOCK = re.compile(r"(?:[ \t]*+\r?\n)*+( {2,}+|\t++)\S.*\n(?:.*+\n)*?\1")
 _FORMULA = re.compile(r"'*\s*[=+\-@＝＋－＠]")
 _CANONICAL = json.JSONEncoder(sort_keys=True, separators=(",", ":"), check_circular=False)
 _CELL_LIMIT = 32_000  # An Excel cell holds 32,767 UTF-16 units.
@@ -17,7 +18,10 @@ CUT_MARK = " [cut: the whole text is in items.jsonl]"
 
 
 def compose(text: str) -> str:
-    return unicodedata.normalize("NFC", text).replace("\xa0", " ").strip()
+    """Text in one Unicode form, without stray spaces. The first line of an indented block keeps its indentation."""
+    text = unicodedata.normalize("NFC", text).replace("\xa0", " ").rstrip()
+    block = _INDENTED_BLOCK.match(text)
+    return text[block.start(1) :] if block else text.lstrip()
 
 
 def normalise(reply: str) -> str:

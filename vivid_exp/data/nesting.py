@@ -32,9 +32,9 @@ def as_text(value: object) -> str:
         return Binary(base64.b64encode(value).decode())
     if isinstance(value, str):
         return value
-    if isinstance(value, list | tuple):
+    if isinstance(value, list | tuple) and not any(isinstance(entry, list | tuple) for entry in value):
         text = Nested("; ".join(as_text(entry) for entry in value if entry is not None))
-    elif isinstance(value, dict):
+    elif isinstance(value, dict | list | tuple):  # A list of lists would lose its shape between semicolons.
         text = Nested(_as_json(value))
     elif isinstance(value, int | float | None):
         return json.dumps(value)

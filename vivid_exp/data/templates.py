@@ -2,7 +2,7 @@
 
 import hashlib
 import sys
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Self
 
@@ -40,6 +40,15 @@ def values_of(item: Item) -> dict[str, object]:
 
 def names_a_file(source: str) -> bool:
     return source.endswith(_SUFFIXES) and not {"\n", "{"} & set(source)
+
+
+def _trimmed(prompt: str, values: Iterable[object]) -> str:
+    """The prompt without the template's outer spaces. A value that opens it keeps its indentation."""
+    prompt = prompt.rstrip()
+    for value in values:
+        if isinstance(value, str) and value[:1].isspace() and value.strip() and prompt.lstrip("\n").startswith(value):
+            return prompt.lstrip("\n")
+    return prompt.lstrip()
 
 
 class Template:
@@ -101,7 +110,7 @@ class Template:
     def render(self, /, **values: object) -> str:
         self._environment.steps = 0
         try:
-            return self._template.render({**self._constants, **values}).strip()
+            return _trimmed(self._template.render({**self._constants, **values}), values.values())
         except RecursionError as error:
             limit = f"the limit of {sys.getrecursionlimit():,} nested calls"
             raise ConfigError(f"The template {self._name} calls or includes itself beyond {limit}.") from error
