@@ -10,6 +10,8 @@ import zlib
 
 from aiohttp import web
 
+from vivid_exp.models.probes import PROBES
+
 ANSWER = "Câu này khuyên người ta phải biết ơn những ai đã giúp đỡ mình, và nhớ về cội nguồn khi được hưởng thành quả."
 VERDICT = "Đúng nghĩa: {0}\nSắc thái: {0}\nTrôi chảy: {0}\nĐầy đủ: {0}\nĐiểm tổng: {0}"
 
@@ -57,8 +59,10 @@ class Limits:
             await asyncio.sleep(self.options.latency)
         finally:
             self.active -= 1
-        self.served, self.last = self.served + 1, time.monotonic()
-        model, mark = json.loads(content)["model"], zlib.crc32(content)
+        asked, mark = json.loads(content), zlib.crc32(content)
+        # A probe takes its time like any request, but is none of the job's.
+        self.served += asked["messages"][-1]["content"] not in [probe.text for probe in PROBES]
+        model, self.last = asked["model"], time.monotonic()
         text = VERDICT.format(mark % 6) if model == "judge" else f"{ANSWER} ({mark})"
         choice = {"index": 0, "message": {"role": "assistant", "content": text}, "finish_reason": "stop"}
         usage = {"prompt_tokens": len(content) // 8, "completion_tokens": 40, "total_tokens": len(content) // 8 + 40}
