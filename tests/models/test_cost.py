@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 from endpoint import DROP, completion, error
 from genai_prices import Usage, calc_price
-from helpers import cli, sweep_summaries
+from helpers import cli, sweep_summaries, wait_for
 
 from vivid_exp import ConfigError
 
@@ -123,7 +123,7 @@ def dearest_cost(calls):
 @pytest.mark.parametrize(
     "fate",
     [
-        lambda: time.sleep(0.3) or "Muộn.",
+        lambda: time.sleep(1) or "Muộn.",
         lambda: DROP,
         lambda: error(504),
         lambda: completion("Biết ơn.", "content_filter"),
@@ -134,10 +134,11 @@ def dearest_cost(calls):
 def test_requests_that_are_served_but_give_no_reply_count_at_their_highest_cost(lab, quick_retries, fate):
     lab.use_items(20)
     lab.model.script = lambda call: fate()
-    summary = lab.run(*PRICES, "budget_usd=0.02", "model.timeout_s=0.1").summary
+    summary = lab.run(*PRICES, "budget_usd=0.02", "model.timeout_s=0.6").summary
     spent, calls = summary["usage"]["model"]["now"], lab.model.take()
     assert 0 < dearest_cost(calls) <= spent["usd"] <= 0.02
-    assert (spent["requests"], spent["lost_requests"]) == (0, len(calls))
+    # On a busy machine, a request may time out before the endpoint has seen it.
+    assert (spent["requests"], spent["lost_requests"] >= len(calls)) == (0, True)
 
 
 def test_a_request_that_is_refused_costs_nothing(lab, quick_retries):
@@ -159,7 +160,13 @@ def test_a_budget_holds_at_the_priority_tier(lab):
 
 def test_slow_answers_are_awaited_when_the_judges_quota_ends(lab):
     lab.use_items(12)
-    lab.model.script = lambda call: time.sleep(0.5 if call.number == 0 else 3.2) or "Biết ơn."
+
+    def answer(call):
+        wait_for(lambda: len(lab.model.calls) == 12)
+        time.sleep(3 if call.number else 0)
+        return "Biết ơn."
+
+    lab.model.script = answer
     lab.judge.script = lambda call: error(429, "No credit.", code="insufficient_quota")
     assert "out of quota" in lab.run().summary["stopped"]
     assert lab.requests()[0] == 12

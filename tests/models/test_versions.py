@@ -107,7 +107,7 @@ def test_a_server_that_does_not_repeat_itself_is_not_paid_again(lab):
 def test_noise_in_the_probabilities_is_no_change(lab, noise):
     serve_checkpoint(lab, 5, with_probabilities(noise=noise))
     for _ in range(12):
-        lab.run("judge=none")
+        lab.run("judge=none", "model.concurrency=1")
     assert lab.requests() == (3, 0)
 
 

@@ -132,7 +132,8 @@ def test_what_cannot_work_is_refused_without_a_start(lab, overrides, message):
 
 
 def test_a_bad_judge_is_found_without_a_start(lab):
-    lab.judge.listing, lab.judge.script = error(401), lambda call: error(401)
+    lab.judge.listing = error(401)
+    lab.judge.script = lab.judge.probe_script = lambda call: error(401)
     with pytest.raises(ConfigError, match="wants a key"):
         lab.run(*MODEL)
     assert starts() == []
