@@ -111,8 +111,10 @@ def _spending(spending: Spending) -> str:
     if now.lost_requests and now.usd:
         cost += f"; {now.lost_requests:,} requests that gave no reply count at their highest cost"
     probes = ""
-    if (probed := spending.probes) and probed.requests:
-        probes = f", {probed.requests} probes" + (f" for {dollars(probed.usd)}" if probed.usd else "")
+    if (probed := spending.probes) and (probed.requests or probed.usd):
+        probes = f", {probed.requests + probed.lost_requests} probes" + (
+            f" for {dollars(probed.usd)}" if probed.usd else ""
+        )
     return (
         f"{now.requests:,} new replies, {max(0, total.requests - now.requests):,} from the store{probes}; "
         f"{total.input_tokens:,} tokens in and {total.output_tokens:,} out in all"
