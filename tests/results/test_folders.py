@@ -147,3 +147,15 @@ def test_a_list_of_files_cannot_reach_outside_its_folder(lab):
     Path("study/.written.json").write_text(json.dumps(listing))
     run_in(lab, "seed=1")
     assert Path("private/a.txt").read_text() == "mine"
+
+
+@pytest.mark.slow
+def test_a_sweep_whose_job_cannot_begin_keeps_its_whole_comparison(lab):
+    job = ("-m", *lab.args("model.name=m,j", "hydra.sweep.dir=grid"))
+    assert cli(*job)[0] == 0
+    shutil.rmtree(next(Path("reply_store").glob("v1/m-*")))
+    lab.model.listing = error(401, "Bad key.")
+    lab.model.script = lambda call: error(401, "Bad key.")
+    assert cli(*job)[0] == 3
+    (table,) = json.loads(Path("grid/comparison.json").read_bytes())["tables"]
+    assert [(run["model"], run["complete"]) for run in table["runs"]] == [("m", True), ("j", True)]

@@ -34,7 +34,9 @@ class Sweep:
             ],
         }
         manifest = Manifest(folder)
-        manifest.remove(["comparison.json", "report.html"])  # An earlier sweep may have left these in the folder.
+        earlier = cls.at(folder)
+        if not earlier or earlier.job_folders() != cls(folder, content).job_folders():
+            manifest.remove(["comparison.json", "report.html"])  # These are of other jobs.
         manifest.write({SWEEP_FILE: to_json(content, indent=2)})
         return cls(folder, content)
 

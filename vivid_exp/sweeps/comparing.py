@@ -11,6 +11,7 @@ from vivid_exp.analysis.comparison import compare_runs
 from vivid_exp.analysis.recounting import on_shared_items
 from vivid_exp.core.errors import BAD_INPUT, COMPLETE, INCOMPLETE, ConfigError
 from vivid_exp.core.text import printable
+from vivid_exp.data.run_files import SUMMARY_FILE
 from vivid_exp.models.costs import dollars
 from vivid_exp.render.comparison import SUSPECTS_FILE, write_comparison
 from vivid_exp.render.leaderboard import print_comparison
@@ -64,7 +65,9 @@ def _compare_into(out: Path, runs: Sequence[SavedRun], notes: Sequence[str], sho
 def end_sweep(sweep: Sweep, jobs: Sequence[Job], outcomes: Sequence[Outcome]) -> int:
     """Compare what there is, log it, list the failures, and give the exit status."""
     ended = list(zip(jobs, outcomes, strict=True))
-    written = [(outcome.folder, job.settings.tracking) for job, outcome in ended if outcome.folder]
+    # A job that has failed today keeps the results that an earlier command gave it.
+    with_results = [job for job, outcome in ended if outcome.folder or (job.folder / SUMMARY_FILE).is_file()]
+    written = [(job.folder, job.settings.tracking) for job in with_results]
     for number, outcome in enumerate(outcomes):
         sweep.end_job(number, outcome.problem or None, outcome.folder)
     try:
