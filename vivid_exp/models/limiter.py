@@ -28,7 +28,7 @@ class Limiter:
         self._urgent, self._ordinary = deque[asyncio.Future[Turn]](), deque[asyncio.Future[Turn]]()
         self._wake_up: asyncio.Handle | None = None
         self._sent = self._in_flight = 0
-        self.remaining = math.inf  # The runner keeps this at the number of items that are still to come.
+        self.remaining = math.inf  # The model keeps this at the number of items that are still to come.
 
     async def enter(self, urgent: bool = False) -> Turn:
         admitted: asyncio.Future[Turn] = asyncio.get_running_loop().create_future()

@@ -97,6 +97,10 @@ class Model:
             )
         self._budget = None if self.backend.price == FREE else budget
 
+    def expect(self, items: int) -> None:
+        """Says how many items are still to come, since the limiter takes no risks near the end."""
+        self.backend.retries.limiter.remaining = items
+
     def require(self, needs: Iterable[Capability]) -> None:
         if lacking := sorted(set(needs) - self.backend.capabilities):
             raise Unsupported(self.backend.name, "likelihoods" if "likelihoods" in lacking else lacking[0])

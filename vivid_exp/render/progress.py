@@ -20,10 +20,6 @@ class StageProgress:
         self._done = self._stored = 0
         self._started: float | None = None
 
-    @property
-    def remaining(self) -> int:
-        return self._total - self._done
-
     def start(self) -> None:
         if self._started is None:
             self._started = time.monotonic()

@@ -22,6 +22,7 @@ class Stage:
     model: Model | None  # The stage waits for this model's replies.
     on_failure: Status
     needs_answer: bool = False
+    remaining: int = 0  # This many transcripts have yet to pass the stage.
     failures: int = 0
     has_worked: bool = False
 
@@ -37,9 +38,11 @@ class Stage:
             transcript.status = Status.FILTERED if isinstance(failure, Filtered) else self.on_failure
             transcript.error = str(failure)
         failed = bool(transcript.error) and not had_failed and transcript.status is not Status.MISSING
-        if progress and self.model:
+        self.remaining -= 1
+        if self.model:
+            self.model.expect(self.remaining)
+        if progress:
             progress.advance(from_store=self._received == received and not failed)
-            self.model.backend.retries.limiter.remaining = progress.remaining
         by_rule = self.needs_answer and {transcript.status, transcript.answer and transcript.answer.status} & NO_ANSWER
         self.failures += failed
         self.has_worked |= not (transcript.error or by_rule)
@@ -64,11 +67,13 @@ def stages_of(task: Task, models: Models) -> list[Stage]:
 async def run_stages(transcripts: Sequence[Transcript], stages: Sequence[Stage], alone: bool) -> None:
     """An answer goes on to the next stage as soon as it arrives."""
     asking = {stage.name: stage.model for stage in stages if stage.model}
+    for stage in stages:
+        stage.remaining = len(transcripts)
 
     async def take(transcript: Transcript) -> None:
         for stage in stages:
             await stage.take(transcript, shown.get(stage.name))
-            if stage is stages[0] and len(asking) > 1 and not shown[stage.name].remaining:
+            if stage is stages[0] and len(asking) > 1 and not stage.remaining:
                 _hand_over(*asking.values())
 
     interrupted = False
