@@ -3,7 +3,6 @@
 import asyncio
 import json
 import logging
-import os
 from collections.abc import AsyncIterator, Collection, Sequence
 from contextlib import asynccontextmanager
 from typing import Any
@@ -17,7 +16,7 @@ import openai
 from vivid_exp.config.secrets import SECRET_HEADER, redacted
 from vivid_exp.core.errors import ConfigError, RequestFailed
 from vivid_exp.models.faults import Fault, Kind, classify, error_inside
-from vivid_exp.models.http.providers import Endpoint
+from vivid_exp.models.http.providers import Endpoint, headers_from_openai_variables
 
 log = logging.getLogger(__name__)
 Json = dict[str, Any]
@@ -28,7 +27,9 @@ class Connection:
         self._timeout_s = timeout_s
         passwords = (urlsplit(f"//{proxy.rpartition('//')[2]}").password or "" for proxy in _proxies())
         self._secrets = [endpoint.api_key, *endpoint.headers.values(), *passwords, *secrets]
-        self._headers: Json = {"Authorization": f"Bearer {endpoint.api_key}" if endpoint.api_key else openai.omit}
+        # The SDK would send the headers in OpenAI's variables to any host. The endpoint has those that may go to it.
+        self._headers: Json = {name.title(): openai.omit for name in headers_from_openai_variables()}
+        self._headers["Authorization"] = f"Bearer {endpoint.api_key}" if endpoint.api_key else openai.omit
         self._headers |= {name.title(): value for name, value in endpoint.headers.items()}
         self._sdk = _make_client(endpoint)
 
@@ -121,8 +122,6 @@ async def _limit_body(response: httpx2.Response) -> None:
 
 
 def _make_client(endpoint: Endpoint) -> openai.AsyncOpenAI:
-    # The SDK would send the organisation, project and headers in these variables to any host.
-    hidden = {name: os.environ.pop(name) for name in list(os.environ) if name.startswith("OPENAI_")}
     try:
         http = openai.DefaultAioHttpClient(
             follow_redirects=False,
@@ -138,8 +137,6 @@ def _make_client(endpoint: Endpoint) -> openai.AsyncOpenAI:
             f"Cannot set up a connection to {endpoint.shown_url}: {error}. "
             "Check HTTPS_PROXY, NO_PROXY and SSL_CERT_FILE."
         ) from None
-    finally:
-        os.environ.update(hidden)
 
 
 def _may_use_a_proxy(endpoint: Endpoint) -> bool:

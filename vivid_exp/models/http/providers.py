@@ -124,7 +124,7 @@ def find_endpoint(model: ModelSettings, key: str) -> Endpoint:
         raise ConfigError(f"{variable} holds characters that no key has. Copy the key again.")
     provider = PROVIDERS[model.provider] if model.provider else owner or UNKNOWN_PROVIDER
     with_openai_key = (provider.name, variable) == ("openai", "OPENAI_API_KEY")
-    headers = {**(_headers_from_openai_variables() if with_openai_key else {}), **model.headers}
+    headers = {**(headers_from_openai_variables() if with_openai_key else {}), **model.headers}
     headers = {name.lower(): value.strip() for name, value in headers.items()}  # A secret's file ends with a newline.
     for name, value in headers.items():
         if not ((name + value).isascii() and (name + value).isprintable()):
@@ -132,7 +132,7 @@ def find_endpoint(model: ModelSettings, key: str) -> Endpoint:
     return Endpoint(url, api_key, variable, provider, headers)
 
 
-def _headers_from_openai_variables() -> dict[str, str]:
+def headers_from_openai_variables() -> dict[str, str]:
     """The SDK would send these to any host, so they are read here and go only where OpenAI's key does."""
     lines = (line.partition(":") for line in os.environ.get("OPENAI_CUSTOM_HEADERS", "").splitlines())
     found = {
@@ -140,4 +140,4 @@ def _headers_from_openai_variables() -> dict[str, str]:
         "OpenAI-Project": os.getenv("OPENAI_PROJECT_ID", ""),
         **{name.strip(): value.strip() for name, _, value in lines},
     }
-    return {name: value for name, value in found.items() if value}
+    return {name: value for name, value in found.items() if name and value}
