@@ -9,6 +9,7 @@ from vivid_exp.core.requests import FREE, Capability, Price, Reply, Request
 from vivid_exp.models.probes import Evidence
 from vivid_exp.models.retries import Retries
 
+NOT_IN_BATCHES: frozenset[Capability] = frozenset({"likelihoods", "completions"})  # A batch takes only chats.
 # This sends a probe's one attempt within the budget, and counts its cost.
 PayForProbe = Callable[[Request, Callable[[], Awaitable[Reply]]], Awaitable[Reply]]
 

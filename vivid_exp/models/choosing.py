@@ -4,15 +4,11 @@ from pathlib import Path
 
 from vivid_exp.config.settings import HardwareSettings, ModelSettings
 from vivid_exp.core.requests import Capability
-from vivid_exp.models.backend import Backend
+from vivid_exp.models.backend import NOT_IN_BATCHES, Backend
 
 
 def make_backend(model: ModelSettings, key: str, hardware: HardwareSettings, cache: Path, log_folder: Path) -> Backend:
-    """`key` is where the model's settings live, `model` or `judge.model`, for messages."""
-    if model.batch:
-        from vivid_exp.models.http.batch import BatchBackend
-
-        return BatchBackend(model, key)
+    """The backend that answers at once. `key` is where the settings live, `model` or `judge.model`, for messages."""
     if model.hosted:
         from vivid_exp.models.http.hosted import HostedBackend
         from vivid_exp.models.http.providers import find_endpoint
@@ -37,7 +33,8 @@ def make_backend(model: ModelSettings, key: str, hardware: HardwareSettings, cac
 def capabilities_of(model: ModelSettings, key: str, cache: Path) -> frozenset[Capability]:
     """Find a model's capabilities without inspecting this machine, which may not be the one that runs it."""
     if model.hosted:
-        return make_backend(model, key, HardwareSettings(), cache, Path()).capabilities
+        offered = make_backend(model, key, HardwareSettings(), cache, Path()).capabilities
+        return offered - NOT_IN_BATCHES if model.batch else offered
     from vivid_exp.models.local.local_model import capabilities, find_checkpoints
 
     return capabilities(find_checkpoints(model, key, cache)[0])

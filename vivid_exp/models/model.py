@@ -4,15 +4,15 @@ import asyncio
 import logging
 import math
 import time
-from collections.abc import Awaitable, Callable, Iterable, Mapping
+from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from contextlib import nullcontext
 from copy import deepcopy
 from dataclasses import replace
 from typing import Any, TypeVar
 
 from vivid_exp.config.settings import ModelSettings
-from vivid_exp.core.errors import ConfigError, RequestError, RequestFailed, RunStopped, Unsupported
-from vivid_exp.core.requests import FREE, Capability, Message, Reply, Request
+from vivid_exp.core.errors import RequestError, RequestFailed, RunStopped, Unsupported
+from vivid_exp.core.requests import Capability, Message, Reply, Request
 from vivid_exp.core.text import digest
 from vivid_exp.models.backend import Backend, PendingBatches
 from vivid_exp.models.claims import Claims
@@ -65,19 +65,22 @@ class Model:
         backend: Backend,
         sampling: Request,
         store: Store,
+        *,
+        budget: Budget | None = None,
         batches: PendingBatches | None = None,
         identifier: Identifier | None = None,
         snapshots: Snapshots | None = None,
+        check_first: Sequence["Model"] = (),
+        on_reply: Callable[[], None] = lambda: None,
     ) -> None:
+        """The models in `check_first` must be shown to work before this one is loaded or paid for."""
         self.backend, self.sampling, self.store, self._batches = backend, sampling, store, batches
         self._identifier, self._snapshots = identifier, snapshots
         if identifier:
             identifier.add_user(self)
         self._remembered: set[str] = set()
         self.spent_now, self.spent_in_total, self.spent_on_probes = Usage(), Usage(), Usage()
-        self.check_first: list[Model] = []  # These must be shown to work before this model is loaded or paid for.
-        self.on_reply: Callable[[], None] = lambda: None
-        self._budget: Budget | None = None
+        self._budget, self._check_first, self._on_reply = budget, check_first, on_reply
         self._claims = Claims(store.folder / "claims")
         self._checking: asyncio.Task[None] | None = None
         self._fetches: dict[str, asyncio.Task[Reply]] = {}
@@ -88,14 +91,6 @@ class Model:
         self._stopped: RunStopped | None = None
         self._may_have_tiers = backend.mode == "live"
         self._is_priority = self._may_have_tiers and backend.service_tier == "priority"
-
-    def keep_within(self, budget: Budget, key: str) -> None:
-        if not self.backend.price:
-            raise ConfigError(
-                f"budget_usd cannot be kept, because the price of {self.backend.name} is unknown. Give it, in dollars "
-                f"for a million tokens: {key}.price_in=X {key}.price_out=Y"
-            )
-        self._budget = None if self.backend.price == FREE else budget
 
     def expect(self, items: int) -> None:
         """Says how many items are still to come, since the limiter takes no risks near the end."""
@@ -191,7 +186,7 @@ class Model:
         if is_new:
             self.spent_now.add(reply, self.backend.price)
         self.spent_in_total.add(reply, self.backend.price)
-        self.on_reply()
+        self._on_reply()
         if self._snapshots:
             self._snapshots.check_new(reply)
         return reply
@@ -269,7 +264,7 @@ class Model:
         await self._checking
 
     async def _check(self, check_backend: Callable[[], Awaitable[None]]) -> None:
-        for other in self.check_first:
+        for other in self._check_first:
             await other._checked()
         await check_backend()
         self.store.check_writable()

@@ -65,13 +65,13 @@ class Stored:
 class Store:
     """One model's replies. Each writer appends to a file of its own, so none needs a lock."""
 
-    def __init__(self, root: Path, identity: Mapping[str, Any]) -> None:
+    def __init__(self, root: Path, identity: Mapping[str, Any], may_write: bool = True) -> None:
         # Empty settings stay out, so that a new setting leaves stored replies valid.
         self._identity = {name: value for name, value in identity.items() if value and name != "routing_headers"}
         # Routing headers mark a file and not the folder, so that files that record no headers are still found.
         self._headers = identity.get("routing_headers")
         self.headers_route = digest(self._headers or {})[:12]
-        self.may_write, self._suggested = True, False
+        self._may_write, self._suggested = may_write, False
         label = _label(self._identity.get("name", _UNNAMED))
         self.folder = root / f"v{FORMAT}" / f"{label}-{digest(self._identity)[:16]}"
         self._file: FileIO | None = None
@@ -196,7 +196,7 @@ class Store:
                 "If that header had another value then, move the file away.",
                 *(path, ", ".join(self._headers)),
             )
-        if self.may_write:
+        if self._may_write:
             with suppress(OSError):  # A store that is read-only still serves.
                 write_atomically(path.with_suffix(".route"), self.headers_route.encode())
         return True

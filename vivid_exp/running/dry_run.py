@@ -30,8 +30,6 @@ async def _estimate(run: Run, claimed: set[tuple[str, str]]) -> dict[str, Any]:
     for model in run.models.values():
         model.assume_unchanged()
     models = {role: OfflineModel(model) for role, model in run.models.items()}
-    for model in models.values():
-        model.store.may_write = False
     tested = models.get("model")
     for transcript in run.transcripts:
         with suppress(RequestFailed):

@@ -1,13 +1,15 @@
 """What the runs of one process share: loaded models, the replies read from the store, and the budget."""
 
 import logging
+from collections.abc import Callable, Sequence
 from dataclasses import asdict
+from functools import partial
 from pathlib import Path
 
 from vivid_exp.config.settings import ModelSettings, Settings
 from vivid_exp.core.errors import ConfigError
 from vivid_exp.core.files import cache_folder
-from vivid_exp.core.requests import Request
+from vivid_exp.core.requests import FREE, Request
 from vivid_exp.core.text import digest
 from vivid_exp.models.backend import Backend
 from vivid_exp.models.choosing import make_backend
@@ -38,41 +40,67 @@ class Resources:
         if settings.model.chosen and not settings.asks_model:
             log.warning("The answers are given already, so %s is not asked.", settings.model.name)
         samplings = ({"model": task.sampling()} if settings.asks_model else {}) | task.scorer.samplings()
-        models = {role: self._model(role, sampling, settings, log_folder) for role, sampling in samplings.items()}
+        backends = {role: self._backend(role, settings, log_folder) for role in samplings}
+        is_all_remote = all(backend.mode != "local" for backend in backends.values())
+        on_reply = partial(preload, settings.tracking.uri) if is_all_remote else lambda: None
+
+        def build(role: str, check_first: Sequence[Model] = ()) -> Model:
+            return self._model(role, backends[role], samplings[role], settings, check_first, on_reply)
+
+        models = {role: build(role) for role in samplings if role != "model"}
+        if "model" in samplings:
+            models = {"model": build("model", list(models.values())), **models}
         task.scorer.check(models)
-        if tested := models.get("model"):
-            tested.check_first = [model for model in models.values() if model is not tested]
-            task.check(tested)
-        for model in models.values() if all(own.backend.mode != "local" for own in models.values()) else ():
-            model.on_reply = lambda: preload(settings.tracking.uri)
+        if "model" in models:
+            task.check(models["model"])
         return models
 
     async def close(self) -> None:
         for backend in self._shared.values():
             await backend.close()
 
-    def _model(self, role: str, sampling: Request, settings: Settings, log_folder: Path) -> Model:
-        backend, (key, chosen) = self._backend(role, settings, log_folder), settings.of_role(role)
-        (store, identifier), batches = self._store(backend, chosen, settings), None
-        if isinstance(backend, BatchBackend):
-            backend.store = store
-        elif chosen.hosted and any(store.folder.glob("batches/*.json")):
-            batches = BatchBackend(chosen, key, submits=False)
-            batches.store = store
-        snapshots = Snapshots(backend.name, key) if chosen.hosted and not chosen.router else None
-        model = Model(backend, sampling, store, batches, identifier, snapshots)
+    def _model(
+        self,
+        role: str,
+        backend: Backend,
+        sampling: Request,
+        settings: Settings,
+        check_first: Sequence[Model],
+        on_reply: Callable[[], None],
+    ) -> Model:
+        key, chosen = settings.of_role(role)
+        store, identifier = self._store(backend, chosen, settings)
         if other := store.same_name_elsewhere():
             log.warning(
                 "The store has replies from %s at %s, and none from this address. If both serve one model, stop now "
                 "and add %s.same_as=%s, so that they are not paid for again.",
                 *(backend.name, other, key, other),
             )
-        if settings.budget_usd is not None:
-            self._budget = self._budget or Budget(settings.budget_usd)
-            if self._budget.limit != settings.budget_usd:
-                raise ConfigError("budget_usd is for the whole sweep, so it takes one value.")
-            model.keep_within(self._budget, key)
-        return model
+        has_waiting_batches = chosen.hosted and not chosen.batch and any(store.folder.glob("batches/*.json"))
+        return Model(
+            backend,
+            sampling,
+            store,
+            budget=self._budget_for(backend, key, settings),
+            batches=BatchBackend(chosen, key, store, submits=False) if has_waiting_batches else None,
+            identifier=identifier,
+            snapshots=Snapshots(backend.name, key) if chosen.hosted and not chosen.router else None,
+            check_first=check_first,
+            on_reply=on_reply,
+        )
+
+    def _budget_for(self, backend: Backend, key: str, settings: Settings) -> Budget | None:
+        if settings.budget_usd is None:
+            return None
+        self._budget = self._budget or Budget(settings.budget_usd)
+        if self._budget.limit != settings.budget_usd:
+            raise ConfigError("budget_usd is for the whole sweep, so it takes one value.")
+        if not backend.price:
+            raise ConfigError(
+                f"budget_usd cannot be kept, because the price of {backend.name} is unknown. Give it, in dollars "
+                f"for a million tokens: {key}.price_in=X {key}.price_out=Y"
+            )
+        return None if backend.price == FREE else self._budget
 
     def _backend(self, role: str, settings: Settings, log_folder: Path) -> Backend:
         """Runs and roles share a local model, to load it once, and a batched one, to submit each request once."""
@@ -80,10 +108,12 @@ class Resources:
         asked = digest([asdict(model), hardware, settings.store_dir])
         if asked not in self._resolved:
             backend = make_backend(model, key, settings.hardware, cache_folder(settings.cache_dir), log_folder)
+            if model.batch:
+                backend = BatchBackend(model, key, self._store(backend, model, settings)[0])
             if backend.mode == "live":
                 return backend
             loaded_as = [hardware, model.max_model_len, model.tensor_parallel]
-            held = loaded_as if backend.mode == "local" else settings.store_dir
+            held = loaded_as if backend.mode == "local" else [settings.store_dir, model.base_url]
             self._resolved[asked] = self._shared.setdefault(digest([backend.name, backend.identity, held]), backend)
         return self._resolved[asked]
 
@@ -92,9 +122,11 @@ class Resources:
         root = Path(settings.store_dir).expanduser()
         key = digest([str(root.resolve()), backend.identity, backend.address and asdict(backend.address)])
         if key not in self._stores:
-            store = Store(root, backend.identity)
+            store = Store(root, backend.identity, may_write := not settings.dry_run)
             # Earlier releases named the folder by the keys in `extra_body` too.
-            if (earlier := Store(root, backend.identity | {"extra_body": chosen.extra_body})).folder.is_dir():
+            if (
+                earlier := Store(root, backend.identity | {"extra_body": chosen.extra_body}, may_write)
+            ).folder.is_dir():
                 store = earlier
             self._stores[key] = store, Identifier(store, backend.address) if backend.address else None
         return self._stores[key]

@@ -22,6 +22,7 @@ from vivid_exp.core.errors import RequestFailed, RunStopped
 from vivid_exp.core.files import to_json, write_atomically
 from vivid_exp.core.requests import Reply, Request
 from vivid_exp.core.text import digest
+from vivid_exp.models.backend import NOT_IN_BATCHES
 from vivid_exp.models.costs import likely_input_tokens
 from vivid_exp.models.faults import Fault, classify, error_inside
 from vivid_exp.models.http.hosted import HostedBackend
@@ -50,13 +51,12 @@ class BatchBackend(HostedBackend):
     """This backend has the live model's identity, so they share stored replies. A sweep's runs share one."""
 
     mode = "batch"
-    store: Store  # This is set before the first request.
 
-    def __init__(self, model: ModelSettings, key: str, submits: bool = True) -> None:
+    def __init__(self, model: ModelSettings, key: str, store: Store, submits: bool = True) -> None:
         """A backend that `submits` nothing only collects what earlier commands have submitted."""
         super().__init__(model, key)
-        self._submits = submits
-        self.capabilities -= {"likelihoods", "completions"}
+        self._store, self._submits = store, submits
+        self.capabilities -= NOT_IN_BATCHES
         self.retries = Retries(self.name, 1, Limiter(math.inf))  # Requests that waited would each need a batch.
         self._waiting: dict[str, tuple[Request, asyncio.Future[Reply]]] = {}
         self._collected: dict[str, Reply] = {}
@@ -87,14 +87,14 @@ class BatchBackend(HostedBackend):
         return {key for batch in self._noted_batches() for key in batch.note["keys"]}
 
     def _noted_batches(self) -> Iterator[_Batch]:
-        for path in sorted({*self.store.folder.glob("batches/*.json")} - {batch.path for batch in self._open}):
+        for path in sorted({*self._store.folder.glob("batches/*.json")} - {batch.path for batch in self._open}):
             try:
                 note = json.loads(path.read_bytes())
             except FileNotFoundError:  # Another process has just collected this batch.
                 continue
             except (OSError, ValueError) as error:
                 raise RunStopped(f"Cannot read {path}: {error}. To give that batch up, delete the file.") from error
-            if note.get("route", self.store.headers_route) in self.store.routes:
+            if note.get("route", self._store.headers_route) in self._store.routes:
                 yield _Batch(path, note)
 
     async def _work(self) -> None:
@@ -146,8 +146,8 @@ class BatchBackend(HostedBackend):
         for bodies in parts:
             content = b"".join(_line(key, body) for key, body in bodies.items())
             file_id = await self._client.with_retries(self._client.connection.upload, content)
-            note = {"input_file_id": file_id, "keys": list(bodies), "route": self.store.route}
-            batch = _Batch(self.store.folder / "batches" / f"{digest(file_id)[:16]}.json", note, bodies)
+            note = {"input_file_id": file_id, "keys": list(bodies), "route": self._store.route}
+            batch = _Batch(self._store.folder / "batches" / f"{digest(file_id)[:16]}.json", note, bodies)
             write_atomically(batch.path, to_json(note))
             await self._create(batch, may_exist=False)
             self._open.append(batch)
@@ -210,7 +210,7 @@ class BatchBackend(HostedBackend):
         }
         for key, outcome in outcomes.items():
             if isinstance(outcome, Reply):  # A reply that this run does not need is kept too, because it is paid for.
-                self.store.put(key, outcome)
+                self._store.put(key, outcome)
                 self._collected[key] = outcome
                 self._settle(key, outcome)
         self._forget(batch)
