@@ -18,7 +18,7 @@ def configure(*overrides, config_dir=None):
         return configs.compose(expand(overrides, sweeping=False))[0]
 
 
-@pytest.mark.parametrize("preset", sorted(set(presets("model")) - {"api", "local"}))
+@pytest.mark.parametrize("preset", sorted(set(presets("model")) - {"api", "function", "local"}))
 def test_every_model_preset_can_be_the_judge(preset):
     settings = configure(f"model={preset}", f"judge={preset}")
     assert settings.model.name

@@ -111,6 +111,8 @@ def difference_between(run: SavedRun, other: SavedRun) -> str:
             return f"another baseline ({paths[0]}, not {paths[1]}{', which has changed' * (paths[0] == paths[1])})."
         case "images_sha256":
             return f"other pictures (those of {data_name(run)} differ from those of {data_name(other)})."
+        case "judge.model.version" if conditions(run)["judge.model.engine"] == "function":
+            return "another judge (its function has changed, and has no judge.model.revision)."
         case "judge.model.version":
             return f"another judge (its address served the version {values[0]}, not {values[1]})."
         case "judge.model.name" if PurePath(values[0]).name != PurePath(values[1]).name:

@@ -10,6 +10,7 @@ from urllib.parse import urlsplit
 from vivid_exp.config.settings import Settings
 from vivid_exp.core.errors import ConfigError
 from vivid_exp.core.text import digest
+from vivid_exp.core.users_code import Reference
 
 Place = tuple[str | int, ...]  # These are the keys and indices that lead to a value.
 
@@ -142,6 +143,8 @@ def _converted(value: Any, attribute: str) -> Any:
         return {key: _converted(inner, attribute) for key, inner in value.items()}
     if isinstance(value, list):
         return [_converted(inner, attribute) for inner in value]
+    if isinstance(value, Reference):  # Results hold only the name of the user's object.
+        return str.__str__(value)
     return getattr(value, attribute) if isinstance(value, Secret) else value
 
 

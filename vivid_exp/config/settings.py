@@ -25,7 +25,7 @@ class ModelSettings:
     name: str | None = None
     label: str | None = None
     revision: str | None = None
-    engine: str | None = _one_of(None, "auto", "api", "vllm", "transformers")
+    engine: str | None = _one_of(None, "auto", "api", "function", "vllm", "transformers")
     temperature: float | None = _within(None, 0)
     max_tokens: int | None = _within(None, 1)
     reasoning_room: int = _within(0, 0)
@@ -73,6 +73,15 @@ class ModelSettings:
     @property
     def chosen(self) -> bool:
         return bool(self.name or self.engine)
+
+    @property
+    def is_function(self) -> bool:
+        return self.engine == "function"
+
+    @property
+    def is_local(self) -> bool:
+        """Whether its weights are loaded on this machine."""
+        return self.chosen and not (self.hosted or self.is_function)
 
     @property
     def hosted(self) -> bool:

@@ -10,6 +10,7 @@ from urllib.parse import urlsplit
 from vivid_exp.config.settings import ModelSettings, Settings
 from vivid_exp.core.errors import ConfigError, NoModel, suggest
 
+_OF_A_FUNCTION = ("name", "label", "revision", "engine", "stop", "rejects", "concurrency", "timeout_s")
 _OWN_REQUEST_FIELDS = {
     *("model", "messages", "temperature", "max_tokens", "max_completion_tokens", "n", "stream"),
     *("logprobs", "top_logprobs", "stop", "chat_template_kwargs"),
@@ -61,6 +62,8 @@ def _validate_values(section: Any, prefix: str) -> None:
 def _validate_model(model: ModelSettings, key: str) -> None:
     if model.chosen and not model.name:
         raise ConfigError(f"{key}.name is missing. Add {key}.name=NAME.")
+    if model.is_function:
+        return _validate_function(model, key)
     if model.engine == "api" and not (model.provider or model.base_url):
         raise ConfigError(f"{key}.base_url is missing. Add, for one, {key}.base_url=http://localhost:8000/v1")
     if model.temperature is not None and "temperature" in model.rejects:
@@ -102,6 +105,12 @@ def _validate_model(model: ModelSettings, key: str) -> None:
         raise ConfigError(f"{key}.{name} has no effect on a {kind} model such as {model.name}. Drop it.")
     if model.hosted and model.engine in ("vllm", "transformers"):
         raise ConfigError(f"{model.name} is hosted, so it cannot run on {key}.engine={model.engine}.")
+
+
+def _validate_function(model: ModelSettings, key: str) -> None:
+    for spec in fields(model):
+        if spec.name not in _OF_A_FUNCTION and getattr(model, spec.name) != getattr(ModelSettings(), spec.name):
+            raise ConfigError(f"{key}.{spec.name} has no effect on a function, which gets only the messages. Drop it.")
 
 
 def _refuse_secrets(model: ModelSettings, key: str) -> None:

@@ -34,6 +34,7 @@ class Backend(ABC):
     # A local model holds this machine's memory until it is closed. A batch's replies come together, hours later.
     mode: Literal["live", "local", "batch"] = "live"
     ignores_temperature = False
+    outlives_command = True  # Otherwise its replies are kept only until the command ends.
     service_tier: str | None = None  # The user's settings ask for this tier.
     description: str | None = None  # A run prints this sentence when it starts.
     address: Address | None = None  # This is None where the identity says which model answers.

@@ -9,6 +9,10 @@ from vivid_exp.models.backend import NOT_IN_BATCHES, Backend
 
 def make_backend(model: ModelSettings, key: str, hardware: HardwareSettings, cache: Path, log_folder: Path) -> Backend:
     """The backend that answers at once. `key` is where the settings live, `model` or `judge.model`, for messages."""
+    if model.is_function:
+        from vivid_exp.models.function import FunctionBackend
+
+        return FunctionBackend(model, key)
     if model.hosted:
         from vivid_exp.models.http.hosted import HostedBackend
         from vivid_exp.models.http.providers import find_endpoint
@@ -32,7 +36,7 @@ def make_backend(model: ModelSettings, key: str, hardware: HardwareSettings, cac
 
 def capabilities_of(model: ModelSettings, key: str, cache: Path) -> frozenset[Capability]:
     """Find a model's capabilities without inspecting this machine, which may not be the one that runs it."""
-    if model.hosted:
+    if not model.is_local:
         offered = make_backend(model, key, HardwareSettings(), cache, Path()).capabilities
         return offered - NOT_IN_BATCHES if model.batch else offered
     from vivid_exp.models.local.local_model import capabilities, find_checkpoints

@@ -60,7 +60,7 @@ def _about_backend(role: str, key: str, model: Model, replies: Sequence[Reply]) 
         found.append(f"The {role} asked for was {name}, but replies came from {', '.join(others)}.")
     if model.sampling.temperature is None:
         found.append(f"The {role} {name} takes no temperature, so it ran at its own, not the protocol's.")
-    elif model.backend.ignores_temperature:
+    elif model.backend.ignores_temperature and model.backend.identity["engine"] != "function":
         found.append(f"The {role} {name} is reported to ignore the temperature, so it ran at its own.")
     thinking = model.backend.identity.get("chat_template_kwargs", {}).get("enable_thinking")
     if thinking is False and any(read_answer(reply).reasoning for reply in replies):

@@ -1,9 +1,12 @@
 """What the runs of one process share: loaded models, the replies read from the store, and the budget."""
 
 import logging
+import shutil
+import tempfile
+import weakref
 from collections.abc import Callable, Sequence
 from dataclasses import asdict
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 
 from vivid_exp.config.settings import ModelSettings, Settings
@@ -32,6 +35,12 @@ class Resources:
         self._stores: dict[str, tuple[Store, Identifier | None]] = {}
         self._budget: Budget | None = None
 
+    @cached_property
+    def _passing_store(self) -> Path:
+        folder = tempfile.mkdtemp(prefix="vivid-exp-")
+        weakref.finalize(self, shutil.rmtree, folder, ignore_errors=True)
+        return Path(folder)
+
     def connect(self, task: Task, log_folder: Path) -> Models:
         """A model for each role that the task and its scorer ask. Nothing is loaded or sent yet."""
         settings = task.settings
@@ -41,7 +50,7 @@ class Resources:
             log.warning("The answers are given already, so %s is not asked.", settings.model.name)
         samplings = ({"model": task.sampling()} if settings.asks_model else {}) | task.scorer.samplings()
         backends = {role: self._backend(role, settings, log_folder) for role in samplings}
-        is_all_remote = all(backend.mode != "local" for backend in backends.values())
+        is_all_remote = all(settings.of_role(role)[1].hosted for role in backends)
         on_reply = partial(preload, settings.tracking.uri) if is_all_remote else lambda: None
 
         def build(role: str, check_first: Sequence[Model] = ()) -> Model:
@@ -119,7 +128,7 @@ class Resources:
 
     def _store(self, backend: Backend, chosen: ModelSettings, settings: Settings) -> tuple[Store, Identifier | None]:
         """A store is shared, so that a later run finds the replies of an earlier one."""
-        root = Path(settings.store_dir).expanduser()
+        root = Path(settings.store_dir).expanduser() if backend.outlives_command else self._passing_store
         key = digest([str(root.resolve()), backend.identity, backend.address and asdict(backend.address)])
         if key not in self._stores:
             store = Store(root, backend.identity, may_write := not settings.dry_run)

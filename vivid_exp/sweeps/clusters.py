@@ -58,7 +58,7 @@ def request_for(settings: Settings, launcher: str) -> Allocation:
         return Allocation(hardware.gpus or 0, hardware)
     models = [settings.model] if settings.asks_model else []
     models += [settings.judge.model] if find_task(settings.task).scorer_keys.needs_judge else []
-    local = [model for model in models if model.chosen and not model.hosted and hardware.device != "cpu"]
+    local = [model for model in models if model.is_local and hardware.device != "cpu"]
     wanted = [model.gpus_wanted(hardware) for model in local]
     if None in wanted:
         raise ConfigError("On a cluster, hardware.tensor_parallel must be a number: it says how many GPUs to ask for.")

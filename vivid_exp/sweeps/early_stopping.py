@@ -53,7 +53,7 @@ def check_stopping_rule(jobs: Sequence[Job], tasks: Sequence[Task]) -> None:
         """A judge has a fingerprint only once it has been asked, so here its settings stand for that."""
         judge = without_neutral(asdict(replace(settings.judge, label=None)), "judge")
         judge |= {key: _content(judge.get(key)) for key in ("template", "baseline")}
-        if task.scorer.samplings() and not settings.judge.model.hosted:
+        if task.scorer.samplings() and settings.judge.model.is_local:
             judge["hardware"] = without_neutral(asdict(settings.hardware), "hardware")
         return {
             "task": [_content(settings.task.source), settings.task.name, _content(settings.task.data)],
@@ -108,15 +108,15 @@ def stop_early(jobs: Sequence[Job], tasks: Sequence[Task], run_round: RunRound) 
 
 
 def _is_paid(settings: Settings, task: Task) -> bool:
-    return (settings.asks_model and settings.model.hosted) or (
-        bool(task.scorer.samplings()) and settings.judge.model.hosted
-    )
+    """A function counts as paid, since it may well call a service."""
+    asks_service = settings.asks_model and not settings.model.is_local
+    return asks_service or (bool(task.scorer.samplings()) and not settings.judge.model.is_local)
 
 
 def _race(entrants: Sequence[_Entrant], play: Callable[[dict[int, Part]], None]) -> None:
     """A local model is loaded once, for all its answers. Only what is paid for is raced."""
     left, sizes = dict(enumerate(entrants)), race_rounds(min(own.total for own in entrants))
-    is_local = {n: own.job.settings.asks_model and not own.job.settings.model.hosted for n, own in left.items()}
+    is_local = {n: own.job.settings.asks_model and own.job.settings.model.is_local for n, own in left.items()}
     first = {n: Part(None, answers_only=own.is_paid) for n, own in left.items() if is_local[n] or not own.is_paid}
     play(first)
     if any(left[number].has_failed for number in first):

@@ -62,6 +62,8 @@ def _about_vllm_args(arguments: Sequence[str]) -> str:
 
 
 def _of_model(key: str, model: Json, users_address: str | None) -> Iterator[Demand]:
+    if model["engine"] == "function":
+        yield f"{key}.name", f"run the Python function {model['name']}"
     if model["trust_remote_code"]:
         yield f"{key}.trust_remote_code", f"run the Python code that comes with {model['name']}"
     if model["vllm_args"]:

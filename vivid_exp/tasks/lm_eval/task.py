@@ -52,7 +52,9 @@ class LmEvalTask(Task):
         if task.data:
             self._folder = SAMPLES_DIR / "lm_eval"
             self.warnings.append("The bundled sample is model-written: its scores mean nothing.")
-        self._chat = bool(model.hosted or model.reasoning_room) if task.chat_template is None else task.chat_template
+        self._chat = (
+            bool(not model.is_local or model.reasoning_room) if task.chat_template is None else task.chat_template
+        )
         with loading.as_lm_eval_would(self.name, settings.seed):
             loaded = loading.by_name(self.name, self._folder or None, settings)
             self._evaluation = Evaluation(loaded, self._chat, settings)

@@ -1,0 +1,2 @@
+# A Python function from a list of messages to a text: model=function model.name=MODULE:NAME
+engine: function

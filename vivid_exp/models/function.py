@@ -1,0 +1,75 @@
+"""A model that is a Python function of the user's, from a list of OpenAI-style messages to a text."""
+
+import asyncio
+import inspect
+import logging
+import traceback
+from concurrent.futures import ThreadPoolExecutor
+from functools import cached_property
+from typing import Any
+
+from vivid_exp.config.settings import ModelSettings
+from vivid_exp.core.errors import ConfigError, RequestFailed
+from vivid_exp.core.requests import Reply, Request
+from vivid_exp.core.users_code import find_object, hash_of_function
+from vivid_exp.models.backend import Backend
+from vivid_exp.models.http.chat_api import to_messages
+from vivid_exp.models.limiter import Limiter
+from vivid_exp.models.retries import Retries
+
+log = logging.getLogger(__name__)
+_USUAL_CONCURRENCY = 16
+
+
+class FunctionBackend(Backend):
+    ignores_temperature = True
+
+    def __init__(self, model: ModelSettings, key: str) -> None:
+        assert model.name
+        self.name, self._function, self._timeout_s = str.__str__(model.name), find_object(model.name), model.timeout_s
+        if isinstance(self._function, type) or not callable(self._function):
+            raise ConfigError(f"{key}.name must name a function, and {self.name} is none.")
+        # Without the user's word for the version, nothing shows that a later command would get the same replies.
+        self.outlives_command = bool(model.revision)
+        version = {"revision": model.revision} if model.revision else {"version": hash_of_function(self._function)}
+        self.identity = {"engine": "function", "name": self.name, **version}
+        self.capabilities = frozenset(() if "images" in model.rejects else ("images",))
+        self._concurrency = model.concurrency or _USUAL_CONCURRENCY
+        self.retries = Retries(self.name, 1, Limiter(self._concurrency))
+        self._shown_faults: set[tuple[type, str, int | None]] = set()
+
+    @cached_property
+    def _threads(self) -> ThreadPoolExecutor:
+        return ThreadPoolExecutor(self._concurrency, thread_name_prefix="function")
+
+    async def check(self) -> None:
+        """Making this backend has imported the function, so nothing is left to check."""
+
+    async def generate(self, request: Request) -> Reply:
+        try:
+            async with asyncio.timeout(self._timeout_s) as limit:
+                text = await self._call(to_messages(request))
+        except (Exception, SystemExit) as error:  # The user's code may raise anything.
+            if limit.expired():
+                raise RequestFailed(f"{self.name} took over {self._timeout_s:g} s (timeout_s).") from None
+            self._show_once(error)
+            raise RequestFailed(f"{self.name} raised {error!r}."[:500]) from error
+        if not isinstance(text, str):
+            raise RequestFailed(f"{self.name} returned {type(text).__name__}, and must return a text.")
+        return Reply(str(text), model=self.name)
+
+    async def _call(self, messages: list[dict[str, Any]]) -> object:
+        """An async function only makes its coroutine in the thread, and that then runs in our event loop."""
+        result = await asyncio.get_running_loop().run_in_executor(self._threads, self._function, messages)
+        return await result if inspect.isawaitable(result) else result
+
+    def _show_once(self, error: BaseException) -> None:
+        place = traceback.extract_tb(error.__traceback__)[-1]
+        if (fault := (type(error), place.filename, place.lineno)) not in self._shown_faults:
+            self._shown_faults.add(fault)
+            lines = "".join(traceback.format_exception(error)).rstrip()
+            log.warning("%s failed, so its item is unscored. This fault is shown only once:\n%s", self.name, lines)
+
+    async def close(self) -> None:
+        if threads := vars(self).pop("_threads", None):
+            threads.shutdown(wait=False, cancel_futures=True)
