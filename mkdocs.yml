@@ -12,6 +12,7 @@ nav:
   - Tutorial: tutorial.md
   - How-to guides:
       - Your own benchmark: own_benchmark.md
+      - Your own code: own_code.md
       - Conversations: conversations.md
       - Pairs against a baseline: pairs.md
       - Checklists and aspects: checklists.md

@@ -1,7 +1,7 @@
 """The public Python names. docs/python.md describes them."""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -14,6 +14,7 @@ from vivid_exp.config.quoting import quoted
 from vivid_exp.config.settings import TrackingSettings
 from vivid_exp.core.errors import BAD_INPUT, ConfigError
 from vivid_exp.core.transcripts import Item
+from vivid_exp.core.users_code import Reference
 from vivid_exp.render.notebook import comparison_html, summary_html
 from vivid_exp.render.rating_sheet import write_sheet
 from vivid_exp.results.comparison import Comparison
@@ -54,6 +55,8 @@ __all__ = [
     "sheet",
     "sweep",
 ]
+_ModelChoice = str | Callable[[list[dict[str, Any]]], str | Awaitable[str]]
+_TaskChoice = str | Path | type[JudgedTask] | type[ChoiceTask]
 
 
 @dataclass(frozen=True)
@@ -99,13 +102,53 @@ class SweepResult:
         return _Comparison(self.comparison)._repr_html_() if self.comparison else None
 
 
-def run(*overrides: str, folder: str | Path | None = None, config_dir: str | Path | None = None) -> Result:
+def _as_overrides(model: object, judge: object, task: object) -> tuple[list[str], list[Reference]]:
+    """The overrides that choose the given functions and classes, and the references that those overrides name."""
+    overrides: list[str] = []
+    references: list[Reference] = []
+    for group, given, preset, key in (
+        ("model", model, "function", "model.name"),
+        ("judge", judge, "function", "judge.model.name"),
+        ("task", task, "own", "task.source"),
+    ):
+        if not (values := list(given) if isinstance(given, list | tuple) else [] if given is None else [given]):
+            continue
+        if all(isinstance(value, str | Path) for value in values):
+            overrides.append(f"{group}={','.join(map(str, values))}")
+            continue
+        if not all(map(callable, values)):
+            raise ConfigError(f"{group}= takes names, or else {'classes' if group == 'task' else 'functions'}.")
+        names = []
+        for value in values:
+            namesakes = sum(Reference.to(other.target) == Reference.to(value) for other in references)
+            references.append(Reference.to(value, f"_{namesakes + 1}" if namesakes else ""))
+            names.append(quoted(references[-1]))
+        overrides += [f"{group}={preset}", f"{key}={','.join(names)}"]
+    return overrides, references
+
+
+def _require_texts(overrides: Sequence[object]) -> None:
+    for override in overrides:
+        if not isinstance(override, str):
+            raise ConfigError(f"An override is a text, and {override!r} is none. Pass it as model=, judge= or task=.")
+
+
+def run(
+    *overrides: str,
+    model: _ModelChoice | None = None,
+    judge: _ModelChoice | None = None,
+    task: _TaskChoice | None = None,
+    folder: str | Path | None = None,
+    config_dir: str | Path | None = None,
+) -> Result:
     """Does what the command does with these overrides, and logs the run to MLflow.
 
     Raises ConfigError where the command exits with 2. A run that a fault stops returns a Result that is not `complete`.
     """
-    with composer(Path(config_dir) if config_dir else None) as configs:
-        given, is_sweep = read_overrides(configs, overrides)
+    _require_texts(overrides)
+    chosen, references = _as_overrides(model, judge, task)
+    with composer(Path(config_dir) if config_dir else None, references) as configs:
+        given, is_sweep = read_overrides(configs, [*chosen, *overrides])
         if is_sweep:
             raise ConfigError("These overrides make a sweep, and `run` does one run. Use `sweep`.")
         settings, config = configs.compose(given)
@@ -135,10 +178,19 @@ def run(*overrides: str, folder: str | Path | None = None, config_dir: str | Pat
     return Result(path, saved.summary.model_dump())
 
 
-def sweep(*overrides: str, folder: str | Path | None = None, config_dir: str | Path | None = None) -> SweepResult:
+def sweep(
+    *overrides: str,
+    model: _ModelChoice | Sequence[_ModelChoice] | None = None,
+    judge: _ModelChoice | Sequence[_ModelChoice] | None = None,
+    task: _TaskChoice | Sequence[_TaskChoice] | None = None,
+    folder: str | Path | None = None,
+    config_dir: str | Path | None = None,
+) -> SweepResult:
     """Does what the command does with -m and these overrides, and prints what it prints."""
-    with composer(Path(config_dir) if config_dir else None) as configs:
-        given, _ = read_overrides(configs, overrides, multirun=True)
+    _require_texts(overrides)
+    chosen, references = _as_overrides(model, judge, task)
+    with composer(Path(config_dir) if config_dir else None, references) as configs:
+        given, _ = read_overrides(configs, [*chosen, *overrides], multirun=True)
         path = Path(folder or configs.master(given).hydra.sweep.dir)
         status = run_sweep(configs, [*given, f"hydra.sweep.dir={quoted(str(path))}"])
     ended = Sweep.at(path)

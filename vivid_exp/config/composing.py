@@ -1,8 +1,9 @@
 """Composing presets and overrides into checked settings, through Hydra."""
 
 import re
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from functools import cache
 from pathlib import Path
 from typing import Any, cast
@@ -29,8 +30,10 @@ from vivid_exp.config.settings import Settings, TrackingSettings
 from vivid_exp.config.validation import validate
 from vivid_exp.core.errors import ConfigError, missing_extra, suggest
 from vivid_exp.core.files import CONF_DIR
+from vivid_exp.core.users_code import Reference
 
 GROUPS = ("model", "prompt", "judge", "task", "hardware", "experiment")
+_HYDRAS_TURN = threading.RLock()  # Hydra's state is global, so one thread composes at a time.
 
 
 def presets(group: str, config_dir: Path | None = None) -> list[str]:
@@ -70,8 +73,12 @@ def register_schemas(config_dir: Path | None) -> None:
 class Composer:
     """Hydra, set up with our presets and the user's."""
 
-    def __init__(self, app: Any, config_dir: Path | None) -> None:
-        self.app, self._config_dir = app, config_dir
+    def __init__(
+        self, app: Any, config_dir: Path | None, references: Sequence[Reference], close: Callable[[], None]
+    ) -> None:
+        """`references` are the objects that were passed in Python. `close` lets other threads have Hydra."""
+        self.app, self._config_dir, self.close = app, config_dir, close
+        self._references = {str.__str__(reference): reference for reference in references}
         self._last: tuple[object, DictConfig] | None = None
 
     def _config(self, overrides: Sequence[str], mode: RunMode) -> DictConfig:
@@ -119,6 +126,9 @@ class Composer:
         config = self._config(overrides, RunMode.RUN)
         with self._explained(overrides):
             settings = to_settings(config, overrides)
+        for model in (settings.model, settings.judge.model):
+            model.name = self._references.get(str(model.name), model.name)
+        settings.task.source = self._references.get(settings.task.source, settings.task.source)
         _refuse_idle_cluster_settings(settings, launcher_of(config))
         if config.hydra.job.chdir:
             raise ConfigError(
@@ -167,17 +177,20 @@ class Composer:
 
 
 @contextmanager
-def composer(config_dir: Path | None = None) -> Iterator[Composer]:
+def composer(config_dir: Path | None = None, references: Sequence[Reference] = ()) -> Iterator[Composer]:
     if config_dir and not config_dir.is_dir():
         raise ConfigError(f"There is no config folder {config_dir}.")
-    with _hydra_of_our_own(), hydra.initialize_config_dir(str(CONF_DIR), job_name="run", version_base="1.3"):
+    with ExitStack() as stack:
+        stack.enter_context(_HYDRAS_TURN)
+        stack.enter_context(_hydra_of_our_own())
+        stack.enter_context(hydra.initialize_config_dir(str(CONF_DIR), job_name="run", version_base="1.3"))
         register_schemas(config_dir)
         app: Any = GlobalHydra.instance().hydra
         if config_dir:
             search_path = app.config_loader.get_search_path()
             search_path.prepend("user", f"file://{config_dir.resolve()}", SearchPathQuery(provider="main"))
             app.config_loader.repository.initialize_sources(search_path)
-        yield Composer(app, config_dir)
+        yield Composer(app, config_dir, references, stack.close)
 
 
 @contextmanager

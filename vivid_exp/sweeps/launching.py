@@ -88,12 +88,10 @@ def run_sweep(configs: Composer, overrides: list[str]) -> int:
     start = cache(partial(Sweep.start, folder, name, listed, job_folders))
     with taking_folder(folder, {own: job.settings for own, job in zip(job_folders, jobs, strict=True)}):
         if launcher == "basic":  # Hydra only makes the folders, so that the schedule can order the work.
-            made = [
-                job.return_value
-                for batch in configs.app.multirun("config", _as_job, [*overrides, *fixed])
-                for job in batch
-            ]
-            jobs = [replace(job, title=title) for job, title in zip(made, titles, strict=True)]
+            batches = configs.app.multirun("config", lambda _: _job_folder(), [*overrides, *fixed])
+            made = [returned.return_value for batch in batches for returned in batch]
+            jobs = [replace(job, folder=job_folder) for job, job_folder in zip(jobs, made, strict=True)]
+            configs.close()
             outcomes = carry_out(jobs, start)
         else:
             jobs = [replace(job, folder=from_here(own)) for job, own in zip(jobs, job_folders, strict=True)]

@@ -1,10 +1,8 @@
 """A user's own task, from a YAML file or a class. docs/own_benchmark.md describes both."""
 
 import ast
-import importlib
 import inspect
 import re
-import sys
 from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Annotated, Literal, TypeVar
@@ -14,6 +12,7 @@ from pydantic import BaseModel, BeforeValidator, Field, ValidationError
 from vivid_exp.core.errors import ConfigError, suggest
 from vivid_exp.core.files import note_file
 from vivid_exp.core.text import digest
+from vivid_exp.core.users_code import find_object, hash_of_function, source_around
 from vivid_exp.data.columns import AllOf
 from vivid_exp.data.tables import Table, table_of
 from vivid_exp.data.templates import names_a_file
@@ -113,8 +112,7 @@ def define(source: str, chosen: Mapping[str, str | None]) -> type[TableTask]:
             raise ConfigError(f"{source}: `kind` must be one of {', '.join(SCORERS)}.")
     else:
         users_object = _instantiate(source)
-        own, path = type(users_object), Path(inspect.getfile(type(users_object)))
-        note_file(path, is_wording=True)
+        own, path = type(users_object), _file_of(type(users_object))
         kind = next(kind for kind, base in _CLASSES.items() if issubclass(own, base))
         base, keys = _CLASSES[kind], [*TaskKeys.model_fields, *SCORERS[kind].Keys.model_fields]
         changed = (key for key in keys if getattr(own, key, None) is not getattr(base, key, None))
@@ -136,9 +134,11 @@ def _scores_itself(users_object: TaskClass) -> bool:
 def _hash_of_scoring_code(task: JudgedTask) -> str:
     """The `score` method may use anything in its file. The task's keys, its rows, comments and layout are left out."""
     try:
-        tree = ast.parse(Path(inspect.getfile(inspect.unwrap(task.score))).read_bytes())
-    except (OSError, TypeError, SyntaxError, ValueError) as error:
-        raise ConfigError(f"Cannot read the source of {type(task).__name__}.score: {error}") from error
+        tree = ast.parse(source_around(task.score))
+    except SyntaxError:  # A notebook's cell need not be plain Python.
+        return hash_of_function(task.score)
+    if not tree.body:  # A console keeps no source.
+        return hash_of_function(task.score)
 
     def is_scoring(node: ast.stmt) -> bool:
         targets = getattr(node, "targets", [getattr(node, "target", None)])
@@ -215,13 +215,22 @@ def _validated(model: type[_Keys], given: Mapping[str, object]) -> _Keys:
 
 
 def _instantiate(source: str) -> TaskClass:
-    module, _, name = source.partition(":")
-    if str(Path.cwd()) not in sys.path:
-        sys.path.append(str(Path.cwd()))
+    found = find_object(source)
+    if not (isinstance(found, type) and issubclass(found, JudgedTask | ChoiceTask)):
+        raise ConfigError(f"{source} must subclass vivid_exp.JudgedTask, ChoiceTask or MultiLabelTask.")
     try:
-        found = getattr(importlib.import_module(module), name)
-        if isinstance(found, type) and issubclass(found, JudgedTask | ChoiceTask):
-            return found()
-    except Exception as error:  # The user's module may raise anything.
-        raise ConfigError(f"Cannot import {source}: {error!r}. Install its package, or run beside it.") from error
-    raise ConfigError(f"{source} must subclass vivid_exp.JudgedTask, ChoiceTask or MultiLabelTask.")
+        return found()
+    except Exception as error:  # The user's class may raise anything.
+        raise ConfigError(f"Cannot make a {source}: {error!r}.") from error
+
+
+def _file_of(task_class: type) -> Path:
+    """The files that a class names lie beside this. A notebook has no file, so its working directory serves."""
+    try:
+        path = Path(inspect.getfile(task_class))
+    except (OSError, TypeError):
+        return Path.cwd() / task_class.__name__
+    # A rerun can import only what has a name in its module. Any other file is not copied, and may hold a secret.
+    if getattr(inspect.getmodule(task_class), task_class.__name__, None) is task_class and path.is_file():
+        note_file(path, is_wording=True)
+    return path
