@@ -4,11 +4,13 @@ import logging
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from pathlib import Path
 
 from vivid_exp.core.text import printable
 
 _log = logging.getLogger("vivid_exp")
+_open_files: ContextVar[tuple[logging.Handler, ...]] = ContextVar("open_files", default=())
 
 
 class _Stderr(logging.Handler):
@@ -24,9 +26,18 @@ class _LogFile(logging.FileHandler):
     def emit(self, record: logging.LogRecord) -> None:
         with suppress(OSError):
             super().emit(record)
+        # Python shows warnings by itself only while there is no handler at all, and this one must not end that.
+        is_first = next(iter(_open_files.get()), self) is self
+        if is_first and record.levelno >= logging.WARNING and logging.lastResort and not _has_other_handlers():
+            logging.lastResort.handle(record)
 
     def handleError(self, record: logging.LogRecord) -> None:
         pass
+
+
+def _has_other_handlers() -> bool:
+    others = any(not isinstance(handler, _LogFile) for handler in _log.handlers)
+    return others or (_log.propagate and logging.getLogger().hasHandlers())
 
 
 def show_messages() -> None:
@@ -42,12 +53,14 @@ def complain(error: object) -> None:
 def logging_to(path: Path) -> Iterator[None]:
     to_file = _LogFile(path, encoding="utf-8", errors="backslashreplace", delay=True)
     to_file.setFormatter(logging.Formatter("%(asctime)s %(levelname)s %(message)s"))
-    # Python shows warnings by itself only while there is no handler at all.
-    added = [to_file] if _log.hasHandlers() or not logging.lastResort else [to_file, logging.lastResort]
-    _log.handlers += added
+    # A message from an engine's own thread belongs to no run, and goes to every file.
+    to_file.addFilter(lambda _: not _open_files.get() or to_file in _open_files.get())
+    token = _open_files.set((*_open_files.get(), to_file))
+    _log.addHandler(to_file)
     try:
         yield
     finally:
+        _log.removeHandler(to_file)
+        _open_files.reset(token)
         with suppress(OSError):
             to_file.close()
-        _log.handlers = [handler for handler in _log.handlers if handler not in added]

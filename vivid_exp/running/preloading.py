@@ -1,6 +1,6 @@
 """Importing the libraries that a run's end needs while its requests are in flight, because that takes seconds.
 
-A run with a local model does not do this, since its engine imports some of the same libraries on another thread.
+A run with a local model or a function does not do this, since that may import the same libraries on another thread.
 """
 
 import importlib
@@ -11,12 +11,14 @@ from contextlib import suppress
 from vivid_exp.tracking import prepare_store
 
 _started: list[threading.Thread] = []
+_starting = threading.Lock()
 
 
 def preload(tracking_uri: str | None) -> None:
-    if not _started:
-        _started.append(threading.Thread(target=_load, args=(tracking_uri,), name="preloading", daemon=True))
-        _started[0].start()
+    with _starting:
+        if not _started:
+            (thread := threading.Thread(target=_load, args=(tracking_uri,), name="preloading", daemon=True)).start()
+            _started.append(thread)
 
 
 def wait_for_preloading() -> None:

@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Coroutine
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from contextvars import copy_context
 from typing import Any, Self, TypeVar
 
 T = TypeVar("T")
@@ -19,7 +20,7 @@ class EventLoop:
     def run(self, work: Coroutine[Any, Any, T]) -> T:
         """Ctrl-C cancels the work, which may still return a result."""
         if not self._thread:
-            return self._runner.run(work)
+            return self._runner.run(work, context=copy_context())
         loop = self._thread.submit(self._runner.get_loop).result()
         task = loop.create_task(work)
         done = self._thread.submit(loop.run_until_complete, task)
