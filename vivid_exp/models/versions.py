@@ -43,7 +43,7 @@ class Identification:
     has_new_secret: bool = False  # A secret that may choose the model is new, and no version is shown to be its own.
     is_misplaced: bool = False  # `same_as` names an address whose model is another.
     wavered_at_the_end: bool = False  # The last probe, after the command's requests, was unlike the first ones.
-    doubt: str = "no version was recorded with them"  # This says why some replies are only remembered.
+    doubt: str = "no version was recorded or confirmed for them"  # This says why some replies are only remembered.
 
 
 class ChangedMeanwhile(RunStopped):
