@@ -114,6 +114,7 @@ def test_a_job_that_slurm_refuses_does_not_stop_the_others(lab, slurm):
 
 def test_a_ray_sweep_with_a_failing_job(lab):
     lab.model.script = lambda call: "Biết ơn." if call.body["model"] == "m" else error(404, "no such model")
+    lab.model.probe_script = lab.model.script
     status, output = cli(*tracked(lab, "hardware=ray", "seed=0,1", "model.name=absent,m"))
     assert (status, "2 of 4 jobs are not complete" in output) == (3, True), output
     assert (len(sweep_summaries()), len(mlflow_runs()[1])) == (2, 3)
