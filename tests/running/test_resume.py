@@ -1,6 +1,7 @@
 import errno
 import signal
 import threading
+import time
 from dataclasses import replace
 from io import FileIO
 from pathlib import Path
@@ -204,6 +205,7 @@ def test_a_signal_ends_the_run_without_waiting_for_the_endpoint(lab, number):
     release = hang_after(lab.model, 5)
     process = start(*lab.args())
     wait_for(lambda: stored_replies() == 10)
+    time.sleep(2)  # A verdict is stored a moment before its item has the score.
     process.send_signal(number)
     status, output = finish(process, timeout=60)
     release.set()
