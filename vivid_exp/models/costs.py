@@ -122,14 +122,16 @@ class Budget:
         self._turn, self._settled = asyncio.Lock(), asyncio.Event()
 
     @asynccontextmanager
-    async def holding(self, amount: float, room: float = 1.0) -> AsyncIterator[Callable[[float | None], None]]:
-        """Reserve `amount`, and yield a function that records the real cost, or `amount` if that is unknown.
+    async def holding(self, quote: Callable[[], tuple[float, float]]) -> AsyncIterator[Callable[[float | None], None]]:
+        """Reserves a request's cost, and yields a function that records the real one, or the quote if that is unknown.
 
-        `room` times the amount is reserved while the price is not sure. If that cannot fit, the request goes alone.
+        `quote` gives the highest cost at the known tier and at any tier, which may change while the request waits.
+        If only the first fits, the request goes alone.
         """
         async with self._turn:
-            while self.spent + sum(self._held) + room * amount > self.limit:
-                if not self._held and self.spent + amount <= self.limit:
+            while True:
+                amount, reserved = quote()
+                if self.spent + sum(self._held) + (reserved if self._held else amount) <= self.limit:
                     break
                 if not self._held:
                     raise RunStopped(
@@ -138,7 +140,7 @@ class Budget:
                     )
                 self._settled.clear()
                 await self._settled.wait()
-            self._held.append(room * amount)
+            self._held.append(reserved)
 
         def charge(cost: float | None) -> None:
             self.spent += amount if cost is None else cost
@@ -146,5 +148,5 @@ class Budget:
         try:
             yield charge
         finally:
-            self._held.remove(room * amount)
+            self._held.remove(reserved)
             self._settled.set()

@@ -217,15 +217,18 @@ class Model:
         self, request: Request, send: Callable[[], Awaitable[Reply]], usage: Usage, batched: bool
     ) -> Reply:
         """Sends within the budget. An attempt that may be billed without giving a reply is added to `usage`."""
-        most = self._highest_cost(request, batched)
-        # A project's settings may choose the priority tier for any request, and only its reply shows that.
-        room = TIER_FACTORS["priority"] if self._may_have_tiers and not self._is_priority else 1.0
-        async with self._budget.holding(most, room) if self._budget and most else nullcontext(lambda _: None) as charge:
+
+        def quote() -> tuple[float, float]:
+            """A project's settings may choose the priority tier for any request, and only its reply shows that."""
+            most = self._highest_cost(request, batched) or 0.0
+            return most, most * (TIER_FACTORS["priority"] if self._may_have_tiers and not self._is_priority else 1.0)
+
+        async with self._budget.holding(quote) if self._budget else nullcontext(lambda _: None) as charge:
             try:
                 reply = await send()
             except (RequestError, asyncio.CancelledError) as error:
                 if self.backend.mode == "live" and (not isinstance(error, RequestError) or error.billed):
-                    charge(most)
+                    charge(most := self._highest_cost(request, batched))
                     usage.add_lost(most)
                 raise
             charge(cost_of(reply, self.backend.price))
