@@ -10,6 +10,10 @@ from vivid_exp.core.files import note_file
 from vivid_exp.data import limits
 
 
+def is_yaml(name: str) -> bool:
+    return name.lower().endswith((".yaml", ".yml"))
+
+
 def read_yaml(path: Path) -> dict[str, object]:
     """Every value is read as text, because labels such as `no` and `007` must not become False and 7."""
     try:

@@ -11,6 +11,7 @@ from vivid_exp.core.errors import ConfigError
 from vivid_exp.core.files import from_here
 from vivid_exp.core.text import digest
 from vivid_exp.data.run_files import INPUTS
+from vivid_exp.data.yaml_files import is_yaml
 from vivid_exp.results.sweep_file import Sweep
 
 log = logging.getLogger(__name__)
@@ -52,7 +53,7 @@ def _task_of_saved_answers(overrides: Sequence[str]) -> list[str]:
     if len(sources := {inputs.settings["task"]["source"] for _, inputs in saved}) > 1:
         raise ConfigError(f"{path} holds runs of several tasks: {', '.join(sorted(sources))}. Judge each run's folder.")
     (run, inputs), source = saved[0], sources.pop()
-    if source.lower().endswith((".yaml", ".yml")):
+    if is_yaml(source):
         # The file as it is now comes first, since its rubric may have been revised for this very run.
         places = (inputs.path_of(source), Path(source), inputs.copy_of(source, run))
         source = str(from_here(next((own for own in places if own and own.is_file()), Path(source))))

@@ -19,7 +19,7 @@ from vivid_exp.core.files import CONF_DIR, from_here, sha256_of
 from vivid_exp.data import hub
 from vivid_exp.data.ratings import AGREEMENT_FILE
 from vivid_exp.data.run_files import INPUTS, read_summary
-from vivid_exp.data.yaml_files import read_yaml
+from vivid_exp.data.yaml_files import is_yaml, read_yaml
 from vivid_exp.models.store import has_replies_of
 from vivid_exp.results.inputs import Inputs
 from vivid_exp.results.sweep_file import Sweep
@@ -104,7 +104,7 @@ def _settings_of(inputs: Inputs, run: Path, remarks: list[str]) -> dict[str, Any
     remarks += _differences(inputs, run)
     for group, key in ((group, key) for group, keys in _PATHS.items() for key in keys):
         name = settings[group][key]
-        if isinstance(name, str) and name not in ("", "sample") and (key != "source" or _is_task_file(name)):
+        if isinstance(name, str) and name not in ("", "sample") and (key != "source" or is_yaml(name)):
             with suppress(OSError, ValueError, RuntimeError):  # A system prompt's own text may be no possible path.
                 settings[group][key] = _place_of(name, inputs, run)
     _find_task_files_data(inputs, run, task_file)
@@ -124,10 +124,6 @@ def _settings_of(inputs: Inputs, run: Path, remarks: list[str]) -> dict[str, Any
         _pin_versions(settings, read_summary(run)["provenance"])
     settings["hardware"] |= dict.fromkeys(_OF_A_CLUSTER)
     return dict(_escaped(settings | {"note": None}, interpolated))
-
-
-def _is_task_file(source: str) -> bool:
-    return source.lower().endswith((".yaml", ".yml"))
 
 
 def _place_of(name: str, inputs: Inputs, run: Path) -> str:
@@ -165,7 +161,7 @@ def _import_from_copies(inputs: Inputs, run: Path) -> None:
 def _find_task_files_data(inputs: Inputs, run: Path, task_file: Path) -> None:
     """Data that the copy of `task_file` would not find beside it is named as `task.data`."""
     task = inputs.settings["task"]
-    if task["data"] or task["predictions"] or not _is_task_file(task["source"]):
+    if task["data"] or task["predictions"] or not is_yaml(task["source"]):
         return
     with suppress(ConfigError, LookupError, AttributeError):
         given: dict[str, Any] = read_yaml(Path(task["source"]))

@@ -7,6 +7,7 @@ from urllib.parse import urlsplit
 
 from vivid_exp.config.secrets import VARIABLE, Place, dotted, leaves
 from vivid_exp.config.settings import HardwareSettings
+from vivid_exp.data.yaml_files import is_yaml
 from vivid_exp.models.http.providers import PROVIDERS
 
 Json = Mapping[str, Any]
@@ -42,7 +43,7 @@ def demands(settings: Json, interpolated: Collection[Place], overrides: Sequence
 
 
 def _of_task(task: Json) -> Iterator[Demand]:
-    if ":" in task["source"] and not task["source"].lower().endswith((".yaml", ".yml")):
+    if ":" in task["source"] and not is_yaml(task["source"]):
         yield "task.source", f"run the Python class {task['source']}"
     if task["include_path"]:
         yield "task.include_path", f"load lm-eval's tasks in {task['include_path']}, which may run Python code"

@@ -16,7 +16,7 @@ from vivid_exp.core.users_code import find_object, hash_of_function, source_arou
 from vivid_exp.data.columns import AllOf
 from vivid_exp.data.tables import Table, table_of
 from vivid_exp.data.templates import names_a_file
-from vivid_exp.data.yaml_files import read_yaml
+from vivid_exp.data.yaml_files import is_yaml, read_yaml
 from vivid_exp.scoring.method import MethodScorer
 from vivid_exp.scoring.registry import SCORERS
 from vivid_exp.scoring.rubric.scorer import RubricKeys
@@ -105,7 +105,7 @@ class DefinedTask(ConversationTask):
 
 def define(source: str, chosen: Mapping[str, str | None]) -> type[TableTask]:
     """`chosen` are the settings `task.columns`."""
-    if source.lower().endswith((".yaml", ".yml")):
+    if is_yaml(source):
         path, users_object = Path(source).expanduser(), TaskClass()
         given = {"name": path.stem, **read_yaml(path)}
         if not isinstance(kind := given.pop("kind", None), str) or kind not in SCORERS:

@@ -4,6 +4,7 @@ import importlib
 
 from vivid_exp.config.settings import Settings, TaskSettings
 from vivid_exp.core.errors import ConfigError, suggest
+from vivid_exp.data.yaml_files import is_yaml
 from vivid_exp.tasks.audit import Audit
 from vivid_exp.tasks.definition import define
 from vivid_exp.tasks.table import TableTask
@@ -27,7 +28,7 @@ def find_task(settings: TaskSettings) -> type[Task]:
         module, name = _BUNDLED[source].split(":")
         task: type[Task] = getattr(importlib.import_module(f"vivid_exp.tasks.{module}"), name)
         return task
-    if ":" in source or source.lower().endswith((".yaml", ".yml")):
+    if ":" in source or is_yaml(source):
         return define(source, settings.columns)
     hint = suggest(source, _BUNDLED) if source else ""
     raise ConfigError(f"Name a task: task=PRESET, task=FILE.yaml or task=module:Class. {hint}".strip())
