@@ -56,6 +56,11 @@ class Request:
         return bool(self.messages) and self.messages[-1].role == "assistant"
 
     @property
+    def is_chat(self) -> bool:
+        """Whether a chat route can answer it. A likelihood or a completion needs the prompt as one text."""
+        return not self.needs() & {"likelihoods", "completions"}
+
+    @property
     def rolling(self) -> bool:
         return isinstance(self.continuation, WholeText)
 

@@ -186,12 +186,12 @@ class HostedBackend(Backend):
 
     async def _send(self, request: Request) -> Reply:
         reply = await self._ask(request)
-        if self._model.starts_in_reasoning and not request.needs() & {"likelihoods", "completions"}:
+        if self._model.starts_in_reasoning and request.is_chat:
             return replace(reply, starts_in_reasoning=True)
         return reply
 
     async def _ask(self, request: Request) -> Reply:
-        if request.needs() & {"likelihoods", "completions"}:
+        if not request.is_chat:
             return await self._completions.generate(request, {"model": self.name})
         return await self._client.complete(request)
 

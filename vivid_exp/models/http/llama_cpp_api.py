@@ -25,7 +25,7 @@ class LlamaCppApi:
         self._opens_reasoning: bool | None = None
 
     async def generate(self, request: Request) -> Reply:
-        if request.needs() & {"likelihoods", "completions"}:
+        if not request.is_chat:
             return await self._completions.generate(request, {"model": self._model.name, **_NEUTRAL_SAMPLING})
         reply = await self._client.complete(request, None, **_NEUTRAL_SAMPLING)
         if reply.cut_off and not reply.reasoning:  # Only such a reply could be reasoning that has no marker.

@@ -91,7 +91,7 @@ class VllmApi:
         special = pattern_of(await self._special_in("\n".join(message.text for message in request.messages)))
         shielded = _broken_up(request, special, SHIELD)
         rendering = self._rendering() | ({"add_special_tokens": True} if template.lacks_bos else {})
-        if request.needs() & {"likelihoods", "completions"}:
+        if not request.is_chat:
             return await self._completions.generate(shielded, fields, rendering)
         if template.lacks_bos:
             fields = {"add_special_tokens": True, **fields}
