@@ -62,7 +62,8 @@ class CutPrompts:
 
     def _is_suspect(self, request: Request, reply: Reply, short_count: int | None) -> bool:
         short_count = short_count or self._short_count
-        count = _telling_count(request, reply, short_count)
+        if not (count := _telling_count(request, reply, short_count)):
+            return False
         if count >= max(_ALWAYS_SUSPECT_TOKENS, self._shown_to_fit):
             return True
         fits = count + 1 < self._most_seen and count >= self._tokens_per_word * _words_in(request)
