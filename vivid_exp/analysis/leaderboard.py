@@ -38,7 +38,8 @@ def make_board(runs: Sequence[SavedRun], number: int, key: str, judge: str | Non
     members = [run for run in runs if run not in originals]
     names, first = name_runs(members), members[0].summary
     by_run = _rank(number, members, names, {})
-    by_system, systems = _systems(number, members, by_run)
+    alike = systems_of(members)
+    by_system, systems = _systems(number, alike, by_run)
     rows, pairs = _with_duplicates(number, by_run, originals)
     detectable = [pair.detectable for pair in by_system.pairs if pair.detectable]
     baseline = max(members, key=lambda run: run.summary.counts.scored).summary.metrics.get("majority_baseline")
@@ -63,7 +64,7 @@ def make_board(runs: Sequence[SavedRun], number: int, key: str, judge: str | Non
     if aside := [name for name in by_run.runs if not any(name in system.runs for system in systems)]:
         reason = "each is incomplete, or repeats a seed with other replies"
         table.notes.append(f"Not counted in their systems, since {reason}: {'; '.join(aside)}.")
-    if unsure := _on_unknown_versions(members, by_run):
+    if unsure := _on_unknown_versions(alike, by_run):
         table.notes.append(
             f"Taken for one model, although it cannot be told whether its address served one: {'; '.join(unsure)}. "
             "model.revision=NAME tells versions apart."
@@ -75,10 +76,10 @@ def make_board(runs: Sequence[SavedRun], number: int, key: str, judge: str | Non
     return Board(table, by_run, by_system, systems, pairs)
 
 
-def _on_unknown_versions(members: Sequence[SavedRun], by_run: Ranking) -> list[str]:
+def _on_unknown_versions(alike: Sequence[list[SavedRun]], by_run: Ranking) -> list[str]:
     """The runs that are one system only because a version is not known."""
     unsure = set()
-    for runs in systems_of(members):
+    for runs in alike:
         models = [origin_of(run).get("model", {}) for run in runs]
         if runs[1:] and (
             len({"version" in model for model in models}) > 1 or any("unconfirmed" in model for model in models)
@@ -107,11 +108,11 @@ def _with_duplicates(
     return rows, pairs
 
 
-def _systems(number: int, members: Sequence[SavedRun], by_run: Ranking) -> tuple[Ranking, list[System]]:
-    alike, name_of = systems_of(members), {run: name for name, run in by_run.runs.items()}
+def _systems(number: int, alike: Sequence[list[SavedRun]], by_run: Ranking) -> tuple[Ranking, list[System]]:
+    name_of = {run: name for name, run in by_run.runs.items()}
     whole = {system: (runs, spread) for runs in map(seeds_that_count, alike) for system, spread in [merged(runs)]}
     ranking = by_run
-    if len(alike) < len(members):
+    if any(len(runs) > 1 for runs in alike):
         spreads = {system: spread for system, (_, spread) in whole.items() if spread}
         ranking = _rank(number, list(whole), name_runs(list(whole), by_seed=False), spreads)
     systems = []
