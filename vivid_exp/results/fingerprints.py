@@ -18,17 +18,8 @@ _OBSERVED = {
     "data": {"path", "sha256", "items", "subset", "split", "revision"},
     "prompt": {"label", "template", "system", "examples", "examples_from"},
     "model": {
-        *(
-            "label",
-            "served_at",
-            "stands_in_for",
-            "remembered",
-            "unconfirmed",
-            "top_logprobs",
-            "system_merged",
-            "providers",
-        ),
-        *("reported_names", "prompt_format", "engine_versions"),
+        *("label", "served_at", "stands_in_for", "remembered", "unconfirmed", "top_logprobs", "system_merged"),
+        *("providers", "reported_names", "prompt_format", "engine_versions"),
     },
 }
 _OF_THE_JUDGING = ("strategy", "aggregation", "samples", "constrained", "template_sha256", "images")
