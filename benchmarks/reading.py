@@ -8,7 +8,7 @@ from measuring import report
 from vivid_exp.core.requests import Reply
 from vivid_exp.core.transcripts import Scale
 from vivid_exp.scoring.answers import read_answer
-from vivid_exp.scoring.choice.reading import read_choice
+from vivid_exp.scoring.choice.reader import read_choice
 from vivid_exp.scoring.rubric.totals import read_total
 from vivid_exp.scoring.rubric.verdicts import Unreadable, read_score
 from vivid_exp.tasks.builtin.vivid_explain import ASPECTS

@@ -12,7 +12,7 @@ from measuring import report
 from vivid_exp.stats.corrected import correct
 from vivid_exp.stats.item_analysis import item_total
 from vivid_exp.stats.paired import ALPHA, by_students_t, holm, paired_means
-from vivid_exp.stats.stopping import is_shown_worse, race_rounds
+from vivid_exp.stats.stopping_rules import is_shown_worse, race_rounds
 
 DATA, RANDOM = Path(os.environ["VIVID_TEST_DATA"]), np.random.default_rng(0)
 

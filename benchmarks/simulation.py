@@ -22,7 +22,7 @@ from vivid_exp.stats.preferences import bradley_terry, length_controlled_win_rat
 from vivid_exp.stats.raters import krippendorffs_alpha, p_skipped_at_random
 from vivid_exp.stats.resampling import bootstrap, jackknife
 from vivid_exp.stats.seeds import SeedSpread, difference_with_seeds, estimate_with_seeds
-from vivid_exp.stats.stopping import half_width, next_size
+from vivid_exp.stats.stopping_rules import half_width, next_size
 
 RATED = {30: 20, 150: 50, 1636: 200}  # People rate this many of the items.
 KINDS = ("skewed", "binary", "clustered")

@@ -8,8 +8,8 @@ from contextlib import chdir
 import aiohttp
 from measuring import ROOT, report, scratch, write_items
 
-from vivid_exp.config.composing import composer
-from vivid_exp.config.quoting import quoted
+from vivid_exp.config.composer import composer
+from vivid_exp.config.quotes import quoted
 from vivid_exp.running.resources import Resources
 from vivid_exp.running.runner import Run
 

@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from vivid_exp.analysis.sheet import draw_sheet
-from vivid_exp.config.composing import composer
-from vivid_exp.config.quoting import quoted
+from vivid_exp.config.composer import composer
+from vivid_exp.config.quotes import quoted
 from vivid_exp.config.settings import TrackingSettings
 from vivid_exp.core.errors import BAD_INPUT, ConfigError
 from vivid_exp.core.transcripts import Item
@@ -18,7 +18,7 @@ from vivid_exp.core.users_code import Reference
 from vivid_exp.render.notebook import comparison_html, summary_html
 from vivid_exp.render.rating_sheet import write_sheet
 from vivid_exp.results.comparison import Comparison
-from vivid_exp.results.finding import find_runs
+from vivid_exp.results.discovery import find_runs
 from vivid_exp.results.record import to_table
 from vivid_exp.results.saved_run import SavedRun, load_runs
 from vivid_exp.results.summary import Summary
@@ -27,12 +27,12 @@ from vivid_exp.running.dry_run import estimate
 from vivid_exp.running.resources import Resources
 from vivid_exp.running.runner import Run
 from vivid_exp.running.stages import INTERRUPTED
-from vivid_exp.sweeps import rating
+from vivid_exp.sweeps import ratings
 from vivid_exp.sweeps.archive import taking_folder
-from vivid_exp.sweeps.comparing import compare_folders
+from vivid_exp.sweeps.comparison import compare_folders
 from vivid_exp.sweeps.event_loop import EventLoop
 from vivid_exp.sweeps.jobs import Job
-from vivid_exp.sweeps.launching import carry_out, run_sweep
+from vivid_exp.sweeps.launchers import carry_out, run_sweep
 from vivid_exp.sweeps.overrides import read_overrides
 from vivid_exp.sweeps.schedule import execute_all
 from vivid_exp.tasks.classes import ChoiceTask, JudgedTask, MultiLabelTask
@@ -248,5 +248,5 @@ def agree(
 ) -> dict[str, Any]:
     """Does what the `agree` command does, and returns what it prints with --json."""
     judges, people = ([own] if isinstance(own, str) else own for own in (judge, human))
-    options = rating.AgreeOptions(judges, people, cluster, encoding, sheet, epsilon, raters or {})
-    return rating.agree(_paths(paths), options, TrackingSettings.from_environment()).to_json()
+    options = ratings.AgreeOptions(judges, people, cluster, encoding, sheet, epsilon, raters or {})
+    return ratings.agree(_paths(paths), options, TrackingSettings.from_environment()).to_json()

@@ -13,7 +13,7 @@ from pathlib import Path
 
 from vivid_exp.cli.vivid_eval import parse
 from vivid_exp.cli.vivid_eval.steps import carry_out, safe_model_name, timestamp
-from vivid_exp.config.composing import composer
+from vivid_exp.config.composer import composer
 from vivid_exp.core.errors import ConfigError
 from vivid_exp.core.files import CONF_DIR
 from vivid_exp.core.requests import Reply

@@ -16,7 +16,7 @@ import pytest
 from helpers import RUN_PY, cli, column, idioms, last_folder, stored_replies, wait_for, write_csv
 
 import vivid_exp
-from vivid_exp.config.composing import composer
+from vivid_exp.config.composer import composer
 from vivid_exp.sweeps.overrides import expand, read_overrides
 
 

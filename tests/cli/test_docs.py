@@ -12,7 +12,7 @@ from openpyxl import load_workbook
 
 from vivid_exp.cli import program as cli
 from vivid_exp.cli import vivid_eval
-from vivid_exp.config.composing import composer
+from vivid_exp.config.composer import composer
 from vivid_exp.sweeps.overrides import expand
 
 pytestmark = pytest.mark.usefixtures("quick_bootstrap")

@@ -14,7 +14,7 @@ from helpers import idioms, write_csv
 
 from vivid_exp.cli.vivid_eval import _dispatch
 from vivid_exp.cli.vivid_eval.overrides import for_model, place_keys
-from vivid_exp.config.composing import composer
+from vivid_exp.config.composer import composer
 
 KEY = "sk-never-written-0123"
 ANSWERS, SCORES = "gpt-4o_zero_shot_explanation", "gpt-4o_zero_shot_score"

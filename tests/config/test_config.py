@@ -8,7 +8,7 @@ import pytest
 from helpers import RUN_PY, cli, last_summary
 
 from vivid_exp import ConfigError
-from vivid_exp.config.composing import GROUPS, composer, presets
+from vivid_exp.config.composer import GROUPS, composer, presets
 from vivid_exp.config.settings import Settings
 from vivid_exp.sweeps.overrides import expand
 

@@ -11,7 +11,7 @@ from helpers import SMALL_MODEL, VISION_MODEL
 
 from vivid_exp.config.settings import HardwareSettings, ModelSettings
 from vivid_exp.core.requests import Message, Reply, Request, Token, WholeText
-from vivid_exp.models.choosing import make_backend
+from vivid_exp.models.backends import make_backend
 from vivid_exp.models.store import request_key
 
 pytestmark = pytest.mark.slow

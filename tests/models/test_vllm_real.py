@@ -16,7 +16,7 @@ from helpers import SMALL_MODEL, VISION_MODEL, ask_about_colours, column, free_p
 
 from vivid_exp.config.settings import HardwareSettings, ModelSettings
 from vivid_exp.core.requests import Message, Request, WholeText
-from vivid_exp.models.choosing import make_backend
+from vivid_exp.models.backends import make_backend
 from vivid_exp.models.http.chat_client import ChatClient
 from vivid_exp.models.http.providers import Endpoint
 from vivid_exp.models.http.vllm_api import VllmApi

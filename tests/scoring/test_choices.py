@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from vivid_exp.core.requests import Reply, Token
 from vivid_exp.scoring.answers import read_answer
-from vivid_exp.scoring.choice.reading import option_probabilities, read_choice
+from vivid_exp.scoring.choice.reader import option_probabilities, read_choice
 from vivid_exp.tasks.builtin.vivid import THEME_WORDS, TRAIT_WORDS
 
 OPTIONS = [["他不想去"], ["to give away a secret"], ["Anh ấy mệt"], ["비가 온다"]]

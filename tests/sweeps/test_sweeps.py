@@ -10,7 +10,7 @@ from endpoint import error
 from helpers import cli, finish, last_sweep, mlflow_runs, start, sweep_summaries, wait_for
 
 import vivid_exp
-from vivid_exp.config.composing import composer
+from vivid_exp.config.composer import composer
 from vivid_exp.sweeps.clusters import request_for
 
 pytestmark = pytest.mark.slow

@@ -13,7 +13,7 @@ from helpers import SAMPLES, cli, column, items
 from scipy import stats
 
 from vivid_exp import ConfigError
-from vivid_exp.config.composing import composer
+from vivid_exp.config.composer import composer
 from vivid_exp.scoring.correlation import correlations
 from vivid_exp.tasks.builtin.summeval import Summeval
 from vivid_exp.tasks.builtin.summeval_data import ASPECTS

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 
 from vivid_exp.analysis.conditions import comparable_sets
-from vivid_exp.core.showing import BASELINE
+from vivid_exp.core.grader_view import BASELINE
 from vivid_exp.results.comparison import Rating
 from vivid_exp.results.saved_run import SavedRun
 from vivid_exp.stats.preferences import bradley_terry

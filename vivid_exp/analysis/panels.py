@@ -3,8 +3,8 @@
 from collections.abc import Mapping, Sequence
 from statistics import fmean
 
+from vivid_exp.analysis.derived_runs import recounted
 from vivid_exp.analysis.people import Rated, rated_answers
-from vivid_exp.analysis.recounting import recounted
 from vivid_exp.results.agreement import Panel, PanelRun
 from vivid_exp.results.saved_run import SavedRun
 from vivid_exp.stats.agreement import Row, agreement, agreement_statistic, why_not

@@ -10,7 +10,7 @@ from statistics import median, pstdev
 from vivid_exp.analysis.draws import place_in_draw
 from vivid_exp.analysis.labels import rubric_names
 from vivid_exp.core.errors import ConfigError
-from vivid_exp.core.showing import shown_fields, shown_pair
+from vivid_exp.core.grader_view import shown_fields, shown_pair
 from vivid_exp.core.transcripts import Scale
 from vivid_exp.data.ratings import Draw, find_sheets, is_shown_first, read_sheets
 from vivid_exp.data.spreadsheets import Rows

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from statistics import fmean, variance
 
 from vivid_exp.analysis.conditions import sets_by
+from vivid_exp.analysis.derived_runs import recounted
 from vivid_exp.analysis.labels import origin_of
-from vivid_exp.analysis.recounting import recounted
 from vivid_exp.results.agreement import CORRECTED
 from vivid_exp.results.fingerprints import Parts
 from vivid_exp.results.saved_run import SavedRun

@@ -6,12 +6,12 @@ import shlex
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from vivid_exp.cli import finding
+from vivid_exp.cli import listings
 from vivid_exp.config.settings import TrackingSettings
 from vivid_exp.core.errors import COMPLETE, INCOMPLETE, WORSE, ConfigError, suggest
 from vivid_exp.core.files import command_name
 from vivid_exp.render.logs import complain
-from vivid_exp.results.finding import find_runs
+from vivid_exp.results.discovery import find_runs
 
 _RUNS = "a run, a sweep, or a folder of them"
 
@@ -29,7 +29,7 @@ def _compare(parser: argparse.ArgumentParser, arguments: Sequence[str]) -> int:
     parser.add_argument("--out", metavar="DIR", type=Path, help="by default comparisons/DATE/TIME")
     parser.add_argument("--shared-items", action="store_true", help="compare versions of the data on what is the same")
     args = parser.parse_intermixed_args(arguments)
-    from vivid_exp.sweeps.comparing import compare_folders
+    from vivid_exp.sweeps.comparison import compare_folders
 
     compare_folders(args.folders, args.out, show=True, shared_items=args.shared_items)
     return COMPLETE
@@ -45,7 +45,7 @@ def _rerun(parser: argparse.ArgumentParser, arguments: Sequence[str]) -> int:
     if any(override.startswith("experiment=") for override in args.overrides):
         raise ConfigError("rerun takes its experiment from the folder. Give the settings to change one by one.")
     from vivid_exp.cli.launch import launch
-    from vivid_exp.sweeps.rerunning import as_presets
+    from vivid_exp.sweeps.rerun import as_presets
 
     with as_presets(args.folder.expanduser(), args.overrides, args.trust) as (config_dir, choice, is_sweep):
         return launch([choice, *args.overrides], is_sweep or args.multirun, config_dir)
@@ -157,7 +157,7 @@ def _agree(parser: argparse.ArgumentParser, arguments: Sequence[str]) -> int:
     from vivid_exp.render.agreement import print_agreement
     from vivid_exp.render.judge_grids import panel_grid
     from vivid_exp.render.leaderboard import print_grid
-    from vivid_exp.sweeps.rating import AgreeOptions, agree
+    from vivid_exp.sweeps.ratings import AgreeOptions, agree
 
     options = AgreeOptions(args.judge, args.human, args.cluster, args.encoding, args.sheet, args.epsilon, raters)
     found = agree(args.paths, options, tracking)
@@ -192,7 +192,7 @@ _COMMANDS: dict[str, Callable[[argparse.ArgumentParser, Sequence[str]], int]] = 
     "rerun": _rerun,
     "check": _check,
     "export": _export,
-    "runs": finding.runs,
-    "store": finding.store,
+    "runs": listings.runs,
+    "store": listings.store,
     "sync": _sync,
 }

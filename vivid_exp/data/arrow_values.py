@@ -5,7 +5,7 @@ from datetime import time
 from typing import Any
 
 from vivid_exp.data.cell_formats import whole
-from vivid_exp.data.nesting import Number, parse_json
+from vivid_exp.data.nested_values import Number, parse_json
 
 
 def plain_rows(table: Any) -> list[dict[str, Any]]:

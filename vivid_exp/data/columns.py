@@ -13,7 +13,7 @@ from vivid_exp.core.text import compose, digest, fold
 from vivid_exp.data.cell_formats import Formatted
 from vivid_exp.data.containers import read_file
 from vivid_exp.data.images import checked_image
-from vivid_exp.data.nesting import Nested, as_text, holds_bytes, value_in
+from vivid_exp.data.nested_values import Nested, as_text, holds_bytes, value_in
 from vivid_exp.data.tables import Row, Table
 
 

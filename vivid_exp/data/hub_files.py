@@ -13,7 +13,7 @@ from vivid_exp.core.errors import ConfigError, suggest
 from vivid_exp.data import limits
 from vivid_exp.data.columns import whole_number
 from vivid_exp.data.containers import read_file, read_parquet
-from vivid_exp.data.nesting import JSON, Nested, Number
+from vivid_exp.data.nested_values import JSON, Nested, Number
 from vivid_exp.data.tables import Layout, Row, decode, row_of, rows_in
 
 _SPACE = re.compile(r"\s*")

@@ -15,7 +15,7 @@ from vivid_exp.core.requests import Reply
 from vivid_exp.core.text import CUT_MARK, from_cell
 from vivid_exp.core.transcripts import ANSWERED, NO_ANSWER, Item, Scale, Status
 from vivid_exp.data.columns import Columns, find_column, input_key, whole_number
-from vivid_exp.data.nesting import Nested, as_text
+from vivid_exp.data.nested_values import Nested, as_text
 from vivid_exp.data.ratings import is_sheet, number_in, refuse_a_row_of_totals
 from vivid_exp.data.run_files import ITEMS_FILE, SUMMARY_FILE, read_run, summary_to_pass_on
 from vivid_exp.data.tables import Layout, Row, read_table

@@ -16,7 +16,7 @@ from vivid_exp.core.text import digest
 from vivid_exp.data import limits
 from vivid_exp.data.containers import read_file, read_parquet
 from vivid_exp.data.delimited import Line, delimited_lines, header_place
-from vivid_exp.data.nesting import as_text, cell_at, parse_json
+from vivid_exp.data.nested_values import as_text, cell_at, parse_json
 from vivid_exp.data.workbook_copies import note_sheet
 from vivid_exp.data.workbooks import read_sheet
 

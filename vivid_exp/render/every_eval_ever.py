@@ -9,7 +9,7 @@ from typing import Any
 
 from vivid_exp.core.errors import ConfigError
 from vivid_exp.core.files import to_json, write_atomically
-from vivid_exp.core.showing import CONVERSATION, messages_in, shown_fields
+from vivid_exp.core.grader_view import CONVERSATION, messages_in, shown_fields
 from vivid_exp.core.text import digest
 from vivid_exp.results.record import Record
 from vivid_exp.results.saved_run import SavedRun

@@ -10,7 +10,7 @@ from sys import intern
 from typing import Any
 
 from vivid_exp.core.files import to_json
-from vivid_exp.core.showing import BASELINE, BASELINE_CONVERSATION, CONVERSATION, messages_in, shown_fields
+from vivid_exp.core.grader_view import BASELINE, BASELINE_CONVERSATION, CONVERSATION, messages_in, shown_fields
 from vivid_exp.core.transcripts import Item
 from vivid_exp.data.images import to_rgb
 from vivid_exp.results.record import Record

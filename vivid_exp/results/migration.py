@@ -9,7 +9,7 @@ from pathlib import Path, PurePath
 from statistics import fmean
 from typing import Any
 
-from vivid_exp.core.showing import BASELINE, BASELINE_CONVERSATION, CONVERSATION
+from vivid_exp.core.grader_view import BASELINE, BASELINE_CONVERSATION, CONVERSATION
 from vivid_exp.core.text import digest
 from vivid_exp.data.predictions import input_column
 from vivid_exp.data.ratings import AGREEMENT_FILE

@@ -10,13 +10,13 @@ from pathlib import Path
 from pydantic import BaseModel, ValidationError
 
 from vivid_exp.core.files import to_json
-from vivid_exp.core.showing import BASELINE, BASELINE_CONVERSATION, CONVERSATION
+from vivid_exp.core.grader_view import BASELINE, BASELINE_CONVERSATION, CONVERSATION
 from vivid_exp.core.text import digest
 from vivid_exp.data.ratings import AGREEMENT_FILE
 from vivid_exp.data.run_files import ITEMS_FILE, SUMMARY_FILE, damaged, read_run
 from vivid_exp.data.spreadsheets import to_csv
 from vivid_exp.results.agreement import CORRECTED, KeptRatings
-from vivid_exp.results.finding import find_runs
+from vivid_exp.results.discovery import find_runs
 from vivid_exp.results.fingerprints import Fingerprints
 from vivid_exp.results.manifest import Manifest
 from vivid_exp.results.migration import migrate

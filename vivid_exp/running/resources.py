@@ -15,14 +15,14 @@ from vivid_exp.core.files import cache_folder
 from vivid_exp.core.requests import FREE, Request
 from vivid_exp.core.text import digest
 from vivid_exp.models.backend import Backend
-from vivid_exp.models.choosing import make_backend
+from vivid_exp.models.backends import make_backend
 from vivid_exp.models.costs import Budget
 from vivid_exp.models.http.batch import BatchBackend
 from vivid_exp.models.model import Model, Models
 from vivid_exp.models.snapshots import Snapshots
 from vivid_exp.models.store import Store
 from vivid_exp.models.versions import Identifier
-from vivid_exp.running.preloading import preload
+from vivid_exp.running.preload import preload
 from vivid_exp.tasks.task import Task
 
 log = logging.getLogger(__name__)

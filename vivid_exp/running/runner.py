@@ -18,15 +18,15 @@ from vivid_exp.render.page_items import THUMBNAILS_FILE, thumbnails
 from vivid_exp.results.inputs import keep_inputs
 from vivid_exp.results.manifest import Manifest
 from vivid_exp.results.saved_run import SavedRun
-from vivid_exp.running.checking import checked_task
+from vivid_exp.running.checks import checked_task
 from vivid_exp.running.default_judge import replace_if_retired
 from vivid_exp.running.identification import conclude, identify
-from vivid_exp.running.preloading import wait_for_preloading
+from vivid_exp.running.preload import wait_for_preloading
 from vivid_exp.running.provenance import versions
 from vivid_exp.running.publication import publish
 from vivid_exp.running.resources import Resources, describe_engines
 from vivid_exp.running.stages import INTERRUPTED, run_stages, stages_of
-from vivid_exp.running.summarising import summarise
+from vivid_exp.running.summary import summarise
 
 log = logging.getLogger(__name__)
 

@@ -12,7 +12,7 @@ from pydantic import Field
 from vivid_exp.core.text import compose
 from vivid_exp.core.transcripts import ANSWERED, Item, Scale, Transcript
 from vivid_exp.data.columns import Columns
-from vivid_exp.data.nesting import value_in
+from vivid_exp.data.nested_values import value_in
 from vivid_exp.data.tables import Row
 from vivid_exp.models.model import Models
 from vivid_exp.scoring.rubric.judged import JudgedKeys, JudgedScorer, judge_values

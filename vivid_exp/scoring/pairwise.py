@@ -6,7 +6,7 @@ from dataclasses import replace
 from pydantic import JsonValue
 
 from vivid_exp.core.errors import ConfigError
-from vivid_exp.core.showing import BASELINE, shown_fields, shown_pair
+from vivid_exp.core.grader_view import BASELINE, shown_fields, shown_pair
 from vivid_exp.core.text import compose
 from vivid_exp.core.transcripts import ANSWERED, Item, Scale, Transcript
 from vivid_exp.data.templates import Template

@@ -21,7 +21,7 @@ from hydra.core.utils import JobReturn
 from hydra.types import HydraContext
 from omegaconf import DictConfig, OmegaConf
 
-from vivid_exp.config.composing import Composer
+from vivid_exp.config.composer import Composer
 from vivid_exp.config.settings import HardwareSettings, Settings
 from vivid_exp.core.errors import ConfigError
 from vivid_exp.core.files import command_name

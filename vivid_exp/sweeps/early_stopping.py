@@ -19,7 +19,7 @@ from vivid_exp.results.saved_run import SavedRun
 from vivid_exp.results.summary import EarlyStop, Spending
 from vivid_exp.running.publication import publish
 from vivid_exp.stats.paired import Difference
-from vivid_exp.stats.stopping import half_width, is_shown_worse, next_size, race_rounds
+from vivid_exp.stats.stopping_rules import half_width, is_shown_worse, next_size, race_rounds
 from vivid_exp.sweeps.jobs import Job, Outcome, Part, announce
 from vivid_exp.tasks.task import Task
 

@@ -5,8 +5,8 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from vivid_exp.config.composing import Composer
-from vivid_exp.config.quoting import quoted, with_quotes_if_needed
+from vivid_exp.config.composer import Composer
+from vivid_exp.config.quotes import quoted, with_quotes_if_needed
 from vivid_exp.core.errors import ConfigError
 from vivid_exp.core.files import from_here
 from vivid_exp.core.text import digest

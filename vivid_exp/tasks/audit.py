@@ -6,7 +6,7 @@ from dataclasses import replace
 from pydantic import JsonValue
 
 from vivid_exp.core.errors import ConfigError
-from vivid_exp.core.showing import BASELINE
+from vivid_exp.core.grader_view import BASELINE
 from vivid_exp.core.transcripts import Answer, Status, Transcript
 from vivid_exp.models.model import Model
 from vivid_exp.scoring.audit import CONTROLS, AuditScorer

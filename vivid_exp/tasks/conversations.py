@@ -9,13 +9,13 @@ from dataclasses import replace
 from pydantic import JsonValue
 
 from vivid_exp.core.errors import ConfigError
+from vivid_exp.core.grader_view import BASELINE_CONVERSATION, CONVERSATION, conversation_text
 from vivid_exp.core.requests import Message
-from vivid_exp.core.showing import BASELINE_CONVERSATION, CONVERSATION, conversation_text
 from vivid_exp.core.text import digest
 from vivid_exp.core.transcripts import Item, Status, Transcript
 from vivid_exp.data.columns import Columns
 from vivid_exp.data.messages import looks_like_messages, to_messages, unsent_keys
-from vivid_exp.data.nesting import value_in
+from vivid_exp.data.nested_values import value_in
 from vivid_exp.data.tables import Row
 from vivid_exp.data.templates import Template, values_of
 from vivid_exp.models.model import Model

@@ -11,7 +11,7 @@ from pydantic import JsonValue
 from vivid_exp.config.settings import Settings
 from vivid_exp.core.errors import ConfigError, suggest
 from vivid_exp.core.files import CONF_DIR, SAMPLES_DIR, cache_folder
-from vivid_exp.core.showing import BASELINE
+from vivid_exp.core.grader_view import BASELINE
 from vivid_exp.core.text import compose, digest
 from vivid_exp.core.transcripts import Item, Transcript
 from vivid_exp.data import hub

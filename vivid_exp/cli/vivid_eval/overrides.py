@@ -7,8 +7,8 @@ from pathlib import Path
 
 import yaml
 
-from vivid_exp.config.composing import presets
-from vivid_exp.config.quoting import quoted
+from vivid_exp.config.composer import presets
+from vivid_exp.config.quotes import quoted
 from vivid_exp.core.files import CONF_DIR
 from vivid_exp.models.http.providers import PROVIDERS
 

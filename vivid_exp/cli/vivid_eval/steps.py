@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from vivid_exp.cli.vivid_eval.overrides import as_overrides, for_data, for_model, place_keys
-from vivid_exp.config.composing import composer
+from vivid_exp.config.composer import composer
 from vivid_exp.core.errors import COMPLETE, INCOMPLETE, ConfigError, suggest
 from vivid_exp.core.files import to_json, write_atomically
 from vivid_exp.core.text import from_cell

@@ -11,7 +11,7 @@ from vivid_exp.core.errors import ConfigError
 from vivid_exp.core.text import compose, digest, fold
 from vivid_exp.core.transcripts import Item
 from vivid_exp.data.columns import Columns, whole_number
-from vivid_exp.data.nesting import as_text, value_in
+from vivid_exp.data.nested_values import as_text, value_in
 from vivid_exp.data.tables import Row
 
 _REFERS_TO_OTHERS = re.compile(

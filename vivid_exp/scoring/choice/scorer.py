@@ -27,7 +27,7 @@ from vivid_exp.scoring.choice.questions import (
     read_options,
     right_places,
 )
-from vivid_exp.scoring.choice.reading import option_probabilities, read_choice
+from vivid_exp.scoring.choice.reader import option_probabilities, read_choice
 from vivid_exp.scoring.scorer import (
     Bounds,
     ColumnNames,

@@ -10,8 +10,8 @@ from pydantic import Field, JsonValue
 from vivid_exp.config.settings import JudgeSettings
 from vivid_exp.core.errors import ConfigError
 from vivid_exp.core.files import CONF_DIR
+from vivid_exp.core.grader_view import shown_fields
 from vivid_exp.core.requests import Request
-from vivid_exp.core.showing import shown_fields
 from vivid_exp.core.transcripts import Item
 from vivid_exp.data.templates import Template, values_of
 from vivid_exp.models.model import Models

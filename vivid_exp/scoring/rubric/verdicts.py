@@ -9,7 +9,7 @@ from itertools import islice
 
 from vivid_exp.core.text import normalise
 from vivid_exp.core.transcripts import ReadAs, Scale
-from vivid_exp.scoring.rubric import phrasing
+from vivid_exp.scoring.rubric import patterns
 
 Aspects = Mapping[str, Sequence[str]]  # Each aspect has the labels that it may be given under.
 _NEAR = 80  # This many characters on each side of a number can bear on it.
@@ -38,11 +38,11 @@ def read_score(reply: str, scale: Scale, aspects: Aspects | None = None, label: 
     """The overall score, which the prompt asked for under `label`, and those of the aspects that the reply gives."""
     for text in own_words(reply):
         found, rest = take_aspects(text, scale, aspects or {})
-        outer = phrasing.INNER_OBJECT.sub(blank, rest)  # In JSON, an inner object's score is a detail.
+        outer = patterns.INNER_OBJECT.sub(blank, rest)  # In JSON, an inner object's score is a detail.
         with suppress(NoScore):
-            if form := last(phrasing.asked_form(label).finditer(outer)) or last(phrasing.USUAL_FORM.finditer(outer)):
-                final = last(phrasing.FINAL_SCORE.finditer(text, form.end()))
-                agreed([form, *([final] if final and not phrasing.COUNTS.match(text, final.end()) else [])], scale)
+            if form := last(patterns.asked_form(label).finditer(outer)) or last(patterns.USUAL_FORM.finditer(outer)):
+                final = last(patterns.FINAL_SCORE.finditer(text, form.end()))
+                agreed([form, *([final] if final and not patterns.COUNTS.match(text, final.end()) else [])], scale)
                 return Reading(value_of(form, scale), form.span("number"), "form", found)
             return replace(read_prose(rest, scale), aspects=found)
     raise NoScore
@@ -74,8 +74,8 @@ def own_words(reply: str) -> Iterator[str]:
         is_key = text.startswith(":", quote.end())  # In JSON, a key is no quotation, and nor is a bare number.
         return quote[0] if is_key or not re.search(r"[^\W\d]", quote[0]) else blank(quote)
 
-    yield phrasing.ASIDE.sub(blank, unquoted := phrasing.QUOTATION.sub(without_quotations, text))
-    if own := phrasing.OWN_QUOTATION.search(text, max(0, text.rfind("```", 0, -3), len(text) - 10_000)):
+    yield patterns.ASIDE.sub(blank, unquoted := patterns.QUOTATION.sub(without_quotations, text))
+    if own := patterns.OWN_QUOTATION.search(text, max(0, text.rfind("```", 0, -3), len(text) - 10_000)):
         start, end = own.span(own.lastindex or 0)
         yield unquoted[:start] + next(own_words(text[start:end])).ljust(end - start) + unquoted[end:]
 
@@ -84,16 +84,16 @@ def take_aspects(text: str, scale: Scale, aspects: Aspects) -> tuple[dict[str, R
     """The aspects' scores, and the text without them, so that none can pass for the overall score."""
     labels = {label: name for name, own in aspects.items() for label in (*own, name)}
     names = {_squeezed(label): name for label, name in labels.items()}
-    patterns = phrasing.aspect_patterns(tuple(labels)) if labels else ()
+    aspect_patterns = patterns.aspect_patterns(tuple(labels)) if labels else ()
     found: dict[str, Reading] = {}
-    for pattern in patterns:
+    for pattern in aspect_patterns:
         latest = {match["label"]: match for match in pattern.finditer(text)}.values()
         for name, match in {names[_squeezed(m["label"])]: m for m in sorted(latest, key=re.Match.start)}.items():
             if match.lastgroup == "number":
                 found[name] = Reading(value_of(match, scale), match.span("number"), "form")
             elif name not in found:
                 with suppress(NoScore):
-                    comments = phrasing.FINAL_SCORE.split(match["comments"], 1)[0]
+                    comments = patterns.FINAL_SCORE.split(match["comments"], 1)[0]
                     found[name] = read_prose(" " * match.start("comments") + comments, scale)
         text = pattern.sub(blank, text) if latest else text
     return {name: found[name] for name in aspects if name in found}, text
@@ -107,15 +107,15 @@ def read_prose(text: str, scale: Scale) -> Reading:
             raise Unreadable(f"it scores out of {top:g}, not {scale.high}")
         return blank(mention)[1:] + ("\n" if mention[0][-1] in ",:.에중" else " ")
 
-    text = phrasing.SCALE.sub(set_aside, text)
-    candidates, called = list(islice(phrasing.CANDIDATE.finditer(text), _MOST_CANDIDATES)), []
+    text = patterns.SCALE.sub(set_aside, text)
+    candidates, called = list(islice(patterns.CANDIDATE.finditer(text), _MOST_CANDIDATES)), []
     for match in candidates:
         start, end = match.span("number")
         before, after = text[max(0, start - _NEAR) : start], text[end : end + _NEAR]
-        if phrasing.DOUBT_BEFORE.search(before) or phrasing.DOUBT_AFTER.match(after):
+        if patterns.DOUBT_BEFORE.search(before) or patterns.DOUBT_AFTER.match(after):
             raise Unreadable("it denies or doubts a score")
-        alone = phrasing.OPENS_SENTENCE.search(before) and phrasing.STANDS_ALONE.match(after)
-        if alone or phrasing.CALLED_A_SCORE.search(before) or phrasing.SCORE_FOLLOWS.match(after):
+        alone = patterns.OPENS_SENTENCE.search(before) and patterns.STANDS_ALONE.match(after)
+        if alone or patterns.CALLED_A_SCORE.search(before) or patterns.SCORE_FOLLOWS.match(after):
             called.append(match)
     if not called:
         raise NoScore
@@ -133,9 +133,9 @@ def agreed(matches: Iterable[re.Match[str]], scale: Scale) -> float:
 def value_of(match: re.Match[str], scale: Scale) -> float:
     start, end = match.span("number")
     before, after = match.string[max(0, start - _NEAR) : start], match.string[end : end + _NEAR]
-    if phrasing.HEDGE_AFTER.match(after) or phrasing.COUNTS.match(after):
+    if patterns.HEDGE_AFTER.match(after) or patterns.COUNTS.match(after):
         raise Unreadable("it gives no single score")
-    for maximum in (phrasing.MAXIMUM_AFTER.match(after), phrasing.MAXIMUM_BEFORE.search(before)):
+    for maximum in (patterns.MAXIMUM_AFTER.match(after), patterns.MAXIMUM_BEFORE.search(before)):
         if maximum and _to_number(maximum[1]) not in (None, scale.high):
             raise Unreadable(f"it scores out of {maximum[1]}, not {scale.high}")
     if (score := _to_number(match["number"])) is None or score not in scale:
@@ -158,5 +158,5 @@ def _squeezed(label: str) -> str:
 
 def _to_number(text: str) -> float | None:
     with suppress(ValueError):
-        return float(phrasing.NUMBER_WORDS.get(text.lower(), text.replace(",", ".").replace("−", "-")))
+        return float(patterns.NUMBER_WORDS.get(text.lower(), text.replace(",", ".").replace("−", "-")))
     return None

@@ -9,7 +9,7 @@ from contextlib import suppress
 from vivid_exp.core.requests import Token
 from vivid_exp.core.text import normalise
 from vivid_exp.core.transcripts import ReadAs
-from vivid_exp.scoring.rubric.phrasing import DOUBT_BEFORE
+from vivid_exp.scoring.rubric.patterns import DOUBT_BEFORE
 from vivid_exp.scoring.rubric.verdicts import Unreadable, last, own_words
 
 _SYNONYMS = {

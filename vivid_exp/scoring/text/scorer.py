@@ -11,7 +11,7 @@ from vivid_exp.core.errors import ConfigError
 from vivid_exp.core.requests import Request
 from vivid_exp.core.text import compose
 from vivid_exp.core.transcripts import Item, Scale, Transcript
-from vivid_exp.data.nesting import as_text
+from vivid_exp.data.nested_values import as_text
 from vivid_exp.models.model import Models
 from vivid_exp.scoring.scorer import Bounds, Declaration, Findings, Scorer, by_cluster, share
 from vivid_exp.scoring.text.metrics import CORPUS_METRICS, TextMetrics, corpus_statistic, needs_a_language

@@ -13,7 +13,7 @@ from vivid_exp.models.model import Model, Models
 from vivid_exp.scoring.choice.scorer import ChoiceScorer, LabelKeys
 from vivid_exp.tasks.builtin.vivid import THEME_WORDS, TRAIT_WORDS, VividData, read_labels
 from vivid_exp.tasks.lm_eval.evaluation import Evaluation
-from vivid_exp.tasks.lm_eval.loading import from_docs
+from vivid_exp.tasks.lm_eval.loader import from_docs
 
 
 class _LabelScorer(ChoiceScorer):

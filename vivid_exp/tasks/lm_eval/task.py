@@ -17,7 +17,7 @@ from vivid_exp.data.run_files import item_hashes
 from vivid_exp.data.sampling import draw_sample
 from vivid_exp.models.model import Model
 from vivid_exp.scoring.scorer import TaskContext
-from vivid_exp.tasks.lm_eval import loading
+from vivid_exp.tasks.lm_eval import loader
 from vivid_exp.tasks.lm_eval.evaluation import Doc, Evaluation
 from vivid_exp.tasks.lm_eval.requests import unapplied_options
 from vivid_exp.tasks.lm_eval.scorer import LmEvalScorer
@@ -55,8 +55,8 @@ class LmEvalTask(Task):
         self._chat = (
             bool(not model.is_local or model.reasoning_room) if task.chat_template is None else task.chat_template
         )
-        with loading.as_lm_eval_would(self.name, settings.seed):
-            loaded = loading.by_name(self.name, self._folder or None, settings)
+        with loader.as_lm_eval_would(self.name, settings.seed):
+            loaded = loader.by_name(self.name, self._folder or None, settings)
             self._evaluation = Evaluation(loaded, self._chat, settings)
             self._docs: dict[str, Doc] = {}
             self._all = {name: self._read_items(name) for name in self._evaluation.tasks}
@@ -71,7 +71,7 @@ class LmEvalTask(Task):
     def _read_items(self, name: str) -> list[Item]:
         task, several = self._evaluation.tasks[name], len(self._evaluation.tasks) > 1
         docs = list(task.eval_docs)
-        fields = [{"input": loading.input_of(task, doc), "reference": str(task.doc_to_target(doc))} for doc in docs]
+        fields = [{"input": loader.input_of(task, doc), "reference": str(task.doc_to_target(doc))} for doc in docs]
         has_ids = len({str(doc["id"]) for doc in docs if "id" in doc}) == len(docs)
         items, seen = {}, Counter[str]()
         for place in sorted(range(len(docs)), key=lambda place: fields[place]["reference"]):

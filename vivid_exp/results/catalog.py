@@ -14,7 +14,7 @@ import yaml
 from vivid_exp.core.errors import ConfigError
 from vivid_exp.core.files import command_name, from_here
 from vivid_exp.data.run_files import INPUTS, ITEMS_FILE, SUMMARY_FILE, damaged, read_summary
-from vivid_exp.results.finding import run_folders
+from vivid_exp.results.discovery import run_folders
 from vivid_exp.results.sweep_file import Sweep
 
 log = logging.getLogger(__name__)

@@ -12,7 +12,7 @@ from typing import Any
 from vivid_exp.config.settings import Settings
 from vivid_exp.core.errors import COMPLETE
 from vivid_exp.core.text import printable
-from vivid_exp.results.listing import list_runs
+from vivid_exp.results.catalog import list_runs
 
 _FILTERS = ("task", "model", "prompt", "judge")
 

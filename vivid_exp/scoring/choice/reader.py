@@ -7,7 +7,7 @@ from itertools import pairwise, takewhile
 
 from vivid_exp.core.requests import Token
 from vivid_exp.core.text import normalise
-from vivid_exp.scoring.choice import phrasing
+from vivid_exp.scoring.choice import patterns
 from vivid_exp.scoring.choice.mentions import OUT_OF_RANGE, Mention, find_mentions
 
 _COLON = re.compile(r"\**:")
@@ -19,16 +19,16 @@ def read_choice(
     """The places of the chosen options. `keys` are the letters or numbers that they were shown under."""
     text = normalise(reply).strip()
     mentions = find_mentions(text, keys, names, several)
-    if several and phrasing.NONE.fullmatch(text.partition("\n")[0][:200]):
+    if several and patterns.NONE.fullmatch(text.partition("\n")[0][:200]):
         return frozenset()
     discussed = _gone_through_in_order(mentions, several)
     offered = [mention for mention in mentions if not mention.ruled_out and mention.start not in discussed]
     if not (offered := _before_it_runs_on(offered, cut_off)):
         return None
     found = _stated(offered) or _alone(offered, cut_off or several)
-    if not found and not phrasing.ANSWER_LINE.search(text, offered[-1].end):  # That line would give no option.
+    if not found and not patterns.ANSWER_LINE.search(text, offered[-1].end):  # That line would give no option.
         found = _picked(offered) or _opening(offered) or (None if cut_off or discussed else _sole(offered))
-    if found and (revision := phrasing.REVISED.search(text, found.end, mentions[-1].start)):
+    if found and (revision := patterns.REVISED.search(text, found.end, mentions[-1].start)):
         found = _after_revision(found, [mention for mention in mentions if mention.start > revision.start()], offered)
     if not found:
         return None
@@ -50,13 +50,13 @@ def option_probabilities(token: Token, keys: Sequence[str]) -> list[float]:
 
 def _gone_through_in_order(mentions: Sequence[Mention], several: bool) -> set[int]:
     """Where a reply repeats or discusses the options from the first on, it chooses none by that. Gives their starts."""
-    listed = [mention for mention in mentions if mention.follows(phrasing.OPENS_LINE) or mention.precedes(_COLON)]
+    listed = [mention for mention in mentions if mention.follows(patterns.OPENS_LINE) or mention.precedes(_COLON)]
     starts = set()
     for number, (first, second) in enumerate(pairwise(listed)):
         if first.places != {0} or second.places != {1} or (several and first.ends_line and second.ends_line):
             continue
         # A first line that is only `A` is the answer, unless the other options come straight after it.
-        repeated = phrasing.LINE_GAP.fullmatch(first.gap_to(second)) and second.ends_line
+        repeated = patterns.LINE_GAP.fullmatch(first.gap_to(second)) and second.ends_line
         answers = first.opens_reply and first.ends_line and not repeated
         in_order = takewhile(lambda pair: pair[1].places == {pair[0]}, enumerate(listed[number:]))
         starts |= {mention.start for place, mention in in_order if place or not answers}
@@ -66,17 +66,17 @@ def _gone_through_in_order(mentions: Sequence[Mention], several: bool) -> set[in
 def _before_it_runs_on(offered: list[Mention], cut_off: bool) -> list[Mention]:
     """After a first line that is the answer alone, a base model makes up further questions and answers them."""
     first = offered[0] if offered else None
-    if not (first and first.ends_line and (first.opens_reply or first.follows(phrasing.STATED))):
+    if not (first and first.ends_line and (first.opens_reply or first.follows(patterns.STATED))):
         return offered
-    question = phrasing.NEW_QUESTION.search(text := first.text, first.end)
-    later = (own.start for own in offered[1:] if cut_off and own.follows(phrasing.STATED))
+    question = patterns.NEW_QUESTION.search(text := first.text, first.end)
+    later = (own.start for own in offered[1:] if cut_off and own.follows(patterns.STATED))
     end = question.start() if question else next(later, len(text))
-    runs_on = "\n" not in text[: first.start] and not phrasing.REVISED.search(text, first.end, end)
+    runs_on = "\n" not in text[: first.start] and not patterns.REVISED.search(text, first.end, end)
     return [mention for mention in offered if mention.start < end or not runs_on]
 
 
 def _stated(offered: Sequence[Mention]) -> Mention | None:
-    return next((mention for mention in reversed(offered) if mention.follows(phrasing.STATED)), None)
+    return next((mention for mention in reversed(offered) if mention.follows(patterns.STATED)), None)
 
 
 def _after_revision(earlier: Mention, later: Sequence[Mention], offered: Sequence[Mention]) -> Mention | None:
@@ -91,25 +91,25 @@ def _after_revision(earlier: Mention, later: Sequence[Mention], offered: Sequenc
 def _alone(offered: Sequence[Mention], first_only: bool) -> Mention | None:
     """As the reply's whole first or last sentence."""
     first, last = offered[0], offered[-1]
-    if first.opens_reply and first.precedes(phrasing.ENDS_SENTENCE):
+    if first.opens_reply and first.precedes(patterns.ENDS_SENTENCE):
         return first
-    ends_reply = not first_only and phrasing.BLANK.fullmatch(last.text, last.end)
-    ends_a_list = len(offered) > 1 and offered[-2].follows(phrasing.OPENS_LINE) and offered[-2].ends_line
-    return last if ends_reply and last.follows(phrasing.CONCLUDES) and not ends_a_list else None
+    ends_reply = not first_only and patterns.BLANK.fullmatch(last.text, last.end)
+    ends_a_list = len(offered) > 1 and offered[-2].follows(patterns.OPENS_LINE) and offered[-2].ends_line
+    return last if ends_reply and last.follows(patterns.CONCLUDES) and not ends_a_list else None
 
 
 def _picked(offered: Sequence[Mention]) -> Mention | None:
-    return _agreed([m for m in offered if m.follows(phrasing.PICKED) or m.precedes(phrasing.AFFIRMED)])
+    return _agreed([m for m in offered if m.follows(patterns.PICKED) or m.precedes(patterns.AFFIRMED)])
 
 
 def _opening(offered: Sequence[Mention]) -> Mention | None:
     first = offered[0]
-    return first if first.opens_reply and (first.precedes(phrasing.ENDS_CLAUSE) or _agreed(offered)) else None
+    return first if first.opens_reply and (first.precedes(patterns.ENDS_CLAUSE) or _agreed(offered)) else None
 
 
 def _sole(offered: Sequence[Mention]) -> Mention | None:
     def counts(mention: Mention) -> bool:
-        everyday = mention.written.lower() in phrasing.EVERYDAY_WORDS
+        everyday = mention.written.lower() in patterns.EVERYDAY_WORDS
         return mention.places != {OUT_OF_RANGE} and not everyday
 
     return _agreed(list(filter(counts, offered)))
@@ -122,9 +122,9 @@ def _agreed(mentions: Sequence[Mention]) -> Mention | None:
 def _with_the_rest_of_its_list(first: Mention, offered: Sequence[Mention]) -> list[Mention]:
     """The list goes on to the end of its sentence, or down the lines that open with a label."""
     listed = [first]
-    as_lines = first.follows(phrasing.OPENS_LINE)
+    as_lines = first.follows(patterns.OPENS_LINE)
     for mention in (later for later in offered if later.start > first.start):
         gap = listed[-1].gap_to(mention)
-        if not phrasing.LIST_END.search(gap) or (as_lines and phrasing.NEXT_ITEM_GAP.fullmatch(gap)):
+        if not patterns.LIST_END.search(gap) or (as_lines and patterns.NEXT_ITEM_GAP.fullmatch(gap)):
             listed.append(mention)
     return listed

@@ -11,7 +11,7 @@ from typing import Any
 
 import yaml
 
-from vivid_exp.config.quoting import escaped
+from vivid_exp.config.quotes import escaped
 from vivid_exp.config.secrets import Place, leaves
 from vivid_exp.config.settings import Settings
 from vivid_exp.core.errors import ConfigError

@@ -3,7 +3,7 @@
 from vivid_exp.config.settings import Settings
 from vivid_exp.core.errors import Unsupported
 from vivid_exp.core.files import cache_folder
-from vivid_exp.models.choosing import capabilities_of
+from vivid_exp.models.backends import capabilities_of
 from vivid_exp.models.http.providers import find_endpoint
 from vivid_exp.tasks.registry import find_task, load_task
 from vivid_exp.tasks.task import Task
@@ -19,7 +19,7 @@ def checked_task(settings: Settings) -> Task:
     return load_task(kind, settings)
 
 
-def check_from_afar(settings: Settings) -> Task:
+def check_on_login_node(settings: Settings) -> Task:
     """Checks what a login node can of a job for another machine. This also fetches the data, once for all jobs."""
     task = checked_task(settings)
     needs = {"model": task.needs()} if settings.asks_model else {}

@@ -8,7 +8,7 @@ from datetime import datetime
 from pathlib import Path
 
 from vivid_exp.analysis.comparison import compare_runs
-from vivid_exp.analysis.recounting import on_shared_items
+from vivid_exp.analysis.derived_runs import on_shared_items
 from vivid_exp.core.errors import BAD_INPUT, COMPLETE, INCOMPLETE, ConfigError
 from vivid_exp.core.text import printable
 from vivid_exp.data.run_files import SUMMARY_FILE

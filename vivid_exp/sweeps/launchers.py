@@ -13,18 +13,18 @@ from hydra.core.utils import JobReturn, run_job
 from hydra.types import HydraContext, RunMode
 from omegaconf import DictConfig
 
-from vivid_exp.config.composing import Composer, launcher_of, to_settings
-from vivid_exp.config.quoting import quoted
+from vivid_exp.config.composer import Composer, launcher_of, to_settings
+from vivid_exp.config.quotes import quoted
 from vivid_exp.config.settings import Settings
 from vivid_exp.core.errors import BAD_INPUT, COMPLETE, INCOMPLETE, ConfigError
 from vivid_exp.core.files import from_here
 from vivid_exp.render.logs import complain, show_messages
 from vivid_exp.results.sweep_file import Sweep
-from vivid_exp.running.checking import check_from_afar
+from vivid_exp.running.checks import check_on_login_node
 from vivid_exp.running.resources import Resources
 from vivid_exp.sweeps import clusters
 from vivid_exp.sweeps.archive import taking_folder
-from vivid_exp.sweeps.comparing import end_sweep
+from vivid_exp.sweeps.comparison import end_sweep
 from vivid_exp.sweeps.early_stopping import check_stopping_rule, stop_early
 from vivid_exp.sweeps.jobs import Job, Outcome, Part, check_all, dry_run, prepare, rounds_here, run_here
 
@@ -109,7 +109,7 @@ def _carry_out_elsewhere(
     master = configs.master(overrides)
     launcher = launcher_of(master)
     allocations = check_all(jobs, lambda job: clusters.request_for(job.settings, launcher))
-    tasks = check_all(jobs, lambda job: check_from_afar(job.settings))
+    tasks = check_all(jobs, lambda job: check_on_login_node(job.settings))
     if stops_early := any(job.settings.until or job.settings.precision for job in jobs):
         check_stopping_rule(jobs, tasks)
     start()

@@ -12,11 +12,11 @@ from vivid_exp.core.files import from_here
 from vivid_exp.data.ratings import find_sheets
 from vivid_exp.data.tables import Layout
 from vivid_exp.render.comparison import write_run_report
-from vivid_exp.results.finding import find_runs, run_folders
+from vivid_exp.results.discovery import find_runs, run_folders
 from vivid_exp.results.saved_run import load_runs
 from vivid_exp.results.sweep_file import Sweep
 from vivid_exp.stats.raters import USUAL_EPSILON
-from vivid_exp.sweeps.comparing import compare_sweep
+from vivid_exp.sweeps.comparison import compare_sweep
 from vivid_exp.tracking import track_all
 
 log = logging.getLogger(__name__)
