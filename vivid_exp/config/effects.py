@@ -35,7 +35,7 @@ RESOLVED = {
     "judge": {"strategy", "aggregation", "samples", "constrain", "template", "baseline", "images", "audit"},
     "task": {
         *("source", "name", "data", "predictions", "columns", "templates", "encoding", "sheet", "subset", "split"),
-        *("revision", "metrics", "download", "temperature", "max_tokens", "include_path", "run_unsafe_code"),
+        *("revision", "metrics", "scorers", "download", "temperature", "max_tokens", "include_path", "run_unsafe_code"),
     },
     "hardware": {"engine", "device", "dtype", "vllm_args"},
 }

@@ -156,6 +156,7 @@ class TaskSettings:
     split: str | None = None
     revision: str | None = None
     metrics: list[str] | None = field(default=None, metadata={"choices": TEXT_METRICS})
+    scorers: list[str] | None = None  # Each names a function as MODULE:NAME.
     download: DownloadSettings = field(default_factory=DownloadSettings)
     temperature: float | None = _within(None, 0)
     max_tokens: int | None = _within(None, 1)
