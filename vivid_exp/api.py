@@ -19,7 +19,6 @@ from vivid_exp.render.notebook import comparison_html, summary_html
 from vivid_exp.render.rating_sheet import write_sheet
 from vivid_exp.results.comparison import Comparison
 from vivid_exp.results.discovery import find_runs
-from vivid_exp.results.record import to_table
 from vivid_exp.results.saved_run import SavedRun, load_runs
 from vivid_exp.results.summary import Summary
 from vivid_exp.results.sweep_file import Sweep
@@ -27,6 +26,7 @@ from vivid_exp.running.dry_run import estimate
 from vivid_exp.running.resources import Resources
 from vivid_exp.running.runner import Run
 from vivid_exp.running.stages import INTERRUPTED
+from vivid_exp.scoring.record import to_table
 from vivid_exp.sweeps import ratings
 from vivid_exp.sweeps.archive import taking_folder
 from vivid_exp.sweeps.comparison import compare_folders

@@ -144,8 +144,8 @@ def _keep(run: SavedRun) -> None:
         agreement=summary.agreement,
         metrics={name: own for name, own in summary.metrics.items() if name in CORRECTED},
         ratings={record.key: record.ratings for record in records if record.ratings},
-        comments={record.key: own for record in records if (own := record.details["rater_comments"])},
-        drawn=[place for place, record in enumerate(records) if record.details["drawn_at_random"]],
+        comments={record.key: own for record in records if (own := record.rater_comments)},
+        drawn=[place for place, record in enumerate(records) if record.drawn_at_random],
     )
     try:
         Manifest(run.folder).write({AGREEMENT_FILE: as_json(kept)})

@@ -10,9 +10,9 @@ import numpy as np
 from vivid_exp.analysis.conditions import comparable_sets
 from vivid_exp.analysis.people import corrected_metrics
 from vivid_exp.core.text import digest
-from vivid_exp.results.record import Record
 from vivid_exp.results.saved_run import SavedRun
 from vivid_exp.results.tallies import is_complete, tally, tally_groups
+from vivid_exp.scoring.record import Record
 from vivid_exp.scoring.registry import STATISTICS
 from vivid_exp.stats.estimates import (
     Estimate,

@@ -8,8 +8,8 @@ from vivid_exp.analysis.people import against_people, corrected_metrics, is_judg
 from vivid_exp.core.text import digest
 from vivid_exp.data.ratings import Draw, Sheets, text_key
 from vivid_exp.results.agreement import CORRECTED
-from vivid_exp.results.record import Record
 from vivid_exp.results.saved_run import SavedRun
+from vivid_exp.scoring.record import Record
 from vivid_exp.stats.raters import p_skipped_at_random
 
 _COVERED = 0.95  # A sheet needs only this share of its draw, because a rater may have deleted a few rows.
@@ -41,8 +41,8 @@ def _attached(run: SavedRun, sheets: Sheets, listed: set[str], earlier: dict[str
     drawn, records = _drawn(run, sheets, listed | earlier.keys(), sheets.ratings.keys() | earlier.keys()), []
     for place, record in enumerate(run.records):
         own = record if record.ratings and record.key in earlier else earlier.get(record.key)
-        ratings, comments = (own.ratings, own.details.get("rater_comments")) if own else (None, None)
-        was_drawn = record.key not in listed and bool(record.details.get("drawn_at_random"))
+        ratings, comments = (own.ratings, own.rater_comments) if own else (None, None)
+        was_drawn = record.key not in listed and bool(record.drawn_at_random)
         ratings, comments = sheets.ratings.get(record.key, ratings), sheets.comments.get(record.key, comments)
         records.append(record.rated(ratings if record.is_rateable else None, comments, was_drawn or place in drawn))
     return replace(run, records=records)
@@ -68,7 +68,7 @@ def _drawn(run: SavedRun, sheets: Sheets, listed: Collection[str], rated: Collec
 
 
 def _about_skipping(records: Sequence[Record], on_sheets: bool) -> str | None:
-    due = {own.key: own for own in records if is_judged(own) and (own.details["drawn_at_random"] or not on_sheets)}
+    due = {own.key: own for own in records if is_judged(own) and (own.drawn_at_random or not on_sheets)}
     rated, skipped = ([own.score or 0 for own in due.values() if bool(own.ratings) is has] for has in (True, False))
     return skipping_warning(rated, skipped, on_sheets)
 
@@ -86,12 +86,10 @@ def skipping_warning(rated: Sequence[float], skipped: Sequence[float], on_sheets
 
 def _summarised(run: SavedRun, warning: str | None) -> SavedRun:
     if warning:  # The ratings are then no random sample.
-        run = replace(
-            run, records=[own.rated(own.ratings, own.details["rater_comments"], False) for own in run.records]
-        )
+        run = replace(run, records=[own.rated(own.ratings, own.rater_comments, False) for own in run.records])
     summary, rated = run.summary, rated_answers([run])
     if agreement := against_people(list(rated.values()), summary.display_factor):
-        drawn = {record.key for record in run.records if record.details["drawn_at_random"]}
+        drawn = {record.key for record in run.records if record.drawn_at_random}
         if not warning and (strays := len(rated.keys() - drawn)) > len(rated) / 2:
             warning = (
                 f"{strays} of the {len(rated)} rated answers correct nothing: they were not drawn at random from this "

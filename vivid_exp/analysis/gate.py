@@ -6,8 +6,8 @@ from vivid_exp.analysis.conditions import OTHER_IDS, are_comparable, difference_
 from vivid_exp.analysis.labels import origin_of
 from vivid_exp.analysis.pairs import difference
 from vivid_exp.core.errors import ConfigError
-from vivid_exp.results.record import Record
 from vivid_exp.results.saved_run import SavedRun
+from vivid_exp.scoring.record import Record
 from vivid_exp.stats.paired import ALPHA, Difference
 
 _MOST_SHOWN = 10

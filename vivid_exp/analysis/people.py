@@ -8,8 +8,8 @@ from statistics import fmean
 from vivid_exp.core.transcripts import NO_ANSWER
 from vivid_exp.data.ratings import Ratings
 from vivid_exp.results.agreement import AgreementWithPeople, RatedAnswer, TwoRaters
-from vivid_exp.results.record import Record
 from vivid_exp.results.saved_run import SavedRun
+from vivid_exp.scoring.record import Record
 from vivid_exp.stats.agreement import Row, agreement
 from vivid_exp.stats.corrected import FEWEST_RATED, correct
 from vivid_exp.stats.estimates import Metrics
@@ -34,7 +34,7 @@ def is_judged(record: Record) -> bool:
 
 def random_rating(record: Record) -> float | None:
     """People's mean rating of an answer that was drawn for them at random."""
-    is_sampled = record.ratings and record.details.get("drawn_at_random") and is_judged(record)
+    is_sampled = record.ratings and record.drawn_at_random and is_judged(record)
     return fmean(record.ratings.values()) if is_sampled else None
 
 
@@ -46,7 +46,7 @@ def rated_answers(runs: Sequence[SavedRun], more: Ratings | None = None) -> dict
         own: Mapping[str, float] = {"people": float(record.inputs[field])} if field else record.ratings
         if (own or more) and (ratings := (more or {}).get(record.key, own)) and record.key not in found:
             shown = record.model_dump(include={"id", "score", "prediction", "judge_reply"})
-            answer = RatedAnswer(**shown, ratings=dict(ratings), comments=record.details.get("rater_comments"))
+            answer = RatedAnswer(**shown, ratings=dict(ratings), comments=record.rater_comments)
             found[record.key] = Rated(answer, run.cluster_of(record))
     return found
 

@@ -16,9 +16,9 @@ from vivid_exp.data.ratings import Draw, find_sheets, is_shown_first, read_sheet
 from vivid_exp.data.spreadsheets import Rows
 from vivid_exp.data.tables import Layout
 from vivid_exp.results.numbers import number_text
-from vivid_exp.results.record import Record
 from vivid_exp.results.saved_run import SavedRun
 from vivid_exp.results.summary import Summary
+from vivid_exp.scoring.record import Record
 from vivid_exp.stats.corrected import FEWEST_RATED
 
 _MARGIN, _DETECTABLE = 1.96, 2.8  # In standard errors, these are an interval's margin and a gap found 4 times in 5.

@@ -9,8 +9,8 @@ import numpy as np
 
 from vivid_exp.core.text import fold
 from vivid_exp.results.comparison import SuspectItem
-from vivid_exp.results.record import Record
 from vivid_exp.results.saved_run import SavedRun
+from vivid_exp.scoring.record import Record
 from vivid_exp.stats.item_analysis import item_total
 
 FEWEST_RUNS = 4
@@ -51,7 +51,7 @@ def _agree(records: Sequence[Record]) -> bool:
     """Runs that all fail in their own ways have only met a hard item."""
     if not all(record.is_rateable for record in records):
         return False
-    if "chosen" in records[0].details:
-        return len({str(record.details["chosen"]) for record in records}) == 1
+    if records[0].right_key is not None:
+        return len({str(record.chosen) for record in records}) == 1
     words = [set(fold(record.prediction or "").split()) for record in records[:20]]
     return fmean(len(a & b) / len(a | b) for a, b in combinations(words, 2)) >= _ALIKE

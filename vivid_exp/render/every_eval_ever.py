@@ -11,9 +11,9 @@ from vivid_exp.core.errors import ConfigError
 from vivid_exp.core.files import to_json, write_atomically
 from vivid_exp.core.grader_view import CONVERSATION, messages_in, shown_fields
 from vivid_exp.core.text import digest
-from vivid_exp.results.record import Record
 from vivid_exp.results.saved_run import SavedRun
 from vivid_exp.results.summary import Description, Summary
+from vivid_exp.scoring.record import Record
 
 _VERSION = "0.3.0"
 _Json = dict[str, Any]
@@ -132,14 +132,14 @@ def _row(record: Record, run: SavedRun) -> _Json:
         "input": {
             "raw": messages[-1][1] if messages else "\n".join(fields.values()),
             "formatted": record.prompt,
-            "reference": [str(own) for own in (record.details.get("lists") or {}).get("reference", [reference]) if own],
+            "reference": [str(own) for own in (record.lists or {}).get("reference", [reference]) if own],
         },
         **({"messages": turns} if is_conversation else {"output": {"raw": [record.reply or answer]}}),
         "answer_attribution": [
             {
                 "turn_idx": len(messages) if is_conversation else 0,
                 "source": f"messages[{len(messages)}].content" if is_conversation else "output.raw",
-                "extracted_value": record.details.get("chosen_key") or answer,
+                "extracted_value": record.chosen_key or answer,
                 "extraction_method": "llm_judge" if record.verdicts else "rule",
                 "is_terminal": True,
             }

@@ -13,8 +13,8 @@ from vivid_exp.core.files import to_json
 from vivid_exp.core.grader_view import BASELINE, BASELINE_CONVERSATION, CONVERSATION, messages_in, shown_fields
 from vivid_exp.core.transcripts import Item
 from vivid_exp.data.images import to_rgb
-from vivid_exp.results.record import Record
 from vivid_exp.results.saved_run import SavedRun
+from vivid_exp.scoring.record import Record
 
 TEXT_BYTES = 30_000_000
 _SHORTEST_CUT = 240  # Where even texts of this many bytes do not fit, the later runs' are left out.
@@ -94,13 +94,11 @@ class _Answer:
 
     @property
     def note(self) -> str:
-        return "\n".join(filter(None, [self.record.details.get("scorer_note"), self.record.error]))
+        return "\n".join(filter(None, [self.record.scorer_note, self.record.error]))
 
     @property
     def comments(self) -> str:
-        return "\n".join(
-            f"{rater}: {text}" for rater, text in (self.record.details.get("rater_comments") or {}).items()
-        )
+        return "\n".join(f"{rater}: {text}" for rater, text in (self.record.rater_comments or {}).items())
 
     def to_json(self, texts: Texts, has_room: bool) -> list[Any]:
         """conf/report/model.js names these places."""
@@ -123,8 +121,8 @@ def _shown(whole: Record, run: SavedRun) -> _Answer:
     has_conversation = bool(run.summary.spoken_inputs or whole.turn)
     conversation = messages_in(str(whole.inputs[CONVERSATION])) if has_conversation else []
     verdicts = [(own.about or "", own.reply) for own in whole.verdicts] if run.summary.provenance.judge else []
-    sent = [(own["role"], own["content"]) for own in whole.details["prompt_messages"] or ()]
-    prompt = sent or [("user", text) for text in whole.details["prompts"] or [whole.prompt] if text]
+    sent = [(own["role"], own["content"]) for own in whole.prompt_messages or ()]
+    prompt = sent or [("user", text) for text in whole.prompts or [whole.prompt or ""] if text]
     # Prompts have most of their paragraphs in common, and Python keeps one copy of each.
     paragraphs = [(role * (not n), intern(own)) for role, text in prompt for n, own in enumerate(text.split("\n\n"))]
     record = whole.model_copy(update={"prompt": None, "reply": None, "verdicts": []})

@@ -20,8 +20,8 @@ from vivid_exp.results.discovery import find_runs
 from vivid_exp.results.fingerprints import Fingerprints
 from vivid_exp.results.manifest import Manifest
 from vivid_exp.results.migration import migrate
-from vivid_exp.results.record import ONLY_IN_JSON, Record, SavedVerdict, to_table
 from vivid_exp.results.summary import Summary
+from vivid_exp.scoring.record import ONLY_IN_JSON, Record, SavedVerdict, to_table
 
 
 def as_json(content: BaseModel) -> bytes:
@@ -65,10 +65,9 @@ class SavedRun:
         """The records with their prompts and all their verdicts, which `load` leaves on the disk."""
         lines = map(json.loads, read_run(self.folder)[1])
         for record in self.records:  # These may be only some of the file's, but they are in its order.
-            line = next(own for own in lines if own["id"] == record.id)
-            verdicts = [SavedVerdict.model_validate(own) for own in line["verdicts"]]
-            details = record.details | {"prompts": line.get("prompts"), "prompt_messages": line.get("prompt_messages")}
-            changes = {"prompt": line["prompt"], "reply": line["reply"], "verdicts": verdicts, "details": details}
+            line = next(line for line in lines if line["id"] == record.id)
+            changes = {name: line[name] for name in ONLY_IN_JSON if name in line and name not in record.inputs}
+            changes["verdicts"] = list(map(SavedVerdict.model_validate, line["verdicts"]))
             yield record.model_copy(update=changes)
 
     def with_ratings(self, kept: KeptRatings) -> "SavedRun":
@@ -93,7 +92,7 @@ class SavedRun:
         """This is equal for one item in any run, also where a rating sheet has given the item another id."""
         if role := self.summary.cluster_field:
             return str(record.inputs[role])
-        if declared := record.details.get("cluster") or (record.id if record.turn else None):
+        if declared := record.cluster or (record.id if record.turn else None):
             return str(declared)
         return digest(list(self.data_of(record).values()))
 
@@ -115,9 +114,7 @@ class SavedRun:
     def clusters(self) -> dict[str, str]:
         """Each unit's cluster. Units that are alike but have ids of their own are independent draws."""
         role = self.summary.cluster_field
-        return {
-            own.unit: str(own.inputs[role] if role else own.details.get("cluster") or own.id) for own in self.records
-        }
+        return {own.unit: str(own.inputs[role] if role else own.cluster or own.id) for own in self.records}
 
     @cached_property
     def scores(self) -> dict[str, float]:

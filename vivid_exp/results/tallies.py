@@ -7,8 +7,8 @@ from statistics import fmean
 from typing import TypeVar
 
 from vivid_exp.core.transcripts import ANSWERED, NO_ANSWER, Scale, Status, Transcript
-from vivid_exp.results.record import Record
 from vivid_exp.results.summary import Counts, Tally
+from vivid_exp.scoring.record import Record
 from vivid_exp.scoring.scorer import Bounds, Declaration
 from vivid_exp.stats.estimates import Metrics
 

@@ -10,12 +10,12 @@ from vivid_exp.core.transcripts import ReadAs, Status, Transcript
 from vivid_exp.data.ratings import AGREEMENT_FILE, read_kept_ratings
 from vivid_exp.models.costs import Usage
 from vivid_exp.models.model import Model, Models
-from vivid_exp.results.record import Record
 from vivid_exp.results.saved_run import SavedRun
 from vivid_exp.results.summary import Spending, Summary
 from vivid_exp.results.tallies import is_complete, tally, tally_groups
 from vivid_exp.running.cautions import cautions
 from vivid_exp.running.provenance import provenance, run_name
+from vivid_exp.scoring.record import Record
 from vivid_exp.tasks.task import Task
 
 

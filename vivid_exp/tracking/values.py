@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING
 
 from vivid_exp.core.text import digest, printable
 from vivid_exp.results.agreement import CORRECTED
-from vivid_exp.results.record import to_table
 from vivid_exp.results.saved_run import SavedRun
 from vivid_exp.results.summary import Summary
 from vivid_exp.results.sweep_file import Sweep
+from vivid_exp.scoring.record import to_table
 from vivid_exp.stats.estimates import Estimate, Metrics
 
 if TYPE_CHECKING:

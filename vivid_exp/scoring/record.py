@@ -3,17 +3,18 @@
 import json
 from collections.abc import Mapping, Sequence
 from functools import cached_property
-from typing import Any, Self
+from typing import Annotated, Any, Self
 
-from pydantic import BaseModel
+from pydantic import BaseModel, BeforeValidator, Field
 
-from vivid_exp.core.transcripts import ANSWERED, NO_ANSWER, Status, Transcript
+from vivid_exp.core.transcripts import ANSWERED, NO_ANSWER, ReadAs, Status, Transcript
 from vivid_exp.data.predictions import input_column
 from vivid_exp.data.ratings import answer_key
 from vivid_exp.stats.estimates import omitted_if_none
 
 ONLY_IN_JSON = ("prompt", "prompts", "prompt_messages", "reply", "verdicts")  # These are too long for a table.
-_NESTED = ("inputs", "details", "groups")  # In a line, these stand at the top level under their own names.
+_FLATTENED = ("inputs", "benchmark_columns", "groups")  # A line has the entries of these at its top level.
+_EMPTY_IF_NULL = BeforeValidator(lambda entries: entries or {})
 
 
 class SavedVerdict(BaseModel):
@@ -26,16 +27,53 @@ class SavedVerdict(BaseModel):
     about: str | None = omitted_if_none()
 
 
+class CriterionMet(BaseModel):
+    criterion: str
+    points: float
+    met: bool | float  # This is a probability where the judge's verdicts are weighted or sampled.
+
+
 class Record(BaseModel):
-    """What is saved of one transcript. The fields are in the order of the file."""
+    """What is saved of one item in one repeat. The fields are in the order of the file.
+
+    A field with a default is in the file only if some record of the run has set it.
+    """
 
     id: str
     repeat: int
     status: Status
     score: float | None
-    inputs: dict[str, str | float]  # These are the item's own fields, by role.
+    inputs: dict[str, str | float]  # These are the item's fields, by role.
     prediction: str | None
-    details: dict[str, Any]  # These are the columns that the task and the scorer add.
+
+    # A choice task sets these.
+    rotation: int | None = None
+    probabilities: dict[str, float] | None = None
+    option_mass: float | None = None
+    likelihoods: list[float | None] | None = None
+    right_key: str | None = None
+    chosen_key: str | None = None
+    chosen: list[str] | None = None
+    # Pairs, checklists and text metrics set these.
+    order_scores: list[float] | None = None
+    criteria_met: list[CriterionMet] | None = None
+    chrf_counts: list[int] | None = None
+    bleu_counts: list[int] | None = None
+    # A benchmark's reference tool has these columns. No result is computed from them.
+    benchmark_columns: dict[str, Any] = Field(default_factory=dict)
+
+    turn: int | None = None
+    cluster: str | None = None
+    lists: dict[str, list[Any]] | None = None
+    metrics: Annotated[dict[str, float | None], _EMPTY_IF_NULL] = Field(default_factory=dict)
+    scorer_note: str | None = None
+    read_as: ReadAs | None = None
+    prompts: list[str] | None = None
+    prompt_messages: list[dict[str, str]] | None = None
+    ratings: Annotated[dict[str, float], _EMPTY_IF_NULL] = Field(default_factory=dict)
+    drawn_at_random: bool | None = None
+    rater_comments: dict[str, str] | None = None
+
     judge_reply: str | None
     aspects: dict[str, float]
     groups: dict[str, list[str]]
@@ -47,7 +85,7 @@ class Record(BaseModel):
     judge_model: str | None
     prompt: str | None = None
     reply: str | None = None
-    verdicts: list[SavedVerdict] = []
+    verdicts: list[SavedVerdict] = Field(default_factory=list)
 
     @classmethod
     def of_all(cls, transcripts: Sequence[Transcript]) -> list[Self]:
@@ -67,7 +105,8 @@ class Record(BaseModel):
             score=transcript.score,
             inputs={role: details.pop(role, text) for role, text in item.fields.items()},
             prediction=answer.text if answer else None,
-            details=details,
+            benchmark_columns={name: value for name, value in details.items() if name not in cls.model_fields},
+            **{name: value for name, value in details.items() if name in cls.model_fields},
             judge_reply=last.text if last else None,
             aspects=transcript.aspects,
             groups={group: list(labels) for group, labels in item.groups.items()},
@@ -87,19 +126,26 @@ class Record(BaseModel):
 
     @classmethod
     def from_line(cls, line: Mapping[str, Any], inputs: Sequence[str], groups: Sequence[str]) -> Self:
-        """The fields that are only in JSON are left out, because many runs may be in memory at once."""
-        rest = {name: value for name, value in line.items() if name not in ONLY_IN_JSON}
+        rest = dict(line)
         labels = {group: rest.pop(group) for group in groups}
         texts = {role: rest.pop(input_column(role) if role in labels else role) for role in inputs}
-        own = {name: rest.pop(name) for name in cls.model_fields if name in rest and name not in _NESTED}
-        return cls(**own, inputs=texts, groups=labels, details=rest)
+        for role in (*inputs, *groups):
+            if _result_column(role) in rest:
+                rest[role] = rest.pop(_result_column(role))
+        known = {name: rest.pop(name) for name in _COLUMNS if name in rest}
+        return cls(**known, inputs=texts, groups=labels, benchmark_columns=rest)
 
     def to_line(self) -> dict[str, Any]:
+        """A role keeps its name in the line, and a result of the same name gives way."""
         line: dict[str, Any] = {}
-        for name, value in self.model_dump().items():
+        for name, value in self.model_dump(exclude_unset=True).items():
             if name == "inputs":
-                value = {input_column(role) if role in self.groups else role: text for role, text in value.items()}
-            line |= value if name in _NESTED else {name: value}
+                line |= {input_column(role) if role in self.groups else role: text for role, text in value.items()}
+            elif name in _FLATTENED:
+                line |= value
+            else:
+                column = _result_column(name) if name in self.inputs or name in self.groups else name
+                line[column] = (value or None) if name in ("metrics", "ratings") else value
         return line
 
     @cached_property
@@ -108,12 +154,8 @@ class Record(BaseModel):
         return answer_key(self.id, map(str, self.inputs.values()), self.prediction or "")
 
     def rated(self, ratings: dict[str, float] | None, comments: dict[str, str] | None, drawn: bool) -> Self:
-        added = {"ratings": ratings or None, "drawn_at_random": drawn, "rater_comments": comments or None}
-        return self.model_copy(update={"details": self.details | added})
-
-    @property
-    def turn(self) -> int | None:
-        return self.details.get("turn")
+        changes = {"ratings": ratings or {}, "drawn_at_random": drawn, "rater_comments": comments or None}
+        return self.model_copy(update=changes)
 
     @property
     def labels(self) -> Mapping[str, Sequence[str]]:
@@ -129,13 +171,16 @@ class Record(BaseModel):
         return f"{self.id} (turn {self.turn})" if self.turn else self.id
 
     @property
-    def ratings(self) -> dict[str, float]:
-        return self.details.get("ratings") or {}
-
-    @property
     def is_rateable(self) -> bool:
         """An answer that gets the lowest score by rule says nothing about the judge."""
         return self.answer_status in ANSWERED and self.status not in NO_ANSWER
+
+
+_COLUMNS = [name for name in Record.model_fields if name not in _FLATTENED]
+
+
+def _result_column(name: str) -> str:
+    return f"{name} (result)"
 
 
 def _details(transcript: Transcript) -> dict[str, Any]:
@@ -151,13 +196,7 @@ def _details(transcript: Transcript) -> dict[str, Any]:
         "read_as": transcript.read_as,
         "prompt_messages": sent[1:] and sent,
     }
-    roles = {*item.fields, *item.groups}
-    free = {name: value for name, value in optional.items() if value and name not in roles}
-    # A scorer's number under a role's name is that input's own value, as SummEval's `human` is.
-    return {
-        f"{name} (result)" if name in roles and isinstance(value, list | dict) else name: value
-        for name, value in transcript.details.items()
-    } | free
+    return transcript.details | {name: value for name, value in optional.items() if value}
 
 
 def to_table(records: Sequence[Record]) -> list[dict[str, object]]:
@@ -165,10 +204,12 @@ def to_table(records: Sequence[Record]) -> list[dict[str, object]]:
     aspects = dict.fromkeys(name for record in records for name in record.aspects)
     rows = []
     for record in records:
+        line = record.to_line()
         row: dict[str, object] = {}
-        for name, value in (line := record.to_line()).items():
+        for name, value in line.items():
             if name == "aspects":
-                row |= {f"aspect.{k}" if k in line else k: own for k, own in (aspects | value).items()}
+                for aspect in aspects:
+                    row[f"aspect.{aspect}" if aspect in line else aspect] = value.get(aspect)
             elif name not in ONLY_IN_JSON:
                 row[name] = _as_one_value(value)
         rows.append(row)
