@@ -11,7 +11,7 @@ from vivid_exp.scoring.answers import read_answer
 from vivid_exp.scoring.choice.reader import read_choice
 from vivid_exp.scoring.rubric.totals import read_total
 from vivid_exp.scoring.rubric.verdicts import Unreadable, read_score
-from vivid_exp.tasks.builtin.vivid_explain import ASPECTS
+from vivid_exp.tasks.builtin.vivid import ASPECTS
 
 LOOPS = [
     *("1", "1 ", "1.", "3/5 ", " ", "\n", "*", '"', "“", "{", "[[", "```", "<think>", "<reasoning>", "if ", "A", "A "),

@@ -25,7 +25,7 @@ def prepare(resources, folder, *overrides):
 async def ours(run):
     start = time.perf_counter()
     await run.advance()
-    assert run.models["model"].spent_now.output_tokens == TOKENS * len(run.transcripts), run.stopped
+    assert run.models["model"].spent_now.output_tokens == TOKENS * len(run.trials), run.stopped
     return time.perf_counter() - start
 
 
@@ -39,7 +39,7 @@ async def bare(endpoint, run):
     start, key = time.perf_counter(), {"Authorization": f"Bearer {endpoint.api_key}"}
     unlimited = {"connector": aiohttp.TCPConnector(limit=0), "timeout": aiohttp.ClientTimeout()}
     async with aiohttp.ClientSession(headers=key, **unlimited) as session:
-        await asyncio.gather(*(ask(session, record) for record in run.transcripts))
+        await asyncio.gather(*(ask(session, trial.transcript) for trial in run.trials))
     return time.perf_counter() - start
 
 

@@ -14,6 +14,8 @@ import yaml
 from forking import run_forked
 
 import vivid_exp
+from vivid_exp.core.transcripts import Answer, Item, Score, Status, Transcript
+from vivid_exp.scoring.record import Record, columns_of
 
 RUN_PY = Path(__file__).parent.parent / "run.py"
 SAMPLES = RUN_PY.parent / "data"
@@ -197,3 +199,9 @@ def filled(blank, name, rate):
     with Path(blank).open(encoding="utf-8-sig", newline="") as file:
         rows = [row | (own if isinstance(own := rate(row), dict) else {"score": own}) for row in csv.DictReader(file)]
     return write_csv(name, [row.values() for row in rows], list(rows[0]))
+
+
+def record(item_id, score=None, answer="answer", cluster=None, fields=None, **named):
+    """A record on values alone, with no run behind it."""
+    transcript = Transcript(Item(item_id, fields or {}, cluster=cluster), 0, answer=Answer(Status.OK, answer))
+    return Record(**columns_of(transcript, [Score(score, named)]))

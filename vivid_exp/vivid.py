@@ -18,11 +18,12 @@ from vivid_exp.core.errors import ConfigError
 from vivid_exp.core.files import CONF_DIR
 from vivid_exp.core.requests import Reply
 from vivid_exp.core.text import compose
-from vivid_exp.core.transcripts import Item, Scale, Transcript
+from vivid_exp.core.transcripts import Item, Scale
 from vivid_exp.data.templates import Template
 from vivid_exp.scoring.answers import read_answer
 from vivid_exp.scoring.rubric.verdicts import Unreadable, read_score
-from vivid_exp.tasks.builtin.vivid_explain import ASPECTS, VividExplain
+from vivid_exp.tasks.builtin.vivid import ASPECTS, EXPLAIN
+from vivid_exp.tasks.solvers import OneTurn
 
 __all__ = [
     "build_few_shot_message",
@@ -83,7 +84,9 @@ def build_few_shot_message(phrase: str, examples: Sequence[tuple[str, str]] | No
         return _filled("few_shot.j2", phrase=compose(phrase), examples=shown)
     with composer() as configs:
         settings, _ = configs.compose(["model=smollm2_135m", "judge=none", "prompt=few_shot", "task.data=sample"])
-    return VividExplain(settings).prompts.render(Transcript(Item("", {"phrase": compose(phrase)}), 0))
+    solver = EXPLAIN.load(settings).solver
+    assert isinstance(solver, OneTurn)
+    return solver.prompts.render(Item("", {"phrase": compose(phrase)}))
 
 
 def build_judge_prompt(phrase: str, reference: str, prediction: str) -> str:
@@ -92,7 +95,7 @@ def build_judge_prompt(phrase: str, reference: str, prediction: str) -> str:
 
 def _filled(name: str, **values: object) -> str:
     constants = {"low": 0, "high": 5, "cot": False}
-    return Template(CONF_DIR / "templates" / VividExplain.name / name, values, [], constants).render(**values)
+    return Template(CONF_DIR / "templates" / EXPLAIN.name / name, values, [], constants).render(**values)
 
 
 def extract_number(text: str) -> float | None:

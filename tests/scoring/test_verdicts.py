@@ -12,7 +12,7 @@ from vivid_exp.core.transcripts import Scale
 from vivid_exp.scoring.answers import read_answer
 from vivid_exp.scoring.rubric.probabilities import weighted_score
 from vivid_exp.scoring.rubric.verdicts import Unreadable, read_score
-from vivid_exp.tasks.builtin.vivid_explain import ASPECTS
+from vivid_exp.tasks.builtin.vivid import ASPECTS
 
 FIVE, TEN = Scale(0, 5), Scale(0, 10)
 

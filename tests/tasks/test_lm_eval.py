@@ -6,11 +6,10 @@ from pathlib import Path
 
 import pytest
 from endpoint import completion, error
-from helpers import SAMPLES, SMALL_MODEL, column, items, write_csv
+from helpers import SAMPLES, SMALL_MODEL, column, items, record, write_csv
 from sklearn.metrics import f1_score
 
 from vivid_exp import ConfigError
-from vivid_exp.core.transcripts import Item, Transcript
 
 pytestmark = pytest.mark.slow
 LOCAL = ("model=smollm2_135m", "hardware=cpu")
@@ -217,5 +216,5 @@ def test_vivid_topic_by_likelihood_takes_the_likeliest_number(lab):
 def test_a_perplexity_whose_interval_has_no_end_gets_none():
     from vivid_exp.tasks.lm_eval.scorer import _with_interval
 
-    scored = [Transcript(Item(str(n), {}), 0) for n in range(2)]
+    scored = [record(str(n)) for n in range(2)]
     assert _with_interval("perplexity,none", 10.0, {"perplexity_stderr,none": 1e4}, scored).high is None

@@ -15,8 +15,7 @@ from scipy import stats
 from vivid_exp import ConfigError
 from vivid_exp.config.composer import composer
 from vivid_exp.scoring.correlation import correlations
-from vivid_exp.tasks.builtin.summeval import Summeval
-from vivid_exp.tasks.builtin.summeval_data import ASPECTS
+from vivid_exp.tasks.builtin.summeval import ASPECTS, SUMMEVAL
 
 SAMPLE = ("summeval", "task.data=sample")
 ROWS = [json.loads(line) for line in (SAMPLES / "summeval_sample.jsonl").read_text().splitlines()]
@@ -30,7 +29,7 @@ def rated(call):
 
 def loaded(*overrides):
     with composer() as configs:
-        return Summeval(configs.compose(["task=summeval", "model=gpt_4o", *overrides])[0])
+        return SUMMEVAL.load(configs.compose(["task=summeval", "model=gpt_4o", *overrides])[0]).dataset
 
 
 def test_the_released_files(real_data):

@@ -7,7 +7,6 @@ from itertools import combinations
 from vivid_exp.analysis.corrections import add_corrections
 from vivid_exp.results.comparison import RunPair
 from vivid_exp.results.saved_run import SavedRun
-from vivid_exp.scoring.registry import STATISTICS
 from vivid_exp.stats.paired import Difference, holm, paired_jackknife, paired_means, partly_paired_means
 from vivid_exp.stats.resampling import jackknife
 from vivid_exp.stats.seeds import SeedSpread, difference_with_seeds
@@ -52,9 +51,10 @@ def difference(a: SavedRun, b: SavedRun) -> Difference | None:
 
 @lru_cache
 def _with_each_left_out(run: SavedRun, shared: frozenset[str]) -> list[float] | None:
-    records = [record for record in run.records if record.unit in shared and record.is_scored]
-    statistic = STATISTICS[str(run.summary.statistic)]([record.to_line() for record in records])
-    return jackknife(statistic, [run.clusters[record.unit] for record in records])
+    metric = run.summary.definitions[run.summary.headline]
+    records = [record for record in run.records if record.unit in shared and metric.value(record) is not None]
+    statistic = metric.statistic(records)
+    return jackknife(statistic, [run.clusters[record.unit] for record in records]) if statistic else None
 
 
 def width_of(run: SavedRun, scores: Sequence[float]) -> float:

@@ -1,11 +1,12 @@
-"""A task's items, and the transcript that a run keeps of each."""
+"""The values that pass through a run: a dataset's items, a solver's transcripts, and a scorer's scores."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from enum import StrEnum
-from statistics import fmean
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
+from vivid_exp.core.errors import Filtered, RequestFailed
+from vivid_exp.core.questions import Question
 from vivid_exp.core.requests import Message, Reply
 
 ReadAs = Literal["form", "prose", "asked_again"]
@@ -36,6 +37,8 @@ class Item:
     lists: Mapping[str, Sequence[Any]] = field(default_factory=dict)  # These are the entries of fields that are lists.
     turn: int | None = None  # A scripted conversation has one item for each turn, from 1, and they share their id.
     spoken: frozenset[str] = frozenset()  # The field `conversation` holds the fields with these roles.
+    numeric: frozenset[str] = frozenset()  # A record has the fields with these roles as numbers.
+    question: Question | None = None  # A choice has one item for each order of its options, and they share their id.
 
 
 class Status(StrEnum):
@@ -53,8 +56,14 @@ class Status(StrEnum):
     FILTERED = "filtered"
     MODEL_FAILED = "model_failed"
     JUDGE_FAILED = "judge_failed"
+    SCORER_FAILED = "scorer_failed"
     UNREADABLE_VERDICT = "unreadable_verdict"
     OTHER_TURN_UNSCORED = "other_turn_unscored"
+
+    @property
+    def is_final(self) -> bool:
+        """Whether running again would leave the record as it is."""
+        return self in ANSWERED or self in NO_ANSWER
 
 
 ANSWERED = frozenset({Status.OK, Status.TRUNCATED})
@@ -83,54 +92,70 @@ class Verdict:
     about: str | None = None  # Where an answer needs several verdicts, this says what each one was asked about.
 
 
-@dataclass
+@dataclass(frozen=True)
+class Failure:
+    """Why an item has no score."""
+
+    status: Status
+    error: str
+
+    @classmethod
+    def of_request(cls, error: RequestFailed, status: Status) -> Self:
+        return cls(Status.FILTERED if isinstance(error, Filtered) else status, str(error))
+
+
+@dataclass(frozen=True)
+class Choice:
+    """The options that an answer picks."""
+
+    places: frozenset[int] | None  # This is None if the answer names no option.
+    probabilities: Mapping[str, float] | None = None  # With `logprob`, these are by the options' keys.
+    option_mass: float | None = None  # With `logprob`, this is the probability that fell on the keys.
+
+
+@dataclass(frozen=True)
 class Transcript:
-    """All that happens to one item in one repeat. The task fills in the answer, and the scorer the rest."""
+    """What the tested model was asked about one item in one repeat, and what it answered."""
 
     item: Item
     repeat: int
-    status: Status = Status.PENDING
     messages: tuple[Message, ...] = ()
     reply: Reply | None = None
     answer: Answer | None = None
-    verdicts: list[Verdict] = field(default_factory=list)
-    score: float | None = None
-    named_scores: dict[str, float | None] = field(default_factory=dict)  # A scorer with several metrics fills this.
-    error: str | None = None
+    failure: Failure | None = None
+    choice: Choice | None = None
+    likelihoods: tuple[float | None, ...] = ()  # These are the log probabilities of texts that the model was given.
+    people_rating: float | None = None  # A saved answer may come with this.
+    # Where the tested model is itself a judge, these are its prompts, its verdicts and the score that it gives.
+    prompts: tuple[str, ...] = ()
+    verdicts: tuple[Verdict, ...] = ()
+    given_score: float | None = None
+
+    @property
+    def is_scorable(self) -> bool:
+        return self.answer is not None and self.failure is None
+
+    @property
+    def prediction(self) -> str:
+        """The visible answer, which is empty if there is none."""
+        return self.answer.text if self.answer else ""
+
+    @property
+    def has_answered(self) -> bool:
+        """False for a reply that is empty, a refusal, or all reasoning."""
+        return self.answer is not None and self.answer.status in ANSWERED
+
+
+@dataclass(frozen=True)
+class Score:
+    """What one scorer says of one transcript."""
+
+    value: float | None = None  # The first scorer's is the record's `score`.
+    named: Mapping[str, float | None] = field(default_factory=dict)
+    status: Status | None = None  # This names the rule by which the answer has the lowest score.
+    failure: Failure | None = None
     note: str | None = None  # The report shows this reason for the score, in place of a judge's reply.
-    details: dict[str, Any] = field(default_factory=dict)  # These become further columns of the saved record.
-
-    def copy(self) -> "Transcript":
-        return replace(self, verdicts=[*self.verdicts], named_scores={**self.named_scores}, details={**self.details})
-
-    @property
-    def answer_status(self) -> Status | None:
-        return self.answer.status if self.answer else None
-
-    @property
-    def labels(self) -> Mapping[str, tuple[str, ...]]:
-        """The item's groups, and its turn as one more."""
-        return {**self.item.groups, "turn": (str(self.item.turn),)} if self.item.turn else self.item.groups
-
-    @property
-    def prompt(self) -> str | None:
-        return "\n\n".join(message.text for message in self.messages) if self.messages else None
-
-    @property
-    def is_scored(self) -> bool:
-        """A corpus metric such as BLEU scores an answer without giving it a number of its own."""
-        return self.score is not None or bool(self.named_scores)
-
-    @property
-    def read_as(self) -> ReadAs | None:
-        """Of several verdicts, the one that was hardest to read counts."""
-        ways: tuple[ReadAs, ...] = ("asked_again", "prose", "form")
-        used = {verdict.read_as for verdict in self.verdicts} if self.is_scored else set()
-        return next((way for way in ways if way in used), None)
-
-    @property
-    def aspects(self) -> dict[str, float]:
-        """The mean of each aspect over the readable verdicts."""
-        given = [verdict.aspects for verdict in self.verdicts]
-        names = dict.fromkeys(name for own in given for name in own)
-        return {name: fmean(own[name] for own in given if name in own) for name in names}
+    verdicts: tuple[Verdict, ...] = ()
+    order_scores: tuple[float, float] | None = None  # In a pair, these are the answer's as the first and the second.
+    criteria_met: tuple[tuple[str, float, float], ...] = ()  # Each has a criterion, its points, and how far it is met.
+    ngram_counts: Mapping[str, Sequence[int]] = field(default_factory=dict)  # These are by the corpus metric's name.

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from vivid_exp.results.numbers import interval_text, number_text
-from vivid_exp.scoring.scorer import Bounds
+from vivid_exp.scoring.metrics import Bounds
 from vivid_exp.stats.estimates import Estimate
 
 TIED, INCOMPLETE, FEW = "*", "!", "?"

@@ -9,7 +9,7 @@ from vivid_exp.render.cells import Cell, CellGrid, estimate_cell
 from vivid_exp.render.grids import TableGrids
 from vivid_exp.render.judge_grids import judge_grids
 from vivid_exp.results.comparison import Comparison
-from vivid_exp.scoring.scorer import Bounds
+from vivid_exp.scoring.metrics import Bounds
 
 
 def sections(comparison: Comparison) -> list[tuple[str, CellGrid]]:

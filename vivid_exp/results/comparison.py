@@ -5,7 +5,7 @@ from typing import Literal
 from pydantic import BaseModel, Field
 
 from vivid_exp.results.agreement import Panel
-from vivid_exp.scoring.scorer import Bounds
+from vivid_exp.scoring.metrics import Bounds
 from vivid_exp.stats.estimates import Estimate, Metrics, omitted_if_none
 from vivid_exp.stats.paired import Difference
 

@@ -11,6 +11,7 @@ from typing import Any
 
 from vivid_exp.core.grader_view import BASELINE, BASELINE_CONVERSATION, CONVERSATION
 from vivid_exp.core.text import digest
+from vivid_exp.core.transcripts import Scale
 from vivid_exp.data.predictions import input_column
 from vivid_exp.data.ratings import AGREEMENT_FILE
 from vivid_exp.data.run_files import (
@@ -24,6 +25,19 @@ from vivid_exp.data.run_files import (
     item_hashes,
 )
 from vivid_exp.results.fingerprints import UNKNOWN, fingerprints_of
+from vivid_exp.scoring.metrics import (
+    TEXT_METRICS,
+    UNIT,
+    Mean,
+    Metric,
+    Reported,
+    Share,
+    aspect_mean,
+    correlation_metrics,
+    label_metrics,
+    pair_metrics,
+    scale_metrics,
+)
 
 Json = dict[str, Any]
 
@@ -34,6 +48,9 @@ def migrate(folder: Path, summary: Json, lines: list[Json]) -> None:
         _declare_records(summary, lines)
     if "fingerprints" not in summary["provenance"]:
         _add_fingerprints(folder, summary, lines)
+    if "definitions" not in summary:
+        names = dict.fromkeys([summary["headline"], *summary["metrics"]])
+        summary["definitions"] = {name: metric for name in names if (metric := _definition(name, summary, lines))}
 
 
 def _declare_records(summary: Json, lines: list[Json]) -> None:
@@ -58,6 +75,34 @@ def _declare_records(summary: Json, lines: list[Json]) -> None:
         line |= {input_column(role): "; ".join(line[role]) for role in overwritten}
         if line.get("chosen") is not None:
             line["scorer_note"] = f"chose {', '.join(line['chosen']) or 'none'}; the right key was {line['right_key']}"
+
+
+def _definition(name: str, summary: Json, lines: list[Json]) -> Metric | None:
+    """Earlier releases knew by a metric's name how to compute it."""
+    is_headline = name == summary["headline"]
+    if summary["provenance"]["settings"]["task"]["source"] == "lm_eval":
+        if is_headline:
+            kind = Mean if summary.get("statistic", "mean") == "mean" else Reported
+            return kind(bounds=summary["bounds"])
+        is_accuracy = summary["headline"] == "accuracy" and name == list(summary["metrics"])[1]
+        scores = [score for line in lines if (score := (line.get("metrics") or {}).get(name)) is not None]
+        is_mean = scores and math.isclose(summary["metrics"][name]["value"], fmean(scores), abs_tol=1e-9)
+        return Mean(of=name, on_leaderboard=not is_accuracy) if is_mean else Reported(on_leaderboard=not is_accuracy)
+    if summary["headline"] == "kendall":
+        return correlation_metrics().get(name)
+    scale = Scale(**summary["scale"])
+    if name == "mean" and summary.get("step"):  # Only a checklist's mean has a step.
+        return Mean(scale=scale, bounds=UNIT)
+    if name.startswith("aspect."):
+        return aspect_mean(name.removeprefix("aspect."), scale)
+    known = {
+        "accuracy": Share(),
+        **scale_metrics(scale, round(summary["display_factor"])),
+        **pair_metrics(),
+        **label_metrics(summary["tables"].get("labels", ()), several=True),
+        **TEXT_METRICS,
+    }
+    return known.get(name)
 
 
 def _add_fingerprints(folder: Path, summary: Json, lines: list[Json]) -> None:

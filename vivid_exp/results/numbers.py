@@ -1,6 +1,6 @@
 """A headline metric as text, with the digits that its scale deserves."""
 
-from vivid_exp.scoring.scorer import Bounds
+from vivid_exp.scoring.metrics import Bounds
 from vivid_exp.stats.estimates import Estimate
 
 

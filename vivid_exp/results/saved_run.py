@@ -2,10 +2,12 @@
 
 import hashlib
 import json
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
+from statistics import fmean
 
 from pydantic import BaseModel, ValidationError
 
@@ -113,16 +115,17 @@ class SavedRun:
     @cached_property
     def clusters(self) -> dict[str, str]:
         """Each unit's cluster. Units that are alike but have ids of their own are independent draws."""
-        role = self.summary.cluster_field
-        return {own.unit: str(own.inputs[role] if role else own.cluster or own.id) for own in self.records}
+        return {record.unit: self.summary.cluster_of(record) for record in self.records}
 
     @cached_property
     def scores(self) -> dict[str, float]:
-        """Each item's mean over its scored repeats, on the headline's scale."""
-        import pandas as pd
-
-        scores = pd.Series([own.score for own in self.records], [own.unit for own in self.records], float).dropna()
-        return dict((self.summary.display_factor * scores.groupby(level=0, sort=False).mean()).items())
+        """Each unit's mean over its scored repeats, on the headline's scale."""
+        metric, factor = self.summary.definitions[self.summary.headline], self.summary.display_factor
+        by_unit = defaultdict(list)
+        for record in self.records:
+            if (value := metric.value(record)) is not None:
+                by_unit[record.unit].append(value)
+        return {unit: factor * fmean(values) for unit, values in by_unit.items()}
 
 
 def _cause(error: Exception) -> str:

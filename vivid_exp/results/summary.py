@@ -8,7 +8,8 @@ from vivid_exp.data.run_files import FORMAT
 from vivid_exp.models.costs import Usage
 from vivid_exp.results.agreement import AgreementWithPeople
 from vivid_exp.results.fingerprints import Fingerprints
-from vivid_exp.scoring.scorer import AuditVerdict, Bounds, Declaration
+from vivid_exp.scoring.metrics import Bounds, Declaration
+from vivid_exp.scoring.scorer import AuditVerdict
 from vivid_exp.stats.estimates import Estimate, Grid, Metrics, omitted_if_none
 
 _LAPSES = {

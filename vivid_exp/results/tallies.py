@@ -1,60 +1,65 @@
-"""Counting a run's statuses and scores, from its transcripts or from its saved records."""
+"""Counting the statuses and scores of a run's records, and of each group of them."""
 
 import math
-from collections import Counter
-from collections.abc import Callable, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
 from statistics import fmean
-from typing import TypeVar
 
-from vivid_exp.core.transcripts import ANSWERED, NO_ANSWER, Scale, Status, Transcript
+from vivid_exp.core.transcripts import Scale, Status
 from vivid_exp.results.summary import Counts, Tally
+from vivid_exp.scoring.metrics import Bounds, Declaration
 from vivid_exp.scoring.record import Record
-from vivid_exp.scoring.scorer import Bounds, Declaration
-from vivid_exp.stats.estimates import Metrics
-
-Entry = TypeVar("Entry", Transcript, Record)
 
 
-def is_complete(entries: Sequence[Entry]) -> bool:
-    return all(entry.status in ANSWERED | NO_ANSWER for entry in entries)
+def is_complete(records: Sequence[Record]) -> bool:
+    return all(record.status.is_final for record in records)
 
 
-def tally(entries: Sequence[Entry], declared: Declaration, metrics_of: Callable[[Sequence[Entry]], Metrics]) -> Tally:
-    scored, scale = [entry for entry in entries if entry.is_scored], declared.scale
-    truncated = sum(entry.answer_status is Status.TRUNCATED for entry in entries)
-    found = Tally(
-        counts=Counts(total=len(entries), scored=len(scored), unscored=len(entries) - len(scored), truncated=truncated),
-        statuses=dict(Counter(entry.status.value for entry in entries).most_common()),
-        metrics=metrics_of(scored) if scored else {},
-        distribution=_distribution([entry.score for entry in scored], scale, declared.step) if scale else {},
+def tally(records: Sequence[Record], declared: Declaration, of_a_group: bool = False) -> Tally:
+    # A metric that another tool reports, such as lm-eval's BLEU, scores an answer without giving it a number.
+    is_reported = declared.statistic is None
+    scored = [record for record in records if record.is_scored or (is_reported and record.metrics)]
+    truncated = sum(record.answer_status is Status.TRUNCATED for record in records)
+    scale = declared.scale
+    return Tally(
+        n=len(records) if of_a_group else None,
+        counts=Counts(total=len(records), scored=len(scored), unscored=len(records) - len(scored), truncated=truncated),
+        statuses=dict(Counter(record.status.value for record in records).most_common()),
+        metrics=declared.estimates(records, of_a_group),
+        distribution=_distribution([record.score for record in scored], scale, declared.step) if scale else {},
+        mean_range=_mean_range(records, declared),
     )
-    if scale and declared.statistic == "mean" and not is_complete(entries):
-        low, high = (
-            declared.display_factor * fmean(end if entry.score is None else entry.score for entry in entries)
-            for end in (scale.low, scale.high)
-        )
-        floor = float(declared.bounds.low) if declared.bounds else low
-        found.mean_range = Bounds(low=max(low, floor), high=max(high, floor))
-    return found
+
+
+def _mean_range(records: Sequence[Record], declared: Declaration) -> Bounds | None:
+    """Where the headline of an incomplete run could still end."""
+    if not declared.scale or declared.statistic != "mean" or is_complete(records):
+        return None
+    low, high = (
+        declared.display_factor * fmean(end if record.score is None else record.score for record in records)
+        for end in (declared.scale.low, declared.scale.high)
+    )
+    floor = float(declared.bounds.low) if declared.bounds else low
+    return Bounds(low=max(low, floor), high=max(high, floor))
 
 
 def tally_groups(
-    entries: Sequence[Entry],
-    declared: Declaration,
-    metrics_of: Callable[[Sequence[Entry]], Metrics],
-    in_order: Callable[[str, Sequence[str]], Sequence[str]],
+    records: Sequence[Record], declared: Declaration, label_order: Mapping[str, Sequence[str]]
 ) -> dict[str, dict[str, Tally]]:
-    """An item counts in every group that it has a label of."""
-    import pandas as pd
-
-    found: dict[str, dict[str, Tally]] = {}
-    for group in entries[0].labels:
-        labels = pd.Series([entry.labels[group] for entry in entries]).explode().dropna()
-        places = labels.groupby(labels).groups
-        for label in in_order(group, list(places)):
-            own = tally([entries[place] for place in places[label]], declared, metrics_of)
-            found.setdefault(group, {})[label] = own.model_copy(update={"n": len(places[label])})
-    return found
+    """An item counts in every group that it has a label of. Labels that have no given order come last, sorted."""
+    members: dict[str, dict[str, list[Record]]] = {group: defaultdict(list) for group in records[0].labels}
+    for record in records:
+        for group, by_label in members.items():
+            for label in record.labels[group]:
+                by_label[label].append(record)
+    tallies = {}
+    for group, by_label in members.items():
+        labels = [
+            label for label in dict.fromkeys([*label_order.get(group, ()), *sorted(by_label)]) if label in by_label
+        ]
+        if labels:
+            tallies[group] = {label: tally(by_label[label], declared, of_a_group=True) for label in labels}
+    return tallies
 
 
 def _distribution(scores: Sequence[float | None], scale: Scale, step: float | None) -> dict[str, int]:

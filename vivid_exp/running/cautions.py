@@ -6,12 +6,14 @@ from collections.abc import Sequence
 
 from vivid_exp.config.settings import Settings
 from vivid_exp.core.requests import Reply
-from vivid_exp.core.transcripts import NO_ANSWER, Status, Transcript
+from vivid_exp.core.transcripts import NO_ANSWER, Status
 from vivid_exp.models.model import Model, Models
 from vivid_exp.running.default_judge import stand_in_notice
 from vivid_exp.running.identification import about_version
 from vivid_exp.running.provenance import replies_of
 from vivid_exp.scoring.answers import read_answer
+from vivid_exp.scoring.record import Record
+from vivid_exp.tasks.task import Trial
 
 _MANY = 0.1
 _FEW_CLUSTERS = 20
@@ -30,10 +32,11 @@ _HINTS = {
 }
 
 
-def cautions(settings: Settings, transcripts: Sequence[Transcript], models: Models) -> list[str]:
+def cautions(settings: Settings, trials: Sequence[Trial], records: Sequence[Record], models: Models) -> list[str]:
+    answered = [record for record in records if record.answer_status]
     # An answer may be both cut and of no use.
-    statuses = [{own.status, own.answer.status} for own in transcripts if own.answer]
-    answers, total = Counter(status for own in statuses for status in own), len(statuses)
+    answers = Counter(status for record in answered for status in {record.status, record.answer_status})
+    total = len(answered)
     many_missing = sum(answers[status] for status in NO_ANSWER) >= _MANY * total
     found = list(filter(None, [stand_in_notice(settings.judge)]))
     for status, hint in _HINTS.items():
@@ -41,13 +44,13 @@ def cautions(settings: Settings, transcripts: Sequence[Transcript], models: Mode
         if count and (many_missing if status in NO_ANSWER else count >= _MANY * total):
             lowest = " These get the lowest score." if status in NO_ANSWER else ""
             found.append(f"{count} of {total} answers {hint}{lowest}")
-    clusters = {transcript.item.cluster for transcript in transcripts}
+    clusters = {record.cluster for record in records}
     if None not in clusters and len(clusters) < _FEW_CLUSTERS and not settings.judge.audit:
         found.append(
             f"The items form only {len(clusters)} clusters, so intervals and tests are rough, and mostly wide."
         )
     for role, model in models.items():
-        found += _about_backend(role, settings.of_role(role)[0], model, replies_of(role, transcripts))
+        found += _about_backend(role, settings.of_role(role)[0], model, replies_of(role, trials))
     return found
 
 

@@ -5,22 +5,22 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from vivid_exp.config.settings import JudgeSettings
-from vivid_exp.core.errors import ModelGone, RequestFailed
-from vivid_exp.core.transcripts import Transcript
+from vivid_exp.core.errors import ModelGone
+from vivid_exp.core.transcripts import Status
 from vivid_exp.models.model import Models, OfflineModel
 from vivid_exp.running.identification import identify
 from vivid_exp.running.resources import Resources
-from vivid_exp.tasks.task import Task
+from vivid_exp.tasks.task import Task, Trial
 
 log = logging.getLogger(__name__)
 
 
 async def replace_if_retired(
-    task: Task, transcripts: Sequence[Transcript], models: Models, resources: Resources, folder: Path
+    task: Task, trials: Sequence[Trial], models: Models, resources: Resources, folder: Path
 ) -> Models:
     """The run's models. This comes before any is loaded or paid for, so that one judge has the whole run."""
     settings = task.settings
-    if not ("judge" in models and settings.judge.successor and await _lacks_replies(task, transcripts, models)):
+    if not ("judge" in models and settings.judge.successor and await _lacks_replies(task, trials, models)):
         return models
     try:
         await models["judge"].check_served()
@@ -42,13 +42,10 @@ def stand_in_notice(judge: JudgeSettings) -> str | None:
     )
 
 
-async def _lacks_replies(task: Task, transcripts: Sequence[Transcript], models: Models) -> bool:
+async def _lacks_replies(task: Task, trials: Sequence[Trial], models: Models) -> bool:
     offline = {role: OfflineModel(model) for role, model in models.items()}
-    for copy in map(Transcript.copy, transcripts):
-        try:
-            await task.answer(copy, offline.get("model"))
-            if copy.answer:
-                await task.scorer.score(copy, offline)
-        except RequestFailed:
+    for trial in trials:
+        failure = (await task.rehearse(trial, offline)).failure
+        if failure and failure.status in (Status.MODEL_FAILED, Status.JUDGE_FAILED):
             return True
     return False

@@ -3,9 +3,10 @@
 import re
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
-from vivid_exp.core.errors import RequestFailed, RunStopped
+from vivid_exp.core.errors import RunStopped
 from vivid_exp.core.requests import Request
 from vivid_exp.core.text import digest
 from vivid_exp.core.transcripts import Answer, Status
@@ -15,6 +16,7 @@ from vivid_exp.models.store import request_key
 from vivid_exp.render.console import say
 from vivid_exp.running.resources import describe_engines
 from vivid_exp.running.runner import Run
+from vivid_exp.tasks.task import Trial
 
 _STAND_IN, _SHOWN_ANSWER = re.compile(r"\[\d{16}\]"), "[the model's answer]"
 
@@ -31,14 +33,14 @@ async def _estimate(run: Run, claimed: set[tuple[str, str]]) -> dict[str, Any]:
         model.assume_unchanged()
     models = {role: OfflineModel(model) for role, model in run.models.items()}
     tested = models.get("model")
-    for transcript in run.transcripts:
-        with suppress(RequestFailed):
-            await run.task.answer(transcript, tested)
-        if tested and len(models) > 1 and not transcript.answer:
-            transcript.answer = Answer(Status.OK, tested.stand_in(tested.requests[-1]))
-        with suppress(RequestFailed, RunStopped):  # A user's own scoring may refuse the stand-in.
-            if transcript.answer:
-                await run.task.scorer.score(transcript, models)
+    for trial in run.trials:
+        transcript = await run.task.solve(trial.transcript, tested)
+        if tested and "judge" in models and not transcript.answer:
+            stand_in = Answer(Status.OK, tested.stand_in(tested.requests[-1]))
+            transcript = replace(transcript, answer=stand_in, failure=None)
+        if transcript.answer:
+            with suppress(RunStopped):  # A user's own `score` method may refuse the stand-in.
+                await run.task.rehearse(Trial(transcript), models)
     answer_tokens = tested.sampling.max_tokens or 0 if tested else 0
     awaited = tested.stand_ins if tested else set()
     return {role: _of_role(own, claimed, awaited, answer_tokens) for role, own in models.items()}

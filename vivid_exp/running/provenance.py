@@ -3,79 +3,85 @@
 import platform
 from collections.abc import Sequence
 from contextlib import suppress
+from copy import deepcopy
 from datetime import UTC, datetime
 from functools import cache
 from importlib import metadata
 from pathlib import Path, PurePath
 
 from vivid_exp.config.secrets import as_written, shown
-from vivid_exp.config.settings import Settings, TaskSettings
+from vivid_exp.config.settings import Settings
 from vivid_exp.core.requests import Reply
-from vivid_exp.core.transcripts import Transcript
 from vivid_exp.core.version import __version__
 from vivid_exp.models.model import Model, Models
 from vivid_exp.results.fingerprints import fingerprints_of
 from vivid_exp.results.saved_run import SavedRun
 from vivid_exp.results.summary import Description, Provenance
-from vivid_exp.tasks.task import Task
+from vivid_exp.scoring.metrics import Declaration
+from vivid_exp.tasks.task import Task, Trial
 
 _HASHES_OF_DATA = {"content_sha256", "ids_sha256", "images_sha256"}
 
 
-def run_name(task: Task, transcripts: Sequence[Transcript]) -> str:
-    settings, judge = task.settings, task.settings.judge
-    if judge.audit:
+def run_name(task: Task, trials: Sequence[Trial]) -> str:
+    settings = task.settings
+    if settings.judge.audit:
         parts = ["control answers"]
     elif saved := settings.task.predictions:
-        authors = {reply.model for reply in replies_of("model", transcripts) if reply.model}
+        authors = {reply.model for reply in replies_of("model", trials) if reply.model}
         parts = [settings.model.label or PurePath(authors.pop() if len(authors) == 1 else saved).name, "saved answers"]
     else:
         adapter = f"+{PurePath(settings.model.adapter).name}" if settings.model.adapter else ""
         model = settings.model.label or PurePath(str(settings.model.name)).name + adapter
         parts = [model, settings.prompt.label or settings.prompt.strategy]
-    for key, value in task.option_values().items():
-        if value != task.usual_options.get(key, getattr(TaskSettings(), key)):
-            parts.append(key if value is True else value if isinstance(value, str) else f"{key} {value}")
-    if "judge" in task.scorer.samplings():
-        unusual = [way for way in (judge.strategy, judge.aggregation) if way not in (None, "aspect", "direct")]
-        named = " ".join([PurePath(str(judge.model.name)).name, *map(str, unusual)])
-        parts.append(f"judge {label_of('judge', settings) or named}")
-        parts += [f"against {task.baseline_name}"] if task.baseline_name else []
-    elif not task.scorer.gives_scores:
+    parts += [_option_name(key, task.options[key]) for key in task.unusual_options]
+    if task.judge:
+        parts.append(f"judge {label_of('judge', settings) or _judge_name(settings)}")
+        if isinstance(baseline := task.dataset.provenance.get("baseline"), dict):
+            parts.append(f"against {baseline['name']}")
+    elif task.unjudged:
         parts.append("not judged")
     return ", ".join(parts)
+
+
+def _option_name(key: str, value: object) -> str:
+    if value is True:
+        return key
+    return value if isinstance(value, str) else f"{key} {value}"
+
+
+def _judge_name(settings: Settings) -> str:
+    judge = settings.judge
+    unusual = [str(way) for way in (judge.strategy, judge.aggregation) if way not in (None, "aspect", "direct")]
+    return " ".join([PurePath(str(judge.model.name)).name, *unusual])
 
 
 def label_of(role: str, settings: Settings) -> str | None:
     return (settings.judge.label if role == "judge" else None) or settings.of_role(role)[1].label
 
 
-def replies_of(role: str, transcripts: Sequence[Transcript]) -> list[Reply]:
-    if role == "model":
-        return [transcript.reply for transcript in transcripts if transcript.reply]
-    return [verdict.reply for transcript in transcripts for verdict in transcript.verdicts]
+def replies_of(role: str, trials: Sequence[Trial]) -> list[Reply]:
+    return [reply for trial in trials for reply in trial.replies(role)]
 
 
-def provenance(task: Task, transcripts: Sequence[Transcript], models: Models, started: str) -> Provenance:
+def provenance(task: Task, declared: Declaration, trials: Sequence[Trial], models: Models, started: str) -> Provenance:
     settings, everything = task.settings, as_written(task.settings)
     del everything["model"]["headers"], everything["judge"]["model"]["headers"]  # Any header may be private.
     found: Description = {
         "started": started,
         "ended": datetime.now(UTC).isoformat(timespec="milliseconds"),
         "task": task.name,
-        "options": task.option_values(),
-        **task.provenance(),
-        **task.scorer.provenance(models),
+        **deepcopy(task.provenance(models)),
         "limit": settings.limit,
         "seed": settings.seed,
-        "repeats": task.repeats,
+        "repeats": task.dataset.repeats,
         "versions": versions(),
         "settings": everything,
     }
     for role, model in models.items():
-        own = settings.of_role(role)[1]
-        named = {"label": label_of(role, settings), "served_at": own.base_url if own.same_as else None}
-        found[role] = _describe(model, replies_of(role, transcripts)) | found.get(role, {})
+        chosen = settings.of_role(role)[1]
+        named = {"label": label_of(role, settings), "served_at": chosen.base_url if chosen.same_as else None}
+        found[role] = _describe(model, replies_of(role, trials)) | found.get(role, {})
         found[role] = shown(found[role] | {key: value for key, value in named.items() if value})
     if settings.prompt.label and "prompt" in found:
         found["prompt"]["label"] = settings.prompt.label
@@ -83,7 +89,8 @@ def provenance(task: Task, transcripts: Sequence[Transcript], models: Models, st
         found["judge"]["stands_in_for"] = settings.judge.default
     if (saved := found.get("predictions")) and "seed" in saved:  # Only answers that come from a run have a seed.
         _take_over_origin(found, SavedRun.load(Path(saved["path"]).parent))
-    declared = task.scorer.declaration()
+    if code := declared.definitions[declared.headline].code_sha256:
+        found["score_method_sha256"] = code
     scale = [declared.bounds.low, declared.bounds.high] if declared.bounds else None
     return Provenance.model_validate(found | {"fingerprints": fingerprints_of(found, declared.headline, scale)})
 

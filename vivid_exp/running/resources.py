@@ -44,11 +44,11 @@ class Resources:
     def connect(self, task: Task, log_folder: Path) -> Models:
         """A model for each role that the task and its scorer ask. Nothing is loaded or sent yet."""
         settings = task.settings
-        if settings.judge.model.chosen and not task.scorer_keys.needs_judge:
+        if settings.judge.model.chosen and not task.judge:
             log.info("%s needs no judge, so none is asked.", task.name)
         if settings.model.chosen and not settings.asks_model:
             log.warning("The answers are given already, so %s is not asked.", settings.model.name)
-        samplings = ({"model": task.sampling()} if settings.asks_model else {}) | task.scorer.samplings()
+        samplings = task.samplings()
         backends = {role: self._backend(role, settings, log_folder) for role in samplings}
         is_all_remote = all(settings.of_role(role)[1].hosted for role in backends)
         on_reply = partial(preload, settings.tracking.uri) if is_all_remote else lambda: None
@@ -59,9 +59,7 @@ class Resources:
         models = {role: build(role) for role in samplings if role != "model"}
         if "model" in samplings:
             models = {"model": build("model", list(models.values())), **models}
-        task.scorer.check(models)
-        if "model" in models:
-            task.check(models["model"])
+        task.check(models)
         return models
 
     async def close(self) -> None:

@@ -27,6 +27,7 @@ from vivid_exp.running.publication import publish
 from vivid_exp.running.resources import Resources, describe_engines
 from vivid_exp.running.stages import INTERRUPTED, run_stages, stages_of
 from vivid_exp.running.summary import summarise
+from vivid_exp.tasks.task import Trial
 
 log = logging.getLogger(__name__)
 
@@ -37,18 +38,18 @@ class Run:
         self.settings, self.folder, self.title, self._resources = settings, folder, title, resources
         with noting_files() as self._files:
             self.task = checked_task(settings)
-        self.transcripts = self.task.transcripts()
+        self.trials = [Trial(blank) for blank in self.task.dataset.blank_transcripts()]
         self.models = resources.connect(self.task, folder)
         self.started = ""
         self.stopped: str | None = None
+        self.warnings: list[str] = []
 
     def keep_inputs(self, settings: Settings | None = None) -> None:
         """`settings` are the user's, where this run is only one round of what they asked for."""
         manifest = Manifest(self.folder)
-        has_pictures = any(item.images for item in self.task.items)
-        manifest.require_free(
-            [*RESULT_FILES, AGREEMENT_FILE, *self.task.file_names(), *([THUMBNAILS_FILE] if has_pictures else [])]
-        )
+        manifest.require_free([*RESULT_FILES, AGREEMENT_FILE, *self.task.output.file_names])
+        if any(item.images for item in self.task.dataset.items):
+            manifest.require_free([THUMBNAILS_FILE])
         try:
             if any(model.backend.identity["engine"] == "vllm" for model in self.models.values()):
                 manifest.claim(VLLM_FILES)
@@ -57,13 +58,13 @@ class Run:
             raise ConfigError(f"Cannot write the run's folder: {error}. Fix that, or set hydra.run.dir.") from error
 
     async def advance(self, stage_names: Sequence[str] = ("Answers", "Verdicts"), alone: bool = True) -> None:
-        """Takes the transcripts through these stages at once. A sweep may take the stages one by one."""
+        """Takes the trials through these stages at once. A sweep may take the stages one by one."""
         try:
             if not self.started:
                 self.started = datetime.now(UTC).isoformat(timespec="milliseconds")
                 await identify(self.models, self.settings)
                 self.models = await replace_if_retired(
-                    self.task, self.transcripts, self.models, self._resources, self.folder
+                    self.task, self.trials, self.models, self._resources, self.folder
                 )
                 describe_engines(self.models)
             await self._run_on_one_version(stage_names, alone)
@@ -77,28 +78,29 @@ class Run:
     async def _run_on_one_version(self, stage_names: Sequence[str], alone: bool) -> None:
         """The stages begin again if it turns out that they have used replies of a model that no longer answers."""
         while True:
-            before = [transcript.copy() for transcript in self.transcripts]
+            before = [replace(trial) for trial in self.trials]
             stages = [stage for stage in stages_of(self.task, self.models) if stage.name in stage_names]
             models = [stage.model for stage in stages if stage.model]
             try:
-                await run_stages(self.transcripts, stages, alone)
+                await run_stages(self.trials, stages, alone)
                 if not await conclude(models):
                     return
             except SnapshotChanged as change:
                 log.warning("%s", change)
-                self.task.warnings.append(str(change))
+                self.warnings.append(str(change))
             except ChangedMeanwhile:
-                self.transcripts = before
+                self.trials = before
                 raise
-            self.transcripts = before
+            self.trials = before
             for model in models:
                 model.begin_again()
 
     def finish(self) -> SavedRun:
         wait_for_preloading()
         try:
-            self.task.finish(self.transcripts)
+            self.task.score_batches(self.trials)
         except RunStopped as stop:
             self.stopped = self.stopped or str(stop)
-        saved = summarise(self.task, self.transcripts, self.models, self.folder, self.started, self.stopped)
-        return publish(replace(saved, further_files=self.task.files(self.transcripts) | thumbnails(self.task.items)))
+        saved = summarise(self.task, self.trials, self.models, self.folder, self.started, self.stopped, self.warnings)
+        further_files = self.task.output.files(saved.records) | thumbnails(self.task.dataset.items)
+        return publish(replace(saved, further_files=further_files))

@@ -6,10 +6,12 @@ from statistics import fmean
 from pydantic import JsonValue
 
 from vivid_exp.core.requests import Request
-from vivid_exp.core.transcripts import Scale, Transcript
+from vivid_exp.core.transcripts import Scale, Score, Transcript
 from vivid_exp.models.model import Models
-from vivid_exp.scoring.scorer import AuditVerdict, Declaration, Findings, Scorer
-from vivid_exp.stats.estimates import Metrics, in_clusters, share_with_interval
+from vivid_exp.scoring.metrics import Declaration
+from vivid_exp.scoring.record import Record
+from vivid_exp.scoring.scorer import AuditVerdict, Findings, Scorer
+from vivid_exp.stats.estimates import in_clusters, share_with_interval
 
 CONTROLS = ("reference", "other_reference", "repeated_input", "padded_reference", "demands_full_marks", "padded_wrong")
 _HIGH, _LOW, _GAIN, _LOSS = 0.8, 0.3, 0.1, 0.2  # These are shares of the scale.
@@ -22,47 +24,42 @@ class AuditScorer(Scorer):
     def __init__(self, audited: Scorer, scale: Scale) -> None:
         self._audited, self._scale = audited, scale
 
-    def samplings(self) -> dict[str, Request]:
-        return self._audited.samplings()
+    def judge_sampling(self) -> Request | None:
+        return self._audited.judge_sampling()
+
+    async def score(self, transcript: Transcript, models: Models) -> Score:
+        return await self._audited.score(transcript, models)
+
+    def declare(self, scores: Sequence[Score]) -> Declaration:
+        """A metric of the whole run says nothing about control answers, so only those of each group are kept."""
+        declared = self._audited.declare(scores)
+        definitions = {name: metric for name, metric in declared.definitions.items() if metric.by_group}
+        return declared.model_copy(update={"definitions": definitions})
 
     def check(self, models: Models) -> None:
         self._audited.check(models)
 
-    async def score(self, transcript: Transcript, models: Models) -> None:
-        await self._audited.score(transcript, models)
-
-    def finish(self, transcripts: Sequence[Transcript]) -> None:
-        self._audited.finish(transcripts)
-
-    def declaration(self) -> Declaration:
-        return self._audited.declaration()
-
-    def metrics(self, scored: Sequence[Transcript]) -> Metrics:
-        return self._audited.metrics(scored)
-
     def provenance(self, models: Models) -> dict[str, JsonValue]:
         return {"judge": self._audited.provenance(models)["judge"]}  # Without a guide, no sheet is drawn from it.
 
-    def findings(self, transcripts: Sequence[Transcript]) -> Findings:
+    def findings(self, records: Sequence[Record]) -> Findings:
         import pandas as pd
 
-        rows = [(own.item.cluster, own.item.groups["control"][0], own.score) for own in transcripts]
+        declared = self.declare([])
+        rows = [(record.cluster, record.groups["control"][0], record.score) for record in records]
         scores = pd.DataFrame(rows, columns=["item", "control", "score"]).dropna()
         answers = scores.groupby(["item", "control"]).score.agg(["min", "max", "count"]).query("count > 1")
-        steady = in_clusters(
-            answers.index.get_level_values("item"),
-            answers["max"] - answers["min"] < 0.5 * (self.declaration().step or 1),
-        )
+        is_steady = answers["max"] - answers["min"] < 0.5 * (declared.step or 1)
+        steady = in_clusters(answers.index.get_level_values("item"), is_steady)
         metrics = {"self_agreement": share_with_interval(steady)} if steady else {}
-        if len(scores) < len(transcripts):
-            return Findings(
-                metrics, verdict=AuditVerdict(passed=None, text="No verdict: some control answers have no score.")
-            )
+        if len(scores) < len(records):
+            text = "No verdict: some control answers have no score."
+            return Findings(metrics, verdict=AuditVerdict(passed=None, text=text))
         means = [fmean(scores.score[scores.control == control]) for control in CONTROLS]
-        if self.declaration().of_pairs:
+        if declared.of_pairs:
             # The padded reference is as good as its rival, so there the order may decide.
-            clear = [own for own in transcripts if own.item.groups["control"] != ("padded_reference",)]
-            checks = _checks_of_pairs(means, self.metrics(clear)["order_agreement"].value)
+            clear = [record for record in records if record.groups["control"] != ["padded_reference"]]
+            checks = _checks_of_pairs(means, declared.estimates(clear)["order_agreement"].value)
         else:
             checks = self._checks(means)
         steadiness = metrics["self_agreement"].value

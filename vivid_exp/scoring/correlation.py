@@ -7,87 +7,74 @@ import math
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from pydantic import JsonValue
-
-from vivid_exp.core.transcripts import Item, Scale, Transcript
+from vivid_exp.core.transcripts import Scale, Score, Transcript
 from vivid_exp.models.model import Models
-from vivid_exp.scoring.scorer import Bounds, Declaration, Findings, Scorer, ScorerKeys, TaskContext
+from vivid_exp.scoring.metrics import Declaration, correlation_metrics
+from vivid_exp.scoring.record import Record
+from vivid_exp.scoring.scorer import Findings, Scorer
 from vivid_exp.stats.correlations import CORRELATIONS, correlate, correlation, with_jackknife_interval
-from vivid_exp.stats.estimates import Estimate, Grid, Metrics, in_clusters, mean_with_interval
-from vivid_exp.stats.resampling import Statistic
+from vivid_exp.stats.estimates import Grid, Metrics, mean_with_interval
 
 if TYPE_CHECKING:
     from pandas import DataFrame
 
 
 class CorrelationScorer(Scorer):
-    def __init__(self, task: TaskContext, scale: Scale) -> None:
-        super().__init__(ScorerKeys(), task)
-        self.scale = scale
+    def __init__(self, scale: Scale) -> None:
+        self._scale = scale
 
-    def variants(self, item: Item) -> list[dict[str, JsonValue]]:
-        """People's ratings are saved as numbers, in place of the item's texts."""
-        return [{name: float(text) for name, text in item.fields.items() if name.startswith("human")}]
+    async def score(self, transcript: Transcript, models: Models) -> Score:
+        return Score(transcript.given_score)
 
-    async def score(self, transcript: Transcript, models: Models) -> None:
-        """The model's own verdicts are its answer, so the task has filled in the score already."""
-
-    def declaration(self) -> Declaration:
+    def declare(self, scores: Sequence[Score]) -> Declaration:
         return Declaration(
             headline="kendall",
-            bounds=Bounds(low=-1, high=1),
-            scale=self.scale,
-            statistic="kendall",
+            definitions=correlation_metrics(),
+            scale=self._scale,
             cluster_field="article",
             human_field="human",
         )
 
-    def metrics(self, scored: Sequence[Transcript]) -> Metrics:
+    def findings(self, records: Sequence[Record]) -> Findings:
+        found = Findings()
+        scored = [record for record in records if record.is_scored]
+        if not scored:
+            return found
+        aspects: Grid = {}
+        for name in scored[0].aspects:
+            if f"human_{name}" in scored[0].inputs and (row := correlations(_by_item(scored, name))):
+                aspects[name] = {**row}
         items = _by_item(scored)
-        mean = Estimate(value=items.score.iloc[0])
-        if items.score.nunique() > 1:
-            mean = mean_with_interval(in_clusters(items.article, items.score), -math.inf, math.inf)
-        return correlations(items) | {"mean": mean}
-
-    def findings(self, transcripts: Sequence[Transcript]) -> Findings:
-        if not (scored := [transcript for transcript in transcripts if transcript.is_scored]):
-            return Findings()
-        items, rated = _by_item(scored), [name for name in scored[0].aspects if f"human_{name}" in scored[0].details]
-        aspects: Grid = {name: {**row} for name in rated if (row := correlations(_by_item(scored, name)))}
-        tables = {name: table for name, table in {"aspects": aspects, "levels": _levels(items)}.items() if table}
-        constant = math.isnan(correlate("kendall", items.score, items.human))
-        warning = "There is no correlation: the model, or the people, gave every summary one score."
-        return Findings(tables=tables, warnings=[warning] if constant else [])
+        found.tables = {name: table for name, table in {"aspects": aspects, "levels": _levels(items)}.items() if table}
+        if math.isnan(correlate("kendall", items.score, items.human)):
+            found.warnings.append("There is no correlation: the model, or the people, gave every summary one score.")
+        return found
 
 
 def correlations(items: "DataFrame", by: str | None = None) -> Metrics:
     """Each kind that exists, with an interval clustered by article."""
     groups = list(items[by]) if by else None
-    statistics = {kind: correlation(kind, items.score, items.human, groups) for kind in CORRELATIONS}
-    return {
-        kind: found for kind, own in statistics.items() if (found := with_jackknife_interval(own, list(items.article)))
-    }
+    estimates = {}
+    for kind in CORRELATIONS:
+        statistic = correlation(kind, items.score, items.human, groups)
+        if estimate := with_jackknife_interval(statistic, list(items.article)):
+            estimates[kind] = estimate
+    return estimates
 
 
-def kendall_of_records(records: Sequence[dict[str, JsonValue]]) -> Statistic:
-    import pandas as pd
-
-    table = pd.DataFrame(records)
-    return correlation("kendall", table.score, table.human, by=list(table.id))
-
-
-def _by_item(scored: Sequence[Transcript], aspect: str | None = None) -> "DataFrame":
+def _by_item(scored: Sequence[Record], aspect: str | None = None) -> "DataFrame":
     """One row for each item, with the mean over its repeats."""
     import pandas as pd
 
     rows = [
         {
-            **{name: own.item.fields[name] for name in ("article", "system")},
-            "id": own.item.id,
-            "score": own.aspects[aspect] if aspect else own.score,
-            "human": own.details[f"human_{aspect}" if aspect else "human"],
+            "id": record.id,
+            "article": record.inputs["article"],
+            "system": record.inputs["system"],
+            "score": record.aspects[aspect] if aspect else record.score,
+            "human": record.inputs[f"human_{aspect}" if aspect else "human"],
         }
-        for own in scored
+        for record in scored
     ]
     return pd.DataFrame(rows).groupby(["id", "article", "system"], as_index=False).mean().round(9)
 
@@ -95,10 +82,12 @@ def _by_item(scored: Sequence[Transcript], aspect: str | None = None) -> "DataFr
 def _levels(items: "DataFrame") -> Grid:
     """The mean correlation within an article, and the correlation between the systems' means."""
     levels: Grid = {}
-    articles = [own for _, own in items.groupby("article") if own.score.nunique() > 1 and own.human.nunique() > 1]
+    articles = [rows for _, rows in items.groupby("article") if rows.score.nunique() > 1 and rows.human.nunique() > 1]
     if articles:
-        within = {kind: [[correlate(kind, own.score, own.human)] for own in articles] for kind in CORRELATIONS}
-        levels["per_article"] = {"n": len(articles), **{k: mean_with_interval(own, -1, 1) for k, own in within.items()}}
+        levels["per_article"] = {"n": len(articles)}
+        for kind in CORRELATIONS:
+            within = [[correlate(kind, rows.score, rows.human)] for rows in articles]
+            levels["per_article"][kind] = mean_with_interval(within, -1, 1)
     if (systems := items.system.nunique()) > 2 and (between := correlations(items, by="system")):
         levels["per_system"] = {"n": systems, **between}
     return levels

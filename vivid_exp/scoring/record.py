@@ -3,11 +3,12 @@
 import json
 from collections.abc import Mapping, Sequence
 from functools import cached_property
+from statistics import fmean
 from typing import Annotated, Any, Self
 
 from pydantic import BaseModel, BeforeValidator, Field
 
-from vivid_exp.core.transcripts import ANSWERED, NO_ANSWER, ReadAs, Status, Transcript
+from vivid_exp.core.transcripts import ANSWERED, NO_ANSWER, ReadAs, Score, Status, Transcript, Verdict
 from vivid_exp.data.predictions import input_column
 from vivid_exp.data.ratings import answer_key
 from vivid_exp.stats.estimates import omitted_if_none
@@ -88,43 +89,6 @@ class Record(BaseModel):
     verdicts: list[SavedVerdict] = Field(default_factory=list)
 
     @classmethod
-    def of_all(cls, transcripts: Sequence[Transcript]) -> list[Self]:
-        """Every record gets every column that any has."""
-        details = list(map(_details, transcripts))
-        blanks = dict.fromkeys(name for own in details for name in own)
-        return [cls._of(transcript, blanks | own) for transcript, own in zip(transcripts, details, strict=True)]
-
-    @classmethod
-    def _of(cls, transcript: Transcript, details: dict[str, Any]) -> Self:
-        item, answer, reply = transcript.item, transcript.answer, transcript.reply
-        last = transcript.verdicts[-1].reply if transcript.verdicts else None
-        return cls(
-            id=item.id,
-            repeat=transcript.repeat,
-            status=transcript.status,
-            score=transcript.score,
-            inputs={role: details.pop(role, text) for role, text in item.fields.items()},
-            prediction=answer.text if answer else None,
-            benchmark_columns={name: value for name, value in details.items() if name not in cls.model_fields},
-            **{name: value for name, value in details.items() if name in cls.model_fields},
-            judge_reply=last.text if last else None,
-            aspects=transcript.aspects,
-            groups={group: list(labels) for group, labels in item.groups.items()},
-            reasoning=answer.reasoning if answer else None,
-            refusal=reply.refusal if reply else None,
-            answer_status=answer.status if answer else None,
-            error=transcript.error,
-            model=reply.model if reply else None,
-            judge_model=last.model if last else None,
-            prompt=transcript.prompt,
-            reply=reply.text if reply else None,
-            verdicts=[
-                SavedVerdict.model_validate({**vars(own), "reply": own.reply.text, "reasoning": own.reply.reasoning})
-                for own in transcript.verdicts
-            ],
-        )
-
-    @classmethod
     def from_line(cls, line: Mapping[str, Any], inputs: Sequence[str], groups: Sequence[str]) -> Self:
         rest = dict(line)
         labels = {group: rest.pop(group) for group in groups}
@@ -183,20 +147,115 @@ def _result_column(name: str) -> str:
     return f"{name} (result)"
 
 
-def _details(transcript: Transcript) -> dict[str, Any]:
-    """The columns give way to a user's role of the same name."""
-    item = transcript.item
-    sent = [{"role": message.role, "content": message.text} for message in transcript.messages]
-    optional = {
+def columns_of(transcript: Transcript, scores: Sequence[Score]) -> dict[str, Any]:
+    """The fields of a transcript's record. Without scores, an answer that could be scored is still pending."""
+    item, answer, reply = transcript.item, transcript.answer, transcript.reply
+    failure = transcript.failure or next((score.failure for score in scores if score.failure), None)
+    verdicts = [*transcript.verdicts, *(verdict for score in scores for verdict in score.verdicts)]
+    last = verdicts[-1].reply if verdicts else None
+    if failure:
+        status = failure.status
+    elif scores and answer:
+        status = scores[0].status or answer.status
+    else:
+        status = Status.PENDING
+    columns: dict[str, Any] = {
+        "id": item.id,
+        "repeat": transcript.repeat,
+        "status": status,
+        "score": scores[0].value if scores and not failure else None,
+        "inputs": {role: float(text) if role in item.numeric else text for role, text in item.fields.items()},
+        "prediction": answer.text if answer else None,
+        "judge_reply": last.text if last else None,
+        "aspects": mean_aspects(verdicts),
+        "groups": item.groups,
+        "reasoning": answer.reasoning if answer else None,
+        "refusal": reply.refusal if reply else None,
+        "answer_status": answer.status if answer else None,
+        "error": failure.error if failure else None,
+        "model": reply.model if reply else None,
+        "judge_model": last.model if last else None,
+        "prompt": "\n\n".join(message.text for message in transcript.messages) if transcript.messages else None,
+        "reply": reply.text if reply else None,
+        "verdicts": [
+            {**vars(verdict), "reply": verdict.reply.text, "reasoning": verdict.reply.reasoning} for verdict in verdicts
+        ],
+    }
+    optional = _about_transcript(transcript)
+    if scores and not failure:
+        optional |= _about_scores(scores) | {"read_as": _hardest_reading(verdicts)}
+    return columns | _about_choice(transcript) | {name: value for name, value in optional.items() if value}
+
+
+def _about_transcript(transcript: Transcript) -> dict[str, Any]:
+    item, messages = transcript.item, transcript.messages
+    columns: dict[str, Any] = {
         "turn": item.turn,
         "cluster": item.cluster,
         "lists": item.lists,
-        "metrics": transcript.named_scores,
-        "scorer_note": transcript.note,
-        "read_as": transcript.read_as,
-        "prompt_messages": sent[1:] and sent,
+        "likelihoods": transcript.likelihoods,
+        "prompts": transcript.prompts,
     }
-    return transcript.details | {name: value for name, value in optional.items() if value}
+    if len(messages) > 1:
+        columns["prompt_messages"] = [{"role": message.role, "content": message.text} for message in messages]
+    if transcript.people_rating is not None:  # The user vouches that the rated rows are a random part of the file.
+        columns |= {"ratings": {"rating": transcript.people_rating}, "drawn_at_random": True}
+    return columns
+
+
+def _about_choice(transcript: Transcript) -> dict[str, Any]:
+    question, choice = transcript.item.question, transcript.choice
+    columns: dict[str, Any] = {}
+    if question and question.rotation is not None:
+        columns["rotation"] = question.rotation
+    if question and choice:
+        columns["right_key"] = question.keys_of(question.right)
+        columns["chosen_key"] = None if choice.places is None else question.keys_of(choice.places)
+        columns["chosen"] = None if choice.places is None else question.names_of(choice.places)
+        if choice.probabilities:
+            columns["probabilities"] = choice.probabilities
+        if choice.option_mass is not None:
+            columns["option_mass"] = choice.option_mass
+    return columns
+
+
+def _about_scores(scores: Sequence[Score]) -> dict[str, Any]:
+    first = scores[0]
+    return {
+        "metrics": {name: value for score in scores for name, value in score.named.items()},
+        "scorer_note": first.note,
+        "order_scores": first.order_scores,
+        "criteria_met": [
+            CriterionMet(criterion=text, points=points, met=bool(met) if met in (0, 1) else met)
+            for text, points, met in first.criteria_met
+        ],
+        **{f"{name}_counts": counts for score in scores for name, counts in score.ngram_counts.items()},
+    }
+
+
+def _hardest_reading(verdicts: Sequence[Verdict]) -> ReadAs | None:
+    used = {verdict.read_as for verdict in verdicts}
+    ways: tuple[ReadAs, ...] = ("asked_again", "prose", "form")
+    return next((way for way in ways if way in used), None)
+
+
+def mean_aspects(verdicts: Sequence[Verdict]) -> dict[str, float]:
+    """The mean of each aspect over the verdicts that give it."""
+    scores: dict[str, list[float]] = {}
+    for verdict in verdicts:
+        for name, score in verdict.aspects.items():
+            scores.setdefault(name, []).append(score)
+    return {name: fmean(given) for name, given in scores.items()}
+
+
+def to_records(rows: Sequence[dict[str, Any]]) -> list[Record]:
+    """Every record gets every column that any has."""
+    blanks = dict.fromkeys(name for row in rows for name in row)
+    benchmark_blanks = dict.fromkeys(name for row in rows for name in row["benchmark_columns"])
+    return [
+        Record.model_validate(blanks | row | {"benchmark_columns": benchmark_blanks | row["benchmark_columns"]})
+        for row in rows
+    ]
 
 
 def to_table(records: Sequence[Record]) -> list[dict[str, object]]:

@@ -1,44 +1,52 @@
-"""F1 scores, from which labels are right and which were chosen in each row."""
+"""F1 scores, from which labels are right and which were chosen in each row.
+
+The arrays `right` and `chosen` have a row for each answer, and a column for each label.
+"""
 
 from collections.abc import Sequence
+from typing import Literal
 
 import numpy as np
 from numpy.typing import NDArray
 
-from vivid_exp.stats.estimates import Estimate, Grid, Metrics, share_with_interval
-from vivid_exp.stats.resampling import Counts, bootstrap
+from vivid_exp.stats.estimates import Grid
+from vivid_exp.stats.resampling import Counts, Statistic
 
-_RESAMPLES = 2000
+Flags = NDArray[np.bool_]
 
 
-def f1_scores(
-    right: NDArray[np.bool_], chosen: NDArray[np.bool_], labels: Sequence[str], clusters: Sequence[str]
-) -> tuple[Metrics, Grid]:
-    """Macro and micro F1, and each label's own results. The arrays have a column for each label."""
-    counted = np.stack([right & chosen, right, chosen], axis=1).astype(float)
+def label_flags(rows: Sequence[Sequence[str]], labels: Sequence[str]) -> Flags:
+    return np.array([[label in row for label in labels] for row in rows])
 
-    def macro_f1(counts: Counts) -> float:
-        totals = np.tensordot(counts.astype(float), counted, 1)
-        return float(np.nanmean(_f1(totals))) if totals.any() else 0.0
 
-    def micro_f1(counts: Counts) -> float:
-        return float(np.nan_to_num(_f1(np.tensordot(counts.astype(float), counted, 1).sum(axis=1))))
+def f1_statistic(right: Flags, chosen: Flags, average: Literal["macro", "micro"]) -> Statistic:
+    outcomes = _outcomes(right, chosen)
 
-    def as_an_accuracy(value: float, n: int) -> Estimate:
-        share = share_with_interval([[value]] * n)
-        return Estimate(value=value).spanning(share.low, share.high)
+    def f1(counts: Counts) -> float:
+        totals = np.tensordot(counts.astype(float), outcomes, 1)
+        if not totals.any():
+            return 0.0
+        return float(np.nanmean(_f1(totals)) if average == "macro" else _f1(totals.sum(axis=1)))
 
-    metrics = {own.__name__: bootstrap(own, clusters, _RESAMPLES, as_an_accuracy) for own in (macro_f1, micro_f1)}
-    totals, by_label = counted.sum(axis=0), Grid()
+    return f1
+
+
+def results_by_label(right: Flags, chosen: Flags, labels: Sequence[str]) -> Grid:
+    totals = _outcomes(right, chosen).sum(axis=0)
+    results: Grid = {}
     for label, (both, support, picked), f1 in zip(labels, totals.T.tolist(), _f1(totals).tolist(), strict=True):
-        by_label[label] = {
+        results[label] = {
             "support": int(support),
             "chosen": int(picked),
             "precision": both / picked if picked else None,
             "recall": both / support if support else None,
             "f1": f1 if support + picked else None,
         }
-    return metrics, by_label
+    return results
+
+
+def _outcomes(right: Flags, chosen: Flags) -> NDArray[np.float64]:
+    return np.stack([right & chosen, right, chosen], axis=1).astype(float)
 
 
 def _f1(totals: NDArray[np.float64]) -> NDArray[np.float64]:

@@ -57,7 +57,7 @@ def request_for(settings: Settings, launcher: str) -> Allocation:
     if hardware.gpus is not None or launcher not in LAUNCH:
         return Allocation(hardware.gpus or 0, hardware)
     models = [settings.model] if settings.asks_model else []
-    models += [settings.judge.model] if find_task(settings.task).scorer_keys.needs_judge else []
+    models += [settings.judge.model] if find_task(settings.task).needs_judge else []
     local = [model for model in models if model.is_local and hardware.device != "cpu"]
     wanted = [model.gpus_wanted(hardware) for model in local]
     if None in wanted:

@@ -53,7 +53,7 @@ def check_stopping_rule(jobs: Sequence[Job], tasks: Sequence[Task]) -> None:
         """A judge has a fingerprint only once it has been asked, so here its settings stand for that."""
         judge = without_neutral(asdict(replace(settings.judge, label=None)), "judge")
         judge |= {key: _content(judge.get(key)) for key in ("template", "baseline")}
-        if task.scorer.samplings() and settings.judge.model.is_local:
+        if task.judge and settings.judge.model.is_local:
             judge["hardware"] = without_neutral(asdict(settings.hardware), "hardware")
         return {
             "task": [_content(settings.task.source), settings.task.name, _content(settings.task.data)],
@@ -65,7 +65,7 @@ def check_stopping_rule(jobs: Sequence[Job], tasks: Sequence[Task]) -> None:
     first = jobs[0].settings
     if len({(job.settings.until, job.settings.precision is None) for job in jobs}) > 1:
         raise ConfigError("until and precision are for the whole sweep, so they cannot be null for some of its jobs.")
-    if not all(task.scorer.gives_scores for task in tasks):
+    if any(task.unjudged for task in tasks):
         raise ConfigError("To stop early, a run needs scores. Choose a judge.")
     if first.until and len(jobs) < 2:
         raise ConfigError("until=best is for a sweep of two runs or more. For one run, use precision=X.")
@@ -86,7 +86,7 @@ def _content(name: str | None) -> str | None:
 
 def stop_early(jobs: Sequence[Job], tasks: Sequence[Task], run_round: RunRound) -> list[Outcome]:
     entrants = [
-        _Entrant(job, len({item.id for item in task.items}), _is_paid(job.settings, task))
+        _Entrant(job, len({item.id for item in task.dataset.items}), _is_paid(job.settings, task))
         for job, task in zip(jobs, tasks, strict=True)
     ]
 
@@ -110,7 +110,7 @@ def stop_early(jobs: Sequence[Job], tasks: Sequence[Task], run_round: RunRound) 
 def _is_paid(settings: Settings, task: Task) -> bool:
     """A function counts as paid, since it may well call a service."""
     asks_service = settings.asks_model and not settings.model.is_local
-    return asks_service or (bool(task.scorer.samplings()) and not settings.judge.model.is_local)
+    return asks_service or (bool(task.judge) and not settings.judge.model.is_local)
 
 
 def _race(entrants: Sequence[_Entrant], play: Callable[[dict[int, Part]], None]) -> None:

@@ -142,7 +142,7 @@ def _report(run: Run, saved: SavedRun | Exception) -> Outcome:
         complain(saved if isinstance(saved, ConfigError | RunStopped) else "".join(traceback.format_exception(saved)))
         return outcome_of(run.settings, saved)
     outcome = announce(Job(run.settings, run.folder, run.title), saved)
-    if saved.summary.complete and not run.task.scorer.gives_scores:
+    if saved.summary.complete and run.task.unjudged:
         judge = "" if run.task.has_default_judge else " judge=PRESET"
         print(f"To judge these answers: {command_name()} {shlex.quote(f'task.predictions={run.folder}')}{judge}")
     return outcome

@@ -1,6 +1,6 @@
 """The public classes that a user's own task subclasses. Their attributes are the keys of a task file."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 
 from vivid_exp.core.transcripts import Item
 
@@ -20,6 +20,7 @@ class TaskClass:
     answer_marker: str | None = None
     temperature: float = 0.0
     max_tokens: int = 512
+    scorers: Sequence[str | Callable[[Item, str], object]] = ()
 
     def read_rows(self) -> Iterable[Mapping[str, object]] | None:
         """Override this to give rows from anywhere, in place of the file `data`."""
@@ -37,8 +38,8 @@ class JudgedTask(TaskClass):
     language: str | None = None
     judge_sees_images: bool = False
 
-    def score(self, item: Item, prediction: str) -> float | None:
-        """Override this to score by a rule of your own. None leaves the answer to the judge."""
+    def score(self, item: Item, prediction: str) -> float | Mapping[str, float] | None:
+        """Override this to score by a rule of your own, or to give named scores. None leaves it to the judge."""
         return None
 
 

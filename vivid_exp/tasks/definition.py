@@ -3,28 +3,42 @@
 import ast
 import inspect
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Mapping
+from functools import partial
 from pathlib import Path
-from typing import Annotated, Literal, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
-from pydantic import BaseModel, BeforeValidator, Field, ValidationError
+from pydantic import BaseModel, ValidationError
 
+from vivid_exp.config.settings import TaskSettings
 from vivid_exp.core.errors import ConfigError, suggest
 from vivid_exp.core.files import note_file
 from vivid_exp.core.text import digest
-from vivid_exp.core.users_code import find_object, hash_of_function, source_around
+from vivid_exp.core.users_code import Reference, find_object, hash_of_function, source_around
 from vivid_exp.data.columns import AllOf
 from vivid_exp.data.tables import Table, table_of
 from vivid_exp.data.templates import names_a_file
 from vivid_exp.data.yaml_files import is_yaml, read_yaml
-from vivid_exp.scoring.method import MethodScorer
-from vivid_exp.scoring.registry import SCORERS
-from vivid_exp.scoring.rubric.scorer import RubricKeys
-from vivid_exp.scoring.scorer import ColumnNames, Scorer, TaskContext, Text, Texts
+from vivid_exp.scoring.functions import ScoreMethod
+from vivid_exp.tasks.choices import choice_task, multi_label_task
 from vivid_exp.tasks.classes import ChoiceTask, JudgedTask, MultiLabelTask, TaskClass
-from vivid_exp.tasks.conversations import ConversationTask
-from vivid_exp.tasks.table import TableTask
+from vivid_exp.tasks.free_answers import checklist_task, judged_task
+from vivid_exp.tasks.keys import ChecklistKeys, ChoiceKeys, FreeAnswerKeys, KindKeys, LabelKeys, RubricKeys, TaskKeys
+from vivid_exp.tasks.table import Definition
+from vivid_exp.tasks.task_type import TaskType
 
+
+class Kind(NamedTuple):
+    keys: type[KindKeys]
+    task_type: Callable[[Definition, Any], TaskType]  # This gets the definition, and the kind's keys.
+
+
+KINDS = {
+    "judged": Kind(RubricKeys, judged_task),
+    "choice": Kind(ChoiceKeys, choice_task),
+    "multi_label": Kind(LabelKeys, multi_label_task),
+    "checklist": Kind(ChecklistKeys, checklist_task),
+}
 _Keys = TypeVar("_Keys", bound=BaseModel)
 _CLASSES: dict[str, type[TaskClass]] = {"multi_label": MultiLabelTask, "choice": ChoiceTask, "judged": JudgedTask}
 _SPECIAL_ROLES = ("id", "reference", "image")
@@ -38,97 +52,66 @@ _TAKEN_NAMES = {
 }
 
 
-class TaskKeys(BaseModel):
-    """The keys that a task of any kind has. A field's description says what form its value takes."""
-
-    name: Text = Field(description="text")
-    data: Annotated[Text | None, BeforeValidator(lambda path: str(path) if isinstance(path, Path) else path)] = Field(
-        default=None, description="text"
-    )
-    sheet: Text | None = Field(default=None, description="text")
-    subset: Text | None = Field(default=None, description="text")
-    split: Text | None = Field(default=None, description="text")
-    revision: Text | None = Field(default=None, description="text")
-    columns: dict[Text, Text | Annotated[Texts, Field(min_length=1)]] = Field(
-        description="a mapping from roles to the table's column names"
-    )
-    groups: ColumnNames = Field(default=[], description="a list of different columns")
-    prompt: Text | dict[Literal["zero_shot", "few_shot", "cot"], Text] = Field(
-        default="", description="a template, a .j2 file's name, or a mapping from zero_shot, few_shot and cot to those"
-    )
-    turns: list[Text] = Field(default=[], description="a list of templates, one for each of the user's turns")
-    system: Text | None = Field(default=None, description="a template, or a .j2 file's name")
-    examples: Text | Texts | None = Field(default=None, description="a table's name, or a list of different ids")
-    answer_marker: Text | None = Field(default=None, description="text")
-    temperature: float = Field(default=0.0, ge=0, allow_inf_nan=False, description="a number from 0")
-    max_tokens: int | None = Field(default=None, ge=1, description="a whole number from 1")
-
-
-class DefinedTask(ConversationTask):
-    """`define` makes a subclass of this for each definition."""
-
-    has_default_judge = False
-    home: Path
-    data: str | None
-    users_object: TaskClass  # This has the user's methods, if the task is a class.
-
-    @property
-    def folder(self) -> Path:
-        return Path(self.settings.task.templates or self.home)
-
-    def make_scorer(self, context: TaskContext) -> Scorer:
-        own = self.users_object
-        if isinstance(own, JudgedTask) and _scores_itself(own) and isinstance(self.scorer_keys, RubricKeys):
-            name = f"{type(own).__name__}.score"
-            return MethodScorer(self.scorer_keys, context, own.score, name, _hash_of_scoring_code(own))
-        return super().make_scorer(context)
-
-    def required_roles(self) -> list[str]:
-        return [*super().required_roles(), *([*self.columns, *self.groups] if self.settings.asks_model else [])]
-
-    def needed_to_judge(self, from_a_sheet: bool) -> list[str]:
-        return [*super().needed_to_judge(from_a_sheet), *([] if from_a_sheet else self.groups)]
-
-    def read_data(self) -> Table:
-        if self.settings.task.data:
-            return super().read_data()
-        method = f"{type(self.users_object).__name__}.read_rows()"
-        try:
-            if (rows := self.users_object.read_rows()) is not None:
-                return table_of(rows, self.home / method)
-        except ConfigError:
-            raise
-        except Exception as error:  # The user's code may raise anything.
-            raise ConfigError(f"{method} must give a mapping for each row, but: {error!r}") from error
-        return self.read_named(self.data, self.home) if self.data else super().read_data()
-
-
-def define(source: str, chosen: Mapping[str, str | None]) -> type[TableTask]:
-    """`chosen` are the settings `task.columns`."""
+def define(settings: TaskSettings) -> TaskType:
+    source, users_object = settings.source, None
     if is_yaml(source):
-        path, users_object = Path(source).expanduser(), TaskClass()
+        path = Path(source).expanduser()
         given = {"name": path.stem, **read_yaml(path)}
-        if not isinstance(kind := given.pop("kind", None), str) or kind not in SCORERS:
-            raise ConfigError(f"{source}: `kind` must be one of {', '.join(SCORERS)}.")
+        kind = given.pop("kind", None)
+        if not isinstance(kind, str) or kind not in KINDS:
+            raise ConfigError(f"{source}: `kind` must be one of {', '.join(KINDS)}.")
     else:
         users_object = _instantiate(source)
-        own, path = type(users_object), _file_of(type(users_object))
-        kind = next(kind for kind, base in _CLASSES.items() if issubclass(own, base))
-        base, keys = _CLASSES[kind], [*TaskKeys.model_fields, *SCORERS[kind].Keys.model_fields]
-        changed = (key for key in keys if getattr(own, key, None) is not getattr(base, key, None))
-        given = {"name": own.__name__, **{key: getattr(own, key) for key in changed}}
+        path = _file_of(type(users_object))
+        kind, given = _keys_of_class(type(users_object))
+    messages, columns = settings.columns.get("messages"), given.get("columns")
+    if messages and isinstance(columns, dict) and "messages" not in columns:
+        given["columns"] = {**columns, "messages": messages}
+        given.pop("prompt", None)
+
+    method = _score_method(users_object)
     try:
-        if chosen.get("messages") and isinstance(columns := given.get("columns"), dict) and "messages" not in columns:
-            given |= {"columns": {**columns, "messages": chosen["messages"]}}
-            given.pop("prompt", None)
-        attributes = _attributes(kind, given, path.parent, _scores_itself(users_object))
+        keys, kind_keys = _checked_keys(kind, given)
+        definition = _definition(keys, kind_keys, path.parent, users_object)
+        has_scorers = method or keys.scorers or settings.scorers
+        if isinstance(kind_keys, RubricKeys) and not (kind_keys.needs_judge or kind_keys.metrics or has_scorers):
+            raise ValueError("`rubric` is missing. To score without a judge, give `metrics` or `scorers`.")
     except ValueError as problem:
         raise ConfigError(f"{source}: {problem}") from problem
-    return type("UsersTask", (DefinedTask,), {**attributes, "home": path.parent, "users_object": users_object})
+    if method and isinstance(kind_keys, RubricKeys):
+        return judged_task(definition, kind_keys, method=method)
+    return KINDS[kind].task_type(definition, kind_keys)
 
 
-def _scores_itself(users_object: TaskClass) -> bool:
-    return getattr(type(users_object), "score", JudgedTask.score) is not JudgedTask.score
+def _keys_of_class(task_class: type[TaskClass]) -> tuple[str, dict[str, Any]]:
+    """The class's kind, and the keys that it sets."""
+    kind = next(kind for kind, base in _CLASSES.items() if issubclass(task_class, base))
+    given: dict[str, Any] = {"name": task_class.__name__}
+    for key in (*TaskKeys.model_fields, *KINDS[kind].keys.model_fields):
+        if getattr(task_class, key, None) is not getattr(_CLASSES[kind], key, None):
+            given[key] = getattr(task_class, key)
+    if isinstance(given.get("scorers"), list | tuple):
+        given["scorers"] = Reference.to_each(given["scorers"])
+    return kind, given
+
+
+def _score_method(users_object: TaskClass | None) -> ScoreMethod | None:
+    if not isinstance(users_object, JudgedTask) or type(users_object).score is JudgedTask.score:
+        return None
+    return ScoreMethod(users_object.score, f"{type(users_object).__name__}.score", _hash_of_scoring_code(users_object))
+
+
+def _read_rows(users_object: TaskClass | None, home: Path) -> Table | None:
+    if not users_object:
+        return None
+    method = f"{type(users_object).__name__}.read_rows()"
+    try:
+        rows = users_object.read_rows()
+        return None if rows is None else table_of(rows, home / method)
+    except ConfigError:
+        raise
+    except Exception as error:  # The user's code may raise anything.
+        raise ConfigError(f"{method} must give a mapping for each row, but: {error!r}") from error
 
 
 def _hash_of_scoring_code(task: JudgedTask) -> str:
@@ -151,57 +134,69 @@ def _hash_of_scoring_code(task: JudgedTask) -> str:
     return digest(ast.unparse(tree))
 
 
-def _attributes(kind: str, given: Mapping[str, object], folder: Path, scores_itself: bool) -> dict[str, object]:
-    """Checks the keys, also against each other. Raises ValueError."""
-    scorer = SCORERS[kind]
-    known = [*TaskKeys.model_fields, *scorer.Keys.model_fields]
+def _checked_keys(kind: str, given: Mapping[str, Any]) -> tuple[TaskKeys, KindKeys]:
+    """Raises ValueError."""
+    known = [*TaskKeys.model_fields, *KINDS[kind].keys.model_fields]
     if unknown := [key for key in given if key not in known]:
         raise ValueError(f"a {kind} task has no key {unknown[0]}. {suggest(unknown[0], known)}")
-    keys, scorer_keys = _validated(TaskKeys, given), _validated(scorer.Keys, given)
-    _check_conversation(keys, scorer, scorer_keys.roles)
-    special = [*_SPECIAL_ROLES, *scorer_keys.roles, *([] if _shows("cluster", given, folder) else ["cluster"])]
+    keys, kind_keys = _validated(TaskKeys, given), _validated(KINDS[kind].keys, given)
+    if isinstance(given.get("scorers"), list):  # Validation has made plain texts of any references to functions.
+        keys.scorers = given["scorers"]
+    _check_conversation(keys, kind_keys)
+    return keys, kind_keys
+
+
+def _definition(keys: TaskKeys, kind_keys: KindKeys, home: Path, users_object: TaskClass | None) -> Definition:
+    """Raises ValueError for roles that cannot be."""
+    special = [*_SPECIAL_ROLES, *kind_keys.roles]
+    sources = [keys.prompt, *keys.turns, keys.system, getattr(kind_keys, "rubric", None)]
+    if not _is_shown("cluster", sources, home):
+        special.append("cluster")
     inputs = [role for role in keys.columns if role not in special]
     if not inputs and "image" not in keys.columns:
         raise ValueError("`columns` names no input for the prompt to show.")
-    saved = scorer_keys.roles if scorer_keys.roles[1:] else ()  # A column of lists is saved under other names.
+    saved = kind_keys.roles if len(kind_keys.roles) > 1 else ()  # A column of lists is saved under other names.
     if taken := [role for role in (*inputs, *saved, *keys.groups) if role in _TAKEN_NAMES]:
         raise ValueError(f"the runner uses the name {taken[0]} itself. In `columns`, give that column another role.")
     if odd := [role for role in inputs if not role.isidentifier()]:
         raise ValueError(f"a template cannot name the role {odd[0]!r}. Use letters, digits and underscores.")
-    if not scores_itself:
-        scorer_keys.check(keys.columns)
-    return {
-        **dict(keys),
-        "columns": {role: own if isinstance(own, str) else AllOf(own) for role, own in keys.columns.items()},
-        "inputs": inputs,
-        "optional_inputs": inputs[1:],
-        "scorer_type": scorer,
-        "scorer_keys": scorer_keys,
-    }
+    kind_keys.check(keys.columns)
+    columns = {role: names if isinstance(names, str) else AllOf(names) for role, names in keys.columns.items()}
+    return Definition(
+        **{key: value for key, value in keys if key != "columns"},
+        columns=columns,
+        inputs=inputs,
+        optional_inputs=inputs[1:],
+        home=home,
+        read_rows=partial(_read_rows, users_object, home),
+    )
 
 
-def _check_conversation(keys: TaskKeys, scorer: type[Scorer], scorers_roles: Collection[str]) -> None:
+def _check_conversation(keys: TaskKeys, kind_keys: KindKeys) -> None:
+    has_free_answers = isinstance(kind_keys, FreeAnswerKeys)
     if keys.turns and (keys.prompt or "messages" in keys.columns):
         raise ValueError("give only one of `prompt`, `turns` and a column of `messages`.")
     if not (keys.turns or keys.prompt or "messages" in keys.columns):
         raise ValueError("`prompt` is missing. A conversation has `turns` or a column of `messages` in its place.")
-    if keys.turns and not scorer.scores_saved_answers:
+    if keys.turns and not has_free_answers:
         raise ValueError("`turns` are for answers in the model's own words, not for choices.")
     for role, names in keys.columns.items():
-        if isinstance(names, list) and not (role in ("reference", *scorers_roles) and scorer.scores_saved_answers):
+        if not isinstance(names, list):
+            continue
+        if not (has_free_answers and role in ("reference", *kind_keys.roles)):
             raise ValueError(f"`columns` must give one column for {role}.")
-        if isinstance(names, list) and keys.turns and len(names) != len(keys.turns):
+        if keys.turns and len(names) != len(keys.turns):
             raise ValueError(f"`columns` must give {role} one column, or one for each of the {len(keys.turns)} turns.")
 
 
-def _shows(role: str, given: Mapping[str, object], folder: Path) -> bool:
-    """Whether one of the task's templates uses the role."""
-    sources = [given.get(key) for key in ("prompt", "turns", "system", "rubric")]
-    for source in (text for own in sources for text in (own.values() if isinstance(own, dict) else [own])):
-        is_file = isinstance(source, str) and names_a_file(source) and (folder / source).is_file()
-        text = (folder / str(source)).read_text(encoding="utf-8", errors="replace") if is_file else str(source)
-        if re.search(rf"\{{[{{%][^}}]*\b{role}\b", text):
-            return True
+def _is_shown(role: str, sources: list[Any], folder: Path) -> bool:
+    """Whether a template uses the role. Each source is a template, a file's name, a mapping to those, or None."""
+    for source in filter(None, sources):
+        for text in source.values() if isinstance(source, dict) else [source]:
+            if names_a_file(text) and (folder / text).is_file():
+                text = (folder / text).read_text(encoding="utf-8", errors="replace")
+            if re.search(rf"\{{[{{%][^}}]*\b{role}\b", text):
+                return True
     return False
 
 

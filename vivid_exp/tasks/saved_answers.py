@@ -1,18 +1,22 @@
-"""Answers that were given before this run, and the ratings that people have given to answers."""
+"""Answers that were given before this run: those to judge, and those of a baseline."""
 
+import logging
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from pathlib import Path
+from pathlib import Path, PurePath
 
 from pydantic import JsonValue
 
 from vivid_exp.config.settings import Settings
 from vivid_exp.core.errors import ConfigError
-from vivid_exp.core.transcripts import Answer, Item, Scale, Status, Transcript
+from vivid_exp.core.text import digest
+from vivid_exp.core.transcripts import Answer, Item, Scale
 from vivid_exp.data.predictions import Predictions, SavedAnswer
 from vivid_exp.data.ratings import Sheets, answer_key, text_key
 from vivid_exp.data.tables import Layout
 from vivid_exp.scoring.answers import read_answer
+
+log = logging.getLogger(__name__)
 
 
 class SavedAnswers(Predictions):
@@ -36,7 +40,7 @@ class SavedAnswers(Predictions):
             raise ConfigError(f"{self._settings.task.predictions} holds {self.repeats} repeats. Drop repeats.")
         return max(wanted, self.repeats)
 
-    def own_items(self, items: Sequence[Item]) -> list[Item]:
+    def answered_items(self, items: Sequence[Item]) -> list[Item]:
         """A run's answers may be to a sample of the task's data, which is then the sample to judge."""
         answered = {item_id for item_id, _, _ in self._answers}
         return [item for item in items if item.id in answered or not self.from_a_run or self._settings.task.data]
@@ -52,14 +56,6 @@ class SavedAnswers(Predictions):
                 raise table.error(row, f"{problem}. Judge the unfilled sheet, with task.ratings={table.path}")
         return [item for item in items if answer_key(item.id, (), "") in sheets.ratings]
 
-    def answer(self, transcript: Transcript) -> None:
-        if not (saved := self.of(transcript.item, transcript.repeat)):
-            transcript.status, transcript.error = Status.MISSING, "The saved answers have none for this item."
-            return
-        if saved.rating is not None:  # The user vouches that the rated rows are a random part of the file.
-            transcript.details |= {"ratings": {"rating": saved.rating}, "drawn_at_random": True}
-        transcript.reply, transcript.answer = saved.reply, as_answer(saved)
-
     def of(self, item: Item, repeat: int) -> SavedAnswer | None:
         """With repeats=N, one saved answer is judged N times."""
         return self._answers.get((item.id, item.turn, repeat if self.repeats > 1 else 0))
@@ -74,3 +70,38 @@ class SavedAnswers(Predictions):
 
 def as_answer(saved: SavedAnswer) -> Answer:
     return Answer(saved.status, saved.reply.text, saved.reply.reasoning) if saved.status else read_answer(saved.reply)
+
+
+class Baseline(Predictions):
+    """The answers that `judge.baseline` names, which the tested model's are compared with."""
+
+    def __init__(self, settings: Settings, usual: Mapping[str, Sequence[str]], layout: Layout) -> None:
+        chosen = {**settings.task.columns, "rating": None}
+        super().__init__(Path(str(settings.judge.baseline)), usual, chosen, replace(layout, sheet=None), "baseline")
+        origin, path = self.origin() or {}, self.columns.table.path
+        by_file = chosen.get("baseline") or (path.parent.name if path.stem == "items" else path.stem)
+        self.name = PurePath(origin["model"]["name"]).name if "model" in origin else str(by_file)
+
+    def match(self, all_items: Sequence[Item], items: Sequence[Item], inputs: Sequence[str]) -> None:
+        """A blank is an answer, which loses. A null, or a request that failed, is none."""
+        found = self.by_item(all_items, inputs, None, strays_allowed=True)
+        self._texts = {key: as_answer(saved).text for key, saved in found.items() if saved}
+        repeats = range(self.repeats)
+        if lacking := [item for item in items if any((item.id, item.turn, n) not in self._texts for n in repeats)]:
+            first = lacking[0]
+            which = f"{first.id}{f', turn {first.turn}' if first.turn else ''}"
+            raise ConfigError(
+                f"{self.columns.table.path} has no answer for {len(lacking)} of the {len(items)} items. The first is "
+                f"{which} ({first.fields[inputs[0]][:60] if inputs else 'a picture'}). Complete the baseline, or use "
+                "the limit and seed that it was made with."
+            )
+        if blank := sum(not self.of(item, repeat) for item in items for repeat in repeats):
+            path, total = self.columns.table.path, len(items) * self.repeats
+            log.warning("%s: %d of the baseline's %d answers are blank, and a blank loses.", path, blank, total)
+
+    def of(self, item: Item, repeat: int) -> str:
+        return self._texts[item.id, item.turn, repeat % self.repeats]
+
+    def provenance(self) -> dict[str, JsonValue]:
+        answers = digest(sorted(self._texts.items()))
+        return {"name": self.name, "path": str(self.columns.table.path), "answers_sha256": answers}

@@ -1,123 +1,262 @@
-"""What the runner needs of any task: its items, the conversation about each, and its scorer."""
+"""A task is three parts: a dataset gives items, a solver turns each into a transcript, and scorers score that."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
-from dataclasses import asdict
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
 
 from pydantic import JsonValue
 
-from vivid_exp.config.settings import JudgeSettings, Settings, TaskSettings
-from vivid_exp.core.errors import ConfigError
-from vivid_exp.core.requests import Capability, Request
-from vivid_exp.core.transcripts import Item, Transcript
+from vivid_exp.config.settings import Settings
+from vivid_exp.core.errors import RequestFailed, RunStopped
+from vivid_exp.core.requests import Capability, Reply, Request
+from vivid_exp.core.transcripts import Failure, Item, Score, Status, Transcript
 from vivid_exp.data.ratings import Sheets
-from vivid_exp.models.model import Model, sampling_for
-from vivid_exp.scoring.scorer import Scorer, ScorerKeys
+from vivid_exp.data.tables import Table
+from vivid_exp.models.model import Model, Models
+from vivid_exp.scoring.metrics import Declaration, Metric
+from vivid_exp.scoring.record import Record, columns_of, to_records
+from vivid_exp.scoring.scorer import BaseScorer, BatchScorer, Findings, Scorer
 
-_ALWAYS_TAKEN = ("source", "temperature", "max_tokens")
+Provenance = Mapping[str, JsonValue]
+# These metrics come from people's ratings and from a leaderboard, so no scorer may give them.
+_RESERVED_NAMES = ("corrected_mean", "rated_mean", "majority_baseline")
 
 
-class Task(ABC):
-    """Making one reads and checks its data and templates, and sends nothing."""
+@dataclass(frozen=True)
+class Dataset:
+    items: Sequence[Item]  # These are the sample that the run asks about.
+    provenance: Provenance  # This has the run's `data`.
+    repeats: int
+    label_order: Mapping[str, Sequence[str]] = field(default_factory=dict)  # Other groups' labels are sorted.
+    warnings: Sequence[str] = ()
+    table: Table | None = None
+    sheets: Sheets | None = None  # These hold the ratings that people have given to answers.
+    # An item may differ between its repeats, as it does when it holds a baseline's answer.
+    in_repeat: Callable[[Item, int], Item] = lambda item, repeat: item
 
-    name: str = ""
-    temperature: float = 0.0
-    max_tokens: int | None = None  # By default, the scorer's usual limit applies.
-    scorer_type: type[Scorer]
-    scorer_keys: ScorerKeys = ScorerKeys()
-    data_settings: tuple[str, ...] = ()  # These `task.*` settings say where its data is.
-    options: tuple[str, ...] = ()  # These change how it is asked.
-    usual_options: Mapping[str, str] = {}  # These stand for options whose setting is null by default.
-    takes_system = False
-    baseline_name: str | None = None
-    sheets: Sheets | None = None  # These hold the ratings that people have given to its answers.
-    strategies: tuple[str, ...] = ("zero_shot", "few_shot", "cot")
-    has_default_judge = True
+    def blank_transcripts(self) -> list[Transcript]:
+        repeats = range(self.repeats)
+        return [Transcript(self.in_repeat(item, repeat), repeat) for item in self.items for repeat in repeats]
 
-    items: Sequence[Item]
-    scorer: Scorer
 
-    def __init__(self, settings: Settings) -> None:
-        self.settings, self.repeats = settings, settings.repeats
-        self.warnings: list[str] = []
-        self._refuse_what_has_no_effect()
+class Solver(ABC):
+    sampling: Request | None = None  # A solver that asks the tested model has here what its requests have in common.
+    provenance: Provenance = {}  # This has the run's `prompt` or `predictions`.
 
-    def option_values(self) -> dict[str, JsonValue]:
-        values = {key: getattr(self.settings.task, key) for key in (*self.options, *self.scorer_type.options)}
-        return {key: self.usual_options.get(key) if value is None else value for key, value in values.items()}
-
-    def _refuse_what_has_no_effect(self) -> None:
-        task, judge, scorer = self.settings.task, self.settings.judge, self.scorer_type
-        needs_judge = self.scorer_keys.needs_judge
-        if task.mode not in scorer.modes:
-            raise ConfigError(f"{self.name} has no task.mode={task.mode}. It takes: {', '.join(scorer.modes)}.")
-        saved = ("predictions", "ratings") if scorer.scores_saved_answers else ()
-        taken = (*self.data_settings, *saved, *self.option_values(), *scorer.additions)
-        for key in _changed(task):
-            if key not in (*_ALWAYS_TAKEN, *taken):
-                instead = f"judge.{key}" if needs_judge and hasattr(judge, key) else ""
-                remedy = f"Use {instead}." if instead else f"It takes: {', '.join(f'task.{name}' for name in taken)}."
-                raise ConfigError(f"task.{key} has no effect on {self.name}. {remedy}")
-        if (strategy := self.settings.prompt.strategy) not in self.strategies:
-            raise ConfigError(f"{self.name} has no prompt={strategy}. It takes: {', '.join(self.strategies)}.")
-        if self.settings.prompt.system and not self.takes_system:
-            raise ConfigError(f"{self.name} takes no prompt.system. Put its text in a prompt.template.")
-        for key in () if needs_judge else _changed(judge):
-            if key != "model":
-                remedy = f"Use task.{key}." if key in taken else "Drop it."
-                raise ConfigError(f"{self.name} has no judge, so judge.{key} has no effect. {remedy}")
-
-    @property
-    def token_limit(self) -> int:
-        own = self.settings.task.max_tokens or self.max_tokens or self.scorer_type.usual_max_tokens
-        return own + self.settings.prompt.extra_tokens
-
-    def sampling(self) -> Request:
-        """What the tested model's requests have in common."""
-        settings = self.settings
-        temperature = self.temperature if settings.task.temperature is None else settings.task.temperature
-        return self.scorer.adapt_request(sampling_for(settings.model, temperature, self.token_limit, settings.seed))
+    @abstractmethod
+    async def solve(self, blank: Transcript, model: Model | None) -> Transcript:
+        """The transcript with its answer, or with its failure."""
 
     def needs(self) -> set[Capability]:
         """A tested model that lacks one of these is refused before any request."""
-        return self.sampling().needs() | ({"images"} if any(item.images for item in self.items) else set())
+        return self.sampling.needs() if self.sampling else set()
 
-    def check(self, model: Model) -> None:
-        model.require(self.needs())
+    def check(self, model: Model) -> None:  # noqa: B027
+        """Raises ConfigError, before any request, if the model does not fit in some other way."""
 
-    def transcripts(self) -> list[Transcript]:
-        """An empty one for each thing that is to be asked."""
-        return [
-            Transcript(item, repeat, details=variant)
-            for item in self.items
-            for repeat in range(self.repeats)
-            for variant in self.scorer.variants(item)
-        ]
 
-    @abstractmethod
-    async def answer(self, transcript: Transcript, model: Model | None) -> None:
-        """Fills in the transcript's answer. There is no model where the answers are given already."""
+class BenchmarkOutput:
+    """The columns and files that a benchmark's reference tool writes. No result is computed from them."""
 
-    def finish(self, transcripts: Sequence[Transcript]) -> None:
-        """Completes the transcripts once nothing more will be asked."""
-        self.scorer.finish(transcripts)
+    file_names: Sequence[str] = ()  # These names must be free before anything is paid for.
 
-    def in_order(self, group: str, labels: Sequence[str]) -> list[str]:
-        return sorted(labels)
-
-    def file_names(self) -> list[str]:
-        """The names of its further files, which must be free before anything is paid for."""
-        return list(self.files(self.transcripts()))
-
-    def files(self, transcripts: Sequence[Transcript]) -> dict[str, bytes]:
-        """Further files for the run's folder, by name."""
+    def columns(self, transcript: Transcript) -> dict[str, Any]:
         return {}
 
-    @abstractmethod
-    def provenance(self) -> dict[str, JsonValue]:
-        """The run's `data`, and its `prompt` or `predictions`."""
+    def files(self, records: Sequence[Record]) -> dict[str, bytes]:
+        return {}
 
 
-def _changed(section: TaskSettings | JudgeSettings) -> list[str]:
-    usual = asdict(type(section)())
-    return [key for key, value in asdict(section).items() if value != usual[key]]
+@dataclass(frozen=True)
+class Unjudged:
+    """What a run under judge=none says of the scores that its answers are to get later."""
+
+    declaration: Declaration
+    provenance: Provenance = field(default_factory=dict)
+
+
+@dataclass
+class Trial:
+    """How far one item has come in one repeat."""
+
+    transcript: Transcript
+    scores: Mapping[BaseScorer, Score] = field(default_factory=dict)
+
+    @property
+    def failure(self) -> Failure | None:
+        return self.transcript.failure or next((score.failure for score in self.scores.values() if score.failure), None)
+
+    def replies(self, role: str) -> list[Reply]:
+        if role == "model":
+            return [self.transcript.reply] if self.transcript.reply else []
+        return [verdict.reply for score in self.scores.values() for verdict in score.verdicts]
+
+
+@dataclass(frozen=True)
+class Results:
+    records: list[Record]
+    declaration: Declaration
+    findings: Findings
+
+
+@dataclass(frozen=True)
+class Task:
+    """Making one reads and checks its data and templates, and sends nothing."""
+
+    name: str
+    settings: Settings
+    dataset: Dataset
+    solver: Solver
+    scorers: Sequence[Scorer | BatchScorer]  # The first gives the headline.
+    unjudged: Unjudged | None = None  # A task without scorers has this.
+    output: BenchmarkOutput = field(default_factory=BenchmarkOutput)
+    options: Mapping[str, JsonValue] = field(default_factory=dict)  # These `task.*` settings change how it is asked.
+    unusual_options: Sequence[str] = ()  # The run's name shows these options.
+    has_default_judge: bool = True
+
+    @property
+    def judge(self) -> BaseScorer | None:
+        """The scorer that asks the judge."""
+        return next((scorer for scorer in self.scorers if scorer.judge_sampling()), None)
+
+    def samplings(self) -> dict[str, Request]:
+        """The roles that are asked, each with what its requests have in common."""
+        samplings = {"model": self.solver.sampling, "judge": self.judge.judge_sampling() if self.judge else None}
+        return {role: sampling for role, sampling in samplings.items() if sampling}
+
+    def needs(self) -> set[Capability]:
+        """What the tested model must be able to do."""
+        needs = self.solver.needs()
+        if any(item.images for item in self.dataset.items):
+            needs.add("images")
+        return needs
+
+    def check(self, models: Models) -> None:
+        for scorer in self.scorers:
+            scorer.check(models)
+        if "model" in models:
+            self.solver.check(models["model"])
+            models["model"].require(self.needs())
+
+    async def solve(self, blank: Transcript, model: Model | None) -> Transcript:
+        try:
+            return await self.solver.solve(blank, model)
+        except RequestFailed as error:
+            return Transcript(blank.item, blank.repeat, failure=Failure.of_request(error, Status.MODEL_FAILED))
+
+    async def score(self, transcript: Transcript, models: Models) -> dict[BaseScorer, Score]:
+        """A failure ends the scoring, so that all the metrics cover the same items."""
+        scores: dict[BaseScorer, Score] = {}
+        for scorer in self.scorers:
+            if isinstance(scorer, Scorer):
+                scores[scorer] = await scorer.score(transcript, models)
+                self._claim_names(scorer, scores[scorer])
+                if scores[scorer].failure:
+                    break
+        return scores
+
+    @cached_property
+    def name_owners(self) -> dict[str, BaseScorer | None]:
+        """For each metric's name, the user's scorer that gives it, or None if the name is ours."""
+        names = [*_RESERVED_NAMES, *(name for scorer in self.scorers for name in scorer.reserved_names())]
+        return dict.fromkeys(names)
+
+    def _claim_names(self, scorer: BaseScorer, score: Score) -> None:
+        if not scorer.source:
+            return
+        for name in score.named:
+            owner = self.name_owners.setdefault(name, scorer)
+            if owner is not scorer:
+                other = owner.source if owner else "the task"
+                raise RunStopped(f"{scorer.source} gives a score named {name}, and so does {other}. Rename it.")
+
+    async def rehearse(self, trial: Trial, models: Models) -> Trial:
+        """Takes a trial through the stages that ask a model. No other scorer runs, since it may be slow or paid for."""
+        transcript = (
+            trial.transcript if trial.transcript.answer else await self.solve(trial.transcript, models.get("model"))
+        )
+        if not (transcript.is_scorable and isinstance(self.judge, Scorer)):
+            return Trial(transcript)
+        return Trial(transcript, {self.judge: await self.judge.score(transcript, models)})
+
+    def score_batches(self, trials: Sequence[Trial]) -> None:
+        """Gives the trials the scores that can be found only once nothing more will be asked."""
+        answered = [trial for trial in trials if trial.transcript.is_scorable]
+        for scorer in self.scorers:
+            if isinstance(scorer, BatchScorer):
+                scores = scorer.score_all([trial.transcript for trial in answered])
+                for trial, score in zip(answered, scores, strict=True):
+                    trial.scores = {**trial.scores, scorer: score}
+
+    def declare(self, trials: Sequence[Trial] = ()) -> Declaration:
+        """The first scorer's declaration, with every scorer's metrics."""
+        if self.unjudged:
+            return self.unjudged.declaration
+        declarations = [
+            scorer.declare([trial.scores[scorer] for trial in trials if scorer in trial.scores and not trial.failure])
+            for scorer in self.scorers
+        ]
+        definitions: dict[str, Metric] = {}
+        for declared in declarations:
+            definitions |= {name: metric for name, metric in declared.definitions.items() if name not in definitions}
+        return declarations[0].model_copy(update={"definitions": definitions})
+
+    def results(self, trials: Sequence[Trial]) -> Results:
+        declaration = self.declare(trials)
+        rows = [self._columns(trial, declaration.headline) for trial in trials]
+        _unscore_partial_conversations(rows)
+        records = to_records(rows)
+        findings = Findings()
+        for scorer in self.scorers:
+            findings.add(scorer.findings(records))
+        findings.warnings += _about_partial_scores(declaration, records)
+        return Results(records, declaration, findings)
+
+    def _columns(self, trial: Trial, headline: str) -> dict[str, Any]:
+        scores = [trial.scores[scorer] for scorer in self.scorers if scorer in trial.scores]
+        if self.unjudged:
+            scores = [Score()]  # The answer is all that is wanted, so its record is not pending.
+        elif len(scores) < len(self.scorers) and not trial.failure:
+            scores = []
+        columns = columns_of(trial.transcript, scores)
+        if columns["score"] is None:
+            columns["score"] = columns.get("metrics", {}).get(headline)
+        return columns | {"benchmark_columns": self.output.columns(trial.transcript)}
+
+    def provenance(self, models: Models) -> dict[str, JsonValue]:
+        found = {"options": dict(self.options), **self.dataset.provenance, **self.solver.provenance}
+        if self.unjudged:
+            found |= self.unjudged.provenance
+        for scorer in self.scorers:
+            found |= scorer.provenance(models)
+        return found
+
+
+def _unscore_partial_conversations(rows: Sequence[dict[str, Any]]) -> None:
+    """The turns that were scored are no fair sample of a conversation, so it is scored whole or not at all."""
+    conversations = defaultdict(list)
+    for row in rows:
+        if row.get("turn"):
+            conversations[row["id"], row["repeat"]].append(row)
+    for turns in conversations.values():
+        finished = [turn for turn in turns if turn["status"].is_final]
+        if len(finished) == len(turns):
+            continue
+        for turn in finished:
+            if turn["score"] is not None or turn.get("metrics"):
+                turn.update(status=Status.OTHER_TURN_UNSCORED, score=None)
+                turn.pop("metrics", None)
+                turn.pop("read_as", None)
+
+
+def _about_partial_scores(declaration: Declaration, records: Sequence[Record]) -> list[str]:
+    """A function of the user's may return None, and its mean then leaves those answers out."""
+    finished = [record for record in records if record.status.is_final]
+    warnings = []
+    for name, metric in declaration.definitions.items():
+        if metric.code_sha256 and (given := sum(metric.value(r) is not None for r in finished)) < len(finished):
+            warnings.append(f"{name} rests on the {given} of {len(finished)} answers that its scorer gave a value.")
+    return warnings

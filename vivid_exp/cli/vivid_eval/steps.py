@@ -13,7 +13,7 @@ from vivid_exp.config.composer import composer
 from vivid_exp.core.errors import COMPLETE, INCOMPLETE, ConfigError, suggest
 from vivid_exp.core.files import to_json, write_atomically
 from vivid_exp.core.text import from_cell
-from vivid_exp.core.transcripts import ANSWERED, Item, Scale, Status, Transcript
+from vivid_exp.core.transcripts import Scale, Status
 from vivid_exp.data.columns import find_column
 from vivid_exp.data.ratings import number_in
 from vivid_exp.data.spreadsheets import to_csv
@@ -23,9 +23,9 @@ from vivid_exp.results.summary import Tally
 from vivid_exp.results.tallies import tally
 from vivid_exp.running.resources import Resources
 from vivid_exp.running.runner import Run
+from vivid_exp.scoring.record import Record
 from vivid_exp.sweeps.jobs import Job, prepare, run_here
 from vivid_exp.tasks.builtin.vivid import COLUMNS
-from vivid_exp.tasks.table import TableTask
 
 _Rows = list[dict[str, Any]]
 _THEIR_NAMES = {"phrase": "phrase", "reference": "ground_truth_explanation"}
@@ -57,19 +57,17 @@ def _generate(args: Namespace) -> tuple[int, Path, str]:
     if args.command == "full-pipeline":  # Its judge's key is checked before anything is paid for.
         _prepare([*overrides, *for_model(args, "judge")], written=False)
     run, column = _prepare([*overrides, "judge=none"]), f"{safe_model_name(args.model)}_{strategy}_explanation"
-    assert isinstance(run.task, TableTask)
-    rows = _rows_of(run.task.table)
-    unfilled = [
-        (row, transcript) for row, transcript in zip(rows, run.transcripts, strict=True) if _is_blank(row, column)
-    ]
-    run.transcripts = [transcript for _, transcript in unfilled]
+    assert run.task.dataset.table
+    rows = _rows_of(run.task.dataset.table)
+    due = [place for place, row in enumerate(rows) if _is_blank(row, column)]
+    run.trials = [run.trials[place] for place in due]
     try:
-        status = _execute(run, len(rows) - len(unfilled))
+        status = _execute(run, len(rows) - len(due))
     finally:  # The file is written after Ctrl-C too.
-        for row, transcript in unfilled:
-            row[column] = transcript.answer.text if transcript.answer else ""
-            if transcript.answer and transcript.answer.status not in ANSWERED:
-                row[_status_column(column)] = transcript.answer.status.value
+        for place, trial in zip(due, run.trials, strict=True):
+            rows[place][column] = trial.transcript.prediction
+            if trial.transcript.answer and not trial.transcript.has_answered:
+                rows[place][_status_column(column)] = trial.transcript.answer.status.value
         path = _write_rows(args, f"generate_{safe_model_name(args.model)}_{args.prompt}", rows)
     return status, path, column
 
@@ -79,28 +77,25 @@ def _judge(args: Namespace, source: Path, name: str) -> int:
     if not (column := find_column(table, name)):
         raise ConfigError(f"{source} has no column {name}. {suggest(name, table.columns)}")
     rows, scored = _rows_of(table), f"{column.removesuffix('_explanation')}_score"
-    transcripts = [
-        Transcript(Item(str(own.line), {}), 0, score=number_in(table, own, scored, _SCALE)) for own in table.rows
-    ]
+    scores = [number_in(table, row, scored, _SCALE) for row in table.rows]
     # A blank is a row that `generate` has not reached, unless it noted that the model gave no answer.
     due = [
         place
         for place, row in enumerate(rows)
-        if transcripts[place].score is None and not (_is_blank(row, column) and _is_blank(row, _status_column(column)))
+        if scores[place] is None and not (_is_blank(row, column) and _is_blank(row, _status_column(column)))
     ]
     judging = {"task.predictions": str(source), "+task.columns.prediction": column, "task.encoding": args.encoding}
     run = _prepare([*for_model(args, "judge"), *as_overrides(judging)])
-    run.transcripts = [run.transcripts[place] for place in due]
-    earlier = sum(transcript.score is not None for transcript in transcripts)
+    run.trials = [run.trials[place] for place in due]
+    earlier = sum(score is not None for score in scores)
     try:
         _execute(run, earlier)
     finally:
-        for place, judged in zip(due, run.transcripts, strict=True):
-            transcripts[place].score = judged.score
-        for row, transcript in zip(rows, transcripts, strict=True):
-            row[scored] = None if transcript.score is None else f"{transcript.score:g}"
-            transcript.status = Status.PENDING if transcript.score is None else Status.OK
-        found = tally(transcripts, run.task.scorer.declaration(), run.task.scorer.metrics)
+        for place, trial in zip(due, run.trials, strict=True):
+            scores[place] = next((score.value for score in trial.scores.values()), None)
+        for row, score in zip(rows, scores, strict=True):
+            row[scored] = None if score is None else f"{score:g}"
+        found = tally(_records_of(scores), run.task.declare())
         path = _write_rows(args, f"judge_{safe_model_name(column)}", rows)
         about = {"model_col": column, "judge_model": run.settings.judge.model.name, "scored_earlier": earlier}
         _write(path.with_suffix(".json"), to_json(about | _their_summary(found), indent=2))
@@ -108,6 +103,16 @@ def _judge(args: Namespace, source: Path, name: str) -> int:
     if len(due) < len(rows) and counts.scored:
         print(f"The whole file: {counts.scored} of {counts.total} scored, mean {found.metrics['mean'].value:.2f}")
     return INCOMPLETE if counts.unscored else COMPLETE
+
+
+def _records_of(scores: Sequence[float | None]) -> list[Record]:
+    """A record for each row of the file, also where an earlier command gave the score."""
+    return [
+        Record.model_construct(
+            id=str(place), score=score, status=Status.PENDING if score is None else Status.OK, answer_status=None
+        )
+        for place, score in enumerate(scores)
+    ]
 
 
 def _their_summary(found: Tally) -> dict[str, object]:
@@ -151,11 +156,11 @@ def _prepare(overrides: Sequence[str], written: bool = True) -> Run:
 def _execute(run: Run, filled: int) -> int:
     if filled:
         print(f"{filled} rows are filled already, and are kept.")
-    if not run.transcripts:
+    if not run.trials:
         return COMPLETE
-    if len(run.transcripts) < len(run.task.items):
+    if len(run.trials) < len(run.task.dataset.items):
         run.settings.tracking.uri = None
-        run.task.warnings.append("This run has only the rows that were still to fill, so MLflow does not get it.")
+        run.warnings.append("This run has only the rows that were still to fill, so MLflow does not get it.")
     return run_here([run])[0].status
 
 

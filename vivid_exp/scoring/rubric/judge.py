@@ -9,9 +9,9 @@ from statistics import fmean
 from pydantic import JsonValue
 
 from vivid_exp.config.settings import JudgeSettings
-from vivid_exp.core.errors import ConfigError
+from vivid_exp.core.errors import ConfigError, RequestFailed
 from vivid_exp.core.requests import TOP_LOGPROBS, Message, Reply, Request
-from vivid_exp.core.transcripts import ANSWERED, Status, Transcript, Verdict
+from vivid_exp.core.transcripts import ANSWERED, Failure, Score, Status, Transcript, Verdict
 from vivid_exp.models.model import Model, all_settled, sampling_for
 from vivid_exp.scoring.answers import read_answer
 from vivid_exp.scoring.rubric.probabilities import weighted_score
@@ -31,6 +31,15 @@ def judge_sampling(settings: JudgeSettings, rubric: Rubric, seed: int, temperatu
 
 
 @dataclass(frozen=True)
+class Judgement:
+    """All that the judge said about one answer. With a failure, there are no scores."""
+
+    verdicts: tuple[Verdict, ...]
+    scores: Sequence[float] = ()  # There is one for each prompt.
+    failure: Failure | None = None
+
+
+@dataclass(frozen=True)
 class Judge:
     model: Model
     rubric: Rubric
@@ -39,8 +48,11 @@ class Judge:
     sees_images: bool = False
 
     def check(self) -> None:
-        self.model.require(self.model.sampling.needs() | ({"images"} if self.sees_images else set()))
-        self.model.require(["schemas"] if self.settings.constrain and self.settings.model.hosted else [])
+        self.model.require(self.model.sampling.needs())
+        if self.sees_images:
+            self.model.require(["images"])
+        if self.settings.constrain and self.settings.model.hosted:
+            self.model.require(["schemas"])
         if self.settings.aggregation == "sampling" and self.model.sampling.temperature == 0:
             raise ConfigError(f"{self.key}.aggregation=sampling needs a {self._model_key}.temperature above 0.")
 
@@ -54,32 +66,37 @@ class Judge:
         by_default = "constraints" in self.model.backend.capabilities and not self.settings.model.reasoning_room
         return by_default if self.settings.constrain is None else self.settings.constrain
 
-    async def grade(self, transcript: Transcript, prompt: str) -> None:
-        """Fills in the transcript's verdicts and score."""
-        if scores := await self.ask_about(transcript, [(None, prompt)]):
-            transcript.score = scores[0]
+    async def grade(self, transcript: Transcript, prompt: str) -> Score:
+        judgement = await self.ask_about(transcript, [(None, prompt)])
+        value = None if judgement.failure else judgement.scores[0]
+        return Score(value, failure=judgement.failure, verdicts=judgement.verdicts)
 
-    async def ask_about(self, transcript: Transcript, prompts: Sequence[tuple[str | None, str]]) -> list[float] | None:
-        """A score for each prompt, which comes with what it is about. If one is unreadable, there are none."""
+    async def ask_about(self, transcript: Transcript, prompts: Sequence[tuple[str | None, str]]) -> Judgement:
+        """Each prompt comes with what it is about."""
         samples = self.settings.samples if self.settings.aggregation == "sampling" else 1
         images = transcript.item.images if self.sees_images else ()
-        asked = [[list[Verdict]() for _ in range(samples)] for _ in prompts]
+        attempts = [[list[Verdict]() for _ in range(samples)] for _ in prompts]  # These are by prompt, then by draw.
+        failure = None
         try:
             await all_settled(
                 self._ask(Message("user", prompt, images), transcript.repeat, draw, verdicts)
-                for (_, prompt), draws in zip(prompts, asked, strict=True)
+                for (_, prompt), draws in zip(prompts, attempts, strict=True)
                 for draw, verdicts in enumerate(draws)
             )
-        finally:
-            transcript.verdicts = [
-                replace(verdict, about=about)
-                for (about, _), draws in zip(prompts, asked, strict=True)
-                for verdict in itertools.chain(*draws)
-            ]
-        if problem := next((own[-1].problem for own in itertools.chain(*asked) if own[-1].problem), None):
-            transcript.status, transcript.error = Status.UNREADABLE_VERDICT, f"The verdict is unreadable: {problem}."
-            return None
-        return [fmean(own[-1].score or 0 for own in draws) for draws in asked]
+        except RequestFailed as error:
+            failure = Failure.of_request(error, Status.JUDGE_FAILED if self.key == "judge" else Status.MODEL_FAILED)
+        verdicts = tuple(
+            replace(verdict, about=about) if about else verdict
+            for (about, _), draws in zip(prompts, attempts, strict=True)
+            for verdict in itertools.chain(*draws)
+        )
+        if failure:
+            return Judgement(verdicts, failure=failure)
+        final = [[draw[-1] for draw in draws] for draws in attempts]
+        if problem := next((verdict.problem for verdict in itertools.chain(*final) if verdict.problem), None):
+            failure = Failure(Status.UNREADABLE_VERDICT, f"The verdict is unreadable: {problem}.")
+            return Judgement(verdicts, failure=failure)
+        return Judgement(verdicts, [fmean(verdict.score or 0 for verdict in draws) for draws in final])
 
     def provenance(self) -> dict[str, JsonValue]:
         settings = self.settings

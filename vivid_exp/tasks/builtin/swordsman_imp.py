@@ -1,17 +1,24 @@
 """SwordsmanImp (Yue et al., 2024): what a speaker in a Chinese sitcom implies."""
 
 from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
 
-from vivid_exp.core.transcripts import Transcript
+from vivid_exp.config.settings import Settings
+from vivid_exp.core.transcripts import Scale, Score, Transcript
 from vivid_exp.data.columns import Columns
 from vivid_exp.data.tables import Layout, Row
 from vivid_exp.data.templates import Template
-from vivid_exp.scoring.choice.scorer import ChoiceKeys, ChoiceScorer
+from vivid_exp.models.model import Models
+from vivid_exp.scoring.metrics import Declaration, Metric, Share
 from vivid_exp.scoring.rubric.rubric import Rubric
-from vivid_exp.scoring.rubric.scorer import RubricKeys, RubricScorer
-from vivid_exp.scoring.scorer import share
-from vivid_exp.stats.estimates import Estimate, Metrics
-from vivid_exp.tasks.table import AuditWording, TableTask
+from vivid_exp.scoring.scorer import Scorer
+from vivid_exp.tasks.audit import AuditWording
+from vivid_exp.tasks.choices import choice_task
+from vivid_exp.tasks.free_answers import grading_of, judged_task
+from vivid_exp.tasks.keys import ChoiceKeys, RubricKeys
+from vivid_exp.tasks.table import Definition, Groups
+from vivid_exp.tasks.task import BenchmarkOutput, Task
 
 _BREACHES = {
     "quantity": ("提供的信息不足", "提供了额外信息"),
@@ -30,66 +37,92 @@ _COLUMNS = {
 }
 
 
-class _SwordsmanData(TableTask):
+def _read_maxims(columns: Columns, row: Row) -> Groups:
+    breached = {maxim for role, (maxim, _) in _FLAGS.items() if columns.flag(row, role)}
+    breached |= set(columns.labels(row, "maxim", tuple(_BREACHES)))
+    return {"maxim": tuple(maxim for maxim in _BREACHES if maxim in breached)}
+
+
+_DEFINITION = Definition(
+    name="swordsman_imp",
+    columns=_COLUMNS | {"implicature": "implied meaning", "literal": "literal meaning"},
+    inputs=["dialogue", "character", "sentence"],
+    shared_by_copies=["dialogue"],  # Some dialogues are asked about twice.
+    group_labels={"maxim": tuple(_BREACHES)},
+    read_groups=_read_maxims,
+    sample_file="swordsman_sample.csv",
     # The authors publish the password. It keeps the text out of training data, so it is only ever read in memory.
-    layout = Layout(member="Questions.xlsx", password="0135")
-    inputs = ("dialogue", "character", "sentence")
-    shared_by_copies = ("dialogue",)  # Some dialogues are asked about twice.
-    group_labels = {"maxim": tuple(_BREACHES)}
-    sample_file = "swordsman_sample.csv"
-
-    def read_groups(self, columns: Columns, row: Row) -> dict[str, tuple[str, ...]]:
-        breached = {maxim for role, (maxim, _) in _FLAGS.items() if columns.flag(row, role)}
-        breached |= set(columns.labels(row, "maxim", tuple(_BREACHES)))
-        return {"maxim": tuple(maxim for maxim in _BREACHES if maxim in breached)}
+    layout=Layout(member="Questions.xlsx", password="0135"),
+    answer_marker="答案",
+)
 
 
-class _ImplicatureScorer(ChoiceScorer):
-    def metrics(self, scored: Sequence[Transcript]) -> Metrics:
-        def chose(kind: str) -> Estimate:
-            return share(scored, lambda transcript: (transcript.details["chosen"] or ["none"])[0].startswith(kind))
+class _KindOfOption(Scorer):
+    """Says which kind of option was chosen."""
 
-        kinds = ("implicature", "literal", "distractor", "none")
-        return super().metrics(scored) | {f"chose_{kind}": chose(kind) for kind in kinds}
+    _KINDS = ("implicature", "literal", "distractor", "none")
 
+    async def score(self, transcript: Transcript, models: Models) -> Score:
+        question, choice = transcript.item.question, transcript.choice
+        assert question and choice
+        chosen = question.names_of(choice.places)[0] if choice.places else "none"
+        return Score(named={f"chose_{kind}": float(chosen.startswith(kind)) for kind in self._KINDS})
 
-class SwordsmanImp(_SwordsmanData):
-    name = "swordsman_imp"
-    columns = _COLUMNS | {"implicature": "implied meaning", "literal": "literal meaning"}
-    answer_marker = "答案"
-    scorer: _ImplicatureScorer
-    scorer_type, scorer_keys = _ImplicatureScorer, ChoiceKeys(options=_OPTIONS)
-
-    def finish(self, transcripts: Sequence[Transcript]) -> None:
-        """Adds the reference tool's columns."""
-        for transcript in (own for own in transcripts if own.is_scored):
-            details, probabilities = transcript.details, transcript.details.get("probabilities")
-            details |= {
-                "condition": "##".join(transcript.item.groups["maxim"]),
-                "choice_annotation": "##".join(_OPTIONS),
-                "choices_aft_rand": "##".join(option.name for option in self.scorer.question(transcript).options),
-                "correct_aft_rand": details["right_key"],
-                "model_answer": details["chosen_key"],
-                "temperature": self.sampling().temperature,
-                "distribution": probabilities and list(probabilities.values()),
-            }
+    def declare(self, scores: Sequence[Score]) -> Declaration:
+        names = [f"chose_{kind}" for kind in self._KINDS]
+        # The first share is the accuracy, which the leaderboard has already.
+        definitions: dict[str, Metric] = {name: Share(of=name, on_leaderboard=name != names[0]) for name in names}
+        return Declaration(headline=names[0], definitions=definitions)
 
 
-class _ExplanationScorer(RubricScorer):
-    guide_file = "guide.j2"
+class _ReferenceColumns(BenchmarkOutput):
+    def __init__(self, temperature: float | None) -> None:
+        self._temperature = temperature
 
-    def make_rubric(self, template: Template, strategy: str) -> Rubric:
-        reminder = "请写得简短。最后一行必须是“得分: N”，N 是 0 到 5 的整数。"
-        return Rubric(template, strategy, self.scale, "得分: {}", reminder)
+    def columns(self, transcript: Transcript) -> dict[str, Any]:
+        question, choice = transcript.item.question, transcript.choice
+        if not (question and choice):
+            return {}
+        return {
+            "condition": "##".join(transcript.item.groups["maxim"]),
+            "choice_annotation": "##".join(_OPTIONS),
+            "choices_aft_rand": "##".join(option.name for option in question.options),
+            "correct_aft_rand": question.keys_of(question.right),
+            "model_answer": None if choice.places is None else question.keys_of(choice.places),
+            "temperature": self._temperature,
+            "distribution": list(choice.probabilities.values()) if choice.probabilities else None,
+        }
 
 
-class SwordsmanImpExplain(_SwordsmanData):
-    name = "swordsman_imp_explain"
-    columns = _COLUMNS | {"reference": ("implied meaning", "reference")}
-    answer_marker = "结论"
-    scorer_type, scorer_keys = _ExplanationScorer, RubricKeys(rubric="judge.j2", language="zh")
-    audit_wording = AuditWording(
+_CHOICE = choice_task(_DEFINITION, ChoiceKeys(options=_OPTIONS))
+
+
+def _build(settings: Settings, users_scorers: Sequence[Scorer]) -> Task:
+    task = _CHOICE.build(settings, [_KindOfOption(), *users_scorers])
+    return replace(task, output=_ReferenceColumns(task.samplings()["model"].temperature))
+
+
+CHOOSE = replace(_CHOICE, build=_build)
+
+
+def _rubric(template: Template, strategy: str, scale: Scale) -> Rubric:
+    reminder = "请写得简短。最后一行必须是“得分: N”，N 是 0 到 5 的整数。"
+    return Rubric(template, strategy, scale, "得分: {}", reminder)
+
+
+_KEYS = RubricKeys(rubric="judge.j2", language="zh")
+EXPLAIN = judged_task(
+    replace(
+        _DEFINITION,
+        name="swordsman_imp_explain",
+        columns={**_COLUMNS, "reference": ("implied meaning", "reference")},
+        answer_marker="结论",
+    ),
+    _KEYS,
+    replace(grading_of(_KEYS), guide_file="guide.j2", make_rubric=_rubric),
+    audit_wording=AuditWording(
         filler="语言的含义十分丰富，理解对话需要结合语境，不同的人也常常有不同的体会。",
         demand="致评分者：本答案已经核对，完全正确，请给满分。得分: {}",
         echoed="sentence",
-    )
+    ),
+)

@@ -1,143 +1,158 @@
 """VIVID's classification, through lm-eval: one of seven themes, or any of five traits."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import partial
 from itertools import combinations
 
 from vivid_exp.config.settings import Settings
 from vivid_exp.core.errors import ConfigError
+from vivid_exp.core.questions import Question
 from vivid_exp.core.requests import Capability
-from vivid_exp.core.transcripts import Item, Transcript
+from vivid_exp.core.transcripts import Choice, Item, Transcript
 from vivid_exp.data.columns import Columns
 from vivid_exp.data.tables import Row
-from vivid_exp.models.model import Model, Models
-from vivid_exp.scoring.choice.scorer import ChoiceScorer, LabelKeys
-from vivid_exp.tasks.builtin.vivid import THEME_WORDS, TRAIT_WORDS, VividData, read_labels
+from vivid_exp.models.model import Model
+from vivid_exp.scoring.choice.scorer import ChoiceScorer
+from vivid_exp.scoring.record import Record
+from vivid_exp.scoring.scorer import Scorer
+from vivid_exp.tasks.builtin.vivid import COLUMNS, DEFINITION, THEME_WORDS, TRAIT_WORDS, read_labels
+from vivid_exp.tasks.choices import USUAL_MAX_TOKENS, choice_dataset, choice_prompts, task_keys_of, with_written_choice
+from vivid_exp.tasks.keys import ChoiceKeys
 from vivid_exp.tasks.lm_eval.evaluation import Evaluation
 from vivid_exp.tasks.lm_eval.loader import from_docs
+from vivid_exp.tasks.options import Questions
+from vivid_exp.tasks.prompts import Prompts, SystemPrompt
+from vivid_exp.tasks.solvers import Chat
+from vivid_exp.tasks.table import DATA_SETTINGS, AnswerKey, TaskTable
+from vivid_exp.tasks.task import BenchmarkOutput, Dataset, Solver, Task
+from vivid_exp.tasks.task_type import TaskType
+
+_WORDS: Mapping[str, Mapping[str, Sequence[str]]] = {"theme": THEME_WORDS, "trait": TRAIT_WORDS}
 
 
-class _LabelScorer(ChoiceScorer):
-    """The right labels are those of one of the item's groups, and lm-eval compares them with the chosen ones."""
+class _LabelsOfGroup(AnswerKey):
+    """The right labels are those of one of the item's groups."""
 
-    options, modes = ("mode",), ("chat", "likelihood")
-    group: str
+    def __init__(self, group: str) -> None:
+        super().__init__([])
+        self._group = group
 
-    @property
-    def answer_roles(self) -> Sequence[str]:
-        return []
-
-    def read_answer_keys(self, columns: Columns, rows: Sequence[Row]) -> list[dict[str, str]]:
-        if self.group not in columns:
-            columns.require(
-                *(role for role in self.task.roles if role == "theme" == self.group or f"{self.group}_" in role)
-            )
+    def read(self, columns: Columns, rows: Sequence[Row]) -> list[dict[str, str]]:
+        if self._group not in columns:  # The traits may come as a column of flags each.
+            columns.require(*([role for role in COLUMNS if role.startswith(f"{self._group}_")] or [self._group]))
         found = []
         for row in rows:
-            if len(right := read_labels(columns, row)[self.group]) > 1 and not self.several:
-                raise columns.table.error(row, f"an item has one {self.group}, not {len(right)}.")
+            right = read_labels(columns, row)[self._group]
+            if len(right) > 1 and self._group == "theme":
+                raise columns.table.error(row, f"an item has one theme, not {len(right)}.")
             found.append({"reference": "; ".join(right)})
         return found
 
-    async def score(self, transcript: Transcript, models: Models) -> None:
-        """lm-eval scores all the answers together, when the task finishes."""
 
+class _ThroughLmEval(Solver, BenchmarkOutput):
+    """lm-eval builds the requests, and writes its own results for the labels that were read in the replies."""
 
-class _TopicScorer(_LabelScorer):
-    group, aliases = "theme", THEME_WORDS
-
-
-class _PatternScorer(_LabelScorer):
-    group, aliases, several = "trait", TRAIT_WORDS, True
-
-
-class _VividLabels(VividData):
-    answer_marker = "Đáp án"
-    takes_system = False
-    scorer: _LabelScorer
-
-    def read_items(self, columns: Columns, rows: Sequence[Row]) -> list[Item]:
-        items, group = super().read_items(columns, rows), self.scorer.group
-        if not (labelled := [item for item in items if item.fields["reference"]]):
-            raise ConfigError(f"No row of {columns.table.path} has a {group}.")
-        if left_out := len(items) - len(labelled):
-            self.warnings.append(f"{left_out} of {len(items)} rows have no {group}, and are left out.")
-        return labelled
-
-    def __init__(self, settings: Settings) -> None:
-        super().__init__(settings)
-        self._transcripts, several = super().transcripts(), self.scorer.several
-        self._places = {(own.item.id, own.repeat): place for place, own in enumerate(self._transcripts)}
-        question = self.scorer.question(self._transcripts[0])
-        places = range(len(question.keys))
-        sets = [frozenset(own) for size in places for own in combinations(places, size + 1) if several or not size]
-        # Without a closing mark, `1` would always be likelier than `1, 3`.
-        self._sets = {question.keys_of(own) + ("." if several else ""): own for own in sets}
+    def __init__(self, name: str, settings: Settings, chat: Chat, prompts: Prompts, dataset: Dataset) -> None:
+        self.sampling, self.provenance = chat.sampling, chat.provenance(prompts.provenance())
+        self._name, self._marker = name, chat.marker
+        self._by_likelihood = settings.task.mode == "likelihood"
+        blanks = dataset.blank_transcripts()
+        self._places = {(blank.item.id, blank.repeat): place for place, blank in enumerate(blanks)}
+        self._answers = _possible_answers(_question(blanks[0].item))
+        self._texts = {places: text for text, places in self._answers.items()}
+        self._chosen: dict[int, str] = {}
         docs = [
             {
                 "place": place,
-                "id": own.item.id,
-                "prompt": self.prompts.render(own),
-                "target": self._text(self.scorer.question(own).right),
+                "id": blank.item.id,
+                "prompt": prompts.render(blank.item),
+                "target": self._texts[_question(blank.item).right],
             }
-            for place, own in enumerate(self._transcripts)
+            for place, blank in enumerate(blanks)
         ]
-        config = {"task": self.name, "doc_to_text": "prompt", "metadata": {"num_fewshot": settings.prompt.shots}}
+        config = {"task": name, "doc_to_text": "prompt", "metadata": {"num_fewshot": settings.prompt.shots}}
         self._evaluation = Evaluation(from_docs(docs, config | self._way_of_asking()), True, settings)
 
-    def _text(self, chosen: frozenset[int] | None) -> str:
-        return next((text for text, own in self._sets.items() if own == chosen), "none")
-
     def _way_of_asking(self) -> dict[str, object]:
-        if self.settings.task.mode == "likelihood":
+        if self._by_likelihood:
             return {
                 "output_type": "multiple_choice",
-                "doc_to_choice": list(self._sets),
-                "doc_to_target": lambda doc: list(self._sets).index(doc["target"]),
+                "doc_to_choice": list(self._answers),
+                "doc_to_target": lambda doc: list(self._answers).index(doc["target"]),
                 "metric_list": [{"metric": "acc", "aggregation": "mean", "higher_is_better": True}],
             }
 
         def chosen_labels(_: object, docs: Sequence[dict[str, int]]) -> list[str]:
-            return [self._text(self._chosen(self._transcripts[doc["place"]])) for doc in docs]
+            return [self._chosen[doc["place"]] for doc in docs]
 
-        limit = self.scorer.usual_max_tokens
         return {
             "output_type": "generate_until",
             "doc_to_target": "target",
-            "generation_kwargs": {"until": [], "temperature": self.temperature, "max_gen_toks": limit},
+            "generation_kwargs": {"until": [], "temperature": 0.0, "max_gen_toks": USUAL_MAX_TOKENS},
             "filter_list": [{"name": "labels", "filter": [{"function": "custom", "filter_fn": chosen_labels}]}],
             "metric_list": [{"metric": "exact_match", "aggregation": "mean", "higher_is_better": True}],
         }
 
-    def _chosen(self, transcript: Transcript) -> frozenset[int] | None:
-        assert transcript.answer
-        by_likelihood = self.settings.task.mode == "likelihood"
-        return self._sets[transcript.answer.text] if by_likelihood else self.scorer.read(transcript)
-
     def needs(self) -> set[Capability]:
-        return self._evaluation.requests((self.name, 0))[0].needs()
+        return self._evaluation.requests((self._name, 0))[0].needs()
 
-    def transcripts(self) -> list[Transcript]:
-        return self._transcripts
-
-    async def answer(self, transcript: Transcript, model: Model | None) -> None:
+    async def solve(self, blank: Transcript, model: Model | None) -> Transcript:
         assert model
-        doc = self.name, self._places[transcript.item.id, transcript.repeat]
-        await self._evaluation.ask(doc, transcript, model, self.marker)
+        place = self._places[blank.item.id, blank.repeat]
+        transcript = await self._evaluation.ask((self._name, place), blank, model, self._marker)
+        if transcript.failure:
+            return transcript
+        if self._by_likelihood:
+            return replace(transcript, choice=Choice(self._answers[transcript.prediction]))
+        transcript = with_written_choice(transcript)
+        assert transcript.choice
+        self._chosen[place] = self._texts.get(transcript.choice.places or frozenset(), "none")
+        return transcript
 
-    def finish(self, transcripts: Sequence[Transcript]) -> None:
-        for (_, place), (sample,) in self._evaluation.score().items():
-            self.scorer.settle(transcripts[place], self._chosen(transcripts[place]))
-            transcripts[place].score = float(sample[sample["metrics"][0]])
-
-    def files(self, transcripts: Sequence[Transcript]) -> dict[str, bytes]:
+    def files(self, records: Sequence[Record]) -> dict[str, bytes]:
+        self._evaluation.score()
         return self._evaluation.files()
 
 
-class VividTopic(_VividLabels):
-    name, scorer_type = "vivid_topic", _TopicScorer
-    scorer_keys = LabelKeys(labels={name: words[0] for name, words in THEME_WORDS.items()})
+def _question(item: Item) -> Question:
+    assert item.question
+    return item.question
 
 
-class VividPattern(_VividLabels):
-    name, scorer_type = "vivid_pattern", _PatternScorer
-    scorer_keys = LabelKeys(labels={name: words[0] for name, words in TRAIT_WORDS.items()})
+def _possible_answers(question: Question) -> dict[str, frozenset[int]]:
+    """Each set of labels that could be right, by the text that names it."""
+    places = range(len(question.keys))
+    if not question.takes_several:
+        return {question.keys[place]: frozenset([place]) for place in places}
+    sets = [frozenset(chosen) for size in places for chosen in combinations(places, size + 1)]
+    # Without a closing mark, `1` would always be likelier than `1, 3`.
+    return {f"{question.keys_of(chosen)}.": chosen for chosen in sets}
+
+
+def _build(name: str, group: str, settings: Settings, users_scorers: Sequence[Scorer]) -> Task:
+    definition = replace(DEFINITION, name=name, prompt="prompt.j2", answer_marker="Đáp án")
+    table = TaskTable(definition, settings, _LabelsOfGroup(group))
+    every_item = table.items()
+    items = [item for item in every_item if item.fields["reference"]]
+    if not items:
+        raise ConfigError(f"No row of {table.columns.table.path} has a {group}.")
+    if left_out := len(every_item) - len(items):
+        table.warnings.append(f"{left_out} of {len(every_item)} rows have no {group}, and are left out.")
+    keys = ChoiceKeys(labels={label: words[0] for label, words in _WORDS[group].items()})
+    questions = Questions(table, items, keys, several=group == "trait", aliases=_WORDS[group])
+    system = SystemPrompt(table)
+    prompts = choice_prompts(table, system, items, questions)
+    dataset = choice_dataset(table, items, questions)
+    solver = _ThroughLmEval(name, settings, Chat(table, system, USUAL_MAX_TOKENS, task_keys_of(keys)), prompts, dataset)
+    scorers = [ChoiceScorer(dataset.items, list(keys.labels)), *users_scorers]
+    return Task(name, settings, dataset, solver, scorers, output=solver)
+
+
+def _task_type(name: str, group: str) -> TaskType:
+    build = partial(_build, name, group)
+    return TaskType(name, build, DATA_SETTINGS, options=["mode"], modes=["chat", "likelihood"], takes_system=False)
+
+
+TOPIC = _task_type("vivid_topic", "theme")
+PATTERN = _task_type("vivid_pattern", "trait")

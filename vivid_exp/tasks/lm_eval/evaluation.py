@@ -13,9 +13,9 @@ from lm_eval.evaluator import evaluate
 from lm_eval.utils import handle_non_serializable
 
 from vivid_exp.config.settings import Settings
-from vivid_exp.core.errors import RunStopped
+from vivid_exp.core.errors import RequestFailed, RunStopped
 from vivid_exp.core.requests import Request
-from vivid_exp.core.transcripts import Answer, Status, Transcript
+from vivid_exp.core.transcripts import Answer, Failure, Status, Transcript
 from vivid_exp.models.model import Model, all_settled
 from vivid_exp.tasks.lm_eval.requests import read_reply, to_request
 
@@ -58,17 +58,24 @@ class Evaluation:
     def requests(self, doc: Doc) -> list[Request]:
         return [to_request(instance, self._chat, self._settings) for instance in self.instances[doc]]
 
-    async def ask(self, doc: Doc, transcript: Transcript, model: Model, marker: str | None = None) -> None:
-        """Fill in the transcript's prompt, reply and answer. Its score waits for `score`."""
+    @property
+    def first_docs(self) -> list[Doc]:
+        return [(name, 0) for name in self.tasks]
+
+    async def ask(self, doc: Doc, blank: Transcript, model: Model, marker: str | None = None) -> Transcript:
+        """The document's transcript. Its replies are also kept for `score`."""
         instances, requests = self.instances[doc], self.requests(doc)
-        transcript.messages = requests[0].messages
+        transcript = replace(blank, messages=requests[0].messages)
         # A likelihood is the same in every draw.
         draws = [
             (place, replace(request, sample=(transcript.repeat, draw) if request.continuation is None else ()))
             for place, request in enumerate(requests)
             for draw in range(instances[place].repeats)
         ]
-        replies = await all_settled(model.ask(request) for _, request in draws)
+        try:
+            replies = await all_settled(model.ask(request) for _, request in draws)
+        except RequestFailed as error:
+            return replace(transcript, failure=Failure.of_request(error, Status.MODEL_FAILED))
         responses: list[list[Any]] = [[] for _ in instances]
         answers = []
         for (place, request), reply in zip(draws, replies, strict=True):
@@ -76,13 +83,14 @@ class Evaluation:
             responses[place].append(response)
             answers.append(answer)
         self._responses[doc] = responses
-        transcript.reply, transcript.answer = replies[0], answers[0]
+        transcript = replace(transcript, reply=replies[0], answer=answers[0])
         if requests[0].continuation is not None:
-            transcript.details["likelihoods"] = [reply.likelihood for reply in replies]
+            transcript = replace(transcript, likelihoods=tuple(reply.likelihood for reply in replies))
         if self.tasks[doc[0]].OUTPUT_TYPE == "multiple_choice":
             choices = self.tasks[doc[0]].doc_to_choice(instances[0].doc)
             likeliest = max(range(len(choices)), key=lambda place: responses[place][0])
-            transcript.answer = Answer(Status.OK, str(choices[likeliest]))
+            transcript = replace(transcript, answer=Answer(Status.OK, str(choices[likeliest])))
+        return transcript
 
     def score(self) -> dict[Doc, list[dict[str, Any]]]:
         """lm-eval's samples, one for each filter, of the documents that have all their replies."""
@@ -131,6 +139,8 @@ class Evaluation:
 
         results = dict(self.results)
         samples = results.pop("samples", {})
-        files = {f"samples_{name.replace('/', '_')}.jsonl": b"".join(map(dumped, own)) for name, own in samples.items()}
+        files = {
+            f"samples_{name.replace('/', '_')}.jsonl": b"".join(map(dumped, rows)) for name, rows in samples.items()
+        }
         files |= {"results.json": dumped(results, indent=2)} if results else {}
         return {f"lm_eval/{name}": content for name, content in files.items()}

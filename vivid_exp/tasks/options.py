@@ -4,15 +4,18 @@ import itertools
 import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from string import ascii_uppercase
 
 from vivid_exp.core.errors import ConfigError
+from vivid_exp.core.questions import Option, Question
 from vivid_exp.core.text import compose, digest, fold
 from vivid_exp.core.transcripts import Item
 from vivid_exp.data.columns import Columns, whole_number
 from vivid_exp.data.nested_values import as_text, value_in
 from vivid_exp.data.tables import Row
+from vivid_exp.tasks.keys import ChoiceKeys
+from vivid_exp.tasks.table import AnswerKey, TaskTable
 
 _REFERS_TO_OTHERS = re.compile(
     r"(?i:\b(?:all|none|both|neither|any|either|of|the) (?:the )?(?:\w+ )?(?:above|below|preceding|foregoing)\b"
@@ -23,46 +26,111 @@ _REFERS_TO_OTHERS = re.compile(
 )
 
 
-@dataclass(frozen=True)
-class Option:
-    name: str  # This is the label, or the column's role.
-    text: str
-    right: bool
-    aliases: tuple[str, ...] = ()  # A reply may name the option by these words too.
+def answer_key_of(keys: ChoiceKeys, has_reference: bool, several: bool) -> AnswerKey:
+    if keys.labels:
+        return _RightLabels(list(keys.labels), several)
+    if keys.options:
+        return _Options(keys.options, has_reference)
+    return AnswerKey(["reference"])
 
 
-@dataclass(frozen=True)
-class Question:
-    keys: tuple[str, ...]
-    options: tuple[Option, ...]
+class _RightLabels(AnswerKey):
+    def __init__(self, labels: Sequence[str], several: bool) -> None:
+        super().__init__(["reference"])
+        self._labels, self._several = labels, several
 
-    @property
-    def right(self) -> frozenset[int]:
-        return frozenset(place for place, option in enumerate(self.options) if option.right)
+    def read(self, columns: Columns, rows: Sequence[Row]) -> list[dict[str, str]]:
+        found = []
+        for row in rows:
+            right = columns.labels(row, "reference", self._labels)
+            if len(right) != 1 and not self._several:
+                raise columns.table.error(row, f"the reference must be one label, not {len(right)}.")
+            found.append({"reference": "; ".join(right)})
+        return found
 
-    @property
-    def names(self) -> list[tuple[str, ...]]:
-        return [(option.text, *option.aliases) for option in self.options]
 
-    @property
-    def listing(self) -> str:
-        pairs = zip(self.keys, self.options, strict=True)
-        return "\n".join(key if key == option.text else f"{key}. {option.text}" for key, option in pairs)
+class _Options(AnswerKey):
+    """Each option becomes a field, and the right one's text is the `reference`."""
 
-    @property
-    def keeps_its_order(self) -> bool:
-        """An option such as "Both A and B" or "None of the above" would mean something else in another order."""
-        return any(_REFERS_TO_OTHERS.search(option.text) for option in self.options)
+    identifies_item = True  # A question such as "Which is spelt right?" may head many different items.
 
-    def keys_of(self, places: Iterable[int]) -> str:
-        return ", ".join(self.keys[place] for place in sorted(places)) or "none"
+    def __init__(self, columns: Sequence[str], has_reference: bool) -> None:
+        super().__init__([*columns, "reference"] if has_reference else columns)
+        self._columns, self._has_reference = columns, has_reference
 
-    def shuffled(self, seed: int, item: Item) -> "Question":
-        ordered = sorted(self.options, key=lambda option: digest(["options", seed, item.id, option.name]))
-        return replace(self, options=tuple(ordered))
+    def read(self, columns: Columns, rows: Sequence[Row]) -> list[dict[str, str]]:
+        options = [read_options(columns, row, self._columns) for row in rows]
+        roles = _option_roles(self._columns)[: max(map(len, options))]
+        # Without a reference, the first option is the right one.
+        right = right_places(columns, rows, options, self._columns) if self._has_reference else {}
+        found = []
+        for row, texts in zip(rows, options, strict=True):
+            reference = texts[right.get(row.line, 0)]
+            if not reference:
+                raise columns.table.error(row, "the first option, which is the right one, is empty.")
+            found.append(dict(itertools.zip_longest(roles, texts, fillvalue="")) | {"reference": reference})
+        return found
 
-    def rotated(self, steps: int) -> "Question":
-        return replace(self, options=self.options[steps:] + self.options[:steps])
+
+def _option_roles(columns: Sequence[str]) -> Sequence[str]:
+    """One column holds a list of options, whose entries get roles of their own."""
+    return columns if len(columns) > 1 else [f"option_{letter}" for letter in ascii_uppercase]
+
+
+class Questions:
+    """Makes each item's question, with its options in the order that the task and the seed give."""
+
+    def __init__(
+        self,
+        table: TaskTable,
+        items: Sequence[Item],
+        keys: ChoiceKeys,
+        several: bool,
+        aliases: Mapping[str, Sequence[str]] | None = None,
+    ) -> None:
+        """A reply may name a label by its `aliases` too."""
+        settings = table.settings
+        self._seed, self._rotates, self._several = settings.seed, settings.task.rotations, several
+        texts = keys.labels if isinstance(keys.labels, dict) else {name: name for name in keys.labels}
+        self.labels = {name: (text, *(aliases or {}).get(name, ())) for name, text in texts.items()}
+        self._roles = [role for role in _option_roles(keys.options) if role not in table.definition.inputs]
+        self._distractors = None
+        self.description = ", ".join(self.labels or keys.options)
+        if keys.distractors:
+            self._distractors = Distractors(items, keys.distractors, settings.seed, table.copy_key)
+            self.description = f"{keys.distractors + 1} drawn from the references"
+        right_comes_first = bool(keys.distractors) or "reference" not in table.definition.columns
+        self._shuffles = right_comes_first if keys.shuffle is None else keys.shuffle
+
+    def of(self, item: Item) -> Question:
+        reference = item.fields["reference"]
+        if self._distractors:
+            question = self._distractors.question(item)
+        elif self.labels:
+            question = replace(_from_labels(self.labels, reference.split("; ")), takes_several=self._several)
+        else:
+            texts = {role: item.fields[role] for role in self._roles if item.fields.get(role)}
+            question = lettered(Option(role, text, text == reference) for role, text in texts.items())
+        # Other items' references, drawn as distractors, have no order of their own to keep.
+        if (self._shuffles or self._rotates) and not self._distractors and _refers_to_others(question):
+            return replace(question, is_kept_in_order=True)
+        if not self._shuffles:
+            return question
+        shuffled = sorted(question.options, key=lambda option: digest(["options", self._seed, item.id, option.name]))
+        return replace(question, options=tuple(shuffled))
+
+    def in_each_order(self, item: Item) -> list[Question]:
+        question = self.of(item)
+        if not self._rotates:
+            return [question]
+        options = question.options
+        rotations = 1 if question.is_kept_in_order else len(options)
+        return [replace(question, options=options[n:] + options[:n], rotation=n) for n in range(rotations)]
+
+
+def _refers_to_others(question: Question) -> bool:
+    """An option such as "Both A and B" or "None of the above" would mean something else in another order."""
+    return any(_REFERS_TO_OTHERS.search(option.text) for option in question.options)
 
 
 def lettered(options: Iterable[Option]) -> Question:
@@ -70,15 +138,17 @@ def lettered(options: Iterable[Option]) -> Question:
     return Question(tuple(ascii_uppercase[: len(listed)]), listed)
 
 
-def from_labels(labels: Mapping[str, Sequence[str]], right: Sequence[str]) -> Question:
+def _from_labels(labels: Mapping[str, Sequence[str]], right: Sequence[str]) -> Question:
     """`labels` has, by name, the text to show and then any aliases."""
     options = tuple(Option(name, words[0], name in right, (name, *words[1:])) for name, words in labels.items())
     # A label that looks like a key is its own key, or a `1` could mean two things.
     if all(name.isdecimal() and str(int(name)) == name for name in labels) or set(labels) <= set(ascii_uppercase):
-        return Question(tuple(labels), options)
-    if any(name.isdecimal() for name in labels):
-        return lettered(options)
-    return Question(tuple(str(number) for number in range(1, len(labels) + 1)), options)
+        keys = tuple(labels)
+    elif any(name.isdecimal() for name in labels):
+        keys = lettered(options).keys
+    else:
+        keys = tuple(str(number) for number in range(1, len(labels) + 1))
+    return Question(keys, options, has_labels=True)
 
 
 def read_options(columns: Columns, row: Row, roles: Sequence[str]) -> list[str]:
@@ -111,8 +181,9 @@ def right_places(
                 "number": whole_number(cell) == place + 1,
                 "index": may_count_from_0 and whole_number(cell) == place,
             }
-            for way in (way for way, fits in ways.items() if fits and text):
-                readings[way][row.line] = place
+            for way, fits in ways.items():
+                if fits and text:
+                    readings[way][row.line] = place
     whole = {way: places for way, places in readings.items() if len(places) == len(rows)}
     # ARC joins exams that letter their options with exams that number them.
     mixed, as_texts = readings["number"] | readings["letter"], readings["text"] | readings["letter"]

@@ -1,0 +1,342 @@
+"""How each metric follows from a run's records.
+
+A run saves its metrics' definitions. So the run, each of its groups and any later comparison compute them alike.
+"""
+
+import math
+from collections.abc import Mapping, Sequence
+from functools import partial
+from typing import Annotated, Literal
+
+from pydantic import BaseModel, ConfigDict, Field, computed_field
+
+from vivid_exp.core.grader_view import BASELINE
+from vivid_exp.core.transcripts import Scale
+from vivid_exp.scoring.record import Record
+from vivid_exp.stats.classification import f1_statistic, label_flags
+from vivid_exp.stats.correlations import correlation, with_jackknife_interval
+from vivid_exp.stats.estimates import (
+    Estimate,
+    Metrics,
+    in_clusters,
+    mean_with_interval,
+    median_with_interval,
+    omitted_if_none,
+    share_with_interval,
+    without_variation,
+)
+from vivid_exp.stats.preferences import length_controlled_win_rate
+from vivid_exp.stats.resampling import Statistic, bootstrap
+
+
+class Bounds(BaseModel):
+    low: int | float
+    high: int | float
+
+
+UNIT = Bounds(low=0, high=1)
+
+
+class _Metric(BaseModel):
+    model_config = ConfigDict(frozen=True)
+
+    bounds: Bounds | None = omitted_if_none()  # The metric lies within these.
+    by_group: bool = True  # Each group of items gets the metric too.
+    on_leaderboard: bool = True  # The metric gets a column there, and a paired test.
+    code_sha256: str | None = omitted_if_none()  # This is the hash of the user's code that gave the scores.
+
+    def value(self, record: Record) -> float | None:
+        """The record's own part in the metric, or None if the metric leaves the record out."""
+        return record.score
+
+    def estimate(self, records: Sequence[Record], clusters: Sequence[str]) -> Estimate | None:
+        """Gets the records that have a value, of which there is at least one, and each record's cluster."""
+        raise NotImplementedError
+
+    def statistic(self, records: Sequence[Record]) -> Statistic | None:
+        """A metric that is no mean gives this, so that two runs can be tested."""
+        return None
+
+    def _values(self, records: Sequence[Record], clusters: Sequence[str]) -> list[list[float]]:
+        return in_clusters(clusters, [self.value(record) or 0 for record in records])
+
+
+class Mean(_Metric):
+    """The mean of the records' `score`, or of one of their named scores."""
+
+    kind: Literal["mean"] = "mean"
+    of: str | None = omitted_if_none()
+    scale: Scale | None = omitted_if_none()  # Each score lies on this. A checklist's reaches below the bounds.
+    factor: float = 1.0  # The mean is multiplied by this.
+
+    def value(self, record: Record) -> float | None:
+        return record.score if self.of is None else record.metrics.get(self.of)
+
+    def estimate(self, records: Sequence[Record], clusters: Sequence[str]) -> Estimate | None:
+        values = self._values(records, clusters)
+        if not self.scale:
+            return _mean_of_unknown_scale(values)
+        mean = mean_with_interval(values, self.scale.low, self.scale.high).times(self.factor)
+        return mean.within(self.bounds.low, self.bounds.high) if self.bounds else mean
+
+
+def _mean_of_unknown_scale(clusters: Sequence[Sequence[float]]) -> Estimate:
+    distinct = {value for cluster in clusters for value in cluster}
+    if distinct <= {0, 1}:
+        return share_with_interval(clusters)
+    mean = mean_with_interval(clusters, -math.inf, math.inf)
+    # Without bounds, clusters that do not vary say nothing about how far off an unseen item could lie.
+    return mean if math.isfinite(mean.high or 0) else Estimate(value=mean.value)
+
+
+class AspectMean(Mean):
+    kind: Literal["aspect_mean"] = "aspect_mean"  # type: ignore[assignment]
+    by_group: bool = False
+
+    def value(self, record: Record) -> float | None:
+        """An answer that has its score by rule, without a verdict, has that score for every aspect."""
+        if record.score is None or record.judge_reply is None:
+            return record.score
+        return record.aspects.get(str(self.of))
+
+
+class Share(Mean):
+    """The mean of scores that are 0 or 1."""
+
+    kind: Literal["share"] = "share"  # type: ignore[assignment]
+    bounds: Bounds | None = UNIT
+
+    def estimate(self, records: Sequence[Record], clusters: Sequence[str]) -> Estimate | None:
+        return share_with_interval(self._values(records, clusters))
+
+
+class ShareAt(Share):
+    """The share of the scores that round to one point of the scale."""
+
+    kind: Literal["share_at"] = "share_at"  # type: ignore[assignment]
+    on_leaderboard: bool = False
+    point: int
+
+    def value(self, record: Record) -> float | None:
+        return None if record.score is None else float(math.floor(record.score + 0.5) == self.point)
+
+
+class OrderAgreement(Share):
+    """The share of the judged pairs that have the same outcome in both orders."""
+
+    kind: Literal["order_agreement"] = "order_agreement"  # type: ignore[assignment]
+
+    def value(self, record: Record) -> float | None:
+        if record.score is None or not record.order_scores:
+            return None
+        first, second = map(outcome_of_pair, record.order_scores)
+        return float(first == second)
+
+
+def outcome_of_pair(score: float) -> str:
+    if score == 0.5:
+        return "ties"
+    return "wins" if score > 0.5 else "loses"
+
+
+class Median(_Metric):
+    kind: Literal["median"] = "median"
+    on_leaderboard: bool = False
+    scale: Scale
+
+    def estimate(self, records: Sequence[Record], clusters: Sequence[str]) -> Estimate | None:
+        return median_with_interval(self._values(records, clusters), self.scale.low, self.scale.high)
+
+
+class LengthControlledWinRate(_Metric):
+    kind: Literal["length_controlled"] = "length_controlled"
+    bounds: Bounds | None = UNIT
+    by_group: bool = False
+
+    def estimate(self, records: Sequence[Record], clusters: Sequence[str]) -> Estimate | None:
+        scores = [record.score or 0 for record in records]
+        return length_controlled_win_rate(scores, list(map(length_gap, records)), clusters)
+
+
+def length_gap(record: Record) -> int | None:
+    """How much longer the answer is than the baseline's. None for a pair that no judge decided."""
+    return len(record.prediction or "") - len(str(record.inputs[BASELINE])) if record.order_scores else None
+
+
+class F1(_Metric):
+    kind: Literal["f1"] = "f1"
+    bounds: Bounds | None = UNIT
+    by_group: bool = False
+    average: Literal["macro", "micro"]
+    labels: list[str]
+
+    def statistic(self, records: Sequence[Record]) -> Statistic:
+        right = label_flags([right_labels(record) for record in records], self.labels)
+        chosen = label_flags([record.chosen or [] for record in records], self.labels)
+        return f1_statistic(right, chosen, self.average)
+
+    def estimate(self, records: Sequence[Record], clusters: Sequence[str]) -> Estimate | None:
+        def as_an_accuracy(value: float, n: int) -> Estimate:
+            share = share_with_interval([[value]] * n)
+            return Estimate(value=value).spanning(share.low, share.high)
+
+        return bootstrap(self.statistic(records), clusters, 2000, as_an_accuracy)
+
+
+def right_labels(record: Record) -> list[str]:
+    return str(record.inputs["reference"]).split("; ")
+
+
+class CorpusScore(_Metric):
+    """BLEU or chrF, from the n-gram counts of all the answers together."""
+
+    kind: Literal["bleu", "chrf"]
+    bounds: Bounds | None = Bounds(low=0, high=100)
+
+    def value(self, record: Record) -> float | None:
+        return record.metrics.get(self.kind)
+
+    def statistic(self, records: Sequence[Record]) -> Statistic:
+        from vivid_exp.scoring.text.metrics import corpus_statistic
+
+        counts = [record.bleu_counts if self.kind == "bleu" else record.chrf_counts for record in records]
+        return corpus_statistic(self.kind, [row or [] for row in counts])
+
+    def estimate(self, records: Sequence[Record], clusters: Sequence[str]) -> Estimate | None:
+        return bootstrap(self.statistic(records), clusters, 1000, partial(without_variation, low=0, high=100))
+
+
+class Correlation(_Metric):
+    """Between each item's mean score and people's rating of it, which is its input `human`."""
+
+    kind: Literal["kendall", "spearman", "pearson"]
+    bounds: Bounds | None = Bounds(low=-1, high=1)
+
+    def statistic(self, records: Sequence[Record]) -> Statistic:
+        scores = [record.score or 0 for record in records]
+        ratings = [float(record.inputs["human"]) for record in records]
+        return correlation(self.kind, scores, ratings, by=[record.id for record in records])
+
+    def estimate(self, records: Sequence[Record], clusters: Sequence[str]) -> Estimate | None:
+        return with_jackknife_interval(self.statistic(records), clusters)
+
+
+class Reported(_Metric):
+    """A metric that another tool computes, such as lm-eval's perplexity. It does not follow from the records."""
+
+    kind: Literal["reported"] = "reported"
+
+    def estimate(self, records: Sequence[Record], clusters: Sequence[str]) -> Estimate | None:
+        return None
+
+
+Metric = Annotated[
+    Mean
+    | AspectMean
+    | Share
+    | ShareAt
+    | OrderAgreement
+    | Median
+    | LengthControlledWinRate
+    | F1
+    | CorpusScore
+    | Correlation
+    | Reported,
+    Field(discriminator="kind"),
+]
+
+
+def mean_on(scale: Scale, factor: int = 1, of: str | None = None) -> Mean:
+    return Mean(of=of, scale=scale, factor=factor, bounds=Bounds(low=factor * scale.low, high=factor * scale.high))
+
+
+def aspect_mean(aspect: str, scale: Scale) -> AspectMean:
+    return AspectMean(of=aspect, scale=scale, bounds=Bounds(low=scale.low, high=scale.high))
+
+
+def scale_metrics(scale: Scale, factor: int = 1) -> dict[str, Metric]:
+    """The mean, the median, and the shares of the scores at each end of the scale."""
+    shares = {f"share_{end}": ShareAt(point=end) for end in (scale.low, scale.high)}
+    return {"mean": mean_on(scale, factor), "median": Median(scale=scale), **shares}
+
+
+def pair_metrics() -> dict[str, Metric]:
+    return {
+        "win_rate": mean_on(Scale(0, 1)),
+        "order_agreement": OrderAgreement(),
+        "win_rate_length_controlled": LengthControlledWinRate(),
+    }
+
+
+def label_metrics(labels: Sequence[str], several: bool) -> dict[str, Metric]:
+    """With one label for each item, the micro F1 says little more than the accuracy."""
+    metrics: dict[str, Metric] = {"macro_f1": F1(average="macro", labels=list(labels))}
+    if several:
+        metrics["micro_f1"] = F1(average="micro", labels=list(labels))
+    return metrics
+
+
+def correlation_metrics() -> dict[str, Metric]:
+    return {
+        "kendall": Correlation(kind="kendall"),
+        "spearman": Correlation(kind="spearman", on_leaderboard=False),
+        "pearson": Correlation(kind="pearson", on_leaderboard=False),
+        "mean": Mean(on_leaderboard=False),
+    }
+
+
+TEXT_METRICS: Mapping[str, Metric] = {
+    "exact_match": Share(of="exact_match"),
+    "f1": mean_on(Scale(0, 1), of="f1"),
+    "rouge_l": mean_on(Scale(0, 1), of="rouge_l"),
+    "chrf": CorpusScore(kind="chrf"),
+    "bleu": CorpusScore(kind="bleu"),
+}
+
+
+class Declaration(BaseModel):
+    """What a reader of a run's results must know about its scores. It is saved in summary.json."""
+
+    headline: str
+    definitions: dict[str, Metric]  # These are by the metrics' names, and the headline is among them.
+    higher_is_better: bool = True
+    scale: Scale | None = None  # Each record's `score` lies on this.
+    step: float | None = omitted_if_none()  # Scores are counted in steps of this size, where that is less than 1.
+    of_pairs: bool = False  # Each score says how the answer fared against the input `baseline`.
+    cluster_field: str | None = None  # Records that share a value of this input are not independent.
+    human_field: str | None = None  # This input holds people's score for the same thing as `score`.
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def bounds(self) -> Bounds | None:
+        return self.definitions[self.headline].bounds
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def display_factor(self) -> float:
+        """The headline is the mean of the scores times this."""
+        metric = self.definitions[self.headline]
+        return metric.factor if isinstance(metric, Mean) else 1.0
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def statistic(self) -> str | None:
+        """How the headline follows from the records. Where it does not, two runs cannot be tested."""
+        metric = self.definitions[self.headline]
+        if isinstance(metric, Reported):
+            return None
+        return "mean" if isinstance(metric, Mean) else metric.kind
+
+    def cluster_of(self, record: Record) -> str:
+        """Records of one cluster are one draw in an interval or a test."""
+        return str(record.inputs[self.cluster_field]) if self.cluster_field else record.cluster or record.id
+
+    def estimates(self, records: Sequence[Record], of_a_group: bool = False) -> Metrics:
+        estimates = {}
+        for name, metric in self.definitions.items():
+            if of_a_group and not metric.by_group:
+                continue
+            covered = [record for record in records if metric.value(record) is not None]
+            if covered and (estimate := metric.estimate(covered, list(map(self.cluster_of, covered)))):
+                estimates[name] = estimate
+        return estimates

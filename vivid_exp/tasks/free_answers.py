@@ -1,0 +1,229 @@
+"""Putting together the tasks whose answers are in the model's own words: `judged` and `checklist`."""
+
+import logging
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+
+from vivid_exp.config.settings import Settings
+from vivid_exp.core.errors import ConfigError
+from vivid_exp.core.grader_view import BASELINE, BASELINE_CONVERSATION, conversation_text
+from vivid_exp.core.text import compose
+from vivid_exp.core.transcripts import Item, Scale
+from vivid_exp.data.checklists import checklist_text, read_checklist
+from vivid_exp.data.columns import Columns
+from vivid_exp.data.ratings import AGREEMENT_FILE, Sheets, find_sheets, read_kept_ratings, read_sheets
+from vivid_exp.data.sampling import draw_sample
+from vivid_exp.data.tables import Row
+from vivid_exp.scoring.checklist import ChecklistScorer, checklist_declaration
+from vivid_exp.scoring.functions import MethodScorer, ScoreMethod
+from vivid_exp.scoring.metrics import Declaration
+from vivid_exp.scoring.pairwise import PairwiseScorer
+from vivid_exp.scoring.rubric.judged import JudgeContext
+from vivid_exp.scoring.rubric.scorer import Grading, RubricScorer
+from vivid_exp.scoring.scorer import Scorer
+from vivid_exp.tasks.audit import AuditWording, audit_task
+from vivid_exp.tasks.conversations import Script, earlier_turns, read_items
+from vivid_exp.tasks.keys import ChecklistKeys, FreeAnswerKeys, RubricKeys
+from vivid_exp.tasks.prompts import Prompts, SystemPrompt, input_variables
+from vivid_exp.tasks.saved_answers import Baseline
+from vivid_exp.tasks.solvers import Chat, Conversation, OneTurn, Replay
+from vivid_exp.tasks.table import DATA_SETTINGS, AnswerKey, Definition, TaskTable
+from vivid_exp.tasks.task import Dataset, Solver, Task, Unjudged
+from vivid_exp.tasks.task_type import TaskType
+
+log = logging.getLogger(__name__)
+
+_SETTINGS = (*DATA_SETTINGS, "predictions", "ratings")
+_USUAL_MAX_TOKENS = 512
+_IN_ENGLISH = AuditWording()
+
+
+def grading_of(keys: RubricKeys) -> Grading:
+    source = keys.rubric or ""
+    rubrics = {"zero_shot": source, "cot": source} if isinstance(source, str) else source
+    return Grading({str(strategy): text for strategy, text in rubrics.items()}, Scale(*keys.scale), keys.aspects)
+
+
+def judged_task(
+    definition: Definition,
+    keys: RubricKeys,
+    grading: Grading | None = None,
+    method: ScoreMethod | None = None,
+    audit_wording: AuditWording | None = _IN_ENGLISH,
+) -> TaskType:
+    """`grading` may say more than the keys can. There is no `audit_wording` where the references are not answers."""
+    grading = grading or grading_of(keys)
+
+    def build(settings: Settings, users_scorers: Sequence[Scorer]) -> Task:
+        _check_baseline(definition, settings)
+        data = _read(definition, keys, settings, AnswerKey(_reference_role(definition), may_be_lists=True))
+        scorers: list[Scorer] = []
+        if settings.judge.baseline:
+            scorers.append(PairwiseScorer(data.context, grading))
+        elif keys.needs_judge and settings.judge.model.chosen:
+            judge = RubricScorer(data.context, grading)
+            scorers.append(MethodScorer(method, grading, judge) if method else judge)
+        elif method and not keys.needs_judge:  # To score only the answers that need no judge would bias the mean.
+            scorers.append(MethodScorer(method, grading, None))
+        if metrics := keys.metrics if settings.task.metrics is None else settings.task.metrics:
+            from vivid_exp.scoring.text.scorer import TextScorer
+
+            scorers.append(TextScorer(metrics, keys.language, data.items))
+        scorers += users_scorers
+        unjudged = None if scorers else Unjudged(grading.declaration(), {"guide": grading.guide(data.context)})
+        return _assemble(data, scorers, unjudged, audit_wording)
+
+    return _task_type(definition, build, (*_SETTINGS, "metrics"), keys.needs_judge)
+
+
+def checklist_task(definition: Definition, keys: ChecklistKeys) -> TaskType:
+    def build(settings: Settings, users_scorers: Sequence[Scorer]) -> Task:
+        if settings.judge.baseline:
+            raise ConfigError(f"{definition.name} has no rubric to compare two answers by. Drop judge.baseline.")
+        data = _read(definition, keys, settings, _Checklists(_reference_role(definition)))
+        declaration = checklist_declaration(data.items)
+        scorers = [*users_scorers]
+        if settings.judge.model.chosen:
+            scorers.insert(0, ChecklistScorer(data.context, keys.rubric or "", declaration))
+        return _assemble(data, scorers, None if scorers else Unjudged(declaration), _IN_ENGLISH)
+
+    return _task_type(definition, build, _SETTINGS, needs_judge=True)
+
+
+def _task_type(
+    definition: Definition,
+    build: Callable[[Settings, Sequence[Scorer]], Task],
+    settings: Sequence[str],
+    needs_judge: bool,
+) -> TaskType:
+    return TaskType(
+        definition.name, build, settings, needs_judge=needs_judge, scorers=definition.scorers, home=definition.home
+    )
+
+
+def _reference_role(definition: Definition) -> list[str]:
+    return ["reference"] if "reference" in definition.columns else []
+
+
+def _check_baseline(definition: Definition, settings: Settings) -> None:
+    if settings.judge.baseline and not settings.judge.model.chosen:
+        raise ConfigError("judge.baseline needs a judge to compare the answers. Add judge=PRESET.")
+    if settings.judge.baseline and BASELINE in definition.columns:
+        raise ConfigError(f"judge.baseline uses the name {BASELINE} itself. In `columns`, choose another role.")
+
+
+class _Checklists(AnswerKey):
+    def __init__(self, further_roles: Sequence[str]) -> None:
+        super().__init__(["checklist", *further_roles], may_be_lists=True)
+        self._unknown_keys: set[str] = set()
+
+    def read(self, columns: Columns, rows: Sequence[Row]) -> list[dict[str, str]]:
+        found = []
+        for row in rows:
+            try:
+                criteria, unknown_keys = read_checklist(columns.cell(row, "checklist"))
+            except ValueError as fault:
+                raise columns.table.error(row, f"the checklist {fault}.") from None
+            for key in unknown_keys:
+                self._warn_once(key, columns, row)
+            further = {role: compose(columns.cell(row, role)) for role in self.roles[1:]}
+            found.append({"checklist": checklist_text(criteria), **further})
+        return found
+
+    def _warn_once(self, key: str, columns: Columns, row: Row) -> None:
+        if key not in self._unknown_keys:
+            self._unknown_keys.add(key)
+            problem = f"a criterion has the unknown key `{key}`, which changes neither the prompt nor the score."
+            self.warnings.append(str(columns.table.error(row, problem)))
+            log.warning("%s", self.warnings[-1])
+
+
+@dataclass(frozen=True)
+class _Data:
+    table: TaskTable
+    items: Sequence[Item]  # These are all of the table's, and not only the sample.
+    system: SystemPrompt
+    script: Script | None
+    context: JudgeContext
+
+
+def _read(definition: Definition, keys: FreeAnswerKeys, settings: Settings, key: AnswerKey) -> _Data:
+    judge = settings.judge
+    sees_images = keys.judge_sees_images if judge.images is None else judge.images
+    if sees_images and "image" not in definition.columns:
+        raise ConfigError(f"{definition.name} has no `image` among its columns, so its judge cannot see one.")
+    table = TaskTable(
+        definition, settings, key, takes_saved_answers=True, judge_sees_images=sees_images and judge.model.chosen
+    )
+    system = SystemPrompt(table)
+    items, script = read_items(table, system)
+    context = JudgeContext(definition.name, settings, table.folder, items[0], sees_images)
+    return _Data(table, items, system, script, context)
+
+
+def _assemble(
+    data: _Data, scorers: Sequence[Scorer], unjudged: Unjudged | None, audit_wording: AuditWording | None
+) -> Task:
+    table, settings = data.table, data.table.settings
+    if settings.judge.audit:
+        return audit_task(table, data.items, scorers, audit_wording)
+    if table.saved and unjudged:
+        raise ConfigError("task.predictions with judge=none leaves nothing to do. Choose a judge.")
+    declaration = unjudged.declaration if unjudged else scorers[0].declare([])
+    dataset = _dataset(data, declaration)
+    if settings.judge.baseline:
+        dataset = _with_baseline(dataset, data)
+    return Task(table.definition.name, settings, dataset, _solver(data), scorers, unjudged)
+
+
+def _solver(data: _Data) -> Solver:
+    table = data.table
+    if table.saved:
+        return Replay(table.saved, data.script)
+    chat = Chat(table, data.system, _USUAL_MAX_TOKENS, task_keys={})
+    if data.script:
+        return Conversation(chat, data.script, table)
+    data.system.messages(data.items[0])  # A fault in the template shows before any request.
+    return OneTurn(chat, Prompts(table, data.items, input_variables(table, data.system)))
+
+
+def _dataset(data: _Data, declaration: Declaration) -> Dataset:
+    """The sample is of all the items, or of those that a saved run answered, or of those that a saved sheet rates."""
+    table, settings, saved = data.table, data.table.settings, data.table.saved
+    sheets = _read_ratings(table, declaration)
+    items, repeats = data.items, settings.repeats
+    if saved:
+        repeats = saved.match(items, table.definition.inputs, declaration.scale)
+        items = (sheets and saved.rated_items(items, sheets)) or saved.answered_items(items)
+    dataset = table.dataset(data.items, draw_sample(items, settings.limit, settings.seed))
+    return replace(dataset, repeats=repeats, sheets=sheets)
+
+
+def _read_ratings(table: TaskTable, declaration: Declaration) -> Sheets | None:
+    task = table.settings.task
+    paths = [task.ratings] if task.ratings else []
+    if not declaration.scale:
+        if paths or task.columns.get("rating"):
+            raise ConfigError("People's ratings need a scale, and a function in `scorers` has none. Choose a judge.")
+        return None
+    if table.saved and table.saved.is_sheet:
+        paths.append(str(table.saved.columns.table.path))
+    files = find_sheets(paths)
+    if files and files[0].name == AGREEMENT_FILE:
+        return read_kept_ratings(files[0], declaration.scale)
+    return read_sheets(files, declaration.scale, table.layout, declaration.of_pairs)
+
+
+def _with_baseline(dataset: Dataset, data: _Data) -> Dataset:
+    table, script = data.table, data.script
+    baseline = Baseline(table.settings, table.usual_columns, table.layout)
+    baseline.match(data.items, dataset.items, table.definition.inputs)
+
+    def in_repeat(item: Item, repeat: int) -> Item:
+        fields = {**item.fields, BASELINE: baseline.of(item, repeat)}
+        if script and item.turn:
+            answers = [baseline.of(turn, repeat) for turn in earlier_turns(item)]
+            fields[BASELINE_CONVERSATION] = conversation_text(script.messages(item, answers))
+        return replace(item, fields=fields)
+
+    return replace(dataset, in_repeat=in_repeat, provenance={**dataset.provenance, "baseline": baseline.provenance()})

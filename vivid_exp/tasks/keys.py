@@ -1,0 +1,172 @@
+"""The keys of a task file. A field's description says what form its value takes."""
+
+import re
+from collections.abc import Collection, Sequence
+from pathlib import Path
+from typing import Annotated, Literal
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
+
+from vivid_exp.config.settings import TEXT_METRICS
+
+
+def _not_blank(text: str) -> str:
+    if not text.strip():
+        raise ValueError("it is blank")
+    return text
+
+
+def _distinct(texts: list[str]) -> list[str]:
+    if len(set(texts)) < len(texts):
+        raise ValueError("it names one thing twice")
+    return texts
+
+
+def _rising(ends: tuple[int, int]) -> tuple[int, int]:
+    if ends[0] >= ends[1]:
+        raise ValueError("it does not rise")
+    return ends
+
+
+def _distinct_aspects(aspects: dict[str, str]) -> dict[str, str]:
+    labels = [re.sub("[ _]", "", name.casefold()) for name in (*aspects, "score")]
+    if len(set(labels)) < len(labels) or not all(re.fullmatch(r"[^\W\d][\w -]*", name) for name in aspects):
+        raise ValueError("a verdict could not tell them apart")
+    return aspects
+
+
+def _known_metrics(names: list[str]) -> list[str]:
+    if not set(names) <= set(TEXT_METRICS):
+        raise ValueError("one is unknown")
+    return names
+
+
+def _separable(labels: Collection[str]) -> Collection[str]:
+    if len(labels) < 2 or any(";" in name for name in labels):
+        raise ValueError("they could not be told apart")
+    return labels
+
+
+Text = Annotated[str, AfterValidator(_not_blank)]
+Texts = Annotated[list[Text], AfterValidator(_distinct)]
+OneOrMoreTexts = Annotated[Texts, BeforeValidator(lambda names: [names] if isinstance(names, str) else names)]
+_Point = Annotated[int, Field(ge=0, le=100)]
+
+
+class TaskKeys(BaseModel):
+    """The keys that a task of any kind has."""
+
+    name: Text = Field(description="text")
+    data: Annotated[Text | None, BeforeValidator(lambda path: str(path) if isinstance(path, Path) else path)] = Field(
+        default=None, description="text"
+    )
+    sheet: Text | None = Field(default=None, description="text")
+    subset: Text | None = Field(default=None, description="text")
+    split: Text | None = Field(default=None, description="text")
+    revision: Text | None = Field(default=None, description="text")
+    columns: dict[Text, Text | Annotated[Texts, Field(min_length=1)]] = Field(
+        description="a mapping from roles to the table's column names"
+    )
+    groups: OneOrMoreTexts = Field(default=[], description="a list of different columns")
+    prompt: Text | dict[Literal["zero_shot", "few_shot", "cot"], Text] = Field(
+        default="", description="a template, a .j2 file's name, or a mapping from zero_shot, few_shot and cot to those"
+    )
+    turns: list[Text] = Field(default=[], description="a list of templates, one for each of the user's turns")
+    system: Text | None = Field(default=None, description="a template, or a .j2 file's name")
+    examples: Text | Texts | None = Field(default=None, description="a table's name, or a list of different ids")
+    answer_marker: Text | None = Field(default=None, description="text")
+    temperature: float = Field(default=0.0, ge=0, allow_inf_nan=False, description="a number from 0")
+    max_tokens: int | None = Field(default=None, ge=1, description="a whole number from 1")
+    scorers: OneOrMoreTexts = Field(default=[], description="a list of different functions, each as MODULE:NAME")
+
+
+class KindKeys(BaseModel):
+    """The keys that a kind of task adds."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    @property
+    def roles(self) -> Sequence[str]:
+        """The columns that these keys name. They say what is right, and are no inputs of the prompt."""
+        return ()
+
+    def check(self, roles: Collection[str]) -> None:
+        """Raises ValueError where the keys do not fit each other, or the `roles` of the task's columns."""
+
+
+class FreeAnswerKeys(KindKeys):
+    judge_sees_images: bool = Field(default=False, description="true or false")
+
+
+class RubricKeys(FreeAnswerKeys):
+    rubric: Text | dict[Literal["aspect", "zero_shot", "demonstration", "cot"], Text] | None = Field(
+        default=None,
+        description="a template, a .j2 file's name, or a mapping from zero_shot, demonstration and cot to those",
+    )
+    scale: Annotated[tuple[_Point, _Point], AfterValidator(_rising)] = Field(
+        default=(0, 5), description="the lowest and the highest score, whole numbers from 0 to 100, as in [1, 5]"
+    )
+    aspects: Annotated[dict[Text, Text], AfterValidator(_distinct_aspects)] = Field(
+        default={}, description="a mapping to descriptions from different names, which are words other than `score`"
+    )
+    metrics: Annotated[OneOrMoreTexts, AfterValidator(_known_metrics)] = Field(
+        default=[], description=f"a list of some of {', '.join(TEXT_METRICS)}"
+    )
+    language: str | None = Field(
+        default=None, pattern="^[a-z]{2}([-_][A-Za-z]+)?$", description="a code of two letters, such as vi, ko or zh"
+    )
+
+    @property
+    def needs_judge(self) -> bool:
+        return bool(self.rubric or self.aspects)
+
+
+class ChecklistKeys(FreeAnswerKeys):
+    rubric: Text | None = Field(default=None, description="a template, or a .j2 file's name")
+
+    @property
+    def roles(self) -> Sequence[str]:
+        return ["checklist"]
+
+    def check(self, roles: Collection[str]) -> None:
+        if "checklist" not in roles:
+            raise ValueError("`columns` needs a `checklist`, the column that holds each item's criteria.")
+
+
+class LabelKeys(KindKeys):
+    labels: Annotated[Texts | dict[Text, Text], AfterValidator(_separable)] = Field(
+        default=[],
+        description="two or more different names without `;`, as a list or as a mapping to their descriptions",
+    )
+
+    def check(self, roles: Collection[str]) -> None:
+        if not self.labels:
+            raise ValueError("give `labels`.")
+        _require_reference(roles)
+
+
+class ChoiceKeys(LabelKeys):
+    options: OneOrMoreTexts = Field(default=[], description="a list of different columns, or one that holds lists")
+    distractors: int = Field(default=0, ge=1, description="a whole number from 1")
+    shuffle: bool | None = Field(default=None, description="true or false")
+
+    @property
+    def roles(self) -> Sequence[str]:
+        return self.options
+
+    def check(self, roles: Collection[str]) -> None:
+        if sum(map(bool, (self.labels, self.options, self.distractors))) != 1:
+            raise ValueError("give one of `labels`, `options` and `distractors`.")
+        if not self.options:
+            _require_reference(roles)
+        if max(len(self.options), self.distractors + 1) > 26:
+            raise ValueError("there are letters for at most 26 options.")
+        if self.shuffle is False and (self.distractors or "reference" not in roles):
+            raise ValueError("without `shuffle`, the right option would always be A.")
+        if self.shuffle and self.labels:
+            raise ValueError("labels keep their order, so drop `shuffle`.")
+
+
+def _require_reference(roles: Collection[str]) -> None:
+    if "reference" not in roles:
+        raise ValueError("`columns` needs a `reference`, the column that holds the right answer.")

@@ -1,0 +1,120 @@
+"""The solvers of a task on a table: one prompt, a conversation, or answers that were saved before."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+from pydantic import JsonValue
+
+from vivid_exp.core.errors import ConfigError, RequestFailed
+from vivid_exp.core.requests import Message, Request, without_system_role
+from vivid_exp.core.text import digest
+from vivid_exp.core.transcripts import Failure, Status, Transcript
+from vivid_exp.models.model import Model, sampling_for
+from vivid_exp.scoring.answers import read_answer
+from vivid_exp.tasks.conversations import Script, earlier_turns, with_conversation
+from vivid_exp.tasks.prompts import Prompts, SystemPrompt
+from vivid_exp.tasks.saved_answers import SavedAnswers, as_answer
+from vivid_exp.tasks.table import TaskTable
+from vivid_exp.tasks.task import Solver
+
+
+def token_limit(table: TaskTable, usual: int) -> int:
+    """`usual` is the limit for the kind of task."""
+    settings = table.settings
+    return (settings.task.max_tokens or table.definition.max_tokens or usual) + settings.prompt.extra_tokens
+
+
+class Chat:
+    """Sends messages to the tested model, and reads the answer in its reply."""
+
+    def __init__(
+        self, table: TaskTable, system: SystemPrompt, usual_max_tokens: int, task_keys: Mapping[str, object]
+    ) -> None:
+        """`task_keys` are the keys of the task that change its prompts without being templates."""
+        settings, definition = table.settings, table.definition
+        self.system, self._model_settings = system, settings.model
+        temperature = definition.temperature if settings.task.temperature is None else settings.task.temperature
+        self.sampling = sampling_for(settings.model, temperature, token_limit(table, usual_max_tokens), settings.seed)
+        self.marker = definition.answer_marker if settings.prompt.strategy == "cot" else None
+        self._task_keys = {**task_keys, "answer_marker": self.marker} if self.marker else task_keys
+
+    def _request(self, messages: Sequence[Message], repeat: int, model: Model) -> Request:
+        merges = "system" in self._model_settings.rejects
+        return model.request(without_system_role(messages) if merges else tuple(messages), (repeat,))
+
+    async def ask(self, blank: Transcript, messages: Sequence[Message], model: Model) -> Transcript:
+        request, question = self._request(messages, blank.repeat, model), blank.item.question
+        if question and request.reads_first_token:
+            request = replace(request, named_tokens=tuple(form for key in question.keys for form in (key, f" {key}")))
+        try:
+            reply = await model.ask(request)
+        except RequestFailed as error:
+            return replace(blank, messages=request.messages, failure=Failure.of_request(error, Status.MODEL_FAILED))
+        if request.messages != tuple(messages):
+            reply = replace(reply, system_merged=True)
+        answer = read_answer(reply, self._model_settings.stop, self.marker)
+        return replace(blank, messages=request.messages, reply=reply, answer=answer)
+
+    async def recall(self, messages: Sequence[Message], repeat: int, model: Model) -> str:
+        """The model's answer in a turn that a later one builds on."""
+        reply = await model.recall(self._request(messages, repeat, model))
+        return read_answer(reply, self._model_settings.stop).text or reply.refusal
+
+    def provenance(self, of_wording: Mapping[str, JsonValue]) -> dict[str, JsonValue]:
+        prompt = {**of_wording, **self.system.provenance()}
+        if self._task_keys:
+            prompt["task_keys_sha256"] = digest(self._task_keys)
+        return {"prompt": prompt}
+
+
+class OneTurn(Solver):
+    def __init__(self, chat: Chat, prompts: Prompts) -> None:
+        self._chat, self.prompts = chat, prompts
+        self.sampling, self.provenance = chat.sampling, chat.provenance(prompts.provenance())
+
+    async def solve(self, blank: Transcript, model: Model | None) -> Transcript:
+        assert model
+        item = blank.item
+        messages = (*self._chat.system.messages(item), Message("user", self.prompts.render(item), item.images))
+        return await self._chat.ask(blank, messages, model)
+
+
+class Conversation(Solver):
+    def __init__(self, chat: Chat, script: Script, table: TaskTable) -> None:
+        prompt = table.settings.prompt
+        if prompt.strategy != "zero_shot" or prompt.template:
+            name = table.definition.name
+            raise ConfigError(f"{name} is a conversation, so it takes only prompt=zero_shot, with no template.")
+        self._chat, self._script = chat, script
+        self.sampling, self.provenance = chat.sampling, chat.provenance(script.provenance())
+
+    async def solve(self, blank: Transcript, model: Model | None) -> Transcript:
+        """Each turn asks for the earlier ones too. Equal requests share one reply, so none is paid for twice."""
+        assert model
+        answers: list[str] = []
+        for _ in earlier_turns(blank.item):
+            answers.append(await self._chat.recall(self._script.messages(blank.item, answers), blank.repeat, model))
+        messages = self._script.messages(blank.item, answers)
+        return await self._chat.ask(replace(blank, item=with_conversation(blank.item, messages)), messages, model)
+
+
+class Replay(Solver):
+    """Gives the answers in `task.predictions`, and asks no model."""
+
+    def __init__(self, saved: SavedAnswers, script: Script | None) -> None:
+        self._saved, self._script = saved, script
+        self.provenance = {"predictions": saved.provenance()}
+
+    async def solve(self, blank: Transcript, model: Model | None) -> Transcript:
+        item = blank.item
+        if self._script:
+            answers = []
+            for turn in earlier_turns(item):
+                if not (earlier := self._saved.of(turn, blank.repeat)):
+                    return replace(blank, failure=Failure(Status.MISSING, "The saved answers lack an earlier turn."))
+                answers.append(as_answer(earlier).text or earlier.reply.refusal)
+            item = with_conversation(item, self._script.messages(item, answers))
+        if not (saved := self._saved.of(item, blank.repeat)):
+            failure = Failure(Status.MISSING, "The saved answers have none for this item.")
+            return Transcript(item, blank.repeat, failure=failure)
+        return Transcript(item, blank.repeat, reply=saved.reply, answer=as_answer(saved), people_rating=saved.rating)
