@@ -56,6 +56,7 @@ __all__ = [
     "sweep",
 ]
 _ModelChoice = str | Callable[[list[dict[str, Any]]], str | Awaitable[str]]
+_ScorerChoice = str | Callable[[Item, str], object]
 _TaskChoice = str | Path | type[JudgedTask] | type[ChoiceTask]
 
 
@@ -102,7 +103,9 @@ class SweepResult:
         return _Comparison(self.comparison)._repr_html_() if self.comparison else None
 
 
-def _as_overrides(model: object, judge: object, task: object) -> tuple[list[str], list[Reference]]:
+def _as_overrides(
+    model: object, judge: object, task: object, scorers: Sequence[_ScorerChoice] | None
+) -> tuple[list[str], list[Reference]]:
     """The overrides that choose the given functions and classes, and the references that those overrides name."""
     overrides: list[str] = []
     references: list[Reference] = []
@@ -118,19 +121,26 @@ def _as_overrides(model: object, judge: object, task: object) -> tuple[list[str]
             continue
         if not all(map(callable, values)):
             raise ConfigError(f"{group}= takes names, or else {'classes' if group == 'task' else 'functions'}.")
-        names = []
-        for value in values:
-            namesakes = sum(Reference.to(other.target) == Reference.to(value) for other in references)
-            references.append(Reference.to(value, f"_{namesakes + 1}" if namesakes else ""))
-            names.append(quoted(references[-1]))
-        overrides += [f"{group}={preset}", f"{key}={','.join(names)}"]
+        named = Reference.to_each(values, references)
+        references += named
+        overrides += [f"{group}={preset}", f"{key}={','.join(map(quoted, named))}"]
+    if scorers is not None:
+        if isinstance(scorers, str) or callable(scorers):
+            scorers = [scorers]
+        named = Reference.to_each(scorers, references)
+        if odd := [scorer for scorer in named if not isinstance(scorer, str)]:
+            raise ConfigError(f"scorers= takes functions, or their names as MODULE:NAME, and {odd[0]!r} is neither.")
+        references += [scorer for scorer in named if isinstance(scorer, Reference)]
+        overrides.append(f"task.scorers=[{','.join(map(quoted, named))}]")
     return overrides, references
 
 
 def _require_texts(overrides: Sequence[object]) -> None:
     for override in overrides:
         if not isinstance(override, str):
-            raise ConfigError(f"An override is a text, and {override!r} is none. Pass it as model=, judge= or task=.")
+            raise ConfigError(
+                f"An override is a text, and {override!r} is none. Pass it as model=, judge=, task= or scorers=."
+            )
 
 
 def run(
@@ -138,6 +148,7 @@ def run(
     model: _ModelChoice | None = None,
     judge: _ModelChoice | None = None,
     task: _TaskChoice | None = None,
+    scorers: Sequence[_ScorerChoice] | None = None,
     folder: str | Path | None = None,
     config_dir: str | Path | None = None,
 ) -> Result:
@@ -146,7 +157,7 @@ def run(
     Raises ConfigError where the command exits with 2. A run that a fault stops returns a Result that is not `complete`.
     """
     _require_texts(overrides)
-    chosen, references = _as_overrides(model, judge, task)
+    chosen, references = _as_overrides(model, judge, task, scorers)
     with composer(Path(config_dir) if config_dir else None, references) as configs:
         given, is_sweep = read_overrides(configs, [*chosen, *overrides])
         if is_sweep:
@@ -183,12 +194,13 @@ def sweep(
     model: _ModelChoice | Sequence[_ModelChoice] | None = None,
     judge: _ModelChoice | Sequence[_ModelChoice] | None = None,
     task: _TaskChoice | Sequence[_TaskChoice] | None = None,
+    scorers: Sequence[_ScorerChoice] | None = None,
     folder: str | Path | None = None,
     config_dir: str | Path | None = None,
 ) -> SweepResult:
     """Does what the command does with -m and these overrides, and prints what it prints."""
     _require_texts(overrides)
-    chosen, references = _as_overrides(model, judge, task)
+    chosen, references = _as_overrides(model, judge, task, scorers)
     with composer(Path(config_dir) if config_dir else None, references) as configs:
         given, _ = read_overrides(configs, [*chosen, *overrides], multirun=True)
         path = Path(folder or configs.master(given).hydra.sweep.dir)

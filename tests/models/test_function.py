@@ -117,7 +117,7 @@ def test_the_command_line_names_a_function_and_a_rerun_needs_trust():
         (["model=function", "model.name=math:pi"], {}, "must name a function"),
         (["model.temperature=1"], {"model": says}, "model.temperature has no effect on a function"),
         (["judge.aggregation=logprob"], {"model": says}, "gives no token probabilities"),
-        ([vivid_exp.JudgedTask], {}, "Pass it as model=, judge= or task="),
+        ([vivid_exp.JudgedTask], {}, "Pass it as model=, judge=, task= or scorers="),
         ([], {"model": 3}, "takes names, or else functions"),
         ([], {"model": says, "task": dict}, "must subclass"),
     ],

@@ -129,6 +129,8 @@ class Composer:
         for model in (settings.model, settings.judge.model):
             model.name = self._references.get(str(model.name), model.name)
         settings.task.source = self._references.get(settings.task.source, settings.task.source)
+        if settings.task.scorers:
+            settings.task.scorers = [self._references.get(name, name) for name in settings.task.scorers]
         _refuse_idle_cluster_settings(settings, launcher_of(config))
         if config.hydra.job.chdir:
             raise ConfigError(

@@ -79,7 +79,7 @@ def expand(overrides: Sequence[str], sweeping: bool) -> list[str]:
         elif key == "task.predictions" and (sweep := Sweep.at(Path(value.strip("'\"")).expanduser())):
             runs = _sets_of_answers(sweep) or [sweep.folder]
             expanded += ["hydra.mode=MULTIRUN", f"{key}={','.join(quoted(str(run)) for run in runs)}"]
-        elif key == "task.metrics" and re.fullmatch(r"(?!null)\w+", value):
+        elif key in ("task.metrics", "task.scorers") and re.fullmatch(r"(?!null$)[\w.:]+", value):
             expanded.append(f"{key}=[{value}]")
         else:
             expanded.append(f"++{override}" if key.startswith("task.columns.") else override)
