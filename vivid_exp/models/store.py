@@ -9,26 +9,31 @@ import tempfile
 import time
 import uuid
 import zlib
+from array import array
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, fields
 from functools import cached_property
 from io import FileIO
-from itertools import takewhile
+from itertools import accumulate, repeat, takewhile
+from operator import itemgetter
 from pathlib import Path
 from typing import IO, Any
+
+import numpy as np
 
 from vivid_exp.config.secrets import shown
 from vivid_exp.core.errors import ConfigError, RunStopped
 from vivid_exp.core.files import to_json, write_atomically
 from vivid_exp.core.requests import Message, Reply, Request, Token
 from vivid_exp.core.text import digest
-from vivid_exp.models.line_index import LineIndex
 
 FORMAT = 1
 _OPENING, _KEY_LENGTH = b'{"key": "', 64
 _RESERVE_BYTES = 4 << 20
 _RECENT_S = 600
+_CHUNK = 1 << 18
+_OFFSET_BITS = 40  # A line's place is its file's number, followed by this many bits of offset.
 _UNNAMED = "local"
 _LINE = re.compile(rb'\{"key": "(\w+)", "crc": (\d+), "reply": (\{.*\})\}\r?\n?')
 _ROUTE_IN_NAME = re.compile(r"\d+-[0-9a-f]{8}-([0-9a-f]{12})")
@@ -60,6 +65,39 @@ class Stored:
     reply: Reply
     file: str  # A later file's name sorts later.
     is_confirmed: bool  # Otherwise the address may have served another model when this reply came.
+
+
+class LineIndex:
+    """Finds lines of many files by their first bytes, without parsing them or holding them in memory."""
+
+    def __init__(self, paths: Sequence[Path], opening: bytes, width: int) -> None:
+        """Every line should begin with `opening`, and is known by its first `width` bytes."""
+        self._paths = paths
+        self.malformed: set[Path] = set()
+        hashes, places, start_of = array("q"), array("q"), itemgetter(slice(width))
+        for number, path in enumerate(paths):
+            with path.open("rb", buffering=_CHUNK) as file:
+                # A Python loop over each line would be slow, because there may be millions.
+                while lines := file.readlines(_CHUNK):
+                    first = (number << _OFFSET_BITS) + file.tell() - sum(lengths := list(map(len, lines)))
+                    places.fromlist(list(accumulate(lengths[:-1], initial=first)))
+                    hashes.fromlist(list(map(hash, map(start_of, lines))))
+                    if not all(map(bytes.startswith, lines, repeat(opening))):
+                        odd = (line for line in lines if not line.startswith(opening) and line.endswith(b"\n"))
+                        self.malformed |= {path for line in odd if line.strip()}
+        order = np.argsort(hashes)
+        self._hashes, self._places = np.asarray(hashes)[order], np.asarray(places)[order]
+
+    def lines(self, start: bytes) -> Iterator[tuple[Path, bytes]]:
+        """Yield the lines that begin with `start`, in the order of the files."""
+        low, high = self._hashes.searchsorted([hash(start), hash(start) + 1])
+        for place in sorted(self._places[low:high].tolist()):
+            number, offset = divmod(place, 1 << _OFFSET_BITS)
+            with self._paths[number].open("rb", buffering=4096) as file:
+                file.seek(offset)
+                line = file.readline()
+            if line.startswith(start):
+                yield self._paths[number], line
 
 
 class Store:
