@@ -13,8 +13,7 @@ from vivid_exp.core.requests import Capability, Reply, Request
 from vivid_exp.models.faults import Fault
 from vivid_exp.models.http import chat_api
 from vivid_exp.models.local import likelihoods
-from vivid_exp.models.local.chat_template import special_token
-from vivid_exp.models.local.special_tokens import SHIELD
+from vivid_exp.models.local.prompts import SHIELD, special_token
 
 if TYPE_CHECKING:
     from vivid_exp.models.http.chat_client import ChatClient

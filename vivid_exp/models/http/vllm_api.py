@@ -12,8 +12,7 @@ from vivid_exp.core.requests import Reply, Request, without_system_role
 from vivid_exp.models.faults import Fault, Kind
 from vivid_exp.models.http import chat_api
 from vivid_exp.models.http.completions import Completions
-from vivid_exp.models.local.chat_template import SYSTEM_PROBE
-from vivid_exp.models.local.special_tokens import SHIELD, ZERO_WIDTH_SPACE, break_up, pattern_of
+from vivid_exp.models.local.prompts import SHIELD, SYSTEM_PROBE, ZERO_WIDTH_SPACE, break_up, pattern_of
 from vivid_exp.models.reasoning import FRAMING, MARKER, marks_reasoning, opens_reasoning
 
 if TYPE_CHECKING:

@@ -4,7 +4,7 @@ A reply that names no `server` is from a release that had these faults.
 """
 
 from vivid_exp.core.requests import Reply, Request
-from vivid_exp.models.local.chat_template import writes_bos
+from vivid_exp.models.local.prompts import writes_bos
 from vivid_exp.models.local.tokenizer_files import TokenizerFiles
 
 

@@ -5,8 +5,8 @@ from functools import cached_property
 from typing import Any
 
 from vivid_exp.core.errors import ConfigError
-from vivid_exp.models.local.chat_template import special_token
 from vivid_exp.models.local.checkpoints import Checkpoint
+from vivid_exp.models.local.prompts import special_token
 
 
 class TokenizerFiles:

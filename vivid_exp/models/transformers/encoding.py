@@ -10,9 +10,8 @@ from jinja2 import TemplateError
 from vivid_exp.core.errors import RunStopped
 from vivid_exp.core.requests import Message, Request
 from vivid_exp.data.images import to_rgb
-from vivid_exp.models.local.chat_template import SYSTEM_PROBE, choose_template
 from vivid_exp.models.local.local_model import LocalModel
-from vivid_exp.models.local.special_tokens import SHIELD, ZERO_WIDTH_SPACE, break_up, pattern_of
+from vivid_exp.models.local.prompts import SHIELD, SYSTEM_PROBE, ZERO_WIDTH_SPACE, break_up, choose_template, pattern_of
 
 
 def added_bos_of(tokenizer: Any) -> str | None:

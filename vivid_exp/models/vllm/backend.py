@@ -18,8 +18,8 @@ from vivid_exp.models.faults import Fault
 from vivid_exp.models.http.vllm_api import NEUTRAL_SAMPLING, VllmApi
 from vivid_exp.models.limiter import Limiter
 from vivid_exp.models.local import devices
-from vivid_exp.models.local.chat_template import ChatTemplate, choose_template
 from vivid_exp.models.local.local_model import LocalModel
+from vivid_exp.models.local.prompts import ChatTemplate, choose_template
 from vivid_exp.models.local.reuse import got_needless_bos, weighed_other_tokens
 from vivid_exp.models.local.tokenizer_files import TokenizerFiles
 from vivid_exp.models.retries import Retries

@@ -5,7 +5,7 @@ from functools import cached_property
 
 from vivid_exp.core.requests import Reply, Request
 from vivid_exp.models.local.local_model import LocalModel
-from vivid_exp.models.local.special_tokens import pattern_of
+from vivid_exp.models.local.prompts import pattern_of
 from vivid_exp.models.local.tokenizer_files import TokenizerFiles
 from vivid_exp.models.reasoning import marks_reasoning
 from vivid_exp.models.vllm.adapters import adapted_layers, is_for_vision

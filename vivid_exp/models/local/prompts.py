@@ -1,10 +1,16 @@
-"""The chat template that both local engines use, so that they send a model the same prompt."""
+"""The chat template and the special tokens' names. Both local engines use these, so a model gets the same prompt."""
 
+import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any, Literal
 
 # A template that fails on this conversation, or leaves out its first text, has no system role.
 SYSTEM_PROBE = [{"role": "system", "content": "Zebra"}, {"role": "user", "content": "Hi"}]
+# A prompt is tokenised in pieces between these private-use characters, so the model sees none of them.
+SHIELD = "\U000f0000"
+# Where a prompt must be tokenised whole, this character breaks up a name instead, and the model sees it.
+ZERO_WIDTH_SPACE = "\u200b"
 _PLAIN = "{{- messages | map(attribute='content') | join('\\n\\n') -}}"
 
 
@@ -32,3 +38,14 @@ def writes_bos(template: str | None, bos_token: str) -> bool:
 def special_token(tokenizer_settings: dict[str, Any], kind: Literal["bos", "eos"]) -> str | None:
     token = tokenizer_settings.get(f"{kind}_token")
     return token["content"] if isinstance(token, dict) else token
+
+
+def pattern_of(names: Iterable[str]) -> re.Pattern[str]:
+    """A name of one character cannot be broken up, and is left out."""
+    longest_first = sorted((name for name in names if name[1:]), key=len, reverse=True)
+    return re.compile("|".join(map(re.escape, longest_first)) or "(?!)")
+
+
+def break_up(names: re.Pattern[str], text: str, separator: str) -> str:
+    """Put the separator inside each name, so that no tokenizer reads it as a token."""
+    return names.sub(lambda name: name[0][0] + separator + name[0][1:], text)
