@@ -24,6 +24,8 @@ from vivid_exp.core.text import digest
 log = logging.getLogger(__name__)
 _HUB_ERRORS = (OSError, ValueError, EntryNotFoundError, httpx2.HTTPError)
 _NOT_LOADED = (".", "README", "optimizer", "scheduler", "rng_state", "trainer_state", "training_args")
+_LORA_WEIGHT = re.compile(r"(?:base_model\.model\.)?(.+)\.lora_(?:embedding_)?[AB](?:\.weight)?")
+_VISION_PART = re.compile(r"vision|visual|projector|connector|merger|resampler|aligner|\b(mlp1|vpm|vit)\b")
 _LONGEST_HEADER = 100_000_000  # This is the limit of the safetensors format.
 _LOADED_SUFFIXES = (".safetensors", ".bin", ".json", ".jinja", ".model", ".txt", ".tiktoken", ".py")
 
@@ -176,3 +178,15 @@ def _file_hash(path: Path, cache: Path) -> str:
         with suppress(OSError):
             write_atomically(memo, sha256.encode())
     return sha256
+
+
+def adapted_layers(adapter: Checkpoint) -> set[str]:
+    """The layers that an adapter changes, told from the names of its weights."""
+    if not (path := adapter.fetch("adapter_model.safetensors") or adapter.fetch("adapter_model.bin")):
+        raise ConfigError(f"The adapter {adapter.source} has no adapter_model.safetensors.")
+    return {match[1] for name in weight_names_in(path) if (match := _LORA_WEIGHT.fullmatch(name))}
+
+
+def is_for_vision(layer: str) -> bool:
+    """Whether the layer belongs to the vision tower, or to its connection with the language model."""
+    return bool(_VISION_PART.search(layer))

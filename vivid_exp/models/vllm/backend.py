@@ -18,14 +18,13 @@ from vivid_exp.models.faults import Fault
 from vivid_exp.models.http.vllm_api import NEUTRAL_SAMPLING, VllmApi
 from vivid_exp.models.limiter import Limiter
 from vivid_exp.models.local import devices
+from vivid_exp.models.local.checkpoints import adapted_layers, is_for_vision
 from vivid_exp.models.local.local_model import LocalModel
 from vivid_exp.models.local.prompts import ChatTemplate, choose_template
-from vivid_exp.models.local.reuse import got_needless_bos, weighed_other_tokens
+from vivid_exp.models.local.reuse import EarlierVllmFaults, got_needless_bos, weighed_other_tokens
 from vivid_exp.models.local.tokenizer_files import TokenizerFiles
 from vivid_exp.models.retries import Retries
 from vivid_exp.models.store import request_seed
-from vivid_exp.models.vllm.adapters import adapted_layers, is_for_vision
-from vivid_exp.models.vllm.reuse import EarlierFaults
 
 if TYPE_CHECKING:
     from vivid_exp.models.http.chat_client import ChatClient
@@ -62,7 +61,7 @@ class VllmBackend(Backend):
         self._starting: asyncio.Task[VllmApi] | None = None
         self._template = ChatTemplate(None, "chat")
         self._tokenizer = TokenizerFiles(model.checkpoint)
-        self._earlier_faults = EarlierFaults(model, self._tokenizer)
+        self._earlier_faults = EarlierVllmFaults(model, self._tokenizer)
         self._adapts_vision = False
 
     async def check(self) -> None:
