@@ -22,7 +22,6 @@ from vivid_exp.models.reasoning import marks_reasoning, opens_reasoning
 from vivid_exp.models.transformers import packed, padded
 from vivid_exp.models.transformers.decoding import Decoder, Row
 from vivid_exp.models.transformers.encoding import Encoder
-from vivid_exp.models.transformers.packing_check import find_packing_fault
 
 log = logging.getLogger(__name__)
 _Deliver = Callable[[int, Reply | Exception], None]
@@ -56,7 +55,9 @@ class TransformersEngine:
         config = self._model.config.get_text_config()
         self._context = local.max_model_len or getattr(config, "max_position_embeddings", None) or sys.maxsize
         self._packed, self._packs_up_to = packed.Packed(self._model), packed.longest_sequence(self._model)
-        if self._packs_up_to and (fault := find_packing_fault(self._model, self.encoder.encode, self._packs_up_to)):
+        if self._packs_up_to and (
+            fault := packed.find_packing_fault(self._model, self.encoder.encode, self._packs_up_to)
+        ):
             log.warning("%s runs in padded batches, which is slower. %s", local.settings.name, fault)
             self._packs_up_to = 0
         self._hidden = {token for token, text in self.encoder.special.items() if not marks_reasoning(text)}

@@ -1,18 +1,30 @@
-"""The fast way to run a batch: common starts are computed once, nothing is padded, and a finished row leaves."""
+"""The fast way to run a batch: common starts are computed once, nothing is padded, and a finished row leaves.
 
-from collections.abc import Sequence
+When a model is loaded, this path is checked against the padded one, on the run's device and in its precision.
+"""
+
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
 import transformers
 
+from vivid_exp.core.requests import Request
 from vivid_exp.models.local.likelihoods import Window
-from vivid_exp.models.transformers.decoding import Decoder
+from vivid_exp.models.transformers import padded
+from vivid_exp.models.transformers.decoding import Decoder, Row
 from vivid_exp.models.transformers.shared_attention import Prefix, PromptTree, Replies
 
 # These architectures mix tokens only in plain causal attention. A test compares each with the padded path.
 MODEL_TYPES = {"gemma", "gemma3_text", "granite", "llama", "mistral", "olmo2", "qwen2", "qwen3", "qwen3_moe", "smollm3"}
 _ATTENTION = "vivid_exp_shared"
+
+# The check runs two batches of prompts with one start, so that the second uses the prefix that the first has left.
+_START = "Answer in one word. The"
+_LONG = " old man who had walked along the river all day, from the mill down to the harbour, and back again, was very"
+_BATCHES = ((" capital of France is", " sun is", _LONG), (" colour of snow is", _LONG))
+# These bound the mean gap between log probabilities. SmolLM2's rounding gives a quarter of this or less.
+_ROUNDING = {torch.float32: 0.01, torch.float16: 0.1, torch.bfloat16: 0.3}
 
 
 def _attend(module: Any, query: Any, key: Any, value: Any, _: Any, *, layout: Any, scaling: float, **__: Any) -> Any:
@@ -82,3 +94,29 @@ class Packed:
             config._attn_implementation = usual
         logits: torch.Tensor = output.logits[0]
         return logits
+
+
+def find_packing_fault(model: Any, encode: Callable[[str], list[int]], longest: float) -> str | None:
+    """A sentence that says why the shared-prefix path cannot be trusted here, or None."""
+    try:
+        gap = _largest_gap(model, encode, int(min(longest, 64)))
+    except Exception as error:  # Whatever torch raises, the plain path may still work.
+        return f"The shared-prefix path failed on a probe: {str(error).strip().partition(chr(10))[0][:200]}"
+    if gap <= _ROUNDING.get(model.dtype, 0.3):
+        return None
+    return f"On a probe, the shared-prefix path differed from the plain one by {gap:.2g} in log probability."
+
+
+def _largest_gap(model: Any, encode: Callable[[str], list[int]], longest: int) -> float:
+    packed, request, rows = Packed(model), Request(temperature=0, top_logprobs=5), list[Row]()
+    for endings in _BATCHES:
+        prompts = [encode(_START + ending)[: longest - 4] for ending in endings]
+        batch = [Row(place, request, prompt, 2 + place, None, []) for place, prompt in enumerate(prompts)]
+        packed.write(Decoder(batch, [-1], lambda _: "", lambda _: None, lambda: None))
+        rows += batch
+    plain = padded.logits_of(model, [Window(row.prompt + row.tokens, len(row.tokens)) for row in rows], pad=0)
+    gaps = [
+        [logprobs[token] - value for logprobs, (_, top) in zip(own, row.logprobs, strict=True) for token, value in top]
+        for row, own in zip(rows, (logits.float().log_softmax(dim=-1).cpu() for logits in plain), strict=True)
+    ]
+    return float(torch.stack([torch.stack(own).abs().mean() for own in gaps]).max())
