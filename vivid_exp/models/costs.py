@@ -1,12 +1,8 @@
-"""What requests cost, and a limit on it. docs/cost.md gives the method."""
+"""What requests cost. docs/cost.md gives the method."""
 
-import asyncio
-from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager
 from dataclasses import dataclass
 
 from vivid_exp.config.settings import ModelSettings
-from vivid_exp.core.errors import RunStopped
 from vivid_exp.core.requests import FIRST_TOKEN_ROOM, FREE, Price, Reply, Request
 
 _PER_MESSAGE, _BYTES_PER_TOKEN = 8, 4
@@ -108,45 +104,3 @@ class Usage:
 
     def _add_cost(self, cost: float | None) -> None:
         self.usd = None if cost is None or self.usd is None else self.usd + cost
-
-
-@dataclass
-class Budget:
-    """A spending limit. A request is sent only if the highest costs of it and all those in flight would fit."""
-
-    limit: float
-    spent: float = 0.0
-
-    def __post_init__(self) -> None:
-        self._held: list[float] = []
-        self._turn, self._settled = asyncio.Lock(), asyncio.Event()
-
-    @asynccontextmanager
-    async def holding(self, quote: Callable[[], tuple[float, float]]) -> AsyncIterator[Callable[[float | None], None]]:
-        """Reserves a request's cost, and yields a function that records the real one, or the quote if that is unknown.
-
-        `quote` gives the highest cost at the known tier and at any tier, which may change while the request waits.
-        If only the first fits, the request goes alone.
-        """
-        async with self._turn:
-            while True:
-                amount, reserved = quote()
-                if self.spent + sum(self._held) + (reserved if self._held else amount) <= self.limit:
-                    break
-                if not self._held:
-                    raise RunStopped(
-                        f"budget_usd={self.limit:g} is reached: {dollars(self.spent)} is spent, and the next request "
-                        f"could cost {dollars(amount)}. The same command again may spend as much again."
-                    )
-                self._settled.clear()
-                await self._settled.wait()
-            self._held.append(reserved)
-
-        def charge(cost: float | None) -> None:
-            self.spent += amount if cost is None else cost
-
-        try:
-            yield charge
-        finally:
-            self._held.remove(reserved)
-            self._settled.set()

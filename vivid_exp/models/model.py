@@ -5,18 +5,18 @@ import logging
 import math
 import time
 from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
-from contextlib import nullcontext
 from copy import deepcopy
 from dataclasses import replace
 from typing import Any, TypeVar
 
 from vivid_exp.config.settings import ModelSettings
-from vivid_exp.core.errors import RequestError, RequestFailed, RunStopped, Unsupported
+from vivid_exp.core.errors import RequestFailed, RunStopped, Unsupported
 from vivid_exp.core.requests import Capability, Message, Reply, Request
 from vivid_exp.core.text import digest
 from vivid_exp.models.backend import Backend, PendingBatches
+from vivid_exp.models.budget import Account, Budget
 from vivid_exp.models.claims import Claims
-from vivid_exp.models.costs import TIER_FACTORS, Budget, Usage, cost_of, highest_cost
+from vivid_exp.models.costs import Usage
 from vivid_exp.models.snapshots import Snapshots
 from vivid_exp.models.store import Store, request_key
 from vivid_exp.models.versions import Identification, Identifier
@@ -74,23 +74,38 @@ class Model:
         on_reply: Callable[[], None] = lambda: None,
     ) -> None:
         """The models in `check_first` must be shown to work before this one is loaded or paid for."""
-        self.backend, self.sampling, self.store, self._batches = backend, sampling, store, batches
-        self._identifier, self._snapshots = identifier, snapshots
+        self.backend = backend
+        self.sampling = sampling
+        self.store = store
+        self._account = Account(backend, budget)
+        self._claims = Claims(store.folder / "claims")
+        self._batches = batches
+        self._identifier = identifier
+        self._snapshots = snapshots
+        self._check_first = check_first
+        self._on_reply = on_reply
         if identifier:
             identifier.add_user(self)
-        self._remembered: set[str] = set()
-        self.spent_now, self.spent_in_total, self.spent_on_probes = Usage(), Usage(), Usage()
-        self._budget, self._check_first, self._on_reply = budget, check_first, on_reply
-        self._claims = Claims(store.folder / "claims")
+
+        self.spent_in_total = Usage()  # This counts every reply that the run uses, whether stored or new.
         self._checking: asyncio.Task[None] | None = None
+        self._stopped: RunStopped | None = None
+        self._slowest_s = 0.0
+        # Each of these holds the keys of requests.
         self._fetches: dict[str, asyncio.Task[Reply]] = {}
         self._asked: set[str] = set()
         self._in_flight: set[str] = set()
-        self._slowest_s = 0.0
-        self._counted: set[str] = set()
-        self._stopped: RunStopped | None = None
-        self._may_have_tiers = backend.mode == "live"
-        self._is_priority = self._may_have_tiers and backend.service_tier == "priority"
+        self._counted: set[str] = set()  # Their stored replies are in `spent_in_total` already.
+        self._remembered: set[str] = set()  # Their stored replies may be from another version of the model.
+
+    @property
+    def spent_now(self) -> Usage:
+        """What the run's requests have cost, without the replies that were stored already."""
+        return self._account.spent_on_requests
+
+    @property
+    def spent_on_probes(self) -> Usage:
+        return self._account.spent_on_probes
 
     def expect(self, items: int) -> None:
         """Says how many items are still to come, since the limiter takes no risks near the end."""
@@ -110,7 +125,7 @@ class Model:
     async def identify(self) -> None:
         """Finds out which stored replies are from the model that answers today, before any of them is used."""
         if self._identifier:
-            await self._identifier.identify(self.backend, self._pay_for_probe)
+            await self._identifier.identify(self.backend, self._account.pay_for_probe)
             self.backend.evidence = self.identification.evidence
 
     def assume_unchanged(self) -> None:
@@ -122,24 +137,13 @@ class Model:
         """Checks that the model has not changed meanwhile. Returns whether the stored replies must be chosen again."""
         if not self._identifier or (self._snapshots and self._snapshots.has_moved):  # Snapshots say who answered.
             return False
-        is_newly_identified = await self._identifier.conclude(self, self.backend, self._pay_for_probe)
+        is_newly_identified = await self._identifier.conclude(self, self.backend, self._account.pay_for_probe)
         return is_newly_identified and bool(self._remembered)
 
     @property
     def remembered(self) -> int:
         """How many of the replies that the run has used may be another version's."""
         return self.spent_in_total.requests if self.identification.wavered_at_the_end else len(self._remembered)
-
-    async def _pay_for_probe(self, request: Request, send: Callable[[], Awaitable[Reply]]) -> Reply:
-        reply = await self._pay_for(request, send, self.spent_on_probes, batched=False)
-        self.spent_on_probes.add(reply, self.backend.price)
-        return reply
-
-    def _count_probe(self, reply: Reply) -> None:
-        """The budget already holds enough for this, since a prompt has far fewer tokens than bytes."""
-        self.spent_on_probes.add(reply, self.backend.price)
-        if self._budget:
-            self._budget.spent += cost_of(reply, self.backend.price) or 0
 
     async def ask(self, request: Request, urgent: bool = False) -> Reply:
         """An urgent request goes before those that are waiting."""
@@ -184,7 +188,7 @@ class Model:
             self._stopped = stop
             raise
         if is_new:
-            self.spent_now.add(reply, self.backend.price)
+            self._account.count_reply(reply)
         self.spent_in_total.add(reply, self.backend.price)
         self._on_reply()
         if self._snapshots:
@@ -207,37 +211,7 @@ class Model:
             self._claims.release(claim)
 
     async def _send_within_budget(self, key: str, request: Request) -> Reply:
-        batched = self.backend.mode == "batch"
-        reply = await self._pay_for(request, lambda: self._send(key, request), self.spent_now, batched)
-        self._may_have_tiers = reply.service_tier is not None and not batched
-        self._is_priority |= reply.service_tier == "priority" and not batched
-        return reply
-
-    async def _pay_for(
-        self, request: Request, send: Callable[[], Awaitable[Reply]], usage: Usage, batched: bool
-    ) -> Reply:
-        """Sends within the budget. An attempt that may be billed without giving a reply is added to `usage`."""
-
-        def quote() -> tuple[float, float]:
-            """A project's settings may choose the priority tier for any request, and only its reply shows that."""
-            most = self._highest_cost(request, batched) or 0.0
-            return most, most * (TIER_FACTORS["priority"] if self._may_have_tiers and not self._is_priority else 1.0)
-
-        async with self._budget.holding(quote) if self._budget else nullcontext(lambda _: None) as charge:
-            try:
-                reply = await send()
-            except (RequestError, asyncio.CancelledError) as error:
-                if self.backend.mode == "live" and (not isinstance(error, RequestError) or error.billed):
-                    charge(most := self._highest_cost(request, batched))
-                    usage.add_lost(most)
-                raise
-            charge(cost_of(reply, self.backend.price))
-        return reply
-
-    def _highest_cost(self, request: Request, batched: bool) -> float | None:
-        if not (price := self.backend.price):
-            return None
-        return (TIER_FACTORS["priority"] if self._is_priority else 1.0) * highest_cost(request, price, batched)
+        return await self._account.pay_for_request(request, lambda: self._send(key, request))
 
     async def _send(self, key: str, request: Request) -> Reply:
         if self._stopped:
@@ -247,7 +221,7 @@ class Model:
         sent = time.monotonic()
         try:
             reply = await self.backend.generate(request)
-            await self.backend.check_whole(request, reply, self._count_probe)
+            await self.backend.check_whole(request, reply, self._account.count_follow_up)
         finally:
             self._in_flight.discard(key)
         self._slowest_s = max(self._slowest_s, time.monotonic() - sent)

@@ -16,7 +16,7 @@ from vivid_exp.core.requests import FREE, Request
 from vivid_exp.core.text import digest
 from vivid_exp.models.backend import Backend
 from vivid_exp.models.backends import make_backend
-from vivid_exp.models.costs import Budget
+from vivid_exp.models.budget import Budget
 from vivid_exp.models.http.batch import BatchBackend
 from vivid_exp.models.model import Model, Models
 from vivid_exp.models.snapshots import Snapshots
