@@ -46,11 +46,15 @@ def simulate(monkeypatch):
             window = limiter.AdaptiveLimiter(concurrency, per_minute)
             persistent = retries.Retries("it", 8, window)
 
-            async def ask():
-                await persistent.run(attempt)
-                window.remaining -= 1
+            remaining = count
 
-            window.remaining = count
+            async def ask():
+                nonlocal remaining
+                await persistent.run(attempt)
+                remaining -= 1
+                window.expect(remaining)
+
+            window.expect(count)
             await asyncio.gather(*(ask() for _ in range(count)))
 
         loop = asyncio.SelectorEventLoop(Skipping())

@@ -38,7 +38,6 @@ class Backend(ABC):
     service_tier: str | None = None  # The user's settings ask for this tier.
     description: str | None = None  # A run prints this sentence when it starts.
     address: Address | None = None  # This is None where the identity says which model answers.
-    evidence = Evidence()  # This is what is known of the server at that address.
 
     @property
     def price(self) -> Price | None:
@@ -63,6 +62,12 @@ class Backend(ABC):
 
     async def repeat_last_probe(self, pay: PayForProbe, with_logprobs: bool) -> Reply | None:
         return None
+
+    def use_evidence(self, evidence: Evidence) -> None:  # noqa: B027
+        """Takes what the command has learnt of the server at `address`, which may decide how to ask it."""
+
+    def expect(self, items: int) -> None:  # noqa: B027
+        """Takes the number of items that are still to come, for a backend whose pace depends on it."""
 
     def can_reuse(self, request: Request, reply: Reply) -> bool:
         """False for a stored reply that was asked for in a way that may have made it wrong."""

@@ -28,7 +28,6 @@ class Limiter:
         self._urgent, self._ordinary = deque[asyncio.Future[Turn]](), deque[asyncio.Future[Turn]]()
         self._wake_up: asyncio.Handle | None = None
         self._sent = self._in_flight = 0
-        self.remaining = math.inf  # The model keeps this at the number of items that are still to come.
 
     async def enter(self, urgent: bool = False) -> Turn:
         admitted: asyncio.Future[Turn] = asyncio.get_running_loop().create_future()
@@ -86,6 +85,11 @@ class AdaptiveLimiter(Limiter):
         self._served_since_cut = math.inf
         self._sent_at_refusal = self._refused_in_a_row = 0
         self._paused, self._last_start = False, -math.inf
+        self._remaining = math.inf
+
+    def expect(self, items: int) -> None:
+        """Takes the number of items that are still to come. Near the end, the window stops growing."""
+        self._remaining = items
 
     def _due(self) -> float:
         """Spread requests out, since a limit per minute refuses bursts. One that tests a refusal goes at once."""
@@ -113,7 +117,7 @@ class AdaptiveLimiter(Limiter):
         # A server that queues never refuses: its replies slow down, and more requests would only time out.
         queueing = (self._window >= _NARROW and taken_s > 2 * self._unqueued_s) or taken_s > self._timeout_s / 2
         # The limit is not probed near the end, when a refused request would still be waiting after all others.
-        ending = self.remaining * self._latency_s < 1.5 * self._refusal_costs_s * self._window
+        ending = self._remaining * self._latency_s < 1.5 * self._refusal_costs_s * self._window
         if not (queueing or ending) and self._window < 2 * self._in_flight + _START:
             rounds = min(self._served_since_cut / max(self._window, 64), 3)
             self._window = min(self._window + self._step * min(_PROBING * 4 ** (rounds**2), 1), self._most)

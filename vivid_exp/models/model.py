@@ -109,7 +109,7 @@ class Model:
 
     def expect(self, items: int) -> None:
         """Says how many items are still to come, since the limiter takes no risks near the end."""
-        self.backend.retries.limiter.remaining = items
+        self.backend.expect(items)
 
     def require(self, needs: Iterable[Capability]) -> None:
         if lacking := sorted(set(needs) - self.backend.capabilities):
@@ -126,12 +126,12 @@ class Model:
         """Finds out which stored replies are from the model that answers today, before any of them is used."""
         if self._identifier:
             await self._identifier.identify(self.backend, self._account.pay_for_probe)
-            self.backend.evidence = self.identification.evidence
+            self.backend.use_evidence(self.identification.evidence)
 
     def assume_unchanged(self) -> None:
         if self._identifier:
             self._identifier.assume_unchanged()
-            self.backend.evidence = self.identification.evidence
+            self.backend.use_evidence(self.identification.evidence)
 
     async def conclude(self) -> bool:
         """Checks that the model has not changed meanwhile. Returns whether the stored replies must be chosen again."""

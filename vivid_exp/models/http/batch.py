@@ -65,6 +65,9 @@ class BatchBackend(HostedBackend):
         self._full_since: float | None = None
         self._worker: asyncio.Task[None] | None = None
 
+    def expect(self, items: int) -> None:
+        """A batch's few calls do not depend on the number of items."""
+
     async def generate(self, request: Request) -> Reply:
         key = request_key(request)
         if key in self._collected:  # Another run of the sweep has collected this reply.

@@ -45,8 +45,11 @@ class HostedBackend(Backend):
         self._model, self._key, self.name = model, key, str(model.name)
         self._endpoint = endpoint = find_endpoint(model, key)
         self._timeout_s = model.timeout_s or 300
-        limiter = AdaptiveLimiter(model.concurrency, model.requests_per_minute, self._timeout_s)
-        self.retries = self._call_retries = Retries(f"{self.name} at {endpoint.shown_url}", model.max_attempts, limiter)
+        self._limiter = AdaptiveLimiter(model.concurrency, model.requests_per_minute, self._timeout_s)
+        # Every HTTP call goes through these retries. A batch's requests are no calls, so it has other `retries`.
+        self._call_retries = Retries(f"{self.name} at {endpoint.shown_url}", model.max_attempts, self._limiter)
+        self.retries = self._call_retries
+        self._evidence = Evidence()
         offered: list[Capability] = ["images", "logprobs"]
         if endpoint.provider.honours_schemas:
             offered.append("schemas")
@@ -97,6 +100,12 @@ class HostedBackend(Backend):
     def _completions(self) -> Completions:
         return Completions(self._client, self._model, self._model.start_token)
 
+    def expect(self, items: int) -> None:
+        self._limiter.expect(items)
+
+    def use_evidence(self, evidence: Evidence) -> None:
+        self._evidence = evidence
+
     async def describe(self) -> Evidence | None:
         try:
             async with asyncio.timeout(min(_LISTING_TIMEOUT_S, self._timeout_s)):
@@ -111,14 +120,14 @@ class HostedBackend(Backend):
         return evidence
 
     async def probe(self, pay: PayForProbe, most: int) -> list[list[Reply]]:
-        replies = await ProbeSender(self._client, self._model, self._call_retries.limiter, pay).send_both(most)
+        replies = await ProbeSender(self._client, self._model, self._limiter, pay).send_both(most)
         self._is_served |= bool(replies)
         if self._model.router:  # The name in a router's replies says nothing about a version.
             return [[replace(reply, model=None) for reply in of_probe] for of_probe in replies]
         return replies
 
     async def repeat_last_probe(self, pay: PayForProbe, with_logprobs: bool) -> Reply | None:
-        sender = ProbeSender(self._client, self._model, self._call_retries.limiter, pay)
+        sender = ProbeSender(self._client, self._model, self._limiter, pay)
         return await sender.send_one(len(PROBES) - 1, with_logprobs)
 
     async def check(self) -> None:
@@ -134,8 +143,8 @@ class HostedBackend(Backend):
             listed = await self._call_retries.run(self._list_models)
             if listed is None:
                 await self._check_path()
-            if not self.evidence.server and not self._endpoint.serves_providers_model(self.name):
-                self.evidence = await servers.describe(self._client, self.name, listed or {})
+            if not self._evidence.server and not self._endpoint.serves_providers_model(self.name):
+                self._evidence = await servers.describe(self._client, self.name, listed or {})
             # Lists omit aliases and deployments, and a key may be barred from the list alone.
             # A tiny request settles it, and is free if it fails.
             if (always_probe or (listed is not None and self.name not in listed)) and not self._is_served:

@@ -29,7 +29,7 @@ class UsersServerBackend(HostedBackend):
         return LlamaCppApi(self._client, self._completions, self._model)
 
     async def _ask(self, request: Request) -> Reply:
-        server = self.evidence.server
+        server = self._evidence.server
         try:
             if server == servers.VLLM:
                 reply = await self._vllm.generate(request)
@@ -50,7 +50,7 @@ class UsersServerBackend(HostedBackend):
             on_probe(answer := await self._ask(trial))
             return answer
 
-        server, written = self.evidence.server, reply.output_tokens or 0
+        server, written = self._evidence.server, reply.output_tokens or 0
         if server in (servers.LLAMA_CPP, servers.OLLAMA) and reply.cut_off and 0 < written < (request.max_tokens or 0):
             problem = "The server's context was full before the reply had ended."
         elif self._may_cut(request) and await self._was_cut(request, reply, send):
@@ -63,7 +63,7 @@ class UsersServerBackend(HostedBackend):
 
     async def _was_cut(self, request: Request, reply: Reply, send: Callable[[Request], Awaitable[Reply]]) -> bool:
         try:
-            return await self._cut_prompts.was_cut(request, reply, self.evidence.short_count, send)
+            return await self._cut_prompts.was_cut(request, reply, self._evidence.short_count, send)
         except RequestError as error:
             if isinstance(error, RequestFailed) and TOO_LONG.search(str(error)):
                 return False  # This server refuses what does not fit.
@@ -72,21 +72,21 @@ class UsersServerBackend(HostedBackend):
 
     def _may_cut(self, request: Request) -> bool:
         """vLLM and llama.cpp refuse a prompt that is too long. An older Ollama cuts it, whatever it is told."""
-        refuses = self.evidence.server in (servers.VLLM, servers.LLAMA_CPP)
+        refuses = self._evidence.server in (servers.VLLM, servers.LLAMA_CPP)
         return not refuses and request.continuation is None
 
     @property
     def _context_remedy(self) -> str:
-        return servers.CONTEXT_REMEDIES[self.evidence.server or servers.OTHER]
+        return servers.CONTEXT_REMEDIES[self._evidence.server or servers.OTHER]
 
     def can_reuse(self, request: Request, reply: Reply) -> bool:
         """A reply that names no server is from a release that left the sampling to the server, and missed cuts."""
         if request.continuation is not None:  # A perplexity shares its key with a likelihood that has no context.
             return reply.rolling == request.rolling
-        if self.evidence.server in (servers.VLLM, servers.LLAMA_CPP, servers.OLLAMA):
-            return reply.server == self.evidence.server
+        if self._evidence.server in (servers.VLLM, servers.LLAMA_CPP, servers.OLLAMA):
+            return reply.server == self._evidence.server
         return bool(reply.server) or not (
-            self._may_cut(request) and looks_cut(request, reply, self.evidence.short_count)
+            self._may_cut(request) and looks_cut(request, reply, self._evidence.short_count)
         )
 
     async def close(self) -> None:
