@@ -104,14 +104,12 @@ class Store:
     """One model's replies. Each writer appends to a file of its own, so none needs a lock."""
 
     def __init__(self, root: Path, identity: Mapping[str, Any], may_write: bool = True) -> None:
-        # Empty settings stay out, so that a new setting leaves stored replies valid.
-        self._identity = {name: value for name, value in identity.items() if value and name != "routing_headers"}
+        self._identity = _folder_identity(identity)
+        self.folder = store_folder(root, identity)
         # Routing headers mark a file and not the folder, so that files that record no headers are still found.
         self._headers = identity.get("routing_headers")
         self.headers_route = digest(self._headers or {})[:12]
         self._may_write, self._suggested = may_write, False
-        label = _label(self._identity.get("name", _UNNAMED))
-        self.folder = root / f"v{FORMAT}" / f"{label}-{digest(self._identity)[:16]}"
         self._file: FileIO | None = None
         self._reserve: IO[bytes] | None = None
         self._full: RunStopped | None = None
@@ -295,6 +293,17 @@ class Store:
         if self._file:
             self._file.close()
         self._file = self._reserve = None
+
+
+def store_folder(root: Path, identity: Mapping[str, Any]) -> Path:
+    """The folder for the replies of a backend with this identity."""
+    named = _folder_identity(identity)
+    return root / f"v{FORMAT}" / f"{_label(named.get('name', _UNNAMED))}-{digest(named)[:16]}"
+
+
+def _folder_identity(identity: Mapping[str, Any]) -> dict[str, Any]:
+    """Empty settings stay out, so that a new setting leaves stored replies valid."""
+    return {name: value for name, value in identity.items() if value and name != "routing_headers"}
 
 
 def has_replies_of(root: Path, names: Sequence[str]) -> bool:

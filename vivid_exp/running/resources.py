@@ -20,7 +20,7 @@ from vivid_exp.models.budget import Budget
 from vivid_exp.models.http.batch import BatchBackend
 from vivid_exp.models.model import Model, Models
 from vivid_exp.models.snapshots import Snapshots
-from vivid_exp.models.store import Store
+from vivid_exp.models.store import Store, store_folder
 from vivid_exp.models.versions import Identifier
 from vivid_exp.running.preload import preload
 from vivid_exp.tasks.task import Task
@@ -36,7 +36,7 @@ class Resources:
         self._budget: Budget | None = None
 
     @cached_property
-    def _passing_store(self) -> Path:
+    def _temporary_store(self) -> Path:
         folder = tempfile.mkdtemp(prefix="vivid-exp-")
         weakref.finalize(self, shutil.rmtree, folder, ignore_errors=True)
         return Path(folder)
@@ -128,16 +128,16 @@ class Resources:
 
     def _store(self, backend: Backend, chosen: ModelSettings, settings: Settings) -> tuple[Store, Identifier | None]:
         """A store is shared, so that a later run finds the replies of an earlier one."""
-        root = Path(settings.store_dir).expanduser() if backend.outlives_command else self._passing_store
-        key = digest([str(root.resolve()), backend.identity, backend.address and asdict(backend.address)])
+        root = Path(settings.store_dir).expanduser() if backend.outlives_command else self._temporary_store
+        address = backend.address
+        key = digest([str(root.resolve()), backend.identity, asdict(address) if address else None])
         if key not in self._stores:
-            store = Store(root, backend.identity, may_write := not settings.dry_run)
-            # Earlier releases named the folder by the keys in `extra_body` too.
-            if (
-                earlier := Store(root, backend.identity | {"extra_body": chosen.extra_body}, may_write)
-            ).folder.is_dir():
-                store = earlier
-            self._stores[key] = store, Identifier(store, backend.address) if backend.address else None
+            # Earlier releases named the folder by the API keys in `extra_body` too.
+            earlier_identity = backend.identity | {"extra_body": chosen.extra_body}
+            identity = earlier_identity if store_folder(root, earlier_identity).is_dir() else backend.identity
+            store = Store(root, identity, may_write=not settings.dry_run)
+            identifier = Identifier(store, address) if address else None
+            self._stores[key] = store, identifier
         return self._stores[key]
 
 
