@@ -85,13 +85,15 @@ class Resources:
                 "and add %s.same_as=%s, so that they are not paid for again.",
                 *(backend.name, other, key, other),
             )
-        has_waiting_batches = chosen.hosted and not chosen.batch and any(store.folder.glob("batches/*.json"))
+        earlier_batches = None
+        if chosen.hosted and not chosen.batch and any(store.folder.glob("batches/*.json")):
+            earlier_batches = BatchBackend(chosen, key, lambda _: store, submits=False)
         return Model(
             backend,
             sampling,
             store,
             budget=self._budget_for(backend, key, settings),
-            batches=BatchBackend(chosen, key, store, submits=False) if has_waiting_batches else None,
+            batches=earlier_batches,
             identifier=identifier,
             snapshots=Snapshots(backend.name, key) if chosen.hosted and not chosen.router else None,
             check_first=check_first,
@@ -113,18 +115,29 @@ class Resources:
 
     def _backend(self, role: str, settings: Settings, log_folder: Path) -> Backend:
         """Runs and roles share a local model, to load it once, and a batched one, to submit each request once."""
-        (key, model), hardware = settings.of_role(role), asdict(settings.hardware)
-        asked = digest([asdict(model), hardware, settings.store_dir])
-        if asked not in self._resolved:
+        key, model = settings.of_role(role)
+        hardware = asdict(settings.hardware)
+        settings_hash = digest([asdict(model), hardware, settings.store_dir])
+        if settings_hash in self._resolved:
+            return self._resolved[settings_hash]
+
+        backend: Backend
+        if model.batch:
+            backend = BatchBackend(model, key, lambda batched: self._store(batched, model, settings)[0])
+        else:
             backend = make_backend(model, key, settings.hardware, cache_folder(settings.cache_dir), log_folder)
-            if model.batch:
-                backend = BatchBackend(model, key, self._store(backend, model, settings)[0])
-            if backend.mode == "live":
-                return backend
-            loaded_as = [hardware, model.max_model_len, model.tensor_parallel]
-            held = loaded_as if backend.mode == "local" else [settings.store_dir, model.base_url]
-            self._resolved[asked] = self._shared.setdefault(digest([backend.name, backend.identity, held]), backend)
-        return self._resolved[asked]
+        if backend.mode == "live":
+            return backend
+
+        # Settings that differ may still mean one backend, as when only the temperature differs.
+        place: list[object]
+        if backend.mode == "local":
+            place = [hardware, model.max_model_len, model.tensor_parallel]
+        else:
+            place = [settings.store_dir, model.base_url]
+        shared = self._shared.setdefault(digest([backend.name, backend.identity, place]), backend)
+        self._resolved[settings_hash] = shared
+        return shared
 
     def _store(self, backend: Backend, chosen: ModelSettings, settings: Settings) -> tuple[Store, Identifier | None]:
         """A store is shared, so that a later run finds the replies of an earlier one."""

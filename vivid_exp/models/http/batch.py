@@ -10,7 +10,7 @@ import logging
 import math
 import re
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -22,7 +22,7 @@ from vivid_exp.core.errors import RequestFailed, RunStopped
 from vivid_exp.core.files import to_json, write_atomically
 from vivid_exp.core.requests import Reply, Request
 from vivid_exp.core.text import digest
-from vivid_exp.models.backend import NOT_IN_BATCHES
+from vivid_exp.models.backend import NOT_IN_BATCHES, Backend
 from vivid_exp.models.costs import likely_input_tokens
 from vivid_exp.models.faults import Fault, classify, error_inside
 from vivid_exp.models.http.hosted import HostedBackend
@@ -52,10 +52,16 @@ class BatchBackend(HostedBackend):
 
     mode = "batch"
 
-    def __init__(self, model: ModelSettings, key: str, store: Store, submits: bool = True) -> None:
-        """A backend that `submits` nothing only collects what earlier commands have submitted."""
+    def __init__(
+        self, model: ModelSettings, key: str, find_store: Callable[[Backend], Store], submits: bool = True
+    ) -> None:
+        """`find_store` gives the store for a backend's identity and address.
+
+        A backend that `submits` nothing only collects what earlier commands have submitted.
+        """
         super().__init__(model, key)
-        self._store, self._submits = store, submits
+        self._store = find_store(self)
+        self._submits = submits
         self.capabilities -= NOT_IN_BATCHES
         self.retries = Retries(self.name, 1, Limiter(math.inf))  # Requests that waited would each need a batch.
         self._waiting: dict[str, tuple[Request, asyncio.Future[Reply]]] = {}
