@@ -74,21 +74,21 @@ class Identifier:
     def assume_unchanged(self) -> None:
         """A dry run sends nothing, so it takes the version that was seen last."""
         if not self._address.has_revision:
-            self.found = _identify(self._store, self._address, Evidence(), save=False)
+            self.found = _identify(self._store, self._address, _read_versions(self._store), Evidence(), save=False)
 
     async def _examine(self, backend: Backend, pay: PayForProbe) -> None:
         evidence = await backend.describe()
-        if evidence and not evidence.weights:
+        if evidence is None:  # The server is down.
+            evidence = Evidence()
+        elif not evidence.weights:
             evidence.add_replies(await backend.probe(self._counted(pay), self._probes_left))
-            if self._needs_repeat(evidence) and (reply := await self._repeat(backend, pay, evidence)):
+        known = _read_versions(self._store)
+        if _needs_repeat(evidence, known):
+            if reply := await self._repeat(backend, pay, evidence):
                 evidence.add_repeat(reply)
-        self._evidence = evidence or Evidence()
-        self.found = _identify(self._store, self._address, self._evidence, save=True)
-
-    def _needs_repeat(self, evidence: Evidence) -> bool:
-        """Other words show a change only if both prompts repeat themselves."""
-        likenesses = [compare(version.evidence, evidence, False) for version in _read_versions(self._store)]
-        return not evidence.has_probabilities and max(likenesses, default=Likeness.SAME) is Likeness.CHANGED
+            known = _read_versions(self._store)  # Another process may have recorded a version during the repeat.
+        self._evidence = evidence
+        self.found = _identify(self._store, self._address, known, evidence, save=True)
 
     async def _repeat(self, backend: Backend, pay: PayForProbe, evidence: Evidence) -> Reply | None:
         if not (evidence.samples and self._probes_left):
@@ -126,6 +126,13 @@ class Identifier:
             return False
 
 
+def _needs_repeat(evidence: Evidence, known: list[Version]) -> bool:
+    """Without token probabilities, a changed text proves a new version only if each probe gave one text twice."""
+    if not evidence.samples or evidence.has_probabilities or not known:
+        return False
+    return all(compare(version.evidence, evidence, at_one_address=False) is Likeness.CHANGED for version in known)
+
+
 def _use_named_version(store: Store, address: Address) -> None:
     """The revision is part of the store's folder. A secret or another address may still mean another model."""
     route = digest([store.headers_route, address.secrets])[:12] if address.secrets else store.headers_route
@@ -138,9 +145,8 @@ def _unconfirmed(route: str) -> str:
     return digest([route, "unconfirmed"])[:12]
 
 
-def _identify(store: Store, address: Address, evidence: Evidence, save: bool) -> Identification:
+def _identify(store: Store, address: Address, known: list[Version], evidence: Evidence, save: bool) -> Identification:
     """Finds the version that the evidence fits, or starts a new one, and opens the store at that version."""
-    known = _read_versions(store)
     likeness = {version.route: compare(version.evidence, evidence, version.url == address.url) for version in known}
     here = [version for version in known if version.url == address.url]
     elsewhere = [version for version in known if version.url != address.url]
