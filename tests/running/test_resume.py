@@ -112,6 +112,10 @@ def test_the_key_follows_images_and_constraints_and_is_stable():
     assert request_key(request) == "166676f33e776b36f8ef38fd7590844296f2ed41e3b66272e2227af57ea3d843"
 
 
+def earliest_reply(opened, key):
+    return next((stored.reply for stored in opened.replies(key)), None)
+
+
 def test_a_reply_comes_back_whole_and_a_damaged_one_not_at_all(tmp_path, caplog):
     reply = Reply("a\u2028\x00\ud800\n4", reasoning="r", cut_off=True, tokens=(Token("4", -0.1, (("4", -0.1),)),))
     first = Store(tmp_path, {"name": "../m"})
@@ -121,13 +125,13 @@ def test_a_reply_comes_back_whole_and_a_damaged_one_not_at_all(tmp_path, caplog)
     (path,) = (tmp_path / "v1").glob("*/*.jsonl")
     path.write_bytes(path.read_bytes().replace("Điểm: 4".encode(), "Điểm: 5".encode()))
     reopened = Store(tmp_path, {"name": "../m", "a_later_setting": None})
-    assert (reopened.get("a" * 64), reopened.get("b" * 64)) == (reply, None)
+    assert (earliest_reply(reopened, "a" * 64), earliest_reply(reopened, "b" * 64)) == (reply, None)
     assert f"{path} has damaged lines" in caplog.text
 
     reopened.put("b" * 64, Reply("Điểm: 3"))
     reopened.close()
     caplog.clear()
-    assert Store(tmp_path, {"name": "../m"}).get("b" * 64) == Reply("Điểm: 3")
+    assert earliest_reply(Store(tmp_path, {"name": "../m"}), "b" * 64) == Reply("Điểm: 3")
     assert not caplog.text
 
 
@@ -139,7 +143,7 @@ def test_among_many_files_the_earliest_reply_wins(tmp_path):
         writer.close()
     reopened = Store(tmp_path, {"name": "m"})
     expected = [Reply(f"{max(n // 1000 - 1, 0)}" * (n % 500)) for n in range(4000)]
-    assert [reopened.get(digest(n)) for n in range(4001)] == [*expected, None]
+    assert [earliest_reply(reopened, digest(n)) for n in range(4001)] == [*expected, None]
 
 
 def test_a_store_that_cannot_be_written_is_found_before_paying(lab):

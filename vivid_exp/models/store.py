@@ -195,9 +195,6 @@ class Store:
                     return str(other["base_url"])
         return None
 
-    def get(self, key: str) -> Reply | None:
-        return next((stored.reply for stored in self.replies(key)), None)
-
     def replies(self, key: str) -> Iterator[Stored]:
         """Every stored reply to a request, with the earliest first."""
         damaged = None
