@@ -105,7 +105,7 @@ class Evidence(BaseModel):
         if later.provider != earlier[0].provider:
             return False
         if later.tokens and self.has_probabilities:
-            return min(_distance(later, sample) for sample in earlier) >= max(_SURELY_CHANGED, 3 * self.noise)
+            return _shows_change(min(_distance(later, sample) for sample in earlier), self.noise)
         return not (self.wavers or self.is_blank) and later.text != earlier[0].text
 
     @property
@@ -144,11 +144,15 @@ def _compare_samples(old: Evidence, new: Evidence) -> Likeness:
 
 def _by_probabilities(distances: Sequence[float], old: Evidence, new: Evidence) -> Likeness:
     noise = max(old.noise, new.noise)
-    if min(distances) >= max(_SURELY_CHANGED, 3 * noise):
+    if _shows_change(min(distances), noise):
         return Likeness.CHANGED
     if noise <= _MOST_NOISE and max(distances) <= max(_SURELY_SAME, 2 * noise):
         return Likeness.SAME
     return Likeness.UNKNOWN
+
+
+def _shows_change(distance: float, noise: float) -> bool:
+    return distance >= max(_SURELY_CHANGED, 3 * noise)
 
 
 def _by_words(by_prompt: Sequence[Sequence[tuple[Sample, Sample]]], old: Evidence, new: Evidence) -> Likeness:

@@ -15,7 +15,6 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any
 
 from vivid_exp.config.settings import ModelSettings
 from vivid_exp.core.errors import RequestFailed, RunStopped
@@ -25,6 +24,7 @@ from vivid_exp.core.text import digest
 from vivid_exp.models.backend import NOT_IN_BATCHES, Backend
 from vivid_exp.models.costs import likely_input_tokens
 from vivid_exp.models.faults import Fault, classify, error_inside
+from vivid_exp.models.http.chat_api import Json
 from vivid_exp.models.http.hosted import HostedBackend
 from vivid_exp.models.limiter import Limiter
 from vivid_exp.models.retries import Retries
@@ -37,14 +37,13 @@ LONGEST_FULL_QUEUE_S = 3600.0
 _GATHER_S = 0.2
 _ENDED = ("completed", "failed", "expired", "cancelled")
 _ROUTE = "/v1/chat/completions"
-_Json = dict[str, Any]
 
 
 @dataclass
 class _Batch:
     path: Path
-    note: _Json  # The file at `path` holds this: `input_file_id`, the requests' `keys`, `route`, and later `id`.
-    bodies: dict[str, _Json] = field(default_factory=dict)  # This is empty for a batch of an earlier run.
+    note: Json  # The file at `path` holds this: `input_file_id`, the requests' `keys`, `route`, and later `id`.
+    bodies: dict[str, Json] = field(default_factory=dict)  # This is empty for a batch of an earlier run.
 
 
 class BatchBackend(HostedBackend):
@@ -142,7 +141,7 @@ class BatchBackend(HostedBackend):
                 self._settle(key, RequestFailed("No batch has this request."))
             return
         enqueued, size = self._tokens_in(submitted), 0
-        parts: list[dict[str, _Json]] = []
+        parts: list[dict[str, Json]] = []
         for key in [key for key in self._waiting if key not in submitted]:
             enqueued += self._tokens_in({key})
             if enqueued > self._token_limit and (parts or submitted):
@@ -167,7 +166,7 @@ class BatchBackend(HostedBackend):
     async def _create(self, batch: _Batch, may_exist: bool) -> None:
         file_id = batch.note["input_file_id"]
 
-        async def attempt() -> _Json:
+        async def attempt() -> Json:
             nonlocal may_exist
             found = await self._find(file_id) if may_exist else None
             may_exist = True  # A reply that is lost may have been a success.
@@ -185,7 +184,7 @@ class BatchBackend(HostedBackend):
         message = "Batch %s has %d requests. It goes on if you stop; the same command collects it."
         log.info(message, batch.note["id"], len(batch.note["keys"]))
 
-    async def _find(self, input_file_id: str) -> _Json | None:
+    async def _find(self, input_file_id: str) -> Json | None:
         after = ""
         while True:
             page = await self._client.connection.send(f"/batches?limit=100{after}")
@@ -249,7 +248,7 @@ class BatchBackend(HostedBackend):
         self._open.remove(batch)
         batch.path.unlink(missing_ok=True)
 
-    def _outcome(self, key: str, response: _Json, batch: _Batch) -> Reply | Exception | None:
+    def _outcome(self, key: str, response: Json, batch: _Batch) -> Reply | Exception | None:
         """Return the reply or error, or None if the request is to go into the next batch in a corrected form."""
         request = self._waiting[key][0] if key in self._waiting else Request()
         body, redact = response.get("body"), self._client.connection.redact
@@ -281,5 +280,5 @@ class BatchBackend(HostedBackend):
         await super().close()
 
 
-def _line(key: str, body: _Json) -> bytes:
+def _line(key: str, body: Json) -> bytes:
     return json.dumps({"custom_id": key, "method": "POST", "url": _ROUTE, "body": body}).encode() + b"\n"

@@ -14,6 +14,7 @@ from vivid_exp.models.faults import Fault, Kind
 from vivid_exp.models.http.providers import Provider
 
 log = logging.getLogger(__name__)
+Json = dict[str, Any]
 _NO_SYSTEM_ROLE = re.compile(
     r"system.{,30}(not |un)(supported|allowed|enabled)|(not |un)support.{,40}system|developer instruction"
     r"|roles must alternate|only user and assistant",
@@ -38,11 +39,11 @@ class Dialect:
         self.length_field, self._first_token_limit = provider.length_field, provider.first_token_limit
         self._most_logprobs, self.merges_system = TOP_LOGPROBS, False
 
-    def to_body(self, request: Request) -> dict[str, Any]:
+    def to_body(self, request: Request) -> Json:
         """The body holds only what is set, because services reject or silently ignore parameters that they lack."""
         if self.merges_system and request.has_system:
             request = replace(request, messages=without_system_role(request.messages))
-        body: dict[str, Any] = {
+        body: Json = {
             "messages": to_messages(request),
             "temperature": request.temperature,
             self.length_field: self._first_token_limit if request.reads_first_token else request.max_tokens,
@@ -71,17 +72,17 @@ class Dialect:
                 log.warning("The service gives the probabilities of only the %d likeliest tokens.", max(allowed))
 
 
-def to_messages(request: Request) -> list[dict[str, Any]]:
+def to_messages(request: Request) -> list[Json]:
     return [_message(message) for message in request.messages]
 
 
-def _message(message: Message) -> dict[str, Any]:
+def _message(message: Message) -> Json:
     images = [{"type": "image_url", "image_url": {"url": data_url(image)}} for image in message.images]
     content = [*images, {"type": "text", "text": message.text}] if images else message.text
     return {"role": message.role, "content": content}
 
 
-def to_reply(body: dict[str, Any], finish_reasons: Mapping[str, str]) -> Reply | None:
+def to_reply(body: Json, finish_reasons: Mapping[str, str]) -> Reply | None:
     """Read a reply, or return None for an unknown finish reason. `finish_reasons` holds the user's additions.
 
     Raises Fault for a reply that failed, and LookupError, TypeError or AttributeError for a body of another shape.
@@ -122,7 +123,7 @@ def _name(value: Any) -> str | None:
     return value if isinstance(value, str) and value else None
 
 
-def _charged(usage: dict[str, Any]) -> float | None:
+def _charged(usage: Json) -> float | None:
     """With the user's own key for a provider, OpenRouter's `cost` is only its fee, and the provider bills the rest."""
     parts = [usage.get("cost")]
     if usage.get("is_byok"):
@@ -131,7 +132,7 @@ def _charged(usage: dict[str, Any]) -> float | None:
     return float(sum(amounts)) if len(amounts) == len(parts) else None
 
 
-def _billed_output(usage: dict[str, Any]) -> int | None:
+def _billed_output(usage: Json) -> int | None:
     """Gemini is reported to count its thinking, which is paid for, only in the total."""
     if (written := usage.get("completion_tokens")) is None:
         return None
@@ -145,16 +146,16 @@ def _text(content: Any) -> str:
     return "".join(part["text"] for part in content if part["type"] == "text")
 
 
-def _token(entry: dict[str, Any]) -> Token:
+def _token(entry: Json) -> Token:
     top = tuple((_token_text(other), _logprob(other)) for other in entry.get("top_logprobs") or ())
     return Token(_token_text(entry), _logprob(entry), top)
 
 
-def _token_text(entry: dict[str, Any]) -> str:
+def _token_text(entry: Json) -> str:
     # Half a character comes as an escape such as `\xe1`, whose digits are not the reply's.
     return bytes(entry["bytes"]).decode(errors="ignore") if entry.get("bytes") else str(entry["token"])
 
 
-def _logprob(entry: dict[str, Any]) -> float:
+def _logprob(entry: Json) -> float:
     value = entry["logprob"]
     return float(value) if value is not None and math.isfinite(value) else -9999.0

@@ -10,8 +10,8 @@ from vivid_exp.config.settings import ModelSettings
 from vivid_exp.core.errors import Filtered, ModelNotFound, RequestError, RequestFailed, RunStopped, Unsupported
 from vivid_exp.core.requests import Capability, Reply, Request
 from vivid_exp.models.faults import Fault, Kind
-from vivid_exp.models.http.chat_api import Dialect, to_reply
-from vivid_exp.models.http.connection import Connection, Json
+from vivid_exp.models.http.chat_api import Dialect, Json, to_reply
+from vivid_exp.models.http.connection import Connection
 from vivid_exp.models.http.providers import Endpoint
 from vivid_exp.models.retries import Retries
 

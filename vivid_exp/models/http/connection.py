@@ -5,7 +5,6 @@ import json
 import logging
 from collections.abc import AsyncIterator, Collection, Sequence
 from contextlib import asynccontextmanager
-from typing import Any
 from urllib.parse import urlsplit
 from urllib.request import getproxies
 
@@ -16,10 +15,10 @@ import openai
 from vivid_exp.config.secrets import SECRET_HEADER, redacted
 from vivid_exp.core.errors import ConfigError, RequestFailed
 from vivid_exp.models.faults import Fault, Kind, classify, error_inside
+from vivid_exp.models.http.chat_api import Json
 from vivid_exp.models.http.providers import Endpoint, headers_from_openai_variables
 
 log = logging.getLogger(__name__)
-Json = dict[str, Any]
 
 
 class Connection:

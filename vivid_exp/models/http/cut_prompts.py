@@ -10,12 +10,16 @@ from vivid_exp.core.requests import FIRST_TOKEN_ROOM, Message, Reply, Request
 
 # Nearly every tokenizer needs a token for each word, or for every three characters of a script that has no spaces.
 _TAKES_A_TOKEN = re.compile(r"[\u0e00-\u0eff\u3040-\u9fff]{1,3}|[^\s\u0e00-\u0eff\u3040-\u9fff]+")
+_TOKENS_PER_WORD = 0.9  # A whole prompt is expected to have at least this many, until a test shows fewer.
+_MARGIN = 0.9  # Another whole prompt may have this share of the tokens per word that a test has shown.
 _FEWEST_SUSPECT_TOKENS = 32
 _FILLER_WORDS = 40
 _ALWAYS_SUSPECT_TOKENS = 2048  # A context of any length may have cut a prompt of this many tokens.
 
 
-def looks_cut(request: Request, reply: Reply, short_count: int | None, tokens_per_word: float = 0.9) -> bool:
+def looks_cut(
+    request: Request, reply: Reply, short_count: int | None, tokens_per_word: float = _TOKENS_PER_WORD
+) -> bool:
     """Whether the prompt's token count is too low for its text, or is a usual length for a context."""
     if not (count := _telling_count(request, reply, short_count)):
         return False
@@ -43,7 +47,7 @@ class CutPrompts:
         self._testing = asyncio.Lock()
         self._most_seen = self._shown_to_fit = 0
         self._cut_to: set[int] = set()
-        self._tokens_per_word = 0.9
+        self._tokens_per_word = _TOKENS_PER_WORD
         self._short_count: int | None = None
 
     async def was_cut(
@@ -82,7 +86,7 @@ class CutPrompts:
         longer = await count_of(replace(first, text=f"{filler}\n{first.text}"), *others)
         if longer >= count + _FILLER_WORDS // 4:
             self._most_seen, self._shown_to_fit = max(self._most_seen, longer), max(self._shown_to_fit, longer)
-            self._tokens_per_word = min(self._tokens_per_word, 0.9 * count / _words_in(request))
+            self._tokens_per_word = min(self._tokens_per_word, _MARGIN * count / _words_in(request))
             return
         self._short_count = short_count or self._short_count or await count_of(Message("user", "Hi"))
         if self._short_count < count:

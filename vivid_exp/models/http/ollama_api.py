@@ -1,14 +1,14 @@
 """Asking Ollama through its own routes. Its OpenAI routes take neither neutral sampling nor an order not to cut."""
 
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from vivid_exp.core.requests import Reply, Request
+from vivid_exp.models.http.chat_api import Json
 
 if TYPE_CHECKING:
     from vivid_exp.models.http.chat_client import ChatClient
 
-Json = dict[str, Any]
 _NEUTRAL_SAMPLING = {
     **{"top_k": 0, "top_p": 1.0, "min_p": 0.0, "typical_p": 1.0},
     **{"repeat_penalty": 1.0, "presence_penalty": 0.0, "frequency_penalty": 0.0},
