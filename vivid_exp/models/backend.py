@@ -31,10 +31,11 @@ class Backend(ABC):
     identity: dict[str, Any]  # This holds everything outside a request that can change its reply, and nothing else.
     capabilities: frozenset[Capability]
     retries: Retries  # Each call of `generate` goes through this, and so through its limiter.
+    # A live backend answers each request at once, and belongs to one run.
     # A local model holds this machine's memory until it is closed. A batch's replies come together, hours later.
     mode: Literal["live", "local", "batch"] = "live"
     ignores_temperature = False
-    outlives_command = True  # Otherwise its replies are kept only until the command ends.
+    outlives_command = True  # If this is false, the backend's replies are kept only until the command ends.
     service_tier: str | None = None  # The user's settings ask for this tier.
     description: str | None = None  # A run prints this sentence when it starts.
     address: Address | None = None  # This is None where the identity says which model answers.
@@ -57,7 +58,7 @@ class Backend(ABC):
         return None
 
     async def probe(self, pay: PayForProbe, most: int) -> list[list[Reply]]:
-        """The replies to each of the probes, from at most this many requests. Empty if one has none."""
+        """The replies to each of the probes, from at most `most` requests. Empty if any probe gets no reply."""
         return []
 
     async def repeat_last_probe(self, pay: PayForProbe, with_logprobs: bool) -> Reply | None:
@@ -75,7 +76,10 @@ class Backend(ABC):
 
     @abstractmethod
     async def generate(self, request: Request) -> Reply:
-        """Makes one attempt. Raises Fault to be tried again, RequestFailed if it is lost, RunStopped if all are."""
+        """Makes one attempt.
+
+        Raises Fault if another attempt may succeed, RequestFailed if this request cannot, and RunStopped if none can.
+        """
 
     async def check_whole(self, request: Request, reply: Reply, on_probe: Callable[[Reply], None]) -> None:  # noqa: B027
         """Raises RequestFailed if the model did not see all of the prompt. `on_probe` gets any further reply."""

@@ -5,8 +5,11 @@ from dataclasses import dataclass
 from vivid_exp.config.settings import ModelSettings
 from vivid_exp.core.requests import FIRST_TOKEN_ROOM, FREE, Price, Reply, Request
 
-_PER_MESSAGE, _BYTES_PER_TOKEN = 8, 4
-_PER_IMAGE, _MOST_PER_IMAGE = 1_000, 50_000  # gpt-4o-mini counts up to 48,169 tokens for one image.
+_BYTES_PER_TOKEN = 4
+# These are numbers of tokens.
+_PER_MESSAGE = 8
+_PER_IMAGE = 1_000
+_MOST_PER_IMAGE = 50_000  # gpt-4o-mini counts up to 48,169 tokens for one image.
 _UNLIMITED_REPLY = 128_000
 TIER_FACTORS = {"priority": 2.0, "flex": 0.5}  # A service tier multiplies the standard price by about this much.
 
@@ -25,11 +28,15 @@ def find_price(model: ModelSettings, price_list: str | None) -> Price | None:
         return float(found.total_price * 1000)
 
     try:  # Rates are looked up for a thousand tokens, which is below any price tier for long prompts.
-        rates = per_million(input_tokens=1000), per_million(output_tokens=1000)
+        price_in = per_million(input_tokens=1000)
+        price_out = per_million(output_tokens=1000)
+        if not (price_in and price_out):
+            return None
         cached = per_million(input_tokens=1000, cache_read_tokens=1000)
-        return Price(*rates, cached, per_million(input_tokens=1000, cache_write_tokens=1000)) if all(rates) else None
+        written = per_million(input_tokens=1000, cache_write_tokens=1000)
     except LookupError:
         return None
+    return Price(price_in, price_out, cached, written)
 
 
 def cost_of(reply: Reply, price: Price | None) -> float | None:
@@ -45,25 +52,27 @@ def cost_of(reply: Reply, price: Price | None) -> float | None:
 
 
 def likely_input_tokens(request: Request) -> int:
-    size, images = _size(request)
+    size, images = _bytes_and_images(request)
     return size // _BYTES_PER_TOKEN + _PER_MESSAGE * len(request.messages) + _PER_IMAGE * images
 
 
 def most_output_tokens(request: Request) -> int:
     if request.reads_first_token:
         return FIRST_TOKEN_ROOM
-    return 1 if request.continuation is not None else request.max_tokens or _UNLIMITED_REPLY
+    if request.continuation is not None:
+        return 1
+    return request.max_tokens or _UNLIMITED_REPLY
 
 
 def highest_cost(request: Request, price: Price, batched: bool) -> float:
     """An upper bound on the request's cost, since no token is shorter than a byte."""
-    size, images = _size(request)
+    size, images = _bytes_and_images(request)
     most_input = size + 4 * _PER_MESSAGE * len(request.messages) + _MOST_PER_IMAGE * images
     written = most_input if price.cache_write > price.input else 0
     return price.of(most_input, most_output_tokens(request), batched, written=written)
 
 
-def _size(request: Request) -> tuple[int, int]:
+def _bytes_and_images(request: Request) -> tuple[int, int]:
     text = request.text + (request.continuation or "")
     return len(text.encode(errors="replace")), sum(len(message.images) for message in request.messages)
 
@@ -71,9 +80,11 @@ def _size(request: Request) -> tuple[int, int]:
 def dollars(amount: float | None) -> str:
     if amount is None:
         return "unknown"
-    return (
-        f"${amount:,.2f}" if amount >= 0.1 or not amount else f"${amount:.4f}" if amount >= 0.0001 else "under $0.0001"
-    )
+    if amount >= 0.1 or not amount:
+        return f"${amount:,.2f}"
+    if amount >= 0.0001:
+        return f"${amount:.4f}"
+    return "under $0.0001"
 
 
 @dataclass

@@ -26,7 +26,9 @@ class FunctionBackend(Backend):
 
     def __init__(self, model: ModelSettings, key: str) -> None:
         assert model.name
-        self.name, self._function, self._timeout_s = str.__str__(model.name), find_object(model.name), model.timeout_s
+        self.name = str.__str__(model.name)  # The name may be a Reference, and this makes it a plain str.
+        self._function = find_object(model.name)
+        self._timeout_s = model.timeout_s
         if isinstance(self._function, type) or not callable(self._function):
             raise ConfigError(f"{key}.name must name a function, and {self.name} is none.")
         # Without the user's word for the version, nothing shows that a later command would get the same replies.
@@ -65,7 +67,8 @@ class FunctionBackend(Backend):
 
     def _show_once(self, error: BaseException) -> None:
         place = traceback.extract_tb(error.__traceback__)[-1]
-        if (fault := (type(error), place.filename, place.lineno)) not in self._shown_faults:
+        fault = (type(error), place.filename, place.lineno)
+        if fault not in self._shown_faults:
             self._shown_faults.add(fault)
             lines = "".join(traceback.format_exception(error)).rstrip()
             log.warning("%s failed, so its item is unscored. This fault is shown only once:\n%s", self.name, lines)

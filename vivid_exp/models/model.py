@@ -4,7 +4,7 @@ import asyncio
 import logging
 import math
 import time
-from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping, Sequence
 from copy import deepcopy
 from dataclasses import replace
 from typing import Any, TypeVar
@@ -18,7 +18,7 @@ from vivid_exp.models.budget import Account, Budget
 from vivid_exp.models.claims import Claims
 from vivid_exp.models.costs import Usage
 from vivid_exp.models.snapshots import Snapshots
-from vivid_exp.models.store import Store, request_key
+from vivid_exp.models.store import Store, Stored, request_key
 from vivid_exp.models.versions import Identification, Identifier
 
 log = logging.getLogger(__name__)
@@ -29,9 +29,10 @@ _SHORTEST_GRACE_S, _LONGEST_GRACE_S = 2.0, 20.0  # After Ctrl-C, the replies on 
 
 def sampling_for(model: ModelSettings, temperature: float, max_tokens: int, seed: int) -> Request:
     """A protocol's sampling settings, as the model's own settings amend them."""
-    chosen = temperature if model.temperature is None else model.temperature
+    if model.temperature is not None:
+        temperature = model.temperature
     return Request(
-        temperature=None if "temperature" in model.rejects else float(chosen),
+        temperature=None if "temperature" in model.rejects else float(temperature),
         max_tokens=model.max_tokens or max_tokens + model.reasoning_room,
         seed=seed,
     )
@@ -47,8 +48,12 @@ async def all_settled(jobs: Iterable[Awaitable[T]]) -> list[T]:
             return failure
 
     first, *others = map(settle, jobs)
+    if others:
+        outcomes = await asyncio.gather(first, *others)
+    else:  # A single job needs no task, which saves time on every item.
+        outcomes = [await first]
     results = []
-    for outcome in await asyncio.gather(first, *others) if others else [await first]:
+    for outcome in outcomes:
         if isinstance(outcome, RequestFailed):
             raise outcome
         results.append(outcome)
@@ -58,7 +63,7 @@ async def all_settled(jobs: Iterable[Awaitable[T]]) -> list[T]:
 class Model:
     """A backend behind the store. The backend is not asked until the store lacks a reply."""
 
-    _may_move = True
+    _may_change_snapshot = True
 
     def __init__(
         self,
@@ -135,7 +140,9 @@ class Model:
 
     async def conclude(self) -> bool:
         """Checks that the model has not changed meanwhile. Returns whether the stored replies must be chosen again."""
-        if not self._identifier or (self._snapshots and self._snapshots.has_moved):  # Snapshots say who answered.
+        if not self._identifier:
+            return False
+        if self._snapshots and self._snapshots.has_moved:  # The replies have named the new version themselves.
             return False
         is_newly_identified = await self._identifier.conclude(self, self.backend, self._account.pay_for_probe)
         return is_newly_identified and bool(self._remembered)
@@ -143,7 +150,9 @@ class Model:
     @property
     def remembered(self) -> int:
         """How many of the replies that the run has used may be another version's."""
-        return self.spent_in_total.requests if self.identification.wavered_at_the_end else len(self._remembered)
+        if self.identification.wavered_at_the_end:
+            return self.spent_in_total.requests
+        return len(self._remembered)
 
     async def ask(self, request: Request, urgent: bool = False) -> Reply:
         """An urgent request goes before those that are waiting."""
@@ -166,24 +175,30 @@ class Model:
 
     def stored(self, key: str, request: Request) -> Reply | None:
         usable = (stored for stored in self.store.replies(key) if self.backend.can_reuse(request, stored.reply))
-        stored = self._snapshots.choose(usable, self._may_move) if self._snapshots else next(usable, None)
-        if stored and not stored.is_confirmed:
+        chosen = self._choose(usable)
+        if not chosen:
+            return None
+        if not chosen.is_confirmed:
             self._remembered.add(key)
-        return stored.reply if stored else None
+        return chosen.reply
+
+    def _choose(self, replies: Iterator[Stored]) -> Stored | None:
+        if self._snapshots:
+            return self._snapshots.choose(replies, self._may_change_snapshot)
+        return next(replies, None)
 
     def _from_store(self, key: str, request: Request) -> Reply | None:
-        if (stored := self.stored(key, request)) and key not in self._counted:
+        reply = self.stored(key, request)
+        if reply and key not in self._counted:
             self._counted.add(key)
-            self.spent_in_total.add(stored, self.backend.price)
-        return stored
+            self.spent_in_total.add(reply, self.backend.price)
+        return reply
 
     async def _fetch(self, key: str, request: Request, urgent: bool) -> Reply:
         self.require(request.needs())
-        await self._checked()
+        await self._check_once()
         try:
-            reply, is_new = await self._batches.collect(request) if self._batches else None, True
-            if not reply:
-                reply, is_new = await self.backend.retries.run(lambda: self._send_unless_claimed(key, request), urgent)
+            reply, is_new = await self._collect_or_send(key, request, urgent)
         except RunStopped as stop:
             self._stopped = stop
             raise
@@ -195,8 +210,16 @@ class Model:
             self._snapshots.check_new(reply)
         return reply
 
+    async def _collect_or_send(self, key: str, request: Request, urgent: bool) -> tuple[Reply, bool]:
+        """Returns the reply, and whether this run has paid for it."""
+        if self._batches:
+            collected = await self._batches.collect(request)
+            if collected:
+                return collected, True
+        return await self.backend.retries.run(lambda: self._send_unless_claimed(key, request), urgent)
+
     async def _send_unless_claimed(self, key: str, request: Request) -> tuple[Reply, bool]:
-        """Another process on the same store may be asking for this very reply. Returns whether it is a new one."""
+        """Another process on the same store may be asking for this very reply, and this one then waits for it."""
         if self.backend.mode != "live":
             return await self._send_within_budget(key, request), True
         claim = f"{self.store.headers_route}-{key}"
@@ -236,13 +259,14 @@ class Model:
         finally:
             await self.backend.close()
 
-    async def _checked(self) -> None:
+    async def _check_once(self) -> None:
+        """Runs the check once. All requests wait for it, and share its failure."""
         self._checking = self._checking or asyncio.create_task(self._check(self.backend.check))
         await self._checking
 
     async def _check(self, check_backend: Callable[[], Awaitable[None]]) -> None:
         for other in self._check_first:
-            await other._checked()
+            await other._check_once()
         await check_backend()
         self.store.check_writable()
 
@@ -267,8 +291,12 @@ class Model:
 
     def begin_again(self) -> None:
         """Forgets which replies the run has used. What it has spent still counts."""
-        self._fetches, self._counted, self._remembered = {}, set(), set()
-        self._stopped, self._checking, self.spent_in_total = None, None, Usage()
+        self._fetches = {}
+        self._counted = set()
+        self._remembered = set()
+        self._stopped = None
+        self._checking = None
+        self.spent_in_total = Usage()
 
     async def _wait_for_replies(self, interrupted: bool) -> None:
         """A service bills the requests that it has begun, so each is awaited until its own timeout."""
@@ -278,10 +306,14 @@ class Model:
             patience_s = min(max(1.5 * self._slowest_s, _SHORTEST_GRACE_S), _LONGEST_GRACE_S)
         else:
             patience_s = math.inf
-        began, has_said_so = time.monotonic(), False
-        while self._in_flight and (waited_s := time.monotonic() - began) < patience_s:
-            if waited_s > _SHORTEST_GRACE_S and not has_said_so:
-                has_said_so = True
+        began = time.monotonic()
+        has_told_user = False
+        while self._in_flight:
+            waited_s = time.monotonic() - began
+            if waited_s >= patience_s:
+                return
+            if waited_s > _SHORTEST_GRACE_S and not has_told_user:
+                has_told_user = True
                 message = "Waiting for %d replies from %s, which are paid for. Ctrl-C gives them up."
                 log.info(message, len(self._in_flight), self.backend.name)
             await asyncio.sleep(_POLL_S)
@@ -290,7 +322,7 @@ class Model:
 class OfflineModel(Model):
     """A copy of a model that notes every request, and answers from the store alone."""
 
-    _may_move = False
+    _may_change_snapshot = False
 
     def __init__(self, model: Model) -> None:
         super().__init__(model.backend, model.sampling, model.store, snapshots=deepcopy(model._snapshots))
@@ -299,7 +331,8 @@ class OfflineModel(Model):
 
     def stand_in(self, request: Request) -> str:
         """A unique text in place of a reply that is still to come. Its digits pass any language filter."""
-        text = f"[{int(digest([self.backend.identity, request_key(request)])[:12], 16):016}]"
+        number = int(digest([self.backend.identity, request_key(request)])[:12], 16)
+        text = f"[{number:016}]"
         self.stand_ins.add(text)
         return text
 
@@ -308,7 +341,8 @@ class OfflineModel(Model):
 
     async def ask(self, request: Request, urgent: bool = False) -> Reply:
         self.requests.append(request)
-        if not (stored := self._from_store(request_key(request), request)):
+        stored = self._from_store(request_key(request), request)
+        if not stored:
             raise RequestFailed("The store lacks this reply.")
         return stored
 

@@ -14,13 +14,14 @@ class SnapshotChanged(RunStopped):
 
 
 class Snapshots:
-    """A run keeps the snapshot of its first reply while that has all it needs, and otherwise moves to a later one."""
+    """A run keeps to the snapshot of its first reply. It moves to a later one when that snapshot lacks a reply."""
 
     def __init__(self, name: str, key: str) -> None:
-        self._name, self._key = name, key
+        self._name = name
+        self._key = key
         self._kept: str | None = None
-        self._kept_since = NOW
-        self._left: set[str] = set()
+        self._kept_since = NOW  # This is the file of the run's first reply from the kept snapshot.
+        self._left: set[str] = set()  # The run has moved away from these snapshots, and never goes back.
 
     @property
     def has_moved(self) -> bool:
@@ -55,7 +56,9 @@ class Snapshots:
         return reply.model == self._kept
 
     def _move_to(self, reply: Reply, file: str) -> SnapshotChanged:
-        earlier, self._kept, self._kept_since = str(self._kept), reply.model, file
+        earlier = str(self._kept)
+        self._kept = reply.model
+        self._kept_since = file
         self._left.add(earlier)
         return SnapshotChanged(
             f"{self._name} now answers as {reply.model}, and no longer as {earlier}. One run never mixes snapshots, so "
