@@ -13,20 +13,23 @@ from pathlib import Path
 
 import psutil
 
-_BEAT_S, _STALE_S = 5.0, 60.0
+_HEARTBEAT_S = 5.0  # A process touches its file this often, to show that it is alive.
+_STALE_S = 60.0
 
 
 class Claims:
     def __init__(self, folder: Path) -> None:
-        self._folder, self._own = folder, folder / f"{uuid.uuid4().hex}.process"
+        self._folder = folder
+        self._process_file = folder / f"{uuid.uuid4().hex}.process"
         self._closed: threading.Event | None = None
-        self._last_beats: dict[int, tuple[int, float]] = {}
+        # By a claim's inode, this has the claim's last modification time, and the time here when we first saw that.
+        self._last_heartbeats: dict[int, tuple[int, float]] = {}
 
     def take(self, name: str) -> bool:
         """False while another process has the claim."""
         try:
             self._open()
-            os.link(self._own, self._folder / name)
+            os.link(self._process_file, self._folder / name)
         except FileExistsError:
             with suppress(OSError, ValueError):
                 self._release_if_abandoned(name)
@@ -37,7 +40,8 @@ class Claims:
 
     def _release_if_abandoned(self, name: str) -> None:
         """The takeover is claimed too, or a slower process would release the claim that a quicker one has just made."""
-        claim, takeover = self._folder / name, f"{name}.takeover"
+        claim = self._folder / name
+        takeover = f"{name}.takeover"
         if self._is_abandoned(claim) and self.take(takeover):
             try:
                 if self._is_abandoned(claim):
@@ -52,17 +56,17 @@ class Claims:
     def _open(self) -> None:
         if not self._closed:
             self._folder.mkdir(exist_ok=True)
-            self._own.write_text(f"{os.getpid()} {socket.gethostname()}", encoding="utf-8")
+            self._process_file.write_text(f"{os.getpid()} {socket.gethostname()}", encoding="utf-8")
             self._closed = threading.Event()
-            threading.Thread(target=self._beat, args=(self._closed,), name="claims", daemon=True).start()
+            threading.Thread(target=self._send_heartbeats, args=(self._closed,), name="claims", daemon=True).start()
 
-    def _beat(self, closed: threading.Event) -> None:
-        while not closed.wait(_BEAT_S):
+    def _send_heartbeats(self, closed: threading.Event) -> None:
+        while not closed.wait(_HEARTBEAT_S):
             with suppress(OSError):
-                os.utime(self._own)
+                os.utime(self._process_file)
 
     def _is_abandoned(self, claim: Path) -> bool:
-        """Another machine's clock may differ, so a beat counts as missed only by this one's."""
+        """Whether the claim's process has died or gone silent. Clocks differ, so silence is timed on this machine."""
         pid, _, host = claim.read_text(encoding="utf-8").partition(" ")
         if host == socket.gethostname():
             try:
@@ -70,13 +74,15 @@ class Claims:
                     return True
             except psutil.NoSuchProcess:
                 return True
-        state = claim.stat()
-        if self._last_beats.get(state.st_ino, (None,))[0] != state.st_mtime_ns:
-            self._last_beats[state.st_ino] = state.st_mtime_ns, time.monotonic()
-        return time.monotonic() - self._last_beats[state.st_ino][1] > _STALE_S
+        status = claim.stat()
+        modified_ns, seen_at = self._last_heartbeats.get(status.st_ino, (None, 0.0))
+        if modified_ns != status.st_mtime_ns:
+            seen_at = time.monotonic()
+            self._last_heartbeats[status.st_ino] = status.st_mtime_ns, seen_at
+        return time.monotonic() - seen_at > _STALE_S
 
     def close(self) -> None:
         if self._closed:
             self._closed.set()
             self._closed = None
-            self.release(self._own.name)
+            self.release(self._process_file.name)

@@ -15,7 +15,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass, fields
 from functools import cached_property
 from io import FileIO
-from itertools import accumulate, repeat, takewhile
+from itertools import accumulate, repeat
 from operator import itemgetter
 from pathlib import Path
 from typing import IO, Any
@@ -29,7 +29,8 @@ from vivid_exp.core.requests import Message, Reply, Request, Token
 from vivid_exp.core.text import digest
 
 FORMAT = 1
-_OPENING, _KEY_LENGTH = b'{"key": "', 64
+_OPENING = b'{"key": "'
+_KEY_LENGTH = 64
 _RESERVE_BYTES = 4 << 20
 _RECENT_S = 600
 _CHUNK = 1 << 18
@@ -37,7 +38,7 @@ _OFFSET_BITS = 40  # A line's place is its file's number, followed by this many 
 _UNNAMED = "local"
 _LINE = re.compile(rb'\{"key": "(\w+)", "crc": (\d+), "reply": (\{.*\})\}\r?\n?')
 _ROUTE_IN_NAME = re.compile(r"\d+-[0-9a-f]{8}-([0-9a-f]{12})")
-NOW = "now"  # This sorts after every file's name, which starts with a digit.
+NOW = "now"  # This stands for the file of a new reply. It sorts after every real name, which starts with a digit.
 _DEFAULTS = {kind: {spec.name: spec.default for spec in fields(kind)} for kind in (Message, Reply, Request, Token)}
 log = logging.getLogger(__name__)
 
@@ -64,7 +65,7 @@ def _plain(value: Any) -> Any:
 class Stored:
     reply: Reply
     file: str  # A later file's name sorts later.
-    is_confirmed: bool  # Otherwise the address may have served another model when this reply came.
+    is_confirmed: bool  # If this is false, the address may have served another model when this reply came.
 
 
 class LineIndex:
@@ -74,19 +75,23 @@ class LineIndex:
         """Every line should begin with `opening`, and is known by its first `width` bytes."""
         self._paths = paths
         self.malformed: set[Path] = set()
-        hashes, places, start_of = array("q"), array("q"), itemgetter(slice(width))
+        hashes = array("q")
+        places = array("q")
+        start_of = itemgetter(slice(width))
         for number, path in enumerate(paths):
             with path.open("rb", buffering=_CHUNK) as file:
                 # A Python loop over each line would be slow, because there may be millions.
                 while lines := file.readlines(_CHUNK):
-                    first = (number << _OFFSET_BITS) + file.tell() - sum(lengths := list(map(len, lines)))
-                    places.fromlist(list(accumulate(lengths[:-1], initial=first)))
+                    lengths = list(map(len, lines))
+                    first_place = (number << _OFFSET_BITS) + file.tell() - sum(lengths)
+                    places.fromlist(list(accumulate(lengths[:-1], initial=first_place)))
                     hashes.fromlist(list(map(hash, map(start_of, lines))))
-                    if not all(map(bytes.startswith, lines, repeat(opening))):
-                        odd = (line for line in lines if not line.startswith(opening) and line.endswith(b"\n"))
-                        self.malformed |= {path for line in odd if line.strip()}
+                    all_open_well = all(map(bytes.startswith, lines, repeat(opening)))
+                    if not all_open_well and any(_is_malformed(line, opening) for line in lines):
+                        self.malformed.add(path)
         order = np.argsort(hashes)
-        self._hashes, self._places = np.asarray(hashes)[order], np.asarray(places)[order]
+        self._hashes = np.asarray(hashes)[order]
+        self._places = np.asarray(places)[order]
 
     def lines(self, start: bytes) -> Iterator[tuple[Path, bytes]]:
         """Yield the lines that begin with `start`, in the order of the files."""
@@ -100,8 +105,16 @@ class LineIndex:
                 yield self._paths[number], line
 
 
+def _is_malformed(line: bytes, opening: bytes) -> bool:
+    """A blank line is harmless, and an unfinished last line is normal after a kill."""
+    return not line.startswith(opening) and line.endswith(b"\n") and bool(line.strip())
+
+
 class Store:
-    """One model's replies. Each writer appends to a file of its own, so none needs a lock."""
+    """One model's replies. Each writer appends to a file of its own, so none needs a lock.
+
+    A file's name ends with its route, which is a hash of the routing headers and of the model's version.
+    """
 
     def __init__(self, root: Path, identity: Mapping[str, Any], may_write: bool = True) -> None:
         self._identity = _folder_identity(identity)
@@ -109,21 +122,28 @@ class Store:
         # Routing headers mark a file and not the folder, so that files that record no headers are still found.
         self._headers = identity.get("routing_headers")
         self.headers_route = digest(self._headers or {})[:12]
-        self._may_write, self._suggested = may_write, False
+        self._may_write = may_write
+        self._has_looked_elsewhere = False
         self._file: FileIO | None = None
         self._reserve: IO[bytes] | None = None
         self._full: RunStopped | None = None
         self._damaged: set[Path] = set()
-        self._known: set[str] = set()
+        self._seen_files: set[str] = set()
         self._written: list[Path] = []
-        self._read_to: dict[str, int] = {}
+        self._unclaimed: set[Path] = set()  # These files are from before routes were recorded.
+        self._read_to: dict[str, int] = {}  # Each file that another process may add to is read up to this offset.
         self._saved_here: dict[str, list[bytes]] = {}
-        self._saved_by_others: dict[str, list[tuple[str, bytes]]] = {}  # Each came after the index, in a named file.
+        # Other processes saved these replies after the index was built. Each comes with its file's name.
+        self._saved_by_others: dict[str, list[tuple[str, bytes]]] = {}
         self.use({self.headers_route: True}, self.headers_route)
 
     def use(self, routes: Mapping[str, bool], route: str) -> None:
-        """Reads the files of `routes` and writes to `route`. Each route is confirmed to be today's model, or is not."""
-        self.routes, self.route = routes, route
+        """Reads the files of `routes`, and writes to `route`.
+
+        `routes` says of each route whether its replies are confirmed to be from the model that answers today.
+        """
+        self.routes = routes
+        self.route = route
         vars(self).pop("_index", None)
         self._saved_by_others.clear()
 
@@ -132,13 +152,14 @@ class Store:
         return bool(self._saved_here)
 
     def move_new_replies(self, route: str) -> None:
-        """Files what this process has saved under another route. It no longer serves if that route is not read."""
+        """Moves the replies that this process has saved to `route`. They stay in use only if that route is read."""
         self.close()
         for number, path in enumerate(self._written):
             with suppress(OSError):
                 self._written[number] = path.rename(path.with_name(f"{path.stem.rpartition('-')[0]}-{route}.jsonl"))
         if route not in self.routes:
-            self._saved_here, self._written = {}, []
+            self._saved_here = {}
+            self._written = []
         self.use(self.routes, self.route)
 
     @cached_property
@@ -157,37 +178,44 @@ class Store:
 
     def _follow_recent(self, paths: Sequence[Path]) -> None:
         """A file that was written lately may belong to a process that is still at work."""
-        states = {path.name: path.stat() for path in paths}
-        self._known = set(states)
-        self._read_to = {
-            name: max(0, own.st_size - _RESERVE_BYTES)
-            for name, own in states.items()
-            if own.st_mtime > time.time() - _RECENT_S and self.folder / name not in self._written
-        }
+        self._seen_files = {path.name for path in paths}
+        self._read_to = {}
+        for path in paths:
+            status = path.stat()
+            if status.st_mtime > time.time() - _RECENT_S and path not in self._written:
+                self._read_to[path.name] = max(0, status.st_size - _RESERVE_BYTES)
 
     def catch_up(self) -> None:
         """Takes in the replies that other processes have saved since this store was opened."""
         endings = tuple(f"-{route}.jsonl" for route in self.routes)
         with suppress(OSError):
-            for name in set(os.listdir(self.folder)) - self._known:  # noqa: PTH208
-                self._known.add(name)
+            for name in set(os.listdir(self.folder)) - self._seen_files:  # noqa: PTH208
+                self._seen_files.add(name)
                 self._read_to[name] = 0
             for name, place in [*self._read_to.items()]:
                 if not name.endswith(endings):
                     del self._read_to[name]
                 elif os.stat(f"{self.folder}/{name}").st_size > place:  # noqa: PTH116
-                    with (self.folder / name).open("rb") as file:
-                        file.seek(place)
-                        for line in takewhile(lambda line: line.endswith(b"\n"), file):
-                            self._read_to[name] += len(line)
-                            if match := _intact(line):
-                                self._saved_by_others.setdefault(match[1].decode(), []).append((name, match[3]))
+                    self._read_new_lines(name)
+
+    def _read_new_lines(self, name: str) -> None:
+        with (self.folder / name).open("rb") as file:
+            file.seek(self._read_to[name])
+            for line in file:
+                if not line.endswith(b"\n"):  # The other process is still writing this line.
+                    break
+                self._read_to[name] += len(line)
+                if match := _intact(line):
+                    self._saved_by_others.setdefault(match[1].decode(), []).append((name, match[3]))
 
     def same_name_elsewhere(self) -> str | None:
-        """Another address whose replies would serve, if the user vouched for it. None once this one has its own."""
-        if self._suggested or "base_url" not in self._identity or any(self.folder.glob("*.jsonl")):
+        """Another address that has replies of a model with these settings, while this address has none.
+
+        It is returned only once, so that a sweep suggests `same_as` only once.
+        """
+        if self._has_looked_elsewhere or "base_url" not in self._identity or any(self.folder.glob("*.jsonl")):
             return None
-        self._suggested = True
+        self._has_looked_elsewhere = True
         for folder in self.folder.parent.glob(f"{self.folder.name.rpartition('-')[0]}-*"):
             with suppress(OSError, ValueError, LookupError, TypeError):
                 other = json.loads((folder / "model.json").read_bytes())
@@ -214,10 +242,11 @@ class Store:
 
     def _stored(self, name: str, body: bytes) -> Stored:
         named = _ROUTE_IN_NAME.match(name)
-        return Stored(_to_reply(body), name, self.routes[named[1] if named else self.headers_route])
+        route = named[1] if named else self.headers_route
+        return Stored(_to_reply(body), name, is_confirmed=self.routes[route])
 
     def _claim(self, path: Path) -> bool:
-        """A file that records no headers belongs to those of the first run that finds a reply in it."""
+        """Whether this run may use the file. An old file with no route goes to the first run that finds a reply."""
         if path not in self._unclaimed:
             return True
         if route := _route_of(path):  # Another run has claimed it since this store was opened.
@@ -227,7 +256,8 @@ class Store:
             log.warning(
                 "%s is from before headers were recorded. Its replies are taken to be those for today's %s. "
                 "If that header had another value then, move the file away.",
-                *(path, ", ".join(self._headers)),
+                path,
+                ", ".join(self._headers),
             )
         if self._may_write:
             with suppress(OSError):  # A store that is read-only still serves.
@@ -276,8 +306,9 @@ class Store:
     def _append(self, line: bytes) -> None:
         if self._file is None:
             self.folder.mkdir(parents=True, exist_ok=True)
+            name = f"{time.time_ns()}-{uuid.uuid4().hex[:8]}-{self.route}.jsonl"
+            self._seen_files.add(name)
             # The file is unbuffered, so the reply survives a kill -9 once this method returns.
-            self._known.add(name := f"{time.time_ns()}-{uuid.uuid4().hex[:8]}-{self.route}.jsonl")
             self._file = FileIO(self.folder / name, "x")
             self._written.append(self.folder / name)
         while line:
@@ -322,6 +353,7 @@ def _to_reply(body: bytes) -> Reply:
 
 
 def _intact(line: bytes) -> re.Match[bytes] | None:
+    """The line's key, checksum and reply as the groups 1 to 3, or None if the line is damaged."""
     match = _LINE.fullmatch(line)
     return match if match and zlib.crc32(match[1] + match[3]) == int(match[2]) else None
 
