@@ -22,7 +22,9 @@ PROBES = tuple(
 )
 MOST_PROBES = 4
 # These are distances between token probabilities, in nats.
-_SURELY_SAME, _SURELY_CHANGED, _MOST_NOISE = 0.02, 0.1, 0.2
+_SURELY_SAME = 0.02
+_SURELY_CHANGED = 0.1
+_MOST_NOISE = 0.2
 _LOWEST_LOGPROB = -15.0
 
 
@@ -53,13 +55,16 @@ class Sample(BaseModel):
 
 
 class Evidence(BaseModel):
-    """What one command has learnt about the model at an address. It is empty if the server was down."""
+    """What one command has learnt about the model at an address. It is empty if the server was down.
+
+    The store saves these fields by name, so none may be renamed.
+    """
 
     server: str | None = None
     weights: str | None = None  # The server has hashed its own weights and template, which settles the matter.
-    statement: dict[str, str] = {}  # These are hashes of what else it says, such as the path of its weights.
+    statement: dict[str, str] = {}  # These are hashes of what else the server says, such as the path of its weights.
     samples: list[list[Sample]] = []  # Each of the PROBES has its replies.
-    short_count: int | None = None  # This is the most tokens that it has counted in a probe.
+    short_count: int | None = None  # This is the most prompt tokens that the server has counted in a probe.
     noise: float = 0.0  # Token probabilities have been seen to differ by this much between two equal requests.
     wavers: bool = False  # Two equal requests have been seen to get different texts.
 
@@ -90,7 +95,7 @@ class Evidence(BaseModel):
 
     @property
     def is_blank(self) -> bool:
-        """Hidden reasoning may have taken all of a probe's tokens."""
+        """Whether a probe got no text to compare, as when hidden reasoning takes all of its tokens."""
         return not self.has_probabilities and any(not sample.text for samples in self.samples for sample in samples)
 
     def is_contradicted_by(self, later: "Evidence") -> bool:
@@ -101,7 +106,8 @@ class Evidence(BaseModel):
 
     def is_unlike(self, reply: Reply) -> bool:
         """Whether a later reply to the last probe differs by more than noise. One prompt cannot prove a change."""
-        later, earlier = Sample.of(reply), self.samples[-1]
+        later = Sample.of(reply)
+        earlier = self.samples[-1]
         if later.provider != earlier[0].provider:
             return False
         if later.tokens and self.has_probabilities:
@@ -114,7 +120,7 @@ class Evidence(BaseModel):
 
     @property
     def name(self) -> str:
-        """A name for the version. Two stores give one model the same name, unless its words are left to chance."""
+        """A name for the version. It rests on the weights or on repeatable texts, so that all stores agree on it."""
         words = [] if self.wavers else [replies[0].text for replies in self.samples]
         return digest(self.weights or words)[:8]
 
@@ -124,7 +130,7 @@ def compare(old: Evidence, new: Evidence, at_one_address: bool) -> Likeness:
         return Likeness.SAME if old.weights == new.weights else Likeness.CHANGED
     probed = _compare_samples(old, new) if old.samples and new.samples else Likeness.UNKNOWN
     contradicts = at_one_address and old.is_contradicted_by(new)
-    # A file may only have been moved or renamed, which equal probabilities show.
+    # Equal probabilities outweigh what the server says, since its weights may only have been moved or renamed.
     return Likeness.CHANGED if contradicts and probed is not Likeness.SAME else probed
 
 
@@ -137,7 +143,7 @@ def _compare_samples(old: Evidence, new: Evidence) -> Likeness:
         likeness = _by_words(by_prompt, old, new)
     # A gateway spreads requests over providers, whose copies of one model differ a little.
     providers = {sample.provider for sample in samples}
-    is_repeated = all(any(replies[1:] for replies in evidence.samples) for evidence in (old, new))
+    is_repeated = all(any(len(replies) > 1 for replies in evidence.samples) for evidence in (old, new))
     can_show_change = len(providers) == 1 and is_repeated
     return Likeness.UNKNOWN if likeness is Likeness.CHANGED and not can_show_change else likeness
 

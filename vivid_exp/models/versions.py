@@ -40,10 +40,11 @@ class Identification:
     evidence: Evidence = field(default_factory=Evidence)  # If the server is down, this is what it showed before.
     is_confirmed: bool = True
     has_changed: bool = False
-    has_new_secret: bool = False  # A secret that may choose the model is new, and no version is shown to be its own.
-    is_misplaced: bool = False  # `same_as` names an address whose model is another.
+    has_new_secret: bool = False  # A secret that may choose the model is new, and the model matches no known version.
+    is_misplaced: bool = False  # `same_as` names an address that serves a different model.
     wavered_at_the_end: bool = False  # The last probe, after the command's requests, was unlike the first ones.
-    doubt: str = "no version was recorded or confirmed for them"  # This says why some replies are only remembered.
+    # This says why some stored replies cannot be confirmed to be from today's model.
+    doubt: str = "no version was recorded or confirmed for them"
 
 
 class ChangedMeanwhile(RunStopped):
@@ -54,16 +55,18 @@ class Identifier:
     """Identifies the model at an address for all the runs and roles of a command, with at most four probes."""
 
     def __init__(self, store: Store, address: Address) -> None:
-        self._store, self._address = store, address
+        self._store = store
+        self._address = address
         self.found = Identification()
         self._evidence: Evidence | None = None
-        self._probes_left, self._users = MOST_PROBES, set[object]()
+        self._probes_left = MOST_PROBES
+        self._users: set[object] = set()
         self._turn = asyncio.Lock()
         if address.has_revision:
             _use_named_version(store, address)
 
     def add_user(self, user: object) -> None:
-        """The last probe waits until each user has concluded."""
+        """Notes a model that uses this address. The closing probe is sent once all of them have concluded."""
         self._users.add(user)
 
     async def identify(self, backend: Backend, pay: PayForProbe) -> None:
@@ -112,16 +115,20 @@ class Identifier:
                 await self._examine(backend, pay)
                 self._store.move_new_replies(self._store.route)
                 return not self._evidence.is_empty
-            if (later := await backend.describe()) and self._evidence.is_contradicted_by(later):
+            later = await backend.describe()
+            if later and self._evidence.is_contradicted_by(later):
                 self._store.move_new_replies(digest([self._store.route, "mixed"])[:12])
                 raise ChangedMeanwhile(
                     f"The weights of {backend.name} at {self._address.url} changed during this command, so none of its "
                     "new replies can be used. Give the command again while one checkpoint is served."
                 )
-            reply = None if self._users else await self._repeat(backend, pay, self._evidence)
+            if self._users:
+                return False
+            reply = await self._repeat(backend, pay, self._evidence)
             if reply and self._evidence.is_unlike(reply):
                 self.found.wavered_at_the_end = True
-                if self._store.routes[self._store.route]:
+                was_confirmed = self._store.routes[self._store.route]
+                if was_confirmed:
                     self._store.move_new_replies(_unconfirmed(self._store.route))
             return False
 
@@ -152,6 +159,7 @@ def _identify(store: Store, address: Address, known: list[Version], evidence: Ev
     elsewhere = [version for version in known if version.url != address.url]
 
     current = _best_fit(here, likeness, [version for version in here if address.secrets in version.secrets])
+    # A twin is the same model at another address, whose replies serve here too.
     if address.is_vouched_for:
         twin = _best_fit(elsewhere, likeness, elsewhere)
     else:  # Without the user's word, equal words in a probe are too little to take another address's replies.
@@ -168,21 +176,24 @@ def _identify(store: Store, address: Address, known: list[Version], evidence: Ev
         current = Version(
             route=route, headers=store.headers_route, url=address.url, secrets=[], evidence=evidence, inherits=inherits
         )
-    if current.route not in likeness or current.evidence.is_empty:  # It has no confirmed replies that could be wrong.
+    # A version without earlier evidence has no confirmed replies yet, so today's evidence can define it.
+    if current.route not in likeness or current.evidence.is_empty:
         likeness[current.route] = Likeness.UNKNOWN if evidence.is_empty else Likeness.SAME
 
     routes: dict[str, bool] = {}
-    for version in filter(None, (current, twin)):
+    usable = [current, twin] if twin else [current]
+    for version in usable:
         is_confirmed = likeness[version.route] > Likeness.UNKNOWN
         routes |= {version.route: is_confirmed, _unconfirmed(version.route): False}
         if version.inherits:
             routes[store.headers_route] = False
         if not is_confirmed:
-            found.is_confirmed, found.doubt = False, _why_unconfirmed(evidence)
+            found.is_confirmed = False
+            found.doubt = _why_unconfirmed(evidence)
     store.use(routes, current.route if routes[current.route] else _unconfirmed(current.route))
 
-    _learn(current, address, evidence, [version.name for version in here])
-    found.version = (twin and twin.name) or current.name
+    _update_version(current, address, evidence, [version.name for version in here])
+    found.version = twin.name if twin and twin.name else current.name
     found.evidence = current.evidence if evidence.is_empty else evidence
     if save:
         with suppress(OSError):  # A store that is read-only still serves.
@@ -193,17 +204,21 @@ def _identify(store: Store, address: Address, known: list[Version], evidence: Ev
 def _why_unconfirmed(evidence: Evidence) -> str:
     if evidence.is_empty:
         return "the server did not answer the probe"
-    return "the probe's replies have no text" if evidence.is_blank else "the server does not repeat itself"
+    if evidence.is_blank:
+        return "the probe's replies have no text"
+    return "the server does not repeat itself"
 
 
 def _best_fit(versions: list[Version], likeness: dict[str, Likeness], fallbacks: list[Version]) -> Version | None:
     """A version that the evidence confirms; or else the latest of `fallbacks`, unless that is shown to be another."""
     if confirmed := [version for version in versions if likeness[version.route] > Likeness.UNKNOWN]:
         return max(confirmed, key=lambda version: likeness[version.route])
-    return fallbacks[0] if fallbacks and likeness[fallbacks[0].route] is Likeness.UNKNOWN else None
+    if fallbacks and likeness[fallbacks[0].route] is Likeness.UNKNOWN:
+        return fallbacks[0]
+    return None
 
 
-def _learn(version: Version, address: Address, evidence: Evidence, taken_names: list[str | None]) -> None:
+def _update_version(version: Version, address: Address, evidence: Evidence, taken_names: list[str | None]) -> None:
     """The first evidence is kept, so that many small changes cannot pass for none. Only its noise is updated."""
     if version.evidence.is_empty and not evidence.is_empty:
         version.evidence = evidence
