@@ -37,11 +37,11 @@ _GATEWAY_TIMEOUTS = (504, 524)  # The model behind the gateway goes on, and may 
 class Kind(Enum):
     UNREACHABLE = auto()
     TIMEOUT = auto()
-    PASSING = auto()
+    PASSING = auto()  # This is any other fault that may soon be over, such as HTTP 500.
     OVERLOADED = auto()
     RATE_LIMIT = auto()
     FILTERED = auto()
-    THIS_REQUEST = auto()
+    THIS_REQUEST = auto()  # The service will never take this request, but may take others.
     QUOTA = auto()
     KEY = auto()
     UNKNOWN_MODEL = auto()
@@ -69,7 +69,7 @@ def classify(status: int, headers: Mapping[str, str], text: str, parameters: Col
     codes = {str(error.get("type")), str(error.get("code"))}
     named = [name for name in parameters if name == error.get("param")]
     named += [name for name in parameters if re.search(rf"\b{re.escape(name)}\b", said)]
-    rejected, wait_s = status in (400, 422), _requested_wait(headers)
+    rejected = status in (400, 422)
 
     if status == 402 and ("retry-after" in headers or "in_flight_budget" in text):
         kind = Kind.RATE_LIMIT  # OpenRouter holds credit back for the requests in flight, and soon releases it.
@@ -93,8 +93,14 @@ def classify(status: int, headers: Mapping[str, str], text: str, parameters: Col
         kind = Kind.PARAMETER
     else:
         kind = Kind.UNKNOWN_MODEL if _BAD_MODEL.search(said) else Kind.THIS_REQUEST
-    billed = status in _GATEWAY_TIMEOUTS
-    return Fault(kind, f"HTTP {status}: {said[:400]}", wait_s, next(iter(named), None), status, billed)
+    return Fault(
+        kind,
+        f"HTTP {status}: {said[:400]}",
+        wait_s=_requested_wait(headers),
+        parameter=named[0] if named else None,
+        status=status,
+        billed=status in _GATEWAY_TIMEOUTS,
+    )
 
 
 def error_inside(
@@ -102,8 +108,11 @@ def error_inside(
 ) -> Fault | None:
     """A gateway that has begun its response with 200 can report an error only in the body, or in its choice."""
     body = _first_of(body)
-    for part in (body, _first_of(body.get("choices")) if isinstance(body, dict) else None):
-        if isinstance(part, dict) and (error := part.get("error")):
+    if not isinstance(body, dict):
+        return None
+    for part in (body, _first_of(body.get("choices"))):
+        error = part.get("error") if isinstance(part, dict) else None
+        if error:
             code = str(error.get("code")) if isinstance(error, dict) else ""
             status = int(code) if re.fullmatch(r"[45]\d\d", code) else 500
             return classify(status, headers, redact(json.dumps({"error": error})), parameters)
@@ -126,7 +135,8 @@ def _error_object(text: str) -> dict[str, Any]:
 def _upstream_cause(error: dict[str, Any]) -> str:
     """OpenRouter's own message says only that a provider failed."""
     metadata = error.get("metadata")
-    if not (raw := isinstance(metadata, dict) and metadata.get("raw")):
+    raw = metadata.get("raw") if isinstance(metadata, dict) else None
+    if not raw:
         return ""
     text = raw if isinstance(raw, str) else json.dumps(raw)
     return f"({_error_object(text).get('message') or text})"
@@ -135,10 +145,11 @@ def _upstream_cause(error: dict[str, Any]) -> str:
 def _requested_wait(headers: Mapping[str, str]) -> float:
     for name, unit_s in (("retry-after-ms", 0.001), ("retry-after", 1)):
         try:
-            if math.isfinite(wait := float(headers.get(name, "")) * unit_s):
-                return wait
+            wait_s = float(headers.get(name, "")) * unit_s
         except ValueError:
             continue
+        if math.isfinite(wait_s):
+            return wait_s
     try:
         return parsedate_to_datetime(headers.get("retry-after", "")).timestamp() - time.time()
     except ValueError:

@@ -7,7 +7,11 @@ from collections import deque
 from dataclasses import dataclass
 
 _FIRST_PAUSE_S, _LONGEST_PAUSE_S = 0.1, 5.0  # An endpoint may ask for a longer pause.
-_START, _NARROW, _MOST, _LEAST = 32, 16, 1024, 1 / 8  # These are sizes of the window.
+# The window is the number of requests that may be in flight. These are sizes of it.
+_START = 32
+_NARROW = 16
+_MOST = 1024
+_LEAST = 1 / 8
 _FIRST_GAP_S = 0.005  # The first requests leave this far apart, so that a refusal comes before all have left.
 _PROBING = 0.025  # About this share of requests is refused at an endpoint's limit.
 _CLOSED_AFTER = 4  # This many refusals in a row pause all requests.
@@ -25,14 +29,16 @@ class Limiter:
 
     def __init__(self, concurrency: float) -> None:
         self._window = float(concurrency)
-        self._urgent, self._ordinary = deque[asyncio.Future[Turn]](), deque[asyncio.Future[Turn]]()
+        self._urgent: deque[asyncio.Future[Turn]] = deque()
+        self._ordinary: deque[asyncio.Future[Turn]] = deque()
         self._wake_up: asyncio.Handle | None = None
         self._sent = self._in_flight = 0
 
     async def enter(self, urgent: bool = False) -> Turn:
         admitted: asyncio.Future[Turn] = asyncio.get_running_loop().create_future()
-        (self._urgent if urgent else self._ordinary).append(admitted)
-        self._look_again()
+        queue = self._urgent if urgent else self._ordinary
+        queue.append(admitted)
+        self._schedule_admission()
         try:
             return await admitted
         except asyncio.CancelledError:
@@ -42,29 +48,32 @@ class Limiter:
 
     def leave(self) -> None:
         self._in_flight -= 1
-        self._look_again()
+        self._schedule_admission()
 
-    def _look_again(self) -> None:
+    def _schedule_admission(self) -> None:
         if self._wake_up:
             self._wake_up.cancel()
         self._wake_up = asyncio.get_running_loop().call_soon(self._admit)
 
     def _admit(self) -> None:
-        while (line := self._urgent or self._ordinary) and self._in_flight + 1 <= max(self._window, 1):
-            if line[0].cancelled():
-                line.popleft()
-            elif (delay := self._due() - time.monotonic()) > 0:
-                self._wake_up = asyncio.get_running_loop().call_later(delay, self._admit)
+        while (self._urgent or self._ordinary) and self._in_flight + 1 <= max(self._window, 1):
+            queue = self._urgent or self._ordinary
+            if queue[0].cancelled():
+                queue.popleft()
+                continue
+            delay_s = self._due() - time.monotonic()
+            if delay_s > 0:
+                self._wake_up = asyncio.get_running_loop().call_later(delay_s, self._admit)
                 return
-            else:
-                line.popleft().set_result(self._start())
+            queue.popleft().set_result(self._start())
 
     def _due(self) -> float:
         """The earliest time at which the next request may leave."""
         return 0.0
 
     def _start(self) -> Turn:
-        self._sent, self._in_flight = self._sent + 1, self._in_flight + 1
+        self._sent += 1
+        self._in_flight += 1
         return Turn(self._sent, time.monotonic())
 
     def served(self, turn: Turn) -> None: ...
@@ -79,12 +88,18 @@ class AdaptiveLimiter(Limiter):
 
     def __init__(self, concurrency: int | None, requests_per_minute: float | None, timeout_s: float = math.inf) -> None:
         super().__init__(concurrency or _START)
-        self._most, self._timeout_s = concurrency or _MOST, timeout_s
+        self._most = concurrency or _MOST
+        self._timeout_s = timeout_s
         self._gap_s = 60 / requests_per_minute if requests_per_minute else 0.0
-        self._not_before = self._latency_s = self._unqueued_s = self._refusal_costs_s = 0.0
-        self._served_since_cut = math.inf
-        self._sent_at_refusal = self._refused_in_a_row = 0
-        self._paused, self._last_start = False, -math.inf
+        self._latency_s = 0.0  # This is a moving average.
+        self._unqueued_s = 0.0  # The slowest of the first replies took this long, before the server had a queue.
+        self._refusal_costs_s = 0.0  # A refused request loses about this much time.
+        self._served_since_cut = math.inf  # This counts the replies since the window was last narrowed.
+        self._sent_at_refusal = 0
+        self._refused_in_a_row = 0
+        self._paused = False
+        self._not_before = 0.0
+        self._last_start = -math.inf
         self._remaining = math.inf
 
     def expect(self, items: int) -> None:
@@ -92,20 +107,23 @@ class AdaptiveLimiter(Limiter):
         self._remaining = items
 
     def _due(self) -> float:
-        """Spread requests out, since a limit per minute refuses bursts. One that tests a refusal goes at once."""
+        """Requests are spread out, since a limit per minute refuses bursts. The first after a refusal goes at once."""
         if self._refused_in_a_row == 1 and self._sent == self._sent_at_refusal:
             spread_s = 0.0
         elif self._sent < _START:
             spread_s = _FIRST_GAP_S
+        elif self._window < 1:
+            spread_s = self._latency_s / self._window
         else:
-            spread_s = self._latency_s / (self._window if self._window < 1 else 2 * self._window)
+            spread_s = self._latency_s / (2 * self._window)
         return max(self._not_before, self._last_start + max(self._gap_s, spread_s))
 
     def _start(self) -> Turn:
         now = time.monotonic()
         # The next gap counts from when this request was due, so that timers that fire late do not lower the rate.
         self._last_start = max(self._due(), now - 0.01) if self._sent else now
-        self._not_before, self._paused = now + _TRIAL_S if self._paused else 0.0, False
+        self._not_before = now + _TRIAL_S if self._paused else 0.0
+        self._paused = False
         return super()._start()
 
     def served(self, turn: Turn) -> None:
@@ -125,30 +143,35 @@ class AdaptiveLimiter(Limiter):
     def refused(self, turn: Turn, wait_s: float) -> None:
         self._refusal_costs_s = min(wait_s, 2)
         if turn.number > self._sent_at_refusal:  # Otherwise the request was sent before the last refusal was known.
-            follows = turn.number == self._sent_at_refusal + 1
-            self._sent_at_refusal, self._refused_in_a_row = self._sent, self._refused_in_a_row * follows + 1
+            follows_refusal = turn.number == self._sent_at_refusal + 1
+            self._refused_in_a_row = self._refused_in_a_row + 1 if follows_refusal else 1
+            self._sent_at_refusal = self._sent
         # One refusal may be chance, so the next request decides.
         if self._refused_in_a_row == 1 and self._window <= _NARROW:
             return
-        if (excess := self._refused_in_a_row - _CLOSED_AFTER) < 0:
+        if self._refused_in_a_row < _CLOSED_AFTER:
             self._window = min(self._window, self._in_flight)
             self._window = max(self._window - self._step, _LEAST)
-            if self._latency_s:  # Before the first reply, the limit may be what an earlier run left of it.
+            # A refusal before the first reply does not slow the growth: an earlier run may have used up the limit.
+            if self._latency_s:
                 self._served_since_cut = 0
         else:  # The endpoint is out of this minute's requests or tokens, whatever the window.
-            pause_s = max(wait_s, min(_FIRST_PAUSE_S * 2 ** min(excess, 30), _LONGEST_PAUSE_S))
-            self._not_before, self._paused = max(self._not_before, time.monotonic() + pause_s), True
+            doublings = min(self._refused_in_a_row - _CLOSED_AFTER, 30)
+            pause_s = max(wait_s, min(_FIRST_PAUSE_S * 2**doublings, _LONGEST_PAUSE_S))
+            self._not_before = max(self._not_before, time.monotonic() + pause_s)
+            self._paused = True
 
     def failed(self, timed_out: bool) -> None:
-        """An error may be chance, so it narrows the window only to _NARROW. Timeouts mean a queue, and go to 1."""
+        """An error may be chance, so errors narrow the window only to _NARROW. Timeouts show a queue, so down to 1."""
         least = 1 if timed_out else _NARROW
-        self._window, self._served_since_cut = max(self._window - 1, min(self._window, least)), 0
+        self._window = max(self._window - 1, min(self._window, least))
+        self._served_since_cut = 0
 
     def hand_over(self, heir: Limiter) -> None:
-        """Give this window to a limiter that may share the endpoint's capacity. Refusals undo a wrong guess."""
+        """Give this window to a limiter that may share the endpoint's capacity. If it does not, refusals narrow it."""
         if isinstance(heir, AdaptiveLimiter) and heir._served_since_cut < math.inf:
             heir._window = min(heir._window + self._window, heir._most)
-            heir._look_again()
+            heir._schedule_admission()
 
     @property
     def _step(self) -> float:

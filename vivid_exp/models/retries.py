@@ -25,19 +25,26 @@ T = TypeVar("T")
 
 class Retries:
     def __init__(self, who: str, max_attempts: int, limiter: Limiter) -> None:
-        self._who, self._max_attempts, self.limiter = who, max_attempts, limiter
+        self._who = who
+        self._max_attempts = max_attempts
+        self.limiter = limiter
         self._lost_in_a_row = 0
         self._last_success = self._last_notice = -float("inf")
 
     async def run(self, attempt: Callable[[], Awaitable[T]], urgent: bool = False) -> T:
-        limiter, started, failures = self.limiter, None, 0
+        limiter = self.limiter
+        started: float | None = None
+        failures = 0
         while True:
-            turn = await limiter.enter(urgent or started is not None)
-            started = turn.started if started is None else started
+            is_retry = started is not None
+            turn = await limiter.enter(urgent or is_retry)
+            if started is None:
+                started = turn.started
             try:
                 result = await attempt()
             except Fault as fault:
-                failures += fault.kind is not Kind.RATE_LIMIT
+                if fault.kind is not Kind.RATE_LIMIT:
+                    failures += 1
                 wait_s = self._wait_after(fault, failures, started)
                 if fault.kind is Kind.RATE_LIMIT:
                     limiter.refused(turn, wait_s)
@@ -45,12 +52,13 @@ class Retries:
                     limiter.refused(turn, fault.wait_s)
                 else:
                     limiter.failed(timed_out=fault.kind is Kind.TIMEOUT)
-                    # A failed request keeps its place while it waits, so that an outage uses up the attempts of few.
+                    # A failed request keeps its place while it waits, so an outage costs few requests their attempts.
                     await asyncio.sleep(wait_s)
                     continue
             else:
                 limiter.served(turn)
-                self._lost_in_a_row, self._last_success = 0, time.monotonic()
+                self._lost_in_a_row = 0
+                self._last_success = time.monotonic()
                 return result
             finally:
                 limiter.leave()
@@ -62,7 +70,8 @@ class Retries:
             raise fault
         if failures >= self._max_attempts:
             raise self.lose(f"{fault.message} (attempt {failures} of {failures})") from fault
-        refused, wait_s = fault.kind is Kind.RATE_LIMIT, max(fault.wait_s, 0)
+        refused = fault.kind is Kind.RATE_LIMIT
+        wait_s = max(fault.wait_s, 0)
         waited_s = time.monotonic() - started
         if refused:  # The first retry goes at once, but a request that is refused again must not crowd the others.
             wait_s = max(wait_s, min(waited_s / 8, _LONGEST_BACKOFF_S))
