@@ -24,15 +24,17 @@ from vivid_exp.core.text import digest
 from vivid_exp.models.backend import NOT_IN_BATCHES, Backend
 from vivid_exp.models.costs import likely_input_tokens
 from vivid_exp.models.faults import Fault, classify, error_inside
-from vivid_exp.models.http.chat_api import Json
+from vivid_exp.models.http.chat_api import Json, optional_parameters
 from vivid_exp.models.http.hosted import HostedBackend
 from vivid_exp.models.limiter import Limiter
 from vivid_exp.models.retries import Retries
 from vivid_exp.models.store import Store, request_key
 
 log = logging.getLogger(__name__)
-MOST_REQUESTS, MOST_BYTES = 50_000, 190_000_000
-FIRST_POLL_S, _LONGEST_POLL_S = 1.0, 60.0
+MOST_REQUESTS = 50_000
+MOST_BYTES = 190_000_000
+FIRST_POLL_S = 1.0
+_LONGEST_POLL_S = 60.0
 LONGEST_FULL_QUEUE_S = 3600.0
 _GATHER_S = 0.2
 _ENDED = ("completed", "failed", "expired", "cancelled")
@@ -62,7 +64,8 @@ class BatchBackend(HostedBackend):
         self._store = find_store(self)
         self._submits = submits
         self.capabilities -= NOT_IN_BATCHES
-        self.retries = Retries(self.name, 1, Limiter(math.inf))  # Requests that waited would each need a batch.
+        # Nothing limits the requests, because those that were held back would miss the batch.
+        self.retries = Retries(self.name, 1, Limiter(math.inf))
         self._waiting: dict[str, tuple[Request, asyncio.Future[Reply]]] = {}
         self._collected: dict[str, Reply] = {}
         self._open: list[_Batch] = []
@@ -115,7 +118,8 @@ class BatchBackend(HostedBackend):
                     await asyncio.sleep(_GATHER_S)
                 await self._adopt_earlier_batches()
                 await self._submit_what_fits()
-                if any([await self._collect_if_ended(batch) for batch in list(self._open)]):
+                ended = [await self._collect_if_ended(batch) for batch in list(self._open)]
+                if any(ended):
                     wait_s = FIRST_POLL_S
                 elif self._waiting:
                     await asyncio.sleep(wait_s)
@@ -140,18 +144,7 @@ class BatchBackend(HostedBackend):
             for key in self._waiting.keys() - submitted:
                 self._settle(key, RequestFailed("No batch has this request."))
             return
-        enqueued, size = self._tokens_in(submitted), 0
-        parts: list[dict[str, Json]] = []
-        for key in [key for key in self._waiting if key not in submitted]:
-            enqueued += self._tokens_in({key})
-            if enqueued > self._token_limit and (parts or submitted):
-                break
-            body = self._client.body_of(self._waiting[key][0])
-            size += (length := len(_line(key, body)))
-            if not parts or len(parts[-1]) >= MOST_REQUESTS or size > MOST_BYTES:
-                parts, size = [*parts, {}], length
-            parts[-1][key] = body
-        for bodies in parts:
+        for bodies in self._next_batches(submitted):
             content = b"".join(_line(key, body) for key, body in bodies.items())
             file_id = await self._client.with_retries(self._client.connection.upload, content)
             note = {"input_file_id": file_id, "keys": list(bodies), "route": self._store.route}
@@ -159,6 +152,26 @@ class BatchBackend(HostedBackend):
             write_atomically(batch.path, to_json(note))
             await self._create(batch, may_exist=False)
             self._open.append(batch)
+
+    def _next_batches(self, submitted: set[str]) -> list[dict[str, Json]]:
+        """The bodies of the waiting requests that the service's queue has room for, split into batches."""
+        batches: list[dict[str, Json]] = []
+        enqueued = self._tokens_in(submitted)
+        size = 0  # This counts the bytes of the last batch.
+        for key, (request, _) in self._waiting.items():
+            if key in submitted:
+                continue
+            enqueued += likely_input_tokens(request)
+            if enqueued > self._token_limit and (batches or submitted):
+                break
+            body = self._client.body_of(request)
+            length = len(_line(key, body))
+            if not batches or len(batches[-1]) >= MOST_REQUESTS or size + length > MOST_BYTES:
+                batches.append({})
+                size = 0
+            batches[-1][key] = body
+            size += length
+        return batches
 
     def _tokens_in(self, keys: set[str]) -> int:
         return sum(likely_input_tokens(self._waiting[key][0]) for key in keys if key in self._waiting)
@@ -195,7 +208,8 @@ class BatchBackend(HostedBackend):
 
     async def _collect_if_ended(self, batch: _Batch) -> bool:
         """Store the replies of a batch that has ended. Return whether to submit or poll again at once."""
-        client, name = self._client, batch.note["id"]
+        client = self._client
+        name = batch.note["id"]
         try:
             state = await client.with_retries(client.connection.send, f"/batches/{name}")
             if state["status"] not in _ENDED:
@@ -229,11 +243,13 @@ class BatchBackend(HostedBackend):
 
     def _make_room(self, batch: _Batch, reason: str) -> bool:
         """A batch that overfills the model's queue fails whole and costs nothing. Its requests go on waiting."""
-        enqueued = self._tokens_in({key for own in self._open for key in own.note["keys"]})
+        enqueued = self._tokens_in({key for open_batch in self._open for key in open_batch.note["keys"]})
         self._forget(batch)
         stated = re.search(r"Limit: (\d[\d,]*)", reason)
         # Our token counts are estimates, and other jobs share the queue, so the stated limit may not be enough.
-        fitting = min(0.8 * int(stated[1].replace(",", "")) if stated else math.inf, self._token_limit)
+        fitting = self._token_limit
+        if stated:
+            fitting = min(0.8 * int(stated[1].replace(",", "")), fitting)
         self._token_limit = fitting if fitting < enqueued else enqueued / 2
         log.info("The service's queue has no room for batch %s, so less is sent at a time.", batch.note["id"])
         if self._open or len(batch.note["keys"]) > 1:
@@ -241,7 +257,8 @@ class BatchBackend(HostedBackend):
         self._full_since = self._full_since or time.monotonic()
         if time.monotonic() - self._full_since > LONGEST_FULL_QUEUE_S:
             raise RunStopped(f"{self._client.who} has no room for a batch. {reason}\nTry again later.")
-        self._token_limit = math.inf  # Other jobs fill the queue, so it tells nothing about our share after them.
+        # Other jobs fill the queue, so this refusal says nothing about the room once they have ended.
+        self._token_limit = math.inf
         return False
 
     def _forget(self, batch: _Batch) -> None:
@@ -251,8 +268,9 @@ class BatchBackend(HostedBackend):
     def _outcome(self, key: str, response: Json, batch: _Batch) -> Reply | Exception | None:
         """Return the reply or error, or None if the request is to go into the next batch in a corrected form."""
         request = self._waiting[key][0] if key in self._waiting else Request()
-        body, redact = response.get("body"), self._client.connection.redact
-        parameters = [name for name in batch.bodies.get(key, ()) if name not in ("model", "messages")]
+        body = response.get("body")
+        redact = self._client.connection.redact
+        parameters = optional_parameters(batch.bodies.get(key, {}))
         try:
             if response["status_code"] != 200:
                 raise classify(response["status_code"], {}, redact(json.dumps(body)), parameters)
@@ -269,7 +287,10 @@ class BatchBackend(HostedBackend):
     def _settle(self, key: str, outcome: Reply | Exception) -> None:
         if key in self._waiting:
             future = self._waiting.pop(key)[1]
-            future.set_result(outcome) if isinstance(outcome, Reply) else future.set_exception(outcome)
+            if isinstance(outcome, Reply):
+                future.set_result(outcome)
+            else:
+                future.set_exception(outcome)
 
     async def close(self) -> None:
         if self._worker:

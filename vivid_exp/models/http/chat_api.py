@@ -36,8 +36,10 @@ class Dialect:
     """
 
     def __init__(self, provider: Provider) -> None:
-        self.length_field, self._first_token_limit = provider.length_field, provider.first_token_limit
-        self._most_logprobs, self.merges_system = TOP_LOGPROBS, False
+        self.length_field = provider.length_field
+        self.merges_system = False
+        self._first_token_limit = provider.first_token_limit
+        self._most_logprobs = TOP_LOGPROBS
 
     def to_body(self, request: Request) -> Json:
         """The body holds only what is set, because services reject or silently ignore parameters that they lack."""
@@ -66,10 +68,16 @@ class Dialect:
         elif request.reads_first_token and re.search(r"max_(completion_|output_)?tokens|output limit", said):
             self._first_token_limit = FIRST_TOKEN_ROOM
         elif request.top_logprobs and "logprobs" in said:
+            # The refusal is expected to state the service's limit, as a number of one or two digits.
             allowed = [int(n) for n in re.findall(r"(?<![\w.-])\d\d?(?!\.?\w)", said) if 0 < int(n) < TOP_LOGPROBS]
             if allowed and max(allowed) < self._most_logprobs:
                 self._most_logprobs = max(allowed)
                 log.warning("The service gives the probabilities of only the %d likeliest tokens.", max(allowed))
+
+
+def optional_parameters(body: Json) -> list[str]:
+    """The fields of a body that a service might refuse by name."""
+    return [name for name in body if name not in ("model", "messages")]
 
 
 def to_messages(request: Request) -> list[Json]:
@@ -87,16 +95,19 @@ def to_reply(body: Json, finish_reasons: Mapping[str, str]) -> Reply | None:
 
     Raises Fault for a reply that failed, and LookupError, TypeError or AttributeError for a body of another shape.
     """
-    choice, usage = body["choices"][0], body.get("usage") or {}
+    choice = body["choices"][0]
+    usage = body.get("usage") or {}
     given = choice.get("finish_reason") or ""
     known = (meaning for meaning, names in _FINISH_REASONS.items() if re.fullmatch(names, given.lower()))
-    if not (finish := finish_reasons.get(given) or next(known, None)):
+    finish = finish_reasons.get(given) or next(known, None)
+    if not finish:
         return None
     if finish == "content_filter":
         raise Fault(Kind.FILTERED, f"The service's content filter blocked the reply (`{given}`).")
     if finish == "error":
         raise Fault(Kind.PASSING, f"The service ended the reply with `{given}`.")
-    cut_off, details = finish == "length", usage.get("prompt_tokens_details") or {}
+    cut_off = finish == "length"
+    details = usage.get("prompt_tokens_details") or {}
     if "message" not in choice and "text" in choice:  # The /completions route gives text in place of a message.
         choice = {**choice, "message": {"content": choice["text"]}, "logprobs": None}
     message = (choice.get("message") or {}) if cut_off else choice["message"]
@@ -134,7 +145,8 @@ def _charged(usage: Json) -> float | None:
 
 def _billed_output(usage: Json) -> int | None:
     """Gemini is reported to count its thinking, which is paid for, only in the total."""
-    if (written := usage.get("completion_tokens")) is None:
+    written = usage.get("completion_tokens")
+    if written is None:
         return None
     total, prompt = usage.get("total_tokens"), usage.get("prompt_tokens")
     return int(max(written, total - prompt) if total and prompt else written)

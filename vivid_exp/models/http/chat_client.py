@@ -35,12 +35,16 @@ class ChatClient:
         timeout_s: float,
         on_fault: Callable[[], None] = lambda: None,
     ) -> None:
-        self._endpoint, self._model, self._key, self._on_fault = endpoint, model, key, on_fault
-        self._retries, self.who = retries, f"{model.name} at {endpoint.shown_url}"
+        self._endpoint = endpoint
+        self._model = model
+        self._key = key
+        self._retries = retries
+        self._on_fault = on_fault
+        self.who = f"{model.name} at {endpoint.shown_url}"
         self.connection = Connection(endpoint, timeout_s, parts_to_hide(asdict(model)))
         self.dialect = Dialect(endpoint.provider)
         self.root = endpoint.url.removesuffix("/v1")
-        self.shown: set[Capability] = set()  # The endpoint's replies have shown that it has these.
+        self.proven_capabilities: set[Capability] = set()  # The endpoint's replies have shown that it has these.
 
     def body_of(self, request: Request, **fields: Any) -> Json:
         body = {"model": self._model.name, **self.dialect.to_body(request), **fields}
@@ -54,7 +58,8 @@ class ChatClient:
         """`fields` go into the body beside the request's own. `send` takes that body to another route."""
         body = self.body_of(request, **fields)
         try:
-            return self.read(await (send(body) if send else self.connection.send("/chat/completions", body)), request)
+            received = await send(body) if send else await self.connection.send("/chat/completions", body)
+            return self.read(received, request)
         except Fault as fault:
             self._on_fault()
             if self.adapts_to(fault, request, body, **fields):
@@ -65,7 +70,7 @@ class ChatClient:
             raise error from None
 
     async def attempt(self, request: Request) -> Reply:
-        """Sends the request once, as it is, and asks nothing of the reply."""
+        """Sends a probe once and unchanged. Its reply is accepted even if it lacks what was asked for."""
         received = await self.connection.send("/chat/completions", self.body_of(request))
         return self.read(received, Request())
 
@@ -101,7 +106,7 @@ class ChatClient:
         if request.top_logprobs and reply.text and not any(token.top for token in reply.tokens):
             raise self._lacking("logprobs", "The reply has no token probabilities.")
         if reply.text:
-            self.shown |= request.needs()
+            self.proven_capabilities |= request.needs()
         return replace(reply, system_merged=request.has_system and self.dialect.merges_system)
 
     def to_reply(self, received: Json) -> Reply:
@@ -121,11 +126,16 @@ class ChatClient:
             raise self.explain(fault, Request()) from None
 
     def _lacking(self, need: Capability, detail: str) -> Exception:
-        return self._retries.lose(detail) if need in self.shown else Unsupported(self.who, need, detail)
+        """An endpoint that has shown the capability before has only failed this one request."""
+        if need in self.proven_capabilities:
+            return self._retries.lose(detail)
+        return Unsupported(self.who, need, detail)
 
     def explain(self, fault: Fault, request: Request) -> Exception:
         """The error for a fault that is not tried again."""
-        key, variable, stop = self._key, self._endpoint.key_variable, RunStopped
+        key = self._key
+        variable = self._endpoint.key_variable
+        error_class = RunStopped
         if "images" in request.needs() and _NO_IMAGES.search(fault.message):
             return self._lacking("images", fault.message)
         if request.schema and fault.status in (400, 422) and re.search("response_format|schema", fault.message):
@@ -149,14 +159,14 @@ class ChatClient:
                 if self._model.successor:
                     remedy += f" If it is retired, use {key.split('.')[0]}={self._model.successor}."
                 if fault.status != 403:  # With that status the model exists, and this key may not use it.
-                    stop = ModelNotFound
+                    error_class = ModelNotFound
             case Kind.PARAMETER if request.top_logprobs and "logprobs" in str(fault.parameter):
                 return Unsupported(self.who, "logprobs", fault.message)
             case Kind.PARAMETER:
                 cause, remedy = f"rejects {fault.parameter}", self._how_to_drop(str(fault.parameter))
             case _:
                 return RequestFailed(fault.message)
-        return stop(f"{self.who} {cause}. {fault.message}\n{remedy}")
+        return error_class(f"{self.who} {cause}. {fault.message}\n{remedy}")
 
     def _how_to_drop(self, parameter: str) -> str:
         if parameter == "temperature":

@@ -32,21 +32,26 @@ class Completions:
         need: Capability = "completions" if request.continuation is None else "likelihoods"
         prompt = request.messages[0].text if request.plain else await self._render(request, need, rendering or {})
         if request.continuation is None:
-            shielded = SHIELD in prompt and not request.plain
-            body = {
-                "prompt": (await self._encode(prompt, False))[0] if shielded else prompt,
-                "temperature": request.temperature,
-                "max_tokens": request.max_tokens,
-                "stop": list(request.stop) or None,
-                "add_special_tokens": None if request.plain and not self._has_start(prompt) else False,
-            }
-            body = {name: value for name, value in body.items() if value is not None}
-            body |= fields | self.model.extra_body
-            reply = await self.client.post("/v1/completions", body, need, self.client.to_reply)
+            reply = await self._complete(prompt, request, fields)
         else:
             reply = await self._weigh(prompt, request, fields)
-        self.client.shown.add(need)
+        self.client.proven_capabilities.add(need)
         return replace(reply, prompt_format="plain" if request.plain else "chat")
+
+    async def _complete(self, prompt: str, request: Request, fields: dict[str, Any]) -> Reply:
+        text_or_tokens: str | list[int] = prompt
+        if SHIELD in prompt and not request.plain:
+            text_or_tokens, _ = await self._encode(prompt, plain=False)
+        body = {
+            "prompt": text_or_tokens,
+            "temperature": request.temperature,
+            "max_tokens": request.max_tokens,
+            "stop": list(request.stop) or None,
+            "add_special_tokens": None if request.plain and not self._has_start(prompt) else False,
+        }
+        body = {name: value for name, value in body.items() if value is not None}
+        body |= fields | self.model.extra_body
+        return await self.client.post("/v1/completions", body, "completions", self.client.to_reply)
 
     async def single_tokens(self, texts: Sequence[str]) -> list[int]:
         encoded = [(await self._encode(text, False))[0] for text in texts]
@@ -66,7 +71,8 @@ class Completions:
     async def _encode(self, text: str, plain: bool) -> tuple[list[int], int]:
         """Return the text's tokens, and the server's context length. Only a plain text gets the tokenizer's BOS."""
         tokens: list[int] = []
-        for piece in [text] if plain else text.split(SHIELD):
+        pieces = [text] if plain else text.split(SHIELD)
+        for piece in pieces:
             body = {"prompt": piece, "add_special_tokens": plain and not self._has_start(text)}
             found, longest = await self.client.post("/tokenize", body, "likelihoods", _tokens_and_context_length)
             tokens += found
@@ -76,9 +82,10 @@ class Completions:
         return bool(self.start_token and text.startswith(self.start_token))
 
     async def _weigh(self, prompt: str, request: Request, fields: dict[str, Any]) -> Reply:
-        continuation, plain = str(request.continuation), request.plain
-        context_text, whole_text = likelihoods.texts_to_encode(prompt, continuation)
-        (context, _), (whole, longest) = await self._encode(context_text, plain), await self._encode(whole_text, plain)
+        context_text, whole_text = likelihoods.texts_to_encode(prompt, str(request.continuation))
+        context, _ = await self._encode(context_text, request.plain)
+        whole, longest = await self._encode(whole_text, request.plain)
+        # An empty text has tokens only if the tokenizer adds a start token.
         start = context[:1] if not context_text else []
         if not context:
             self.start_token = self.start_token or await self._find_start_token()
@@ -99,8 +106,9 @@ class Completions:
 
         def source_of(listing: dict[str, Any]) -> str:
             served = {entry["id"]: entry for entry in listing["data"]}
-            own = served[self.model.name]
-            return str(served.get(own.get("parent"), own)["root"])  # An adapter uses its parent's tokenizer.
+            entry = served[self.model.name]
+            base_model = served.get(entry.get("parent"), entry)  # An adapter uses its parent's tokenizer.
+            return str(base_model["root"])
 
         settings: dict[str, Any] = {}
         send = self.client.connection.send

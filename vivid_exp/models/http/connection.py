@@ -15,7 +15,7 @@ import openai
 from vivid_exp.config.secrets import SECRET_HEADER, redacted
 from vivid_exp.core.errors import ConfigError, RequestFailed
 from vivid_exp.models.faults import Fault, Kind, classify, error_inside
-from vivid_exp.models.http.chat_api import Json
+from vivid_exp.models.http.chat_api import Json, optional_parameters
 from vivid_exp.models.http.providers import Endpoint, headers_from_openai_variables
 
 log = logging.getLogger(__name__)
@@ -34,7 +34,7 @@ class Connection:
 
     async def send(self, path: str, body: Json | None = None) -> Json:
         """Send a GET, or a POST if there is a body. `path` may be a whole URL."""
-        parameters = [name for name in body or () if name not in ("model", "messages")]
+        parameters = optional_parameters(body or {})
         options: openai.RequestOptions = {"headers": self._headers}
         async with self._as_faults(parameters):
             if body is None:
@@ -73,7 +73,8 @@ class Connection:
             response = error.response
             raise classify(response.status_code, response.headers, self.redact(response.text), parameters) from None
         except (openai.APIConnectionError, aiohttp.ClientError) as error:
-            if isinstance(cause := error.__cause__ or error, RequestFailed):
+            cause = error.__cause__ or error
+            if isinstance(cause, RequestFailed):  # The SDK has wrapped the error that _LimitedBody raised.
                 cause.billed = True
                 raise cause from None
             reason = self.redact(str(cause) or repr(cause))
@@ -92,18 +93,21 @@ class Connection:
 
 def _had_connected(error: BaseException) -> bool:
     """The SDK gives one error for a connection that was never made and for one that broke, so its causes are read."""
-    never = (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError, aiohttp.ClientHttpProxyError)
-    return not isinstance(error, never) and (error.__cause__ is None or _had_connected(error.__cause__))
+    if isinstance(error, aiohttp.ClientConnectorError | aiohttp.ConnectionTimeoutError | aiohttp.ClientHttpProxyError):
+        return False
+    return error.__cause__ is None or _had_connected(error.__cause__)
 
 
 class _LimitedBody(httpx2.AsyncByteStream):
     def __init__(self, body: httpx2.AsyncByteStream, megabytes: int) -> None:
-        self._body, self._megabytes = body, megabytes
+        self._body = body
+        self._megabytes = megabytes
 
     async def __aiter__(self) -> AsyncIterator[bytes]:
         size = 0
         async for chunk in self._body:
-            if (size := size + len(chunk)) > self._megabytes * 1e6:
+            size += len(chunk)
+            if size > self._megabytes * 1e6:
                 raise RequestFailed(f"The response is longer than the limit of {self._megabytes:,} MB.")
             yield chunk
 
@@ -113,9 +117,12 @@ class _LimitedBody(httpx2.AsyncByteStream):
 
 async def _limit_body(response: httpx2.Response) -> None:
     """A body without end would fill the memory. Token probabilities and a batch's file need more room than text."""
-    request, megabytes = response.request, 2000
-    if "/files" not in request.url.path:
-        megabytes = 200 if b'logprobs": ' in request.content else 16
+    if "/files" in response.request.url.path:
+        megabytes = 2000
+    elif b'logprobs": ' in response.request.content:
+        megabytes = 200
+    else:
+        megabytes = 16
     assert isinstance(response.stream, httpx2.AsyncByteStream)
     response.stream = _LimitedBody(response.stream, megabytes)
 

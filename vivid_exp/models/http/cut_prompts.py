@@ -1,4 +1,4 @@
-"""Noticing that a server has cut a prompt to fit its context, and has answered what was left without a word."""
+"""Noticing that a server has cut a prompt to fit its context, and has answered the rest without saying so."""
 
 import asyncio
 import re
@@ -21,18 +21,27 @@ def looks_cut(
     request: Request, reply: Reply, short_count: int | None, tokens_per_word: float = _TOKENS_PER_WORD
 ) -> bool:
     """Whether the prompt's token count is too low for its text, or is a usual length for a context."""
-    if not (count := _telling_count(request, reply, short_count)):
+    count = _count_if_maybe_cut(request, reply, short_count)
+    if not count:
         return False
-    is_round = any(n >= 256 and (n.bit_count() == 1 or not n % 1000 or not n % 1024) for n in (count, count + 1))
-    return is_round or count < tokens_per_word * _words_in(request)
+    # A server may keep one token of its context free for the reply.
+    if _is_usual_context_length(count) or _is_usual_context_length(count + 1):
+        return True
+    return count < tokens_per_word * _words_in(request)
 
 
-def _telling_count(request: Request, reply: Reply, short_count: int | None) -> int:
+def _is_usual_context_length(count: int) -> bool:
+    is_power_of_two = count.bit_count() == 1
+    return count >= 256 and (is_power_of_two or count % 1000 == 0 or count % 1024 == 0)
+
+
+def _count_if_maybe_cut(request: Request, reply: Reply, short_count: int | None) -> int:
     """The prompt's token count, or 0 where that cannot be a cut prompt's.
 
-    `short_count` is the server's count for a short prompt. A server that gives no more than that does not count.
+    `short_count` is the server's count for a short prompt. A count that is no higher is not a real one.
     """
-    count, size = reply.input_tokens or 0, len(request.text.encode(errors="replace"))
+    count = reply.input_tokens or 0
+    size = len(request.text.encode(errors="replace"))
     return count if max(_FEWEST_SUSPECT_TOKENS, short_count or 0) < count < size else 0
 
 
@@ -45,7 +54,9 @@ class CutPrompts:
 
     def __init__(self) -> None:
         self._testing = asyncio.Lock()
-        self._most_seen = self._shown_to_fit = 0
+        # These are counts of a prompt's tokens.
+        self._most_seen = 0
+        self._shown_to_fit = 0
         self._cut_to: set[int] = set()
         self._tokens_per_word = _TOKENS_PER_WORD
         self._short_count: int | None = None
@@ -66,7 +77,8 @@ class CutPrompts:
 
     def _is_suspect(self, request: Request, reply: Reply, short_count: int | None) -> bool:
         short_count = short_count or self._short_count
-        if not (count := _telling_count(request, reply, short_count)):
+        count = _count_if_maybe_cut(request, reply, short_count)
+        if not count:
             return False
         if count >= max(_ALWAYS_SUSPECT_TOKENS, self._shown_to_fit):
             return True
@@ -85,7 +97,8 @@ class CutPrompts:
         filler = f"{uuid.uuid4().hex}{' filler' * _FILLER_WORDS}"
         longer = await count_of(replace(first, text=f"{filler}\n{first.text}"), *others)
         if longer >= count + _FILLER_WORDS // 4:
-            self._most_seen, self._shown_to_fit = max(self._most_seen, longer), max(self._shown_to_fit, longer)
+            self._most_seen = max(self._most_seen, longer)
+            self._shown_to_fit = max(self._shown_to_fit, longer)
             self._tokens_per_word = min(self._tokens_per_word, _MARGIN * count / _words_in(request))
             return
         self._short_count = short_count or self._short_count or await count_of(Message("user", "Hi"))

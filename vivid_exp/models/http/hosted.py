@@ -42,11 +42,13 @@ _GREETING = Request((Message("user", "Hi"),), max_tokens=16)
 
 class HostedBackend(Backend):
     def __init__(self, model: ModelSettings, key: str) -> None:
-        self._model, self._key, self.name = model, key, str(model.name)
+        self.name = str(model.name)
+        self._model = model
+        self._key = key
         self._endpoint = endpoint = find_endpoint(model, key)
         self._timeout_s = model.timeout_s or 300
         self._limiter = AdaptiveLimiter(model.concurrency, model.requests_per_minute, self._timeout_s)
-        # Every HTTP call goes through these retries. A batch's requests are no calls, so it has other `retries`.
+        # HTTP calls go through these. A batch backend keeps them for its uploads and polls, and replaces `retries`.
         self._call_retries = Retries(f"{self.name} at {endpoint.shown_url}", model.max_attempts, self._limiter)
         self.retries = self._call_retries
         self._evidence = Evidence()
@@ -69,16 +71,21 @@ class HostedBackend(Backend):
             "revision": model.revision,
             "routing_headers": endpoint.routing_headers(model.neutral_headers),
         }
-        self.address, self.service_tier = self._address(), model.extra_body.get("service_tier")
-        self._is_served = False  # The examination has shown that the server has the model.
+        self.address = self._address()
+        self.service_tier = model.extra_body.get("service_tier")
+        self._is_served = False  # This is true once the server's description or a probe shows that it has the model.
         self._unusable_listing: RequestFailed | None = None  # Asking again would give the same endless response.
-        self._trial = asyncio.Lock()
-        self._tried: set[Capability] = set()
+        self._trying_capability = asyncio.Lock()
+        self._tried: set[Capability] = set()  # A request that needed each of these has had a reply.
         self._unsupported: Unsupported | None = None
 
     def _address(self) -> Address | None:
-        """A provider reports its snapshots in its replies, also through a gateway. Any other name may be given anew."""
-        model, endpoint = self._model, self._endpoint
+        """None for a provider's model, since its replies name their snapshot, also through a gateway.
+
+        Any other server may give the same name to another model tomorrow.
+        """
+        model = self._model
+        endpoint = self._endpoint
         secrets = endpoint.secret_headers(model.neutral_headers) | split_keys(model.extra_body)[1]
         is_providers = endpoint.serves_providers_model(self.name) and not (secrets or model.same_as)
         if endpoint.is_official or is_providers:
@@ -147,13 +154,16 @@ class HostedBackend(Backend):
                 self._evidence = await servers.describe(self._client, self.name, listed or {})
             # Lists omit aliases and deployments, and a key may be barred from the list alone.
             # A tiny request settles it, and is free if it fails.
-            if (always_probe or (listed is not None and self.name not in listed)) and not self._is_served:
+            is_unlisted = listed is not None and self.name not in listed
+            if (always_probe or is_unlisted) and not self._is_served:
                 with suppress(RequestFailed):
                     await self._client.with_retries(self._client.complete, _GREETING)
             if date := (listed or {}).get(self.name, {}).get("shutdown_date"):
                 log.warning("%s shuts down on %s.", self.name, date)
+        except ModelNotFound as stop:
+            raise ModelGone(str(stop)) from None
         except RunStopped as stop:
-            raise (ModelGone if isinstance(stop, ModelNotFound) else ConfigError)(str(stop)) from None
+            raise ConfigError(str(stop)) from None
         except RequestFailed as failure:
             raise ConfigError(
                 f"Cannot reach {self._client.who}. {failure}\nCheck {self._key}.base_url and the network."
@@ -180,7 +190,7 @@ class HostedBackend(Backend):
     async def generate(self, request: Request) -> Reply:
         """Only a reply can show what an endpoint lacks, so the first request with a new need goes alone."""
         if not request.needs() <= self._tried:
-            async with self._trial:
+            async with self._trying_capability:
                 if self._unsupported:
                     raise self._unsupported
                 if not request.needs() <= self._tried:

@@ -13,15 +13,27 @@ if TYPE_CHECKING:
     from vivid_exp.models.http.chat_client import ChatClient
 
 _NEUTRAL_SAMPLING = {
-    **{"top_k": 0, "top_p": 1.0, "min_p": 0.0, "typical_p": 1.0, "top_n_sigma": -1.0, "xtc_probability": 0.0},
-    **{"repeat_penalty": 1.0, "presence_penalty": 0.0, "frequency_penalty": 0.0, "dry_multiplier": 0.0},
-    **{"dynatemp_range": 0.0, "mirostat": 0, "seed": -1},  # A server's own fixed seed would make all repeats alike.
+    "top_k": 0,
+    "top_p": 1.0,
+    "min_p": 0.0,
+    "typical_p": 1.0,
+    "top_n_sigma": -1.0,
+    "xtc_probability": 0.0,
+    "repeat_penalty": 1.0,
+    "presence_penalty": 0.0,
+    "frequency_penalty": 0.0,
+    "dry_multiplier": 0.0,
+    "dynatemp_range": 0.0,
+    "mirostat": 0,
+    "seed": -1,  # A server's own fixed seed would make all repeats alike.
 }
 
 
 class LlamaCppApi:
     def __init__(self, client: "ChatClient", completions: Completions, model: ModelSettings) -> None:
-        self._client, self._completions, self._model = client, completions, model
+        self._client = client
+        self._completions = completions
+        self._model = model
         self._opens_reasoning: bool | None = None
 
     async def generate(self, request: Request) -> Reply:

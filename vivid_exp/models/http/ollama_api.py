@@ -1,4 +1,4 @@
-"""Asking Ollama through its own routes. Its OpenAI routes take neither neutral sampling nor an order not to cut."""
+"""Asking Ollama through its own routes. Its OpenAI routes cannot set all sampling options, or forbid cutting."""
 
 from dataclasses import replace
 from typing import TYPE_CHECKING
@@ -10,16 +10,21 @@ if TYPE_CHECKING:
     from vivid_exp.models.http.chat_client import ChatClient
 
 _NEUTRAL_SAMPLING = {
-    **{"top_k": 0, "top_p": 1.0, "min_p": 0.0, "typical_p": 1.0},
-    **{"repeat_penalty": 1.0, "presence_penalty": 0.0, "frequency_penalty": 0.0},
+    "top_k": 0,
+    "top_p": 1.0,
+    "min_p": 0.0,
+    "typical_p": 1.0,
+    "repeat_penalty": 1.0,
+    "presence_penalty": 0.0,
+    "frequency_penalty": 0.0,
 }
 _SAME_NAME = ("model", "logprobs", "top_logprobs", "tools", "keep_alive", "think", "format")
 
 
 async def generate(client: "ChatClient", request: Request) -> Reply:
     async def send(body: Json) -> Json:
-        path, native = "/api/generate" if request.plain else "/api/chat", _native_body(body, request)
-        return _as_completion(await client.connection.send(client.root + path, native))
+        path = "/api/generate" if request.plain else "/api/chat"
+        return _as_completion(await client.connection.send(client.root + path, _native_body(body, request)))
 
     reply = await client.complete(request, send=send)
     return replace(reply, prompt_format="plain") if request.plain else reply
@@ -33,11 +38,13 @@ def _native_body(body: Json, request: Request) -> Json:
     messages = rest.pop("messages")
     if request.plain:
         native |= {"prompt": request.text, "raw": True}
-        rest |= {"stop": list(request.stop)} if request.stop else {}
+        if request.stop:
+            rest["stop"] = list(request.stop)
     else:
         native["messages"] = list(map(_native_message, messages))
-    if effort := rest.pop("reasoning_effort", None) or (rest.pop("reasoning", None) or {}).get("effort"):
-        native["think"] = effort != "none" and effort
+    effort = rest.pop("reasoning_effort", None) or (rest.pop("reasoning", None) or {}).get("effort")
+    if effort:
+        native["think"] = False if effort == "none" else effort
     if wanted := rest.pop("response_format", None):
         native["format"] = wanted["json_schema"]["schema"] if wanted["type"] == "json_schema" else "json"
     rest.pop("chat_template_kwargs", None)

@@ -21,15 +21,20 @@ _REFUSALS = (400, 422, 500, 501)
 
 class ProbeSender:
     def __init__(self, client: "ChatClient", model: ModelSettings, limiter: Limiter, pay: PayForProbe) -> None:
-        self._client, self._model, self._limiter, self._pay = client, model, limiter, pay
+        self._client = client
+        self._model = model
+        self._limiter = limiter
+        self._pay = pay
 
     async def send_both(self, most: int) -> list[list[Reply]]:
         """The replies to each of the probes. The first goes alone, since a refusal may show how to ask."""
-        first, with_logprobs = None, "logprobs" not in self._model.rejects
+        first = None
+        with_logprobs = "logprobs" not in self._model.rejects
         while not first:
             if most < len(PROBES):
                 return []
-            most, request = most - 1, self._request(0, with_logprobs)
+            most -= 1
+            request = self._request(0, with_logprobs)
             body = self._client.body_of(request)
             try:
                 first = await self._send(request)
@@ -40,10 +45,13 @@ class ProbeSender:
                     if not with_logprobs:
                         return []
                     with_logprobs = False
-        # The repeat comes next, so that it meets another replica, and goes with the other, so that it meets batching.
+        # The first probe is repeated together with the second. The repeat may then meet another replica or be
+        # batched, and so shows how much the server's replies vary.
         numbers = (0, 1) if most > 1 else (1,)
         *repeats, second = await asyncio.gather(*(self.send_one(number, with_logprobs) for number in numbers))
-        return [[first, *filter(None, repeats)], [second]] if second else []
+        if not second:
+            return []
+        return [[first, *filter(None, repeats)], [second]]
 
     async def send_one(self, number: int, with_logprobs: bool) -> Reply | None:
         with suppress(RequestError):

@@ -124,7 +124,8 @@ def find_endpoint(model: ModelSettings, key: str) -> Endpoint:
         raise ConfigError(f"{variable} holds characters that no key has. Copy the key again.")
     provider = PROVIDERS[model.provider] if model.provider else owner or UNKNOWN_PROVIDER
     with_openai_key = (provider.name, variable) == ("openai", "OPENAI_API_KEY")
-    headers = {**(headers_from_openai_variables() if with_openai_key else {}), **model.headers}
+    headers = headers_from_openai_variables() if with_openai_key else {}
+    headers.update(model.headers)
     headers = {name.lower(): value.strip() for name, value in headers.items()}  # A secret's file ends with a newline.
     for name, value in headers.items():
         if not ((name + value).isascii() and (name + value).isprintable()):

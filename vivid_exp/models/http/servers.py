@@ -30,13 +30,16 @@ async def describe(client: "ChatClient", name: str, listed: dict[str, Any]) -> E
     if owners == {"vllm"}:
         return _evidence(VLLM, said)
     if owners == {"llamacpp"}:
-        properties, shape = await ask(client, "/props"), entry.get("meta") or {}
+        properties = await ask(client, "/props")
+        shape = entry.get("meta") or {}
         said = {key: shape.get(key) for key in ("n_params", "size")} | {"path": properties.get("model_path")}
         return _evidence(LLAMA_CPP, said)
     if "library" in owners or (listed and all(":" in model for model in listed)):
-        if "modelfile" in (shown := await ask(client, "/api/show", {"model": name})):
+        shown = await ask(client, "/api/show", {"model": name})
+        if "modelfile" in shown:
             return Evidence(server=OLLAMA, weights=_ollama_weights(shown))
-        said["created"] = entry.get("created") if "library" in owners else None  # A gateway hides Ollama's own routes.
+        if "library" in owners:  # This is Ollama behind a gateway that hides its own routes, so its date must serve.
+            said["created"] = entry.get("created")
     return _evidence(OTHER, said)
 
 

@@ -47,11 +47,12 @@ class UsersServerBackend(HostedBackend):
 
     async def check_whole(self, request: Request, reply: Reply, on_probe: Callable[[Reply], None]) -> None:
         async def send(trial: Request) -> Reply:
-            on_probe(answer := await self._ask(trial))
+            answer = await self._ask(trial)
+            on_probe(answer)
             return answer
 
-        server, written = self._evidence.server, reply.output_tokens or 0
-        if server in (servers.LLAMA_CPP, servers.OLLAMA) and reply.cut_off and 0 < written < (request.max_tokens or 0):
+        ended_early = reply.cut_off and 0 < (reply.output_tokens or 0) < (request.max_tokens or 0)
+        if ended_early and self._evidence.server in (servers.LLAMA_CPP, servers.OLLAMA):
             problem = "The server's context was full before the reply had ended."
         elif self._may_cut(request) and await self._was_cut(request, reply, send):
             problem = f"The server cut the prompt to {reply.input_tokens:,} tokens, so the model did not see all of it."
@@ -85,9 +86,9 @@ class UsersServerBackend(HostedBackend):
             return reply.rolling == request.rolling
         if self._evidence.server in (servers.VLLM, servers.LLAMA_CPP, servers.OLLAMA):
             return reply.server == self._evidence.server
-        return bool(reply.server) or not (
-            self._may_cut(request) and looks_cut(request, reply, self._evidence.short_count)
-        )
+        if reply.server or not self._may_cut(request):
+            return True
+        return not looks_cut(request, reply, self._evidence.short_count)
 
     async def close(self) -> None:
         for name in ("_vllm", "_llama_cpp"):

@@ -32,7 +32,8 @@ NEUTRAL_SAMPLING = {
 _WITH_SPECIAL_TOKENS = {"skip_special_tokens": False, "spaces_between_special_tokens": False}
 # No ordinary text holds a name of these forms.
 _SURELY_SPECIAL = re.compile(r"<[|｜][^\s<>]{1,60}>|<\w{1,60}\|>|<(?:start|end)_of_\w{1,30}>")
-# No route tells a special token from another added one, such as Gemma's <table> or Qwen's <tool_call>. The form must.
+# No route tells a special token from another added one, such as Gemma's <table> or Qwen's <tool_call>, so the form
+# of its name decides.
 _MAYBE_SPECIAL = re.compile(
     rf"{_SURELY_SPECIAL.pattern}|\[/?[A-Za-z]?[A-Z_]{{3,30}}\]|<(?!/?tool_)/?[A-Za-z]{{1,30}}[_:-][\w:-]{{1,40}}>"
     r"|</?(?:s|[be]os|[se]op|pad|unk|mask|cls|sep|image|img|video|audio|filename|reponame|unused\d{1,4})>"
@@ -46,8 +47,10 @@ class _Template:
 
 
 class VllmApi:
-    """Needs only the server's routes. A caller that has the tokenizer's files passes its `special_tokens`, and
-    makes sure itself that the chat template writes the BOS token.
+    """Learns what it needs of the tokenizer and the chat template through the server's routes.
+
+    A caller that has the tokenizer's files passes its `special_tokens`, and makes sure itself that the chat template
+    writes the BOS token.
     """
 
     def __init__(
@@ -57,15 +60,16 @@ class VllmApi:
         start_token: str | None,
         special_tokens: Collection[str] | None = None,
     ) -> None:
-        self._client, self._model = client, model
+        self._client = client
+        self._model = model
         self._completions = Completions(client, model, start_token)
         self._knows_tokenizer = special_tokens is not None
         self._names = _MAYBE_SPECIAL if special_tokens is None else pattern_of(special_tokens)
         self._is_special = dict.fromkeys(special_tokens or (), True)
         self._template: _Template | None = None
-        self._tokenizes = True
+        self._has_tokenize_route = True
         self._token_ids: dict[tuple[str, ...], list[int]] = {}
-        self._asking = asyncio.Lock()  # Requests that arrive together need the same answers.
+        self._asking = asyncio.Lock()  # Requests that arrive together must not each ask the server the same thing.
 
     async def generate(self, request: Request, **fields: Any) -> Reply:
         """`fields` go into the body. They win over what is set here, and the user's `extra_body` wins over both."""
@@ -82,19 +86,23 @@ class VllmApi:
             reply = await self._completions.generate(request, fields)
         else:
             reply = await self._chat(request, fields)
-        text, reasoning = [await self._visible(part, request) for part in (reply.text, reply.reasoning)]
+        text = await self._visible(reply.text, request)
+        reasoning = await self._visible(reply.reasoning, request)
         return replace(reply, text=text, reasoning=reasoning, server="vllm")
 
     async def _chat(self, request: Request, fields: dict[str, Any]) -> Reply:
         template = await self._study_template()
         special = pattern_of(await self._special_in("\n".join(message.text for message in request.messages)))
         shielded = _broken_up(request, special, SHIELD)
-        rendering = self._rendering() | ({"add_special_tokens": True} if template.lacks_bos else {})
+        rendering = self._rendering()
+        if template.lacks_bos:
+            rendering["add_special_tokens"] = True
         if not request.is_chat:
             return await self._completions.generate(shielded, fields, rendering)
         if template.lacks_bos:
             fields = {"add_special_tokens": True, **fields}
-        if shielded != request and (tokens := await self._exact_tokens(shielded, rendering)):
+        tokens = await self._exact_tokens(shielded, rendering) if shielded != request else None
+        if tokens:
             # This is the chat route's one way to take tokens. A version that lacks it reads the messages.
             fields = {"kv_transfer_params": {"prompt_token_ids": tokens}, **fields}
         reply = await self._client.complete(_broken_up(request, special, ZERO_WIDTH_SPACE), **fields)
@@ -111,7 +119,12 @@ class VllmApi:
         if prompt is None or SHIELD not in prompt:
             return None
         pieces = [await self._tokens(prompt=piece, add_special_tokens=False) for piece in prompt.split(SHIELD)]
-        return None if None in pieces else [token for piece in pieces for token in piece or ()]
+        tokens = []
+        for piece in pieces:
+            if piece is None:
+                return None
+            tokens += piece
+        return tokens
 
     async def _visible(self, text: str, request: Request) -> str:
         """The text without special tokens, but for those of reasoning markers, which may take several."""
@@ -143,7 +156,8 @@ class VllmApi:
 
     async def _probe_template(self) -> _Template:
         tokens = await self._tokens(messages=SYSTEM_PROBE[1:], **self._rendering())
-        if (prompt := await self._text_of(tokens)) is None:
+        prompt = await self._text_of(tokens)
+        if prompt is None:
             log.warning(
                 "%s does not show its prompt (/tokenize): cut-off reasoning is only recognised by its own tags, "
                 "and special tokens by the form of their names.",
@@ -152,12 +166,19 @@ class VllmApi:
             return _Template()
         with_system = await self._text_of(await self._tokens(messages=SYSTEM_PROBE, **self._rendering()))
         self._client.dialect.merges_system = SYSTEM_PROBE[0]["content"] not in (with_system or "")
-        # Of an empty text, only what the tokenizer adds is left. That may be an EOS token, so a word must follow it.
-        added = [] if self._knows_tokenizer else await self._tokens(prompt="", add_special_tokens=True) or []
-        if len(added) != 1 or added[0] in (tokens or ()):
-            return _Template(opens_reasoning(prompt))
-        word = await self._tokens(prompt="Hi", add_special_tokens=True) or []
-        return _Template(opens_reasoning(prompt), lacks_bos=word[:1] == added)
+        return _Template(opens_reasoning(prompt), await self._lacks_bos(tokens or []))
+
+    async def _lacks_bos(self, chat_tokens: list[int]) -> bool:
+        """Whether the tokenizer starts a text with a token that this rendered chat does not have."""
+        if self._knows_tokenizer:
+            return False
+        # The tokens of an empty text are those that the tokenizer adds.
+        added = await self._tokens(prompt="", add_special_tokens=True) or []
+        if len(added) != 1 or added[0] in chat_tokens:
+            return False
+        # The added token may be an EOS token. It is a BOS token only if it comes before a word.
+        with_word = await self._tokens(prompt="Hi", add_special_tokens=True) or []
+        return with_word[:1] == added
 
     def _rendering(self) -> dict[str, Any]:
         """The fields with which /tokenize renders a chat as the chat route does."""
@@ -176,7 +197,7 @@ class VllmApi:
 
     async def _post(self, path: str, body: dict[str, Any]) -> dict[str, Any]:
         """The reply is empty if the server refuses, or a gateway hides the route. A passing fault is tried again."""
-        if not self._tokenizes:
+        if not self._has_tokenize_route:
             return {}
         try:
             return await self._client.connection.send(self._client.root + path, {"model": self._model.name, **body})
@@ -184,7 +205,7 @@ class VllmApi:
             is_a_web_page = fault.kind is Kind.PASSING and fault.status is None
             if fault.is_transient and not is_a_web_page:
                 raise replace(fault, billed=False) from None
-            self._tokenizes = not (is_a_web_page or fault.kind in (Kind.UNKNOWN_MODEL, Kind.KEY))
+            self._has_tokenize_route = not (is_a_web_page or fault.kind in (Kind.UNKNOWN_MODEL, Kind.KEY))
             return {}
 
 
