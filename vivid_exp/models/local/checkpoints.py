@@ -80,7 +80,8 @@ class Checkpoint:
 
     def tokenizer_settings(self) -> dict[str, Any] | None:
         """The tokenizer's config, or None if the tokenizer is not in Hugging Face's format."""
-        if (settings := self.read("tokenizer_config.json")) is None:
+        settings = self.read("tokenizer_config.json")
+        if settings is None:
             return None
         return {**json.loads(self.read("special_tokens_map.json") or "{}"), **json.loads(settings)}
 
@@ -170,7 +171,8 @@ def _file_hash(path: Path, cache: Path) -> str:
     memo = cache / "file_hashes" / stamp
     if memo.is_file():
         return memo.read_text(encoding="ascii")
-    if slow := stat.st_size > 200_000_000:
+    slow = stat.st_size > 200_000_000
+    if slow:
         log.info("Fingerprinting %s, once", path)
     with path.open("rb") as file:
         sha256 = hashlib.file_digest(file, "sha256").hexdigest()
@@ -182,7 +184,8 @@ def _file_hash(path: Path, cache: Path) -> str:
 
 def adapted_layers(adapter: Checkpoint) -> set[str]:
     """The layers that an adapter changes, told from the names of its weights."""
-    if not (path := adapter.fetch("adapter_model.safetensors") or adapter.fetch("adapter_model.bin")):
+    path = adapter.fetch("adapter_model.safetensors") or adapter.fetch("adapter_model.bin")
+    if not path:
         raise ConfigError(f"The adapter {adapter.source} has no adapter_model.safetensors.")
     return {match[1] for name in weight_names_in(path) if (match := _LORA_WEIGHT.fullmatch(name))}
 

@@ -22,7 +22,8 @@ def gpu_memory() -> list[int]:
         return []
     rows = [[cell.strip() for cell in line.split(",")] for line in listing.splitlines() if "," in line]
     gpus = [(row[0], row[1], int(row[-1]) * 2**20 if row[-1].isdigit() else 0) for row in rows]
-    if (visible := os.environ.get("CUDA_VISIBLE_DEVICES")) is None:
+    visible = os.environ.get("CUDA_VISIBLE_DEVICES")
+    if visible is None:
         return [size for _, _, size in gpus]
     sizes = []
     for wanted in map(str.strip, visible.split(",")):
@@ -46,7 +47,7 @@ def find_vllm(command: str) -> list[str] | None:
         program, *arguments = shlex.split(command)
     except ValueError as error:
         raise ConfigError(f"hardware.vllm_command is not a command: {command!r}") from error
-    # This environment comes first, also when it has not been activated.
+    # The running Python's own environment is searched first, even if it has not been activated.
     path = os.pathsep.join([str(Path(sys.executable).parent), os.environ.get("PATH", "")])
     found = shutil.which(Path(program).expanduser() if program.startswith("~") else program, path=path)
     return [str(found), *arguments] if found else None

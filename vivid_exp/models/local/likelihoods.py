@@ -23,11 +23,14 @@ def windows(context: list[int], whole: list[int], start_token: int | None, size:
     """Fit the tokens into windows of at most `size`. Only a text with no context may take several."""
     has_context = context not in ([], [start_token])
     if rolling and start_token is not None:  # If the text's tokens begin with the start token, that is scored too.
-        context, whole = [start_token], [start_token, *whole]
+        context = [start_token]
+        whole = [start_token, *whole]
     elif not context:
         if start_token is None:
             raise RequestFailed("A text with no context needs a start token, and this model names none.")
-        context, whole = [start_token], whole if whole[:1] == [start_token] else [start_token, *whole]
+        context = [start_token]
+        if whole[:1] != [start_token]:
+            whole = [start_token, *whole]
     tokens = context + whole[len(context) :]
     if len(tokens) == len(context):
         raise RequestFailed("The continuation has no token of its own.")

@@ -49,7 +49,8 @@ class LocalModel:
 
     @property
     def dtype(self) -> str:
-        if (chosen := self.settings.dtype or self.hardware.dtype) != "auto":
+        chosen = self.settings.dtype or self.hardware.dtype
+        if chosen != "auto":
             return chosen
         if self.device == "cpu":
             return "float32"  # Half precision is several times slower on most CPUs.
@@ -101,9 +102,11 @@ class LocalModel:
         return saved * _WORKING_MEMORY * bytes_per_number(self.dtype) / bytes_per_number(self.checkpoint.saved_dtype)
 
     def check_fits(self) -> None:
-        gpus, where = self.gpus, f"{len(self.gpus)} GPU(s)"
+        gpus = self.gpus
+        where = f"{len(gpus)} GPU(s)" if gpus else "this machine"
         if self.engine == "vllm" and gpus:
-            if (wanted := self.tensor_parallel * self.hardware.data_parallel) > len(gpus):
+            wanted = self.tensor_parallel * self.hardware.data_parallel
+            if wanted > len(gpus):
                 raise ConfigError(
                     f"{self.settings.name} is set to use {wanted} GPUs, but {len(gpus)} can be seen. "
                     f"Lower {self.key}.tensor_parallel or hardware.data_parallel."
@@ -113,7 +116,8 @@ class LocalModel:
         shrunk = any(flag in _SHRINKING_FLAGS for flag in self.vllm_flags)
         if not self.hardware.check_memory or shrunk or 0 in gpus:
             return
-        needed, present = self.needed_bytes(), sum(gpus) or devices.main_memory()
+        needed = self.needed_bytes()
+        present = sum(gpus) or devices.main_memory()
         if needed > present:
             options = ["a smaller model, such as qwen3_1_7b", "a hosted one"]
             if self.dtype == "float32" and needed / 2 < present:
@@ -122,7 +126,7 @@ class LocalModel:
                 options.insert(0, "hardware=multi_gpu")
             raise ConfigError(
                 f"{self.settings.name} needs at least {needed / 2**30:.1f} GiB of memory in {self.dtype}, but "
-                f"there are {present / 2**30:.1f} GiB on {where if gpus else 'this machine'}. "
+                f"there are {present / 2**30:.1f} GiB on {where}. "
                 f"Its weights were not downloaded.\nUse {', or '.join(options)}. "
                 "hardware.check_memory=false skips this check."
             )
@@ -134,7 +138,8 @@ def find_checkpoints(model: ModelSettings, key: str, cache: Path) -> tuple[Check
     if not model.adapter:
         return checkpoint, None
     adapter = Checkpoint.find(model.adapter, None, "adapter_config.json", f"{key}.adapter", cache)
-    if (kind := adapter.config.get("peft_type")) != "LORA":
+    kind = adapter.config.get("peft_type")
+    if kind != "LORA":
         raise ConfigError(f"{key}.adapter must be a LoRA adapter, and {model.adapter} is {kind}.")
     # vLLM refuses these, and on transformers such an adapter would never be activated.
     if adapter.config.get("alora_invocation_tokens"):
@@ -143,8 +148,10 @@ def find_checkpoints(model: ModelSettings, key: str, cache: Path) -> tuple[Check
 
 
 def capabilities(checkpoint: Checkpoint) -> frozenset[Capability]:
-    always: list[Capability] = ["logprobs", "likelihoods", "completions", "constraints"]
-    return frozenset([*always, "images"] if checkpoint.has_vision else always)
+    offered: set[Capability] = {"logprobs", "likelihoods", "completions", "constraints"}
+    if checkpoint.has_vision:
+        offered.add("images")
+    return frozenset(offered)
 
 
 def _check_code(checkpoint: Checkpoint, model: ModelSettings, key: str, engine: str) -> None:
@@ -172,13 +179,17 @@ def _choose_engine(model: ModelSettings, key: str, hardware: HardwareSettings) -
         engine, why = "transformers", "set by hardware.device"
     elif not devices.gpu_memory():
         engine, why = "transformers", "no NVIDIA GPU was found"
+    elif has_vllm:
+        engine, why = "vllm", "vLLM and a GPU were found"
     else:
-        engine, why = ("vllm", "vLLM and a GPU were found") if has_vllm else ("transformers", "vLLM was not found")
+        engine, why = "transformers", "vLLM was not found"
 
     if engine == "vllm" and not has_vllm:
         error = missing_extra(f"vLLM (`{hardware.vllm_command}`)", "vllm")
         raise ConfigError(f"{error}\nFor a vLLM in another environment, set hardware.vllm_command.")
-    packages = ("torch", "transformers", "accelerate", "llguidance", *(["peft"] if model.adapter else []))
+    packages = ["torch", "transformers", "accelerate", "llguidance"]
+    if model.adapter:
+        packages.append("peft")
     if engine == "transformers" and not all(map(importlib.util.find_spec, packages)):
         raise missing_extra(f"The transformers engine, which {model.name} would run on ({why}),", "transformers")
     return engine, why
@@ -186,7 +197,8 @@ def _choose_engine(model: ModelSettings, key: str, hardware: HardwareSettings) -
 
 def _vllm_device(hardware: HardwareSettings) -> tuple[str, list[int]]:
     gpus = [] if hardware.device == "cpu" else devices.gpu_memory()
-    return "cuda" if gpus else "cpu", gpus
+    device = "cuda" if gpus else "cpu"
+    return device, gpus
 
 
 def _torch_device(hardware: HardwareSettings) -> tuple[str, list[int]]:
@@ -196,4 +208,5 @@ def _torch_device(hardware: HardwareSettings) -> tuple[str, list[int]]:
 
     if hardware.device != "mps" and torch.cuda.is_available():
         return "cuda", [torch.cuda.get_device_properties(n).total_memory for n in range(torch.cuda.device_count())]
-    return "mps" if torch.backends.mps.is_available() else "cpu", []
+    device = "mps" if torch.backends.mps.is_available() else "cpu"
+    return device, []

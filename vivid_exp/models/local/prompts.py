@@ -42,7 +42,7 @@ def special_token(tokenizer_settings: dict[str, Any], kind: Literal["bos", "eos"
 
 def pattern_of(names: Iterable[str]) -> re.Pattern[str]:
     """A name of one character cannot be broken up, and is left out."""
-    longest_first = sorted((name for name in names if name[1:]), key=len, reverse=True)
+    longest_first = sorted((name for name in names if len(name) > 1), key=len, reverse=True)
     return re.compile("|".join(map(re.escape, longest_first)) or "(?!)")
 
 

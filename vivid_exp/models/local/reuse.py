@@ -33,7 +33,8 @@ class EarlierVllmFaults:
     """The ways in which earlier releases asked our vLLM server wrongly."""
 
     def __init__(self, model: LocalModel, tokenizer: TokenizerFiles) -> None:
-        self._model, self._tokenizer = model, tokenizer
+        self._model = model
+        self._tokenizer = tokenizer
 
     def may_affect(self, request: Request, reply: Reply) -> bool:
         return (

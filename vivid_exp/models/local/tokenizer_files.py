@@ -31,9 +31,10 @@ class TokenizerFiles:
     @cached_property
     def added_bos(self) -> str | None:
         """The BOS token, if the tokenizer starts each text with it."""
-        if not self.bos or not (settings := self.settings):
+        settings = self.settings
+        if not self.bos or not settings:
             return None
-        if str(settings.get("tokenizer_class")).startswith("CodeLlama"):  # This class sets up its own rule.
+        if str(settings.get("tokenizer_class")).startswith("CodeLlama"):  # This class adds it, whatever the files say.
             return self.bos
         if self._definition:  # transformers ignores `add_bos_token` where there is a tokenizer.json.
             return self.bos if _starts_with(self.bos, self._definition.get("post_processor") or {}) else None

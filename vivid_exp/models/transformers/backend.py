@@ -28,8 +28,9 @@ if TYPE_CHECKING:
 _Job = tuple[Request, Future[Reply]]
 _GATHER_S = 0.05
 _STOP_WAIT_S = 1.0
-_USUAL_ROWS, _MOST_ROWS = 16, 64
-_OWN_TOKENS = 16_000  # A batch that exceeds the usual size may hold this many tokens outside its shared prefix.
+_USUAL_ROWS = 16
+_MOST_ROWS = 64
+_UNSHARED_TOKENS = 16_000  # A batch that exceeds the usual size may hold this many tokens outside its shared prefix.
 
 
 class _Closed(Exception):
@@ -40,13 +41,16 @@ class EmbeddedBackend(Backend):
     mode = "local"
 
     def __init__(self, model: LocalModel) -> None:
-        self.name, self.identity, self.capabilities = str(model.settings.name), model.identity, model.capabilities
+        self.name = str(model.settings.name)
+        self.identity = model.identity
+        self.capabilities = model.capabilities
+        self.description = model.description
         # Many more requests are admitted than fit a batch, so that similar prompts can be batched together.
         concurrency = model.settings.concurrency or 32 * (model.hardware.batch_size or _USUAL_ROWS)
         self.retries = Retries(self.name, 1, Limiter(concurrency))
-        self._model, self.description = model, model.description
+        self._model = model
         self._worker: _Worker | None = None
-        self._abandoned = False
+        self._abandoned = False  # A request has been cancelled, so the run was stopped.
         self._tokenizer = TokenizerFiles(model.checkpoint)
 
     async def check(self) -> None:
@@ -63,7 +67,8 @@ class EmbeddedBackend(Backend):
 
     @cached_property
     def _bos_and_added_bos(self) -> tuple[str | None, str | None]:
-        files, checkpoint = self._tokenizer, self._model.checkpoint
+        files = self._tokenizer
+        checkpoint = self._model.checkpoint
         if not files.settings or "bos_token" in files.settings:
             return files.bos, files.added_bos
         # The tokenizer's class may have a BOS token that the files do not name. This import takes seconds.
@@ -106,7 +111,7 @@ class _Worker(threading.Thread):
         self.closing = threading.Event()
         self._model = model
         self._batch_size = model.hardware.batch_size or _USUAL_ROWS
-        self._cramped = False
+        self._ran_out_of_memory = False
         self._waiting: list[_Job] = []
 
     def run(self) -> None:
@@ -125,23 +130,27 @@ class _Worker(threading.Thread):
                 while True:  # Every request fails until the worker is closed, so that none waits for ever.
                     self._gather()
                     while self._waiting:
-                        _settle(self._waiting.pop()[1], error if isinstance(error, RunStopped) else stop)
+                        _, future = self._waiting.pop()
+                        _settle(future, error if isinstance(error, RunStopped) else stop)
 
     def _serve(self, engine: "TransformersEngine") -> None:
         while True:
             self._gather()
-            self._waiting.sort(key=lambda job: _likeness(job[0], engine.shares_starts))
+            self._waiting.sort(key=lambda job: _batching_order(job[0], engine.shares_starts))
             self._generate(engine, self._next_batch(engine.shares_starts))
 
     def _next_batch(self, shares_starts: bool) -> list[_Job]:
         """The options of one question count as one row where their context is computed once."""
-        first, rows, batch = self._waiting[0][0], set[object](), list[_Job]()
+        first, _ = self._waiting[0]
+        may_grow = shares_starts and not self._ran_out_of_memory
         size = self._batch_size
-        if shares_starts and not (self._model.hardware.batch_size or self._cramped or "images" in first.needs()):
+        if may_grow and not self._model.hardware.batch_size and "images" not in first.needs():
             size = _rows_that_fit([request for request, _ in self._waiting[:_MOST_ROWS]])
+        rows: set[object] = set()
+        batch: list[_Job] = []
         for request, future in self._waiting:
-            shared = shares_starts and request.continuation is not None and not self._cramped
-            rows.add(request.messages if shared and request.messages[0].text else future)
+            shares_row = may_grow and request.continuation is not None and request.messages[0].text
+            rows.add(request.messages if shares_row else future)
             if _kind(request) != _kind(first) or len(rows) > size:
                 break
             batch.append((request, future))
@@ -155,9 +164,10 @@ class _Worker(threading.Thread):
         ]
 
         def deliver(row: int, outcome: Reply | Exception) -> None:
-            _settle(
-                batch[row][1], replace(outcome, system_merged=merged[row]) if isinstance(outcome, Reply) else outcome
-            )
+            _, future = batch[row]
+            if isinstance(outcome, Reply):
+                outcome = replace(outcome, system_merged=merged[row])
+            _settle(future, outcome)
 
         try:
             engine.generate(requests, deliver, before_step=self._raise_if_closing)
@@ -168,7 +178,8 @@ class _Worker(threading.Thread):
                     "Use a smaller model or more GPUs."
                 ) from None
             # The unfinished rows are still waiting.
-            self._batch_size, self._cramped = min(len(batch) // 2, self._batch_size), True
+            self._batch_size = min(len(batch) // 2, self._batch_size)
+            self._ran_out_of_memory = True
 
     def _gather(self) -> None:
         """Wait until there is work and no more is arriving."""
@@ -198,10 +209,10 @@ def _rows_that_fit(requests: list[Request]) -> int:
     if not all(request.max_tokens for request in requests):
         return _USUAL_ROWS
     longest = (max(map(len, texts)) - shared) // 2 + max(request.max_tokens or 0 for request in requests)
-    return max(_USUAL_ROWS, min(_MOST_ROWS, _OWN_TOKENS // longest))
+    return max(_USUAL_ROWS, min(_MOST_ROWS, _UNSHARED_TOKENS // longest))
 
 
-def _likeness(request: Request, shares_starts: bool) -> tuple[tuple[bool, int], int, int, str]:
+def _batching_order(request: Request, shares_starts: bool) -> tuple[tuple[bool, int], int, int, str]:
     """A sort key that groups by length to save padding, or by prefix where prefixes are shared and nothing pads."""
     return _kind(request), request.max_tokens or 0, 0 if shares_starts else len(request.text), request.text
 

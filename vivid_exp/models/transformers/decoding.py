@@ -18,7 +18,7 @@ from vivid_exp.models.store import request_seed
 
 @dataclass
 class Row:
-    place: int
+    place: int  # This is the request's index in its batch.
     request: Request
     prompt: list[int]
     limit: int
@@ -39,7 +39,10 @@ class Decoder:
         on_done: Callable[[Row], None],
         before_step: Callable[[], None],
     ) -> None:
-        self.rows, self._ends, self._on_done, self._before_step = rows, ends, on_done, before_step
+        self.rows = rows
+        self._ends = ends
+        self._on_done = on_done
+        self._before_step = before_step
         self._decode = decode
         self._streams = {row.place: random.Random(request_seed(row.request)) for row in rows}
 

@@ -23,14 +23,17 @@ class Encoder:
     """Renders and tokenises prompts. A special token's name in a chat message stays text, and cannot end the turn."""
 
     def __init__(self, local: LocalModel, load: Callable[[Any], Any]) -> None:
-        self._local, self._load = local, load
+        self._local = local
+        self._load = load
         self.tokenizer = tokenizer = load(transformers.AutoTokenizer)
         self._processor: Any = None
         # A vision model's processor is left alone where it can be: it may need packages that text does not.
-        own = tokenizer.get_chat_template() if tokenizer.chat_template else None
-        self._in_parts = not own and local.checkpoint.has_vision
+        template = tokenizer.get_chat_template() if tokenizer.chat_template else None
+        self._uses_processors_template = not template and local.checkpoint.has_vision
+        if self._uses_processors_template:
+            template = self.processor.chat_template
         self._added_bos = added_bos_of(tokenizer)
-        self.template = choose_template(self.processor.chat_template if self._in_parts else own, self._added_bos)
+        self.template = choose_template(template, self._added_bos)
         self.special = {n: token.content for n, token in tokenizer.added_tokens_decoder.items() if token.special}
         self._special = pattern_of(self.special.values())
 
@@ -51,8 +54,9 @@ class Encoder:
         if request.plain:
             return request.messages[0].text
         images = "images" in request.needs()
-        renderer, template = self.tokenizer, self.template.replacement
-        if images or (self._in_parts and self.template.format == "chat"):
+        renderer = self.tokenizer
+        template = self.template.replacement
+        if images or (self._uses_processors_template and self.template.format == "chat"):
             renderer = self.processor
             if not getattr(renderer, "chat_template", None) or not hasattr(renderer, "image_processor"):
                 raise RunStopped(

@@ -37,7 +37,8 @@ class TransformersEngine:
         self._local = local
 
         def load(kind: Any, **options: Any) -> Any:
-            source, trusted = local.checkpoint.source, local.settings.trust_remote_code
+            source = local.checkpoint.source
+            trusted = local.settings.trust_remote_code
             return kind.from_pretrained(source, revision=local.checkpoint.commit, trust_remote_code=trusted, **options)
 
         self.encoder = Encoder(local, load)
@@ -45,8 +46,10 @@ class TransformersEngine:
         self._model = load(_model_class(local), dtype=local.dtype, device_map=_device_map(local), use_kernels=False)
         if local.adapter:
             self._model = _adapted(self._model, local.adapter.source, local.adapter.commit)
-        own_ends = self._model.generation_config.eos_token_id
-        ends = [self.encoder.tokenizer.eos_token_id, *(own_ends if isinstance(own_ends, list) else [own_ends])]
+        model_ends = self._model.generation_config.eos_token_id
+        if not isinstance(model_ends, list):
+            model_ends = [model_ends]
+        ends = [self.encoder.tokenizer.eos_token_id, *model_ends]
         self._ends = list(dict.fromkeys(token for token in ends if token is not None))
         # The model's own file would add a repetition penalty and the like to the protocol's sampling.
         self._model.generation_config = transformers.GenerationConfig(
@@ -54,18 +57,27 @@ class TransformersEngine:
         )
         config = self._model.config.get_text_config()
         self._context = local.max_model_len or getattr(config, "max_position_embeddings", None) or sys.maxsize
-        self._packed, self._packs_up_to = packed.Packed(self._model), packed.longest_sequence(self._model)
-        if self._packs_up_to and (
-            fault := packed.find_packing_fault(self._model, self.encoder.encode, self._packs_up_to)
-        ):
-            log.warning("%s runs in padded batches, which is slower. %s", local.settings.name, fault)
-            self._packs_up_to = 0
+        self._packed = packed.Packed(self._model)
+        self._packs_up_to = self._checked_packing_limit()
         self._hidden = {token for token, text in self.encoder.special.items() if not marks_reasoning(text)}
+
+    def _checked_packing_limit(self) -> float:
+        """The longest sequence that the packed path may take, or 0 if it cannot be used for this model."""
+        longest = packed.longest_sequence(self._model)
+        if not longest:
+            return 0
+        if fault := packed.find_packing_fault(self._model, self.encoder.encode, longest):
+            log.warning("%s runs in padded batches, which is slower. %s", self._local.settings.name, fault)
+            return 0
+        return longest
 
     def generate(self, requests: Sequence[Request], deliver: _Deliver, before_step: Callable[[], None]) -> None:
         """Run requests of one kind, and deliver each reply with its place as soon as it ends. Raise MemoryError."""
         try:
-            (self._write if requests[0].continuation is None else self._weigh)(requests, deliver, before_step)
+            if requests[0].continuation is None:
+                self._write(requests, deliver, before_step)
+            else:
+                self._weigh(requests, deliver, before_step)
         except RuntimeError as error:
             if not re.search("out of memory|allocate memory", str(error)):
                 raise
@@ -106,14 +118,16 @@ class TransformersEngine:
 
     def _row(self, place: int, request: Request) -> Row:
         prompt = self.encode(request)
-        if (length := len(prompt) + (request.max_tokens or 1)) > self._context:
+        length = len(prompt) + (request.max_tokens or 1)
+        if length > self._context:
             raise RequestFailed(f"Too long: {length} tokens with the reply, of {self._context}.")
         limit = request.max_tokens or self._context - len(prompt)
         named = [tokens[0] for tokens in map(self.encoder.encode, request.named_tokens) if len(tokens) == 1]
         return Row(place, request, prompt, limit, self._matcher(request.pattern), named)
 
     def _weigh(self, requests: Sequence[Request], deliver: _Deliver, before_step: Callable[[], None]) -> None:
-        tokenizer, parts = self.encoder.tokenizer, {}
+        tokenizer = self.encoder.tokenizer
+        parts = {}  # This has the windows of each request, by the request's place.
         start = tokenizer.eos_token_id if tokenizer.bos_token_id is None else tokenizer.bos_token_id
         for place, request in enumerate(requests):
             texts = likelihoods.texts_to_encode(self.encoder.render(request), str(request.continuation))
@@ -137,7 +151,7 @@ class TransformersEngine:
             weights += map(_weight, some, logits)
         for place, part in parts.items():
             reply = likelihoods.to_reply(part, weights[: len(part)], requests[place].rolling)
-            deliver(place, self._signed(reply, requests[place]))
+            deliver(place, self._with_origin(reply, requests[place]))
             del weights[: len(part)]
 
     @cached_property
@@ -151,7 +165,8 @@ class TransformersEngine:
         return llguidance.LLMatcher(self._grammar_tokenizer, grammar, log_level=0)
 
     def _reply(self, row: Row) -> Reply:
-        decode, request = self.encoder.decode, row.request
+        decode = self.encoder.decode
+        request = row.request
         visible = [token for token in row.tokens if token not in self._hidden and token not in self._ends]
         reply = Reply(
             # The token limit may fall inside a character.
@@ -165,9 +180,9 @@ class TransformersEngine:
             ),
             starts_in_reasoning=not request.pattern and opens_reasoning(decode(row.prompt[-8:])),
         )
-        return self._signed(reply, request)
+        return self._with_origin(reply, request)
 
-    def _signed(self, reply: Reply, request: Request) -> Reply:
+    def _with_origin(self, reply: Reply, request: Request) -> Reply:
         return replace(
             reply,
             model=self._local.settings.name,

@@ -35,7 +35,11 @@ transformers.AttentionInterface.register(_ATTENTION, _attend)
 
 
 def longest_sequence(model: Any) -> float:
-    """The longest sequence for which this path is exact, or 0. It has no sliding window, and mixes rows' positions."""
+    """The longest sequence for which this path is exact, or 0.
+
+    The path applies no sliding window. It also puts all rows in one, so a position encoding that depends on the
+    sequence's length would differ.
+    """
     config = model.config
     known = config.model_type in MODEL_TYPES and type(model).__module__.startswith("transformers.")
     rope = str(getattr(config, "rope_parameters", ""))
@@ -46,16 +50,19 @@ def longest_sequence(model: Any) -> float:
 
 class Packed:
     def __init__(self, model: Any) -> None:
-        self._model, self._start = model, Prefix([], {})  # The last batch's shared prefix is kept for the next batch.
+        self._model = model
+        self._start = Prefix([], {})  # The last batch's shared prefix is kept for the next batch.
 
     @torch.inference_mode()
     def write(self, decoder: Decoder) -> None:
         rows = list(decoder.rows)
         tree, logits = self._read([row.prompt for row in rows], [1] * len(rows))
-        replies, last = Replies(tree, self._start), torch.cat(logits)
+        replies = Replies(tree, self._start)
+        last = torch.cat(logits)
         while True:
             decoder.step(rows, last.float())
-            if not (going := [place for place, row in enumerate(rows) if not row.done]):
+            going = [place for place, row in enumerate(rows) if not row.done]
+            if not going:
                 return
             if len(going) < len(rows):
                 rows = [rows[place] for place in going]
@@ -74,14 +81,17 @@ class Packed:
         usable = min(len(prompt) - count for prompt, count in zip(prompts, wanted, strict=True))
         tree = PromptTree(prompts, self._start, usable)
         places = [list(map(tree.place_of, path[-count:])) for path, count in zip(tree.paths, wanted, strict=True)]
-        distinct = {place: row for row, place in enumerate(sorted({place for own in places for place in own}))}
-        logits = self._forward(tree, tree.tokens, tree.positions, list(distinct))
+        distinct = sorted({place for prompt_places in places for place in prompt_places})
+        logits = self._forward(tree, tree.tokens, tree.positions, distinct)
+        row_of = {place: row for row, place in enumerate(distinct)}
         self._start = tree.common_start()
-        return tree, [logits[[distinct[place] for place in own]] for own in places]
+        return tree, [logits[[row_of[place] for place in prompt_places]] for prompt_places in places]
 
     def _forward(self, layout: Any, tokens: list[int], positions: list[int], wanted: Sequence[int]) -> torch.Tensor:
-        config, device = self._model.config, self._model.device
-        usual, config._attn_implementation = config._attn_implementation, _ATTENTION
+        config = self._model.config
+        device = self._model.device
+        usual = config._attn_implementation
+        config._attn_implementation = _ATTENTION
         try:
             output = self._model(
                 input_ids=torch.tensor([tokens], device=device),
@@ -108,15 +118,20 @@ def find_packing_fault(model: Any, encode: Callable[[str], list[int]], longest: 
 
 
 def _largest_gap(model: Any, encode: Callable[[str], list[int]], longest: int) -> float:
-    packed, request, rows = Packed(model), Request(temperature=0, top_logprobs=5), list[Row]()
+    """The two paths' mean difference in log probability, for the row where it is largest."""
+    packed = Packed(model)
+    request = Request(temperature=0, top_logprobs=5)
+    rows: list[Row] = []
     for endings in _BATCHES:
         prompts = [encode(_START + ending)[: longest - 4] for ending in endings]
         batch = [Row(place, request, prompt, 2 + place, None, []) for place, prompt in enumerate(prompts)]
         packed.write(Decoder(batch, [-1], lambda _: "", lambda _: None, lambda: None))
         rows += batch
     plain = padded.logits_of(model, [Window(row.prompt + row.tokens, len(row.tokens)) for row in rows], pad=0)
-    gaps = [
-        [logprobs[token] - value for logprobs, (_, top) in zip(own, row.logprobs, strict=True) for token, value in top]
-        for row, own in zip(rows, (logits.float().log_softmax(dim=-1).cpu() for logits in plain), strict=True)
-    ]
-    return float(torch.stack([torch.stack(own).abs().mean() for own in gaps]).max())
+    mean_gaps = []
+    for row, logits in zip(rows, plain, strict=True):
+        gaps = []
+        for plain_logprobs, (_, top) in zip(logits.float().log_softmax(dim=-1).cpu(), row.logprobs, strict=True):
+            gaps += [plain_logprobs[token] - packed_logprob for token, packed_logprob in top]
+        mean_gaps.append(torch.stack(gaps).abs().mean())
+    return float(torch.stack(mean_gaps).max())

@@ -44,16 +44,20 @@ class VllmBackend(Backend):
     mode = "local"
 
     def __init__(self, model: LocalModel, log_folder: Path) -> None:
-        reserved = (*_OUR_FLAGS, *(_ADAPTER_FLAGS if model.adapter else ()))
-        if ours := [flag for flag in model.vllm_flags if flag in reserved]:
-            raise ConfigError(f"vllm_args cannot hold {ours[0]}: the runner sets that itself.")
-        self.name, self.identity, self.capabilities = str(model.settings.name), model.identity, model.capabilities
+        reserved = _OUR_FLAGS + _ADAPTER_FLAGS if model.adapter else _OUR_FLAGS
+        for flag in model.vllm_flags:
+            if flag in reserved:
+                raise ConfigError(f"vllm_args cannot hold {flag}: the runner sets that itself.")
+        self.name = str(model.settings.name)
+        self.identity = model.identity
+        self.capabilities = model.capabilities
         self.description = model.description
         # vLLM does not start unless a hybrid model's cache holds a large state for every sequence that it may run.
         usual = (64 if model.checkpoint.is_hybrid else 256) * model.hardware.data_parallel
         self._concurrency = model.settings.concurrency or usual
         self.retries = Retries(f"{self.name} on vLLM", model.settings.max_attempts, Limiter(self._concurrency))
-        self._model, self._log_folder = model, log_folder
+        self._model = model
+        self._log_folder = log_folder
         # Requests must name the adapter, or the base model would answer.
         self._served_name = _ADAPTER if model.adapter else self.name
         self._process: VllmProcess | None = None
@@ -102,7 +106,8 @@ class VllmBackend(Backend):
         from vivid_exp.models.http.chat_client import ChatClient
         from vivid_exp.models.vllm.process import VllmProcess
 
-        model, role = self._model, self._model.key.split(".")[0]
+        model = self._model
+        role = model.key.split(".")[0]
         # The guard gets a folder to itself, because this package's other modules could hide some of vLLM's.
         with tempfile.TemporaryDirectory() as modules:
             shutil.copyfile(Path(__file__).with_name("adapter_guard.py"), Path(modules, f"{_GUARD}.py"))
@@ -120,9 +125,11 @@ class VllmBackend(Backend):
         return VllmApi(self._client, model.settings, tokenizer.bos or tokenizer.eos, special_tokens)
 
     def _command(self, role: str) -> list[str]:
-        model, hardware = self._model, self._model.hardware
+        model = self._model
+        hardware = self._model.hardware
         command = devices.find_vllm(hardware.vllm_command) or []
         command += [model.checkpoint.source] if "serve" in command else ["--model", model.checkpoint.source]
+        processor_kwargs = model.settings.processor_kwargs
         options = {
             "--served-model-name": self.name,
             "--revision": model.checkpoint.commit,
@@ -134,7 +141,7 @@ class VllmBackend(Backend):
             "--gpu-memory-utilization": hardware.gpu_memory,
             "--max-model-len": model.max_model_len,
             "--max-num-seqs": math.ceil(self._concurrency / hardware.data_parallel),
-            "--mm-processor-kwargs": json.dumps(kwargs) if (kwargs := model.settings.processor_kwargs) else None,
+            "--mm-processor-kwargs": json.dumps(processor_kwargs) if processor_kwargs else None,
             # Without seeded requests, every start would replay the same samples for new repeats.
             "--seed": secrets.randbits(31) if model.device == "cpu" else None,
         }
@@ -156,7 +163,9 @@ class VllmBackend(Backend):
             command.append("--trust-remote-code")
         if "--max-num-seqs" in model.vllm_flags:
             del options["--max-num-seqs"]
-        command += [str(part) for option in options.items() if option[1] is not None for part in option]
+        for flag, value in options.items():
+            if value is not None:
+                command += [flag, str(value)]
         return command + model.vllm_args
 
     def _choose_template(self) -> ChatTemplate:

@@ -24,7 +24,7 @@ log = logging.getLogger(__name__)
 _OUT_OF_MEMORY = re.compile(
     r"out of memory|OutOfMemory|No available memory|larger than the available|less than desired", re.I
 )
-_KILLED = 128 + 9
+_KILLED = 128 + 9  # The supervisor exits with this status when vLLM has had a SIGKILL.
 
 
 class VllmProcess:
@@ -35,7 +35,8 @@ class VllmProcess:
             port = probe.getsockname()[1]
         # The key shuts out a node's other users, and keeps us off another job's server on the same port.
         self.endpoint = Endpoint(f"http://127.0.0.1:{port}/v1", secrets.token_hex(16))
-        self._log_path, self._hidden = log_path, hidden
+        self._log_path = log_path
+        self._hidden = hidden
         command = [*command, "--host", "127.0.0.1", "--port", str(port)]
         environment = {"VLLM_NO_USAGE_STATS": "1", **os.environ, "VLLM_API_KEY": self.endpoint.api_key}
         # vLLM calls tools of its own environment, such as ninja, which may not be the active one.
@@ -70,25 +71,25 @@ class VllmProcess:
         raise self._failure(f"vLLM was not ready after {timeout_s:g} s.", "Raise hardware.startup_timeout_s.")
 
     def raise_if_ended(self) -> None:
-        if (status := self._process.poll()) is None:
+        status = self._process.poll()
+        if status is None:
             return
-        if refusal := re.search(r"Error: Adapter refused: (.*)", self._read_log()):
+        logged = self._read_log()
+        if refusal := re.search(r"Error: Adapter refused: (.*)", logged):
             raise RunStopped(
                 f"The adapter cannot be used: {refusal[1]}\nIf it is trained and is for this model, merge it into the "
                 "weights, or use model.engine=transformers (judge.model.engine for a judge)."
             )
-        if most := re.search(r"lower max_num_seqs to at most (\d+)", self._read_log()):
+        if most := re.search(r"lower max_num_seqs to at most (\d+)", logged):
             remedy = f"Set model.concurrency={most[1]} or less (judge.model.concurrency for a judge)."
             raise self._failure("vLLM's cache is too small for this many requests at once.", remedy)
-        if status == _KILLED or _OUT_OF_MEMORY.search(self._read_log()):
+        if status == _KILLED or _OUT_OF_MEMORY.search(logged):
             raise self._failure(
                 "vLLM was killed, most likely out of memory." if status == _KILLED else "vLLM ran out of memory.",
                 "Lower hardware.max_model_len (model.max_model_len where the preset sets it), "
                 "change hardware.gpu_memory, or use hardware=multi_gpu.",
             )
-        if re.search(
-            r"trust_remote_code=True|`?--trust-remote-code`? flag", self._read_log().partition("Traceback")[2]
-        ):
+        if re.search(r"trust_remote_code=True|`?--trust-remote-code`? flag", logged.partition("Traceback")[2]):
             remedy = "If you trust that code, add model.trust_remote_code=true (judge.model for a judge)."
             raise self._failure("The model needs to run Python code that comes with it.", remedy)
         raise self._failure(f"vLLM exited with status {status}.", "model.engine=transformers is another way.")
