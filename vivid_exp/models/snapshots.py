@@ -52,7 +52,8 @@ class Snapshots:
         if reply.model in (None, self._name):  # The name that was asked for says nothing about the snapshot.
             return True
         if not self._kept:
-            self._kept, self._kept_since = reply.model, file
+            self._kept = reply.model
+            self._kept_since = file
         return reply.model == self._kept
 
     def _move_to(self, reply: Reply, file: str) -> SnapshotChanged:

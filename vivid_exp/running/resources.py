@@ -30,8 +30,8 @@ log = logging.getLogger(__name__)
 
 class Resources:
     def __init__(self) -> None:
-        self._resolved: dict[str, Backend] = {}
-        self._shared: dict[str, Backend] = {}
+        self._resolved: dict[str, Backend] = {}  # These are the shared backends, by the settings that asked for one.
+        self._shared: dict[str, Backend] = {}  # These are the same backends, each listed once.
         self._stores: dict[str, tuple[Store, Identifier | None]] = {}
         self._budget: Budget | None = None
 
@@ -83,7 +83,10 @@ class Resources:
             log.warning(
                 "The store has replies from %s at %s, and none from this address. If both serve one model, stop now "
                 "and add %s.same_as=%s, so that they are not paid for again.",
-                *(backend.name, other, key, other),
+                backend.name,
+                other,
+                key,
+                other,
             )
         earlier_batches = None
         if chosen.hosted and not chosen.batch and any(store.folder.glob("batches/*.json")):
