@@ -69,8 +69,8 @@ class Ollama(Server):
     def __init__(self, folder):
         super().__init__(folder / "ollama.log")
         self.folder = folder
-        own_home = {"HOME": str(folder), "OLLAMA_MODELS": str(folder / "models")}
-        self.env = os.environ | own_home | {"OLLAMA_HOST": f"127.0.0.1:{self.port}", "OLLAMA_NO_CLOUD": "1"}
+        private_home = {"HOME": str(folder), "OLLAMA_MODELS": str(folder / "models")}
+        self.env = os.environ | private_home | {"OLLAMA_HOST": f"127.0.0.1:{self.port}", "OLLAMA_NO_CLOUD": "1"}
 
     def start(self):
         self.launch(["ollama", "serve"], self.env)

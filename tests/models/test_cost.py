@@ -59,7 +59,7 @@ def test_a_budget_holds_over_a_sweep_even_if_every_reply_is_as_dear_as_it_can_be
         spent = sum(len(call.prompt.encode()) + 10 * call.body["max_tokens"] for call in calls) / 1e6
         assert 0.1 < spent <= 0.15
         assert sum(
-            own["now"]["usd"] for summary in sweep_summaries() for own in summary["usage"].values()
+            usage["now"]["usd"] for summary in sweep_summaries() for usage in summary["usage"].values()
         ) == pytest.approx(spent)
         statuses.append((status, "budget_usd=0.15 is reached" in output))
         asked += len(calls)

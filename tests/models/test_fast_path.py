@@ -55,7 +55,7 @@ def test_a_real_model_gives_the_plain_paths_results(monkeypatch):
 
 @pytest.mark.parametrize("kind", sorted(packed.MODEL_TYPES))
 def test_each_architecture_does(kind, monkeypatch):
-    both_ways(random_model(kind), monkeypatch, [*BATCHES, [replace(own, max_tokens=70) for own in WRITTEN[:2]]])
+    both_ways(random_model(kind), monkeypatch, [*BATCHES, [replace(request, max_tokens=70) for request in WRITTEN[:2]]])
 
 
 def test_a_prompt_beyond_a_sliding_window_does(monkeypatch):
@@ -74,8 +74,8 @@ def test_a_common_start_is_computed_once_and_a_finished_row_leaves():
 
 
 def test_only_short_rows_make_a_batch_larger_than_usual():
-    def rows(own, max_tokens):
-        return _rows_that_fit([ask(f"{SHARED_START * 99}{n}{own}", max_tokens=max_tokens) for n in range(64)])
+    def rows(ending, max_tokens):
+        return _rows_that_fit([ask(f"{SHARED_START * 99}{n}{ending}", max_tokens=max_tokens) for n in range(64)])
 
     assert (rows("", 64), rows("", 1024), rows("long " * 500, 8), rows("", None)) == (64, 16, 16, 16)
 

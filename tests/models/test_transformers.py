@@ -163,8 +163,14 @@ def test_reasoning_that_the_template_opened_is_not_judged(lab, variant):
 
 def test_the_models_own_sampling_settings_are_ignored(engine, variant):
     folder = variant()
-    own = {"do_sample": True, "temperature": 9.0, "repetition_penalty": 9.0, "max_new_tokens": 2, "eos_token_id": 2}
-    (folder / "generation_config.json").write_text(json.dumps(own))
+    generation_config = {
+        "do_sample": True,
+        "temperature": 9.0,
+        "repetition_penalty": 9.0,
+        "max_new_tokens": 2,
+        "eos_token_id": 2,
+    }
+    (folder / "generation_config.json").write_text(json.dumps(generation_config))
     assert generate(load(folder), [ask(QUESTIONS[0])])[0].text == generate(engine, [ask(QUESTIONS[0])])[0].text
 
 

@@ -92,18 +92,18 @@ def test_another_judge_starts_after_the_model_has_stopped(lab):
 def test_a_hybrid_model_runs_fewer_sequences_unless_the_user_says(lab, variant):
     config = variant() / "config.json"
     config.write_text(json.dumps(json.loads(config.read_bytes()) | {"layer_types": ["linear_attention"]}))
-    for seed, own in enumerate(([], ["model.concurrency=9"], ["model.vllm_args=[--max-num-seqs,5]"])):
-        lab.run(*MODEL, f"model.name={config.parent}", f"seed={seed}", *own)
-    commands = [" ".join(own["arguments"]) for own in starts()]
+    for seed, overrides in enumerate(([], ["model.concurrency=9"], ["model.vllm_args=[--max-num-seqs,5]"])):
+        lab.run(*MODEL, f"model.name={config.parent}", f"seed={seed}", *overrides)
+    commands = [" ".join(start["arguments"]) for start in starts()]
     assert [re.findall(r"--max-num-seqs (\d+)", command) for command in commands] == [["64"], ["9"], ["5"]]
 
 
 def test_a_large_presets_gpus_yield_to_the_machine_and_to_the_user(lab):
-    for seed, own in enumerate(
+    for seed, overrides in enumerate(
         (["model.usual_gpus=2"], ["model.usual_gpus=8"], ["model.usual_gpus=4", "hardware.tensor_parallel=3"])
     ):
-        lab.run(*MODEL, f"seed={seed}", *own)
-    assert [own["arguments"][own["arguments"].index("--tensor-parallel-size") + 1] for own in starts()] == [
+        lab.run(*MODEL, f"seed={seed}", *overrides)
+    assert [start["arguments"][start["arguments"].index("--tensor-parallel-size") + 1] for start in starts()] == [
         "2",
         "4",
         "3",
@@ -187,7 +187,7 @@ def test_a_sweep_starts_each_model_and_the_judge_once_and_one_at_a_time(lab, var
     models = ("model=local", f"model.name={a},{b}", "judge=local", f"judge.model.name={c}", MODEL[1])
     job = ("-m", *lab.args("prompt=zero_shot,cot", "judge.strategy=aspect,zero_shot", *models))
     assert finish(start(*job))[0] == 0
-    assert [(Path(own["arguments"][1]).name, own["others_running"]) for own in starts()] == [
+    assert [(Path(start["arguments"][1]).name, start["others_running"]) for start in starts()] == [
         ("a", 0),
         ("b", 0),
         ("c", 0),

@@ -231,6 +231,6 @@ def test_the_users_own_server_gives_the_perplexity_of_transformers_and_judges_vi
         excerpt = (f"task.data={real_data / 'vivid/VIVID_excerpt.csv'}", "limit=4", "model.max_tokens=16")
         judge = ("judge.model.name=m", f"judge.model.base_url={url}", "judge.model.max_tokens=16")
         vivid = lab.run(f"model.base_url={url}", *excerpt, *judge, "judge.strategy=zero_shot")
-    likelihoods = [[own for (own,) in column(run, "likelihoods")] for run in (served, embedded)]
+    likelihoods = [[likelihood for (likelihood,) in column(run, "likelihoods")] for run in (served, embedded)]
     assert likelihoods[0] == pytest.approx(likelihoods[1], abs=0.01)
     assert all(column(vivid, "prediction")) and all(column(vivid, "judge_reply"))
