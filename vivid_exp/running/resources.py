@@ -16,11 +16,11 @@ from vivid_exp.core.requests import FREE, Request
 from vivid_exp.core.text import digest
 from vivid_exp.models.backend import Backend
 from vivid_exp.models.backends import make_backend
-from vivid_exp.models.costs import Budget
+from vivid_exp.models.budget import Budget
 from vivid_exp.models.http.batch import BatchBackend
 from vivid_exp.models.model import Model, Models
 from vivid_exp.models.snapshots import Snapshots
-from vivid_exp.models.store import Store
+from vivid_exp.models.store import Store, store_folder
 from vivid_exp.models.versions import Identifier
 from vivid_exp.running.preload import preload
 from vivid_exp.tasks.task import Task
@@ -30,13 +30,13 @@ log = logging.getLogger(__name__)
 
 class Resources:
     def __init__(self) -> None:
-        self._resolved: dict[str, Backend] = {}
-        self._shared: dict[str, Backend] = {}
+        self._resolved: dict[str, Backend] = {}  # These are the shared backends, by the settings that asked for one.
+        self._shared: dict[str, Backend] = {}  # These are the same backends, each listed once.
         self._stores: dict[str, tuple[Store, Identifier | None]] = {}
         self._budget: Budget | None = None
 
     @cached_property
-    def _passing_store(self) -> Path:
+    def _temporary_store(self) -> Path:
         folder = tempfile.mkdtemp(prefix="vivid-exp-")
         weakref.finalize(self, shutil.rmtree, folder, ignore_errors=True)
         return Path(folder)
@@ -81,15 +81,20 @@ class Resources:
             log.warning(
                 "The store has replies from %s at %s, and none from this address. If both serve one model, stop now "
                 "and add %s.same_as=%s, so that they are not paid for again.",
-                *(backend.name, other, key, other),
+                backend.name,
+                other,
+                key,
+                other,
             )
-        has_waiting_batches = chosen.hosted and not chosen.batch and any(store.folder.glob("batches/*.json"))
+        earlier_batches = None
+        if chosen.hosted and not chosen.batch and any(store.folder.glob("batches/*.json")):
+            earlier_batches = BatchBackend(chosen, key, lambda _: store, submits=False)
         return Model(
             backend,
             sampling,
             store,
             budget=self._budget_for(backend, key, settings),
-            batches=BatchBackend(chosen, key, store, submits=False) if has_waiting_batches else None,
+            batches=earlier_batches,
             identifier=identifier,
             snapshots=Snapshots(backend.name, key) if chosen.hosted and not chosen.router else None,
             check_first=check_first,
@@ -111,31 +116,42 @@ class Resources:
 
     def _backend(self, role: str, settings: Settings, log_folder: Path) -> Backend:
         """Runs and roles share a local model, to load it once, and a batched one, to submit each request once."""
-        (key, model), hardware = settings.of_role(role), asdict(settings.hardware)
-        asked = digest([asdict(model), hardware, settings.store_dir])
-        if asked not in self._resolved:
+        key, model = settings.of_role(role)
+        hardware = asdict(settings.hardware)
+        settings_hash = digest([asdict(model), hardware, settings.store_dir])
+        if settings_hash in self._resolved:
+            return self._resolved[settings_hash]
+
+        backend: Backend
+        if model.batch:
+            backend = BatchBackend(model, key, lambda batched: self._store(batched, model, settings)[0])
+        else:
             backend = make_backend(model, key, settings.hardware, cache_folder(settings.cache_dir), log_folder)
-            if model.batch:
-                backend = BatchBackend(model, key, self._store(backend, model, settings)[0])
-            if backend.mode == "live":
-                return backend
-            loaded_as = [hardware, model.max_model_len, model.tensor_parallel]
-            held = loaded_as if backend.mode == "local" else [settings.store_dir, model.base_url]
-            self._resolved[asked] = self._shared.setdefault(digest([backend.name, backend.identity, held]), backend)
-        return self._resolved[asked]
+        if backend.mode == "live":
+            return backend
+
+        # Settings that differ may still mean one backend, as when only the temperature differs.
+        place: list[object]
+        if backend.mode == "local":
+            place = [hardware, model.max_model_len, model.tensor_parallel]
+        else:
+            place = [settings.store_dir, model.base_url]
+        shared = self._shared.setdefault(digest([backend.name, backend.identity, place]), backend)
+        self._resolved[settings_hash] = shared
+        return shared
 
     def _store(self, backend: Backend, chosen: ModelSettings, settings: Settings) -> tuple[Store, Identifier | None]:
         """A store is shared, so that a later run finds the replies of an earlier one."""
-        root = Path(settings.store_dir).expanduser() if backend.outlives_command else self._passing_store
-        key = digest([str(root.resolve()), backend.identity, backend.address and asdict(backend.address)])
+        root = Path(settings.store_dir).expanduser() if backend.outlives_command else self._temporary_store
+        address = backend.address
+        key = digest([str(root.resolve()), backend.identity, asdict(address) if address else None])
         if key not in self._stores:
-            store = Store(root, backend.identity, may_write := not settings.dry_run)
-            # Earlier releases named the folder by the keys in `extra_body` too.
-            if (
-                earlier := Store(root, backend.identity | {"extra_body": chosen.extra_body}, may_write)
-            ).folder.is_dir():
-                store = earlier
-            self._stores[key] = store, Identifier(store, backend.address) if backend.address else None
+            # Earlier releases named the folder by the API keys in `extra_body` too.
+            earlier_identity = backend.identity | {"extra_body": chosen.extra_body}
+            identity = earlier_identity if store_folder(root, earlier_identity).is_dir() else backend.identity
+            store = Store(root, identity, may_write=not settings.dry_run)
+            identifier = Identifier(store, address) if address else None
+            self._stores[key] = store, identifier
         return self._stores[key]
 
 

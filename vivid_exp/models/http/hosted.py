@@ -42,11 +42,16 @@ _GREETING = Request((Message("user", "Hi"),), max_tokens=16)
 
 class HostedBackend(Backend):
     def __init__(self, model: ModelSettings, key: str) -> None:
-        self._model, self._key, self.name = model, key, str(model.name)
+        self.name = str(model.name)
+        self._model = model
+        self._key = key
         self._endpoint = endpoint = find_endpoint(model, key)
         self._timeout_s = model.timeout_s or 300
-        limiter = AdaptiveLimiter(model.concurrency, model.requests_per_minute, self._timeout_s)
-        self.retries = self._call_retries = Retries(f"{self.name} at {endpoint.shown_url}", model.max_attempts, limiter)
+        self._limiter = AdaptiveLimiter(model.concurrency, model.requests_per_minute, self._timeout_s)
+        # HTTP calls go through these. A batch backend keeps them for its uploads and polls, and replaces `retries`.
+        self._call_retries = Retries(f"{self.name} at {endpoint.shown_url}", model.max_attempts, self._limiter)
+        self.retries = self._call_retries
+        self._evidence = Evidence()
         offered: list[Capability] = ["images", "logprobs"]
         if endpoint.provider.honours_schemas:
             offered.append("schemas")
@@ -66,16 +71,21 @@ class HostedBackend(Backend):
             "revision": model.revision,
             "routing_headers": endpoint.routing_headers(model.neutral_headers),
         }
-        self.address, self.service_tier = self._address(), model.extra_body.get("service_tier")
-        self._is_served = False  # The examination has shown that the server has the model.
+        self.address = self._address()
+        self.service_tier = model.extra_body.get("service_tier")
+        self._is_served = False  # This is true once the server's description or a probe shows that it has the model.
         self._unusable_listing: RequestFailed | None = None  # Asking again would give the same endless response.
-        self._trial = asyncio.Lock()
-        self._tried: set[Capability] = set()
+        self._trying_capability = asyncio.Lock()
+        self._tried: set[Capability] = set()  # A request that needed each of these has had a reply.
         self._unsupported: Unsupported | None = None
 
     def _address(self) -> Address | None:
-        """A provider reports its snapshots in its replies, also through a gateway. Any other name may be given anew."""
-        model, endpoint = self._model, self._endpoint
+        """None for a provider's model, since its replies name their snapshot, also through a gateway.
+
+        Any other server may give the same name to another model tomorrow.
+        """
+        model = self._model
+        endpoint = self._endpoint
         secrets = endpoint.secret_headers(model.neutral_headers) | split_keys(model.extra_body)[1]
         is_providers = endpoint.serves_providers_model(self.name) and not (secrets or model.same_as)
         if endpoint.is_official or is_providers:
@@ -97,6 +107,12 @@ class HostedBackend(Backend):
     def _completions(self) -> Completions:
         return Completions(self._client, self._model, self._model.start_token)
 
+    def expect(self, items: int) -> None:
+        self._limiter.expect(items)
+
+    def use_evidence(self, evidence: Evidence) -> None:
+        self._evidence = evidence
+
     async def describe(self) -> Evidence | None:
         try:
             async with asyncio.timeout(min(_LISTING_TIMEOUT_S, self._timeout_s)):
@@ -111,14 +127,14 @@ class HostedBackend(Backend):
         return evidence
 
     async def probe(self, pay: PayForProbe, most: int) -> list[list[Reply]]:
-        replies = await ProbeSender(self._client, self._model, self._call_retries.limiter, pay).send_both(most)
+        replies = await ProbeSender(self._client, self._model, self._limiter, pay).send_both(most)
         self._is_served |= bool(replies)
         if self._model.router:  # The name in a router's replies says nothing about a version.
             return [[replace(reply, model=None) for reply in of_probe] for of_probe in replies]
         return replies
 
     async def repeat_last_probe(self, pay: PayForProbe, with_logprobs: bool) -> Reply | None:
-        sender = ProbeSender(self._client, self._model, self._call_retries.limiter, pay)
+        sender = ProbeSender(self._client, self._model, self._limiter, pay)
         return await sender.send_one(len(PROBES) - 1, with_logprobs)
 
     async def check(self) -> None:
@@ -134,17 +150,20 @@ class HostedBackend(Backend):
             listed = await self._call_retries.run(self._list_models)
             if listed is None:
                 await self._check_path()
-            if not self.evidence.server and not self._endpoint.serves_providers_model(self.name):
-                self.evidence = await servers.describe(self._client, self.name, listed or {})
+            if not self._evidence.server and not self._endpoint.serves_providers_model(self.name):
+                self._evidence = await servers.describe(self._client, self.name, listed or {})
             # Lists omit aliases and deployments, and a key may be barred from the list alone.
             # A tiny request settles it, and is free if it fails.
-            if (always_probe or (listed is not None and self.name not in listed)) and not self._is_served:
+            is_unlisted = listed is not None and self.name not in listed
+            if (always_probe or is_unlisted) and not self._is_served:
                 with suppress(RequestFailed):
                     await self._client.with_retries(self._client.complete, _GREETING)
             if date := (listed or {}).get(self.name, {}).get("shutdown_date"):
                 log.warning("%s shuts down on %s.", self.name, date)
+        except ModelNotFound as stop:
+            raise ModelGone(str(stop)) from None
         except RunStopped as stop:
-            raise (ModelGone if isinstance(stop, ModelNotFound) else ConfigError)(str(stop)) from None
+            raise ConfigError(str(stop)) from None
         except RequestFailed as failure:
             raise ConfigError(
                 f"Cannot reach {self._client.who}. {failure}\nCheck {self._key}.base_url and the network."
@@ -171,7 +190,7 @@ class HostedBackend(Backend):
     async def generate(self, request: Request) -> Reply:
         """Only a reply can show what an endpoint lacks, so the first request with a new need goes alone."""
         if not request.needs() <= self._tried:
-            async with self._trial:
+            async with self._trying_capability:
                 if self._unsupported:
                     raise self._unsupported
                 if not request.needs() <= self._tried:
