@@ -12,6 +12,20 @@ from vivid_exp.config.composer import GROUPS, composer, presets
 from vivid_exp.config.settings import Settings
 from vivid_exp.sweeps.overrides import expand
 
+# A None in sys.modules would hide a package too, but scipy.stats then takes torch for imported, and fails.
+HIDE_EXTRAS = """
+import sys
+from importlib.machinery import PathFinder
+
+class WithoutExtras(PathFinder):
+    @classmethod
+    def find_spec(cls, name, path=None, target=None):
+        if name not in ("torch", "transformers", "accelerate", "llguidance", "peft"):
+            return super().find_spec(name, path, target)
+
+sys.meta_path[sys.meta_path.index(PathFinder)] = WithoutExtras
+"""
+
 
 def configure(*overrides, config_dir=None):
     with composer(config_dir) as configs:
@@ -123,8 +137,7 @@ def test_hydras_own_flags_work():
 @pytest.mark.slow
 def test_a_hosted_run_needs_no_extra_and_a_local_one_names_it(lab):
     def without_extras(*args):
-        hide = "sys.modules.update(dict.fromkeys(['torch', 'transformers', 'accelerate', 'llguidance', 'peft']))"
-        program = f"import runpy, sys; {hide}; runpy.run_path({str(RUN_PY)!r}, run_name='__main__')"
+        program = f"{HIDE_EXTRAS}\nimport runpy; runpy.run_path({str(RUN_PY)!r}, run_name='__main__')"
         return subprocess.run([sys.executable, "-c", program, *args], capture_output=True, encoding="utf-8")
 
     assert without_extras(*lab.args()).returncode == 0

@@ -105,13 +105,17 @@ def without_variation(value: float, n: int, low: float, high: float) -> Estimate
 
 def share_with_interval(clusters: Clusters) -> Estimate:
     """Wilson's interval for values of 0 and 1, at the number of independent draws that the clusters are worth."""
+    from statsmodels.stats.proportion import proportion_confint
+
     share, variance = _mean_and_its_variance(clusters)
-    n = min(share * (1 - share) / variance, sum(map(len, clusters))) if variance else len(clusters)
-    if variance and len(clusters) < sum(map(len, clusters)):  # That number is itself only estimated.
+    total = sum(map(len, clusters))
+    n = min(share * (1 - share) / variance, total) if variance else len(clusters)
+    if variance and len(clusters) < total:
+        # The number of draws is itself an estimate, so it is shrunk by the ratio of the normal quantile to Student's.
         n = max(n * (_Z / t_quantile(len(clusters) - 1)) ** 2, 1)
-    centre = (share + _Z**2 / (2 * n)) / (1 + _Z**2 / n)
-    margin = _Z * math.sqrt(share * (1 - share) / n + _Z**2 / (4 * n**2)) / (1 + _Z**2 / n)
-    return Estimate(value=share, low=centre - margin if share else 0.0, high=centre + margin if share < 1 else 1.0)
+    low, high = proportion_confint(share * n, n, method="wilson")
+    # Rounding would leave the end of an interval just beside a share of exactly 0 or 1.
+    return Estimate(value=share, low=low if share else 0.0, high=high if share < 1 else 1.0)
 
 
 def in_clusters(names: Sequence[object], values: Sequence[float]) -> list[list[float]]:
