@@ -61,11 +61,12 @@ def paired_means(
 
 def _exact_p(differing: np.ndarray) -> float:
     """The share of all ways to flip the signs whose sum is as far from 0. With equal sizes, this is McNemar's test."""
-    from scipy.special import bdtr
+    n = len(differing)
+    if n > _FEW:
+        from scipy.stats import binomtest
 
-    if (n := len(differing)) > _FEW:
-        return min(1.0, 2 * float(bdtr(min((differing > 0).sum(), (differing < 0).sum()), n, 0.5)))
-    signs = 1 - 2 * (np.arange(2**n)[:, None] >> np.arange(n) & 1)
+        return float(binomtest(int((differing > 0).sum()), n).pvalue)
+    signs = 1 - 2 * (np.arange(2**n)[:, None] >> np.arange(n) & 1)  # Each row is one way to flip the signs.
     return float((np.abs(signs @ differing) >= abs(differing.sum()) - 1e-9).mean())
 
 
