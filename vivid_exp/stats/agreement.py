@@ -37,55 +37,70 @@ class Agreement(BaseModel):
 
 
 def agreement(rows: Sequence[Row], only: Collection[str] = (*_KAPPAS, *_CORRELATIONS)) -> Agreement:
-    left_out, clusters = why_not(rows), [row.cluster for row in rows]
-    resamples, if_constant = (
-        min(max(200, 1_000_000 // len(rows)), MOST_RESAMPLES),
-        partial(without_variation, low=-1, high=1),
-    )
+    left_out = why_not(rows)
+    clusters = [row.cluster for row in rows]
+    resamples = min(max(200, 1_000_000 // len(rows)), MOST_RESAMPLES)
+    if_constant = partial(without_variation, low=-1, high=1)
     metrics = {
         name: bootstrap(agreement_statistic(name, rows), clusters, resamples, if_constant)
         for name in (*_KAPPAS, *_CORRELATIONS)
         if name in only and name not in left_out
     }
-    owners, judged, given = zip(*((row.cluster, row.judge, own) for row in rows for own in row.people), strict=True)
+
+    # These three lists have one entry for each score that a person gave.
+    cluster_of_score = [row.cluster for row in rows for _ in row.people]
+    judged = [row.judge for row in rows for _ in row.people]
+    given = [score for row in rows for score in row.people]
     gaps = np.abs(np.subtract(judged, given))
     for name, slack in {"exact": 0, "within_one": 1}.items():
-        metrics[name] = share_with_interval(in_clusters(owners, (gaps <= slack + 1e-9).tolist()))
+        metrics[name] = share_with_interval(in_clusters(cluster_of_score, (gaps <= slack + 1e-9).tolist()))
+
     lowest, highest = min(*judged, *given), max(*judged, *given)
     biases = in_clusters(clusters, [row.judge - fmean(row.people) for row in rows])
     metrics["bias"] = mean_with_t_interval(biases, lowest - highest, highest - lowest)
-    pairs, confusion = Counter(zip(given, judged, strict=True)), None
-    if step := _step(rows):
+
+    confusion = None
+    if step := _category_step(rows):
+        pairs = Counter(zip(given, judged, strict=True))
         points = np.arange(lowest, highest + step / 2, step).tolist()
-        confusion = {f"{a:g}": {f"{b:g}": pairs[a, b] for b in points} for a in points}
+        confusion = {f"{person:g}": {f"{judge:g}": pairs[person, judge] for judge in points} for person in points}
     return Agreement(n=len(rows), metrics=metrics, confusion=confusion, left_out=left_out)
 
 
 def why_not(rows: Sequence[Row]) -> dict[str, str]:
     """The metrics that these rows do not allow, each with the reason."""
-    sides = {"judge's": {row.judge for row in rows}, "people's": {own for row in rows for own in row.people}}
+    sides = {"judge's": {row.judge for row in rows}, "people's": {score for row in rows for score in row.people}}
     for side, scores in sides.items():
         if len(scores) == 1:
             reason = f"The {side} scores are all {scores.pop():g}, so nothing shows whether the two rise together."
             return dict.fromkeys((*_KAPPAS, *_CORRELATIONS), reason)
-    reasons = dict.fromkeys(_KAPPAS, why) if (why := _why_not_categories(rows)) else {}
+    reasons: dict[str, str] = {}
+    if why := _why_no_kappa(rows):
+        reasons |= dict.fromkeys(_KAPPAS, why)
     if len({round(fmean(row.people), 9) for row in rows}) == 1:
         reasons |= dict.fromkeys(_CORRELATIONS, "The people's mean score is the same for every answer.")
     return reasons
 
 
-def _step(rows: Sequence[Row]) -> float | None:
+def _all_scores(rows: Sequence[Row]) -> list[float]:
+    return [score for row in rows for score in (row.judge, *row.people)]
+
+
+def _category_step(rows: Sequence[Row]) -> float | None:
     """The distance between categories, if the scores fall into few: whole points, halves, or a pair's quarters."""
-    scores = np.array([own for row in rows for own in (row.judge, *row.people)])
+    scores = np.array(_all_scores(rows))
     steps = (1, 0.5, 0.25) if np.ptp(scores) <= 1 else (1, 0.5)
-    return next((own for own in steps if not (scores % own).any() and np.ptp(scores) / own < _MOST_CATEGORIES), None)
+    for step in steps:
+        if not (scores % step).any() and np.ptp(scores) / step < _MOST_CATEGORIES:
+            return step
+    return None
 
 
-def _why_not_categories(rows: Sequence[Row]) -> str | None:
-    scores = [own for row in rows for own in (row.judge, *row.people)]
-    if _step(rows):
+def _why_no_kappa(rows: Sequence[Row]) -> str | None:
+    if _category_step(rows):
         return None
-    if fractional := sum(bool(own % 0.5) for own in scores):
+    scores = _all_scores(rows)
+    if fractional := sum(bool(score % 0.5) for score in scores):
         return f"Kappa needs categories, and {fractional} of the {len(scores)} scores are not whole or half points."
     return f"Kappa needs categories, and scores from {min(scores):g} to {max(scores):g} are a continuous scale."
 
@@ -97,16 +112,16 @@ def agreement_statistic(name: str, rows: Sequence[Row]) -> Statistic:
     if name in _CORRELATIONS:
         return correlation(name, [row.judge for row in rows], [fmean(row.people) for row in rows])
     places = np.array([n for n, row in enumerate(rows) for _ in row.people])
-    scores = np.array([(row.judge, own) for row in rows for own in row.people]).T
+    scores = np.array([(row.judge, score) for row in rows for score in row.people]).T
     # Every point between the ends is a category, or the weights would shrink a gap in the scores.
-    judged, given = np.rint((scores - scores.min()) / (_step(rows) or 1)).astype(int)
+    judged, given = np.rint((scores - scores.min()) / (_category_step(rows) or 1)).astype(int)
     size = max(judged.max(), given.max()) + 1
 
     def kappa(counts: Counts) -> float:
         table = np.bincount(judged * size + given, counts[places], size**2).reshape(size, size)
-        if np.diag(table).max() == table.sum():  # Both gave one score to everything.
+        if np.diag(table).max() == table.sum():  # The judge and the people gave one score to everything.
             return math.nan
-        with np.errstate(all="ignore"):  # Its variance, which is not used, may not exist.
+        with np.errstate(all="ignore"):  # statsmodels also computes kappa's variance, which may not exist.
             return float(cohens_kappa(table, wt=_KAPPAS[name], return_results=False))
 
     return kappa

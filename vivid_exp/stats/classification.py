@@ -24,12 +24,17 @@ def f1_scores(
     def micro_f1(counts: Counts) -> float:
         return float(np.nan_to_num(_f1(np.tensordot(counts.astype(float), counted, 1).sum(axis=1))))
 
-    def as_an_accuracy(value: float, n: int) -> Estimate:
+    def wilson_interval(value: float, n: int) -> Estimate:
+        """Where no resample moves an F1 score, it gets the interval of an accuracy of that value."""
         share = share_with_interval([[value]] * n)
         return Estimate(value=value).spanning(share.low, share.high)
 
-    metrics = {own.__name__: bootstrap(own, clusters, _RESAMPLES, as_an_accuracy) for own in (macro_f1, micro_f1)}
-    totals, by_label = counted.sum(axis=0), Grid()
+    metrics = {
+        "macro_f1": bootstrap(macro_f1, clusters, _RESAMPLES, wilson_interval),
+        "micro_f1": bootstrap(micro_f1, clusters, _RESAMPLES, wilson_interval),
+    }
+    totals = counted.sum(axis=0)
+    by_label: Grid = {}
     for label, (both, support, picked), f1 in zip(labels, totals.T.tolist(), _f1(totals).tolist(), strict=True):
         by_label[label] = {
             "support": int(support),

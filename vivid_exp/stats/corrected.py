@@ -24,13 +24,16 @@ class Correction:
     freedom: int
     rated: int
     rateable: int
-    unexplained: float  # The ratings add this, divided by their number, to the variance.
+    unexplained: float  # The variance from rating only some answers is this divided by the number rated.
 
     def rated_needed(self, alpha: float) -> int | None:
-        """How many must be rated to tell a true value like this from 0, 4 times in 5. None if all would not do."""
-        allowed = (self.estimate.value / (t_quantile(1000, 1 - alpha / 2) + t_quantile(1000, POWER))) ** 2
-        of_items = max(0, self.error**2 - self.unexplained / self.rated)
-        if allowed <= of_items or (needed := self.unexplained / (allowed - of_items)) > self.rateable:
+        """How many ratings would tell a true value of this size from 0, 4 times in 5. None if all are too few."""
+        allowed_variance = (self.estimate.value / (t_quantile(1000, 1 - alpha / 2) + t_quantile(1000, POWER))) ** 2
+        item_variance = max(0, self.error**2 - self.unexplained / self.rated)
+        if allowed_variance <= item_variance:
+            return None
+        needed = self.unexplained / (allowed_variance - item_variance)
+        if needed > self.rateable:
             return None
         return min(self.rateable, max(math.ceil(needed), self.rated + 1))
 
@@ -44,20 +47,24 @@ def correct(
     uses_judge: bool = True,
 ) -> Correction:
     """`people` is None where unrated. A `settled` answer, such as a blank, has its score by rule and is not rated."""
-    scores, fixed = np.array(judge, float), np.array(settled, bool)
-    rated = np.array([own is not None for own in people]) & ~fixed
+    scores = np.array(judge, float)
+    fixed = np.array(settled, bool)
+    rated = np.array([rating is not None for rating in people]) & ~fixed
     x, y = scores[rated], np.array(people, float)[rated]
     fits = uses_judge and np.ptp(x) > 1e-9
-    weight = np.cov(x, y)[0, 1] / x.var(ddof=1) if fits else 0.0  # This is the tuned power.
+    weight = np.cov(x, y)[0, 1] / x.var(ddof=1) if fits else 0.0  # PPI++ calls this slope lambda.
     expected = np.where(fixed, scores, y.mean() + weight * (scores - x.mean()))
-    value, residuals = float(expected.mean()), y - expected[rated]
+    value = float(expected.mean())
+    residuals = y - expected[rated]
 
-    # Each answer's part in the estimate's error. Those of one cluster are summed, since they are not independent.
+    # The error is built from each answer's influence. A cluster's answers are not independent, so theirs are summed.
     cluster_of = np.unique(clusters, return_inverse=True)[1]
     independent = len(set(cluster_of[rated]))
     freedom = max(1, independent - 1 - int(fits))
-    # A rated answer weighs more where it makes up for the sample's scores being unlike those of all answers.
-    weights = 1 / len(y) + ((scores[~fixed].mean() - x.mean()) * (x - x.mean()) / (len(x) * x.var()) if fits else 0)
+    weights = np.full(len(y), 1 / len(y))
+    if fits:
+        # A rated answer weighs more where it makes up for the sample's scores being unlike those of all answers.
+        weights += (scores[~fixed].mean() - x.mean()) * (x - x.mean()) / (len(x) * x.var())
     of_ratings = (~fixed).mean() * weights * residuals
     influence = (expected - value) / len(scores)
     influence[rated] += of_ratings

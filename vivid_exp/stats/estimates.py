@@ -42,20 +42,25 @@ def mean_with_interval(clusters: Clusters, low: float, high: float) -> Estimate:
 
     Unlike Student's, it follows the skew of the scores, and allows for rare ones that the sample has missed.
     """
-    n, (mean, variance) = len(clusters), _mean_and_its_variance(clusters)
+    n = len(clusters)
+    mean, variance = _mean_and_its_variance(clusters)
     if not variance or math.isinf(high - low):
         return mean_with_t_interval(clusters, low, high)
-    kinds, counts = np.unique([(math.fsum(own), len(own)) for own in clusters], axis=0, return_counts=True)
-    (sums, sizes), cutoff = kinds.T, t_quantile(n - 1) ** 2 / 2
+    sums_and_sizes = [(math.fsum(cluster), len(cluster)) for cluster in clusters]
+    kinds, counts = np.unique(sums_and_sizes, axis=0, return_counts=True)
+    sums, sizes = kinds.T
+    cutoff = t_quantile(n - 1) ** 2 / 2
     upper = _highest_likely_mean(sums, sizes, counts, high, cutoff)
-    return Estimate(value=mean).spanning(-_highest_likely_mean(-sums, sizes, counts, -low, cutoff), upper)
+    lower = -_highest_likely_mean(-sums, sizes, counts, -low, cutoff)
+    return Estimate(value=mean).spanning(lower, upper)
 
 
 def _highest_likely_mean(sums: Any, sizes: Any, counts: Any, bound: float, cutoff: float) -> float:
     """The mean that is `cutoff` less likely, in log terms, if clusters may be reweighted or one added at `bound`."""
     from scipy.optimize import brentq
 
-    usual_size, start = counts @ sizes / counts.sum(), counts @ sums / (counts @ sizes)
+    usual_size = counts @ sizes / counts.sum()
+    start = counts @ sums / (counts @ sizes)
 
     def beyond_cutoff(mean: float) -> float:
         excess = sums - mean * sizes
@@ -64,16 +69,24 @@ def _highest_likely_mean(sums: Any, sizes: Any, counts: Any, bound: float, cutof
         def slope(tilt: float) -> float:
             return float(counts @ (excess / (1 - tilt * excess)))
 
-        tilt = 0 if slope(0) >= 0 else steepest if slope(steepest) <= 0 else brentq(slope, 0, steepest)
+        if slope(0) >= 0:
+            tilt = 0.0
+        elif slope(steepest) <= 0:
+            tilt = steepest
+        else:
+            tilt = brentq(slope, 0, steepest)
         return float(counts @ np.log1p(-tilt * excess)) - cutoff
 
     end = bound - 1e-6 * (bound - start)
-    return bound if bound - start < 1e-9 or beyond_cutoff(end) <= 0 else float(brentq(beyond_cutoff, start, end))
+    if bound - start < 1e-9 or beyond_cutoff(end) <= 0:
+        return bound
+    return float(brentq(beyond_cutoff, start, end))
 
 
 def mean_with_t_interval(clusters: Clusters, low: float, high: float) -> Estimate:
     """Student's interval, for differences and for scores that have no bounds."""
-    n, (mean, variance) = len(clusters), _mean_and_its_variance(clusters)
+    n = len(clusters)
+    mean, variance = _mean_and_its_variance(clusters)
     if not variance:
         return without_variation(mean, n, low, high)
     margin = t_quantile(n - 1) * error_of_mean(clusters)
@@ -88,17 +101,20 @@ def median_with_interval(clusters: Clusters, low: float, high: float) -> Estimat
     """The order statistics' interval, at the number of independent draws that the clusters are worth."""
     from scipy.special import bdtr
 
-    values = np.sort(np.concatenate([np.asarray(own, float) for own in clusters]))
+    values = np.sort(np.concatenate([np.asarray(cluster, float) for cluster in clusters]))
     variance = _mean_and_its_variance(clusters)[1]
-    n = round(min(max(values.var() / variance, len(clusters)), len(values))) if variance else len(clusters)
-    if not (rank := int((bdtr(np.arange(n), n, 0.5) <= 0.025).sum())):
+    n = len(clusters)
+    if variance:
+        n = round(min(max(values.var() / variance, len(clusters)), len(values)))
+    rank = int((bdtr(np.arange(n), n, 0.5) <= 0.025).sum())
+    if not rank:  # So few draws give no interval that is narrower than the scale.
         return Estimate(value=np.median(values), low=low, high=high)
     place = (rank - 1) * len(values) // n
     return Estimate(value=np.median(values), low=values[place], high=values[-1 - place])
 
 
 def without_variation(value: float, n: int, low: float, high: float) -> Estimate:
-    """Equal draws give no certainty: a share of the items could lie anywhere, and yet not have been drawn."""
+    """The interval for `n` equal draws. It allows for a share of the items that lie anywhere but were not drawn."""
     unseen = 1 - 0.025 ** (1 / n)
     return Estimate(value=value, low=value - unseen * (value - low), high=value + unseen * (high - value))
 
@@ -119,7 +135,7 @@ def share_with_interval(clusters: Clusters) -> Estimate:
 
 
 def in_clusters(names: Sequence[object], values: Sequence[float]) -> list[list[float]]:
-    """The values, with those whose cluster has one name together."""
+    """Group the values by the name of their cluster."""
     clusters: dict[object, list[float]] = {}
     for name, value in zip(names, values, strict=True):
         clusters.setdefault(name, []).append(float(value))

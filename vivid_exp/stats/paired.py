@@ -32,7 +32,8 @@ class Difference(BaseModel):
 def by_students_t(n: int, gap: float, error: float, freedom: float, test: str) -> Difference:
     from scipy.special import stdtr
 
-    margin, p = t_quantile(freedom) * error, 2 * float(stdtr(freedom, -abs(gap) / error))
+    margin = t_quantile(freedom) * error
+    p = 2 * float(stdtr(freedom, -abs(gap) / error))
     detectable = margin + t_quantile(freedom, POWER) * error
     return Difference(
         n=n, difference=gap, low=gap - margin, high=gap + margin, p=p, test=test, detectable=detectable, error=error
@@ -44,18 +45,24 @@ def paired_means(
 ) -> Difference:
     """Each run gives one score for each shared item, on a scale that is `width` wide."""
     gaps = in_clusters(clusters or range(len(a)), np.round(np.subtract(a, b), 12).tolist())
-    sums, error = np.round(list(map(math.fsum, gaps)), 12), error_of_mean(gaps)
-    differing, mean = sums[sums != 0], mean_with_t_interval(gaps, -width, width)
+    sums = np.round(list(map(math.fsum, gaps)), 12)
+    differing = sums[sums != 0]
+    error = error_of_mean(gaps)
+    mean = mean_with_t_interval(gaps, -width, width)
     found = Difference(n=len(a), difference=mean.value, low=mean.low, high=mean.high, p=1.0, test="identical")
     if error:
         found = by_students_t(len(a), mean.value, error, len(gaps) - 1, "paired t")
     if len(differing) and (len(differing) <= _FEW or not np.ptp(np.abs(differing)) or not error):
-        # Few differences hide how much they could vary. As Bonett and Price do, one of each sign is added.
+        # A few differences understate the spread, so one of each sign is added, as Bonett and Price do.
         usual = math.sqrt(np.mean(differing**2))
         padded = mean_with_t_interval([*gaps, [usual], [-usual]], -width, width)
-        found.p, found.test = _exact_p(differing), "exact"
-        mean = (mean if not error else Estimate(value=mean.value)).spanning(padded.low, padded.high)
-        mean = mean.spanning(0, 0) if found.p >= ALPHA else mean
+        found.p = _exact_p(differing)
+        found.test = "exact"
+        if error:  # The padded interval replaces Student's. For equal differences, it only widens theirs.
+            mean = Estimate(value=mean.value)
+        mean = mean.spanning(padded.low, padded.high)
+        if found.p >= ALPHA:  # The interval must not exclude 0 where the test finds no difference.
+            mean = mean.spanning(0, 0)
     return found.model_copy(update={"low": mean.low, "high": mean.high})
 
 
@@ -75,7 +82,8 @@ def partly_paired_means(a: Mapping[str, float], b: Mapping[str, float], clusters
     parts = influence_of(a, clusters)
     for cluster, part in influence_of(b, clusters).items():
         parts[cluster] = parts.get(cluster, 0) - part
-    gap, n = float(np.mean([*a.values()]) - np.mean([*b.values()])), len(a.keys() & b.keys())
+    gap = float(np.mean([*a.values()]) - np.mean([*b.values()]))
+    n = len(a.keys() & b.keys())
     draws = min(len({clusters[item] for item in scores}) for scores in (a, b))
     error = math.sqrt(math.fsum(part**2 for part in parts.values()) * draws / max(1, draws - 1))
     if error > 1e-12:
@@ -86,19 +94,21 @@ def partly_paired_means(a: Mapping[str, float], b: Mapping[str, float], clusters
 
 def influence_of(scores: Mapping[str, float], clusters: Mapping[str, str]) -> dict[str, float]:
     """Each cluster's part in the error of the mean."""
-    mean, parts = math.fsum(scores.values()) / len(scores), dict[str, float]()
+    mean = math.fsum(scores.values()) / len(scores)
+    parts: dict[str, float] = {}
     for item, score in scores.items():
         parts[clusters[item]] = parts.get(clusters[item], 0) + (score - mean) / len(scores)
     return parts
 
 
 def paired_jackknife(n: int, a: Sequence[float], b: Sequence[float], width: float = 2.0) -> Difference:
-    """For a metric that is no mean. Each run gives its `jackknife` values on the same clusters."""
+    """Compare two runs on a metric that is not a mean. Each run gives its `jackknife` values on the same clusters."""
     gap, *each_left_out = np.subtract(a, b).tolist()
-    if (error := jackknife_error(each_left_out)) < 1e-12:
-        # The two rank the items alike, or there is too little to measure the spread by.
-        margin, test = (0.0, "identical") if abs(gap) < 1e-12 else (width, "jackknife")
-        return Difference(n=n, difference=gap, low=0 - margin, high=margin, p=1.0, test=test)
+    error = jackknife_error(each_left_out)
+    if error < 1e-12 and abs(gap) < 1e-12:  # The two runs rank the items alike.
+        return Difference(n=n, difference=gap, low=0.0, high=0.0, p=1.0, test="identical")
+    if error < 1e-12:  # No cluster moves the gap, so its spread cannot be measured.
+        return Difference(n=n, difference=gap, low=-width, high=width, p=1.0, test="jackknife")
     return by_students_t(n, gap, error, len(each_left_out) - 1, "jackknife")
 
 

@@ -15,7 +15,8 @@ _MOST_BLOCKS = 200
 
 def resamples_of(clusters: Sequence[str], resamples: int) -> Iterator[Counts]:
     cluster_of = np.unique(clusters, return_inverse=True)[1]
-    size, random = int(cluster_of.max()) + 1, np.random.default_rng(0)
+    size = int(cluster_of.max()) + 1
+    random = np.random.default_rng(0)
     return (np.bincount(random.integers(size, size=size), minlength=size)[cluster_of] for _ in range(resamples))
 
 
@@ -23,16 +24,20 @@ def bootstrap(
     statistic: Statistic, clusters: Sequence[str], resamples: int, if_constant: Callable[[float, int], Estimate]
 ) -> Estimate:
     """The percentile interval. If no resample differs, `if_constant` gives one for that many clusters."""
-    value, size = statistic(np.ones(len(clusters), int)), len(set(clusters))
-    values = [own for own in map(statistic, resamples_of(clusters, resamples)) if not math.isnan(own)] or [value]
-    low, high = map(float, np.quantile(values, [0.025, 0.975]))
-    return if_constant(value, size) if high - low < 1e-12 else Estimate(value=value).spanning(low, high)
+    value = statistic(np.ones(len(clusters), int))
+    resampled = [statistic(counts) for counts in resamples_of(clusters, resamples)]
+    defined = [result for result in resampled if not math.isnan(result)]
+    low, high = map(float, np.quantile(defined or [value], [0.025, 0.975]))
+    if high - low < 1e-12:
+        return if_constant(value, len(set(clusters)))
+    return Estimate(value=value).spanning(low, high)
 
 
 def jackknife(statistic: Statistic, clusters: Sequence[str]) -> list[float] | None:
     """The statistic on all rows, then without each cluster in turn. None where it rests on one or two clusters."""
     block_of = np.unique(clusters, return_inverse=True)[1] % _MOST_BLOCKS
-    values = [statistic((block_of != block).astype(int)) for block in range(-1, block_of.max() + 1)]
+    values = [statistic(np.ones(len(clusters), int))]
+    values += [statistic((block_of != block).astype(int)) for block in range(block_of.max() + 1)]
     return values if len(values) > 3 and not any(map(math.isnan, values)) else None
 
 

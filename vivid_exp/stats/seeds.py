@@ -16,7 +16,7 @@ _MANY = 1000.0  # The items' part of the error has about this many degrees of fr
 class SeedSpread:
     seeds: int
     variance: float  # This is the variance of the headline between the seeds.
-    from_items: float = 0.0  # This much of it is noise in single items, which the items' error holds already.
+    from_items: float = 0.0  # This part of the variance is noise in single items, and is in their error already.
 
     @classmethod
     def of_means(cls, runs: Sequence[Mapping[str, float]], clusters: Mapping[str, str]) -> "SeedSpread":
@@ -30,17 +30,21 @@ class SeedSpread:
 
 def _total_error(error: float, spreads: Sequence[SeedSpread]) -> tuple[float, float]:
     """The standard error, and its degrees of freedom by Satterthwaite's rule."""
-    of_items = max(0, error**2 - sum(own.from_items / own.seeds for own in spreads))
-    parts = [(of_items, _MANY), *((own.variance / own.seeds, own.seeds - 1) for own in spreads)]
+    of_items = max(0, error**2 - sum(spread.from_items / spread.seeds for spread in spreads))
+    parts = [(of_items, _MANY)]
+    parts += [(spread.variance / spread.seeds, spread.seeds - 1) for spread in spreads]
     total = sum(variance for variance, _ in parts)
-    return math.sqrt(total), total**2 / sum(variance**2 / freedom for variance, freedom in parts) if total else _MANY
+    if not total:
+        return 0.0, _MANY
+    return math.sqrt(total), total**2 / sum(variance**2 / freedom for variance, freedom in parts)
 
 
 def estimate_with_seeds(estimate: Estimate, spread: SeedSpread) -> Estimate:
     """The interval never becomes narrower than that of the items alone."""
     if estimate.low is None or estimate.high is None:
         return estimate
-    value, z = estimate.value, t_quantile(_MANY)
+    value = estimate.value
+    z = t_quantile(_MANY)
     ends = []
     for side, end in ((-1, estimate.low), (1, estimate.high)):
         error, freedom = _total_error(abs(end - value) / z, [spread])

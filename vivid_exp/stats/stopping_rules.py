@@ -5,7 +5,8 @@ import math
 from vivid_exp.stats.estimates import Estimate
 from vivid_exp.stats.paired import ALPHA, Difference
 
-_FIRST_ROUND, _GROWTH = 20, 1.5
+_FIRST_ROUND = 20
+_GROWTH = 1.5
 _FEWEST_FOR_PRECISION = 40
 
 
@@ -23,11 +24,9 @@ def is_shown_worse(rival_minus_run: Difference, runs: int, rounds: int) -> bool:
 
 
 def half_width(estimate: Estimate | None) -> float:
-    return (
-        math.inf
-        if not estimate or estimate.low is None or estimate.high is None
-        else (estimate.high - estimate.low) / 2
-    )
+    if not estimate or estimate.low is None or estimate.high is None:
+        return math.inf
+    return (estimate.high - estimate.low) / 2
 
 
 def next_size(n: int, estimate: Estimate | None, precision: float, total: int) -> int:
