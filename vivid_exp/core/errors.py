@@ -5,7 +5,13 @@ from collections.abc import Iterable
 
 from vivid_exp.core.requests import Capability
 
-COMPLETE, BAD_INPUT, INCOMPLETE, WORSE = 0, 2, 3, 4  # These are the exit statuses.
+# These are the exit statuses.
+COMPLETE = 0
+BAD_INPUT = 2
+INCOMPLETE = 3
+WORSE = 4
+
+# For each capability, these say that a model lacks it, and what to do instead.
 _LACKS: dict[Capability, tuple[str, str]] = {
     "images": (
         "takes no images",

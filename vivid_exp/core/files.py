@@ -19,7 +19,7 @@ SAMPLES_DIR = _PACKAGE / "samples" if _INSTALLED else _PACKAGE.parent / "data"
 
 
 class NotedFile(NamedTuple):
-    is_wording: bool = False  # Any other file holds data.
+    is_wording: bool = False  # Templates, task files and kept ratings are wording. Any other file holds data.
     content: Callable[[], bytes] | None = None  # This gives what to copy, where only a part of the file was read.
 
 
@@ -28,7 +28,7 @@ _noted: ContextVar[dict[Path, NotedFile] | None] = ContextVar("noted", default=N
 
 @contextmanager
 def noting_files() -> Iterator[dict[Path, NotedFile]]:
-    """Gives the files that are read inside the block."""
+    """Collect the files that are read inside the block, so that a run can copy and hash its inputs."""
     noted: dict[Path, NotedFile] = {}
     token = _noted.set(noted)
     try:
@@ -43,11 +43,12 @@ def note_file(path: Path, is_wording: bool = False, content: Callable[[], bytes]
 
 
 def as_noted(path: Path) -> NotedFile | None:
+    """The note on a file, if it has been read inside the current `noting_files` block."""
     return (_noted.get() or {}).get(absolute(path))
 
 
 def absolute(path: str | Path) -> Path:
-    """Links are not followed, so that a file stays beside those that name it."""
+    """Make a path absolute. Links are not followed, because a linked file names other files relative to the link."""
     return Path(os.path.normpath(Path(path).expanduser().absolute()))
 
 

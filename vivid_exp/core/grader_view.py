@@ -6,8 +6,10 @@ from collections.abc import Collection, Mapping, Sequence
 from vivid_exp.core.requests import Message
 from vivid_exp.core.text import delimited
 
-# A run adds these fields to an item: the turns before the answer, the baseline's answer, and the turns before that.
-CONVERSATION, BASELINE, BASELINE_CONVERSATION = "conversation", "baseline", "baseline_conversation"
+# A run adds these fields to an item.
+CONVERSATION = "conversation"  # This holds the turns before the tested model's answer.
+BASELINE = "baseline"  # This holds the baseline's answer.
+BASELINE_CONVERSATION = "baseline_conversation"  # This holds the turns before the baseline's answer.
 
 
 def conversation_text(messages: Sequence[Message]) -> str:
@@ -28,9 +30,12 @@ def shown_fields(fields: Mapping[str, str], spoken: Collection[str]) -> dict[str
 def shown_pair(fields: Mapping[str, str], answer: str) -> tuple[dict[str, str], str, str]:
     """The fields that both answers share, the tested model's answer, and the baseline's."""
     shared = dict(fields)
-    rival, rivals_turns = shared.pop(BASELINE), shared.pop(BASELINE_CONVERSATION, None)
-    if rivals_turns in (None, shared.get(CONVERSATION)):
-        return shared, answer, rival
-    # Each answer follows its own earlier ones, so each side is shown as a whole conversation.
-    own_turns, shared[CONVERSATION] = shared[CONVERSATION], ""
-    return shared, f"{own_turns}\n{delimited(answer, 'assistant')}", f"{rivals_turns}\n{delimited(rival, 'assistant')}"
+    baseline = shared.pop(BASELINE)
+    baseline_turns = shared.pop(BASELINE_CONVERSATION, None)
+    if baseline_turns in (None, shared.get(CONVERSATION)):
+        return shared, answer, baseline
+    # The two models gave different earlier answers, so each side is shown as a whole conversation.
+    tested_side = f"{shared[CONVERSATION]}\n{delimited(answer, 'assistant')}"
+    baseline_side = f"{baseline_turns}\n{delimited(baseline, 'assistant')}"
+    shared[CONVERSATION] = ""
+    return shared, tested_side, baseline_side

@@ -49,9 +49,12 @@ def printable(text: str) -> str:
 def fitted(text: str) -> str:
     """Text that a spreadsheet's cell can hold."""
     text = printable(text)
-    if 2 * len(text) > _CELL_LIMIT and len(units := text.encode("utf-16-le")) > 2 * _CELL_LIMIT:
-        text = units[: 2 * _CELL_LIMIT].decode("utf-16-le", errors="ignore") + CUT_MARK
-    return text
+    if 2 * len(text) <= _CELL_LIMIT:  # A character takes at most two UTF-16 units.
+        return text
+    encoded = text.encode("utf-16-le")
+    if len(encoded) <= 2 * _CELL_LIMIT:
+        return text
+    return encoded[: 2 * _CELL_LIMIT].decode("utf-16-le", errors="ignore") + CUT_MARK
 
 
 def to_cell(text: str) -> str:
@@ -61,6 +64,7 @@ def to_cell(text: str) -> str:
 
 
 def from_cell(cell: str) -> str:
+    """Remove the apostrophe that `to_cell` added."""
     return cell[1:] if cell.startswith("'") and _FORMULA.match(cell) else cell
 
 
