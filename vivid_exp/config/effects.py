@@ -7,7 +7,8 @@ from typing import Any
 
 from vivid_exp.config.settings import Settings
 
-# These are by section. The top level is "", and the judge's model is a `model` too.
+# Each table lists settings by section. The top level is "", and `model` also covers the judge's model.
+# The neutral settings change no result.
 NEUTRAL = {
     "": {"dry_run", "budget_usd", "store_dir", "cache_dir", "tracking", "note"},
     "model": {
@@ -23,7 +24,7 @@ NEUTRAL = {
         *("vllm_command", "startup_timeout_s", "gpus", "gpu_type", "cpus", "memory_gb", "partition", "time_min"),
     },
 }
-# A fingerprint has what these come to, and not their text: a file's content for its path, a precision for `auto`.
+# A fingerprint holds what these settings resolve to, such as a file's content for its path or a dtype for `auto`.
 RESOLVED = {
     "": set(),
     "model": {
@@ -39,7 +40,7 @@ RESOLVED = {
     },
     "hardware": {"engine", "device", "dtype", "vllm_args"},
 }
-# These give a run its name or its ratings, or choose its sample of the items. They make no other system of it.
+# These settings name a run, give it ratings or choose its sample. Runs that differ only in them are one system.
 ABOUT_THE_RUN = {
     "": {"limit", "seed", "repeats", "until", "precision"},
     "model": {"label"},
@@ -64,11 +65,17 @@ def _without(values: Mapping[str, Any], section: str, names: Collection[str]) ->
 
 def plain_parts(values: Mapping[str, Any], section: str) -> dict[str, Any]:
     """The settings of one section that go into a fingerprint as they stand."""
-    return _without(values, section, {*NEUTRAL[section], *RESOLVED[section], *ABOUT_THE_RUN[section], *NEUTRAL})
+    sections = NEUTRAL.keys()
+    return _without(values, section, {*NEUTRAL[section], *RESOLVED[section], *ABOUT_THE_RUN[section], *sections})
 
 
 def without_neutral(values: Mapping[str, Any], section: str = "") -> dict[str, Any]:
     """The settings, at every depth, that could change what a run writes."""
-    kept = _without(values, section, NEUTRAL[section])
-    nested = {name: without_neutral(value, name) if name in NEUTRAL else value for name, value in kept.items()}
-    return {name: value for name, value in nested.items() if value or name not in NEUTRAL}
+    kept = {}
+    for name, value in _without(values, section, NEUTRAL[section]).items():
+        is_section = name in NEUTRAL
+        if not is_section:
+            kept[name] = value
+        elif nested := without_neutral(value, name):
+            kept[name] = nested
+    return kept

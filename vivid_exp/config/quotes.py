@@ -14,7 +14,7 @@ def quoted(text: str) -> str:
 
 
 def escaped(text: str) -> str:
-    """Text in which OmegaConf finds no interpolation. It reads the backslashes before `${` in pairs."""
+    """Escape `${`, so that OmegaConf finds no interpolation. OmegaConf halves the backslashes before it."""
     return re.sub(r"(\\*)\$\{", lambda found: f"{2 * found[1]}\\${{", text)
 
 
@@ -33,5 +33,7 @@ def with_quotes_if_needed(override: str, sweeping: bool) -> str:
     if value.startswith(("'", '"', "{")) or re.search("[\\[,]['\"]", value):  # The user meant Hydra's syntax.
         return override
     if listed := re.fullmatch(r"\[(.*)\]", value):
-        return f"{key}=[{','.join(_in_quotes(part.strip()) for part in listed[1].split(','))}]"
-    return f"{key}={','.join(map(_in_quotes, value.split(',') if sweeping else [value]))}"
+        entries = [_in_quotes(entry.strip()) for entry in listed[1].split(",")]
+        return f"{key}=[{','.join(entries)}]"
+    values = value.split(",") if sweeping else [value]
+    return f"{key}={','.join(map(_in_quotes, values))}"

@@ -14,7 +14,7 @@ from vivid_exp.core.users_code import Reference
 
 Place = tuple[str | int, ...]  # These are the keys and indices that lead to a value.
 
-SECRET_HEADER = re.compile(  # Portkey is a gateway's name.
+SECRET_HEADER = re.compile(  # Portkey is a gateway, whose headers are not all keys.
     "auth|(?<!port)key|token|secret|password|cookie|credential|signature", re.IGNORECASE
 )
 _SECRET_NAME = re.compile(
@@ -44,29 +44,33 @@ class Secret(str):
 
 def _secret(value: str, written: str, is_address: bool) -> Secret:
     secret = Secret(value)
-    secret.written, secret.parts = (
-        written,
-        _private_steps(value, written) if is_address else [value, *value.split()[1:]],
-    )
-    secret.shown = f"{written} #{digest(value)[:6]}"
+    secret.written = written
     if is_address:
+        secret.parts = _secret_parts_of_url(value, written)
         secret.shown = value.rstrip("/")
         for part in secret.parts:
             secret.shown = secret.shown.replace(part, f"[secret {digest(part)[:6]}]")
+    else:
+        secret.parts = [value, *value.split()[1:]]  # A message may quote a token without its scheme, such as Bearer.
+        secret.shown = f"{written} #{digest(value)[:6]}"
     return secret
 
 
-def _private_steps(url: str, written: str) -> list[str]:
-    """The parts of a URL that come from a variable named like a secret, and the steps that are no plain words."""
+def _secret_parts_of_url(url: str, written: str) -> list[str]:
+    """The parts of a URL that come from a variable named like a secret, and its path's steps that are not words."""
     named = (os.environ.get(variable) for variable in VARIABLE.findall(written) if _SECRET_VARIABLE.search(variable))
     steps = (step for step in urlsplit(url).path.split("/") if not re.fullmatch(r"[a-z]{,11}|v\d\w{,7}", step))
     return [*filter(None, named), *steps]
 
 
 def leaves(value: Any, place: Place = ()) -> Iterator[tuple[Place, Any]]:
-    if isinstance(value, Mapping | list):
-        for key, inner in value.items() if isinstance(value, Mapping) else enumerate(value):
+    """Each value that is not a mapping or a list, at any depth, with its place."""
+    if isinstance(value, Mapping):
+        for key, inner in value.items():
             yield from leaves(inner, (*place, key))
+    elif isinstance(value, list):
+        for index, inner in enumerate(value):
+            yield from leaves(inner, (*place, index))
     else:
         yield place, value
 
@@ -80,7 +84,8 @@ def refuse_written_secrets(written: Mapping[str, Any]) -> None:
     for place, value in leaves(written):
         if not isinstance(value, str) or not value:
             continue
-        name, is_literal = str(place[-1]), _has_written_part(value)
+        name = str(place[-1])
+        is_literal = _has_written_part(value)
         if place == ("tracking", "uri") and re.search(r"//[^/@$]*:[^/@$]+@", value):
             raise ConfigError(f"tracking.uri holds a password, which would be saved with the run. {_REMEDY}")
         if "headers" in place[:3] and SECRET_HEADER.search(name) and is_literal:
@@ -98,7 +103,7 @@ def refuse_written_secrets(written: Mapping[str, Any]) -> None:
 
 
 def _has_written_part(text: str) -> bool:
-    """A secret may also be written beside a variable, or as its default. A scheme such as `Bearer` is none."""
+    """Whether the text may spell out a secret: alone, beside a variable, or as its default. `Bearer` does not count."""
     return "${" not in text or bool(re.search(r"(?=[\w-]*\d)[\w-]{8,}+(?!=)", VARIABLE.sub("", text)))
 
 
@@ -112,14 +117,14 @@ def mark_secrets(settings: Settings, written: Mapping[str, Any]) -> None:
             continue
         holder: Any = settings
         for step in place[:-1]:
-            holder = _content(holder)[step]
-        value = _content(holder)[place[-1]]
+            holder = _entries_of(holder)[step]
+        value = _entries_of(holder)[place[-1]]
         if isinstance(value, dict | list):
             raise ConfigError(
                 f"{dotted(place)} takes a whole list or mapping by ${{...}}. Give its entries one by one."
             )
         if isinstance(value, str) and (secret := _secret(value, text, is_address)).parts:
-            _content(holder)[place[-1]] = secret
+            _entries_of(holder)[place[-1]] = secret
     _refuse_copies(settings, written)
 
 
@@ -134,15 +139,16 @@ def _refuse_copies(settings: Settings, written: Mapping[str, Any]) -> None:
                 raise ConfigError(f"{dotted(place)} is saved with the results, and refers to a secret. Drop that.")
 
 
-def _content(holder: Any) -> Any:
+def _entries_of(holder: Any) -> Any:
     return holder if isinstance(holder, dict | list) else vars(holder)
 
 
-def _converted(value: Any, attribute: str) -> Any:
+def _with_secrets_as(value: Any, attribute: str) -> Any:
+    """Replace each Secret, at any depth, with its `shown` or its `written` form."""
     if isinstance(value, Mapping):
-        return {key: _converted(inner, attribute) for key, inner in value.items()}
+        return {key: _with_secrets_as(inner, attribute) for key, inner in value.items()}
     if isinstance(value, list):
-        return [_converted(inner, attribute) for inner in value]
+        return [_with_secrets_as(inner, attribute) for inner in value]
     if isinstance(value, Reference):  # Results hold only the name of the user's object.
         return str.__str__(value)
     return getattr(value, attribute) if isinstance(value, Secret) else value
@@ -150,12 +156,12 @@ def _converted(value: Any, attribute: str) -> Any:
 
 def shown(value: Any) -> Any:
     """A value, at any depth, as results and messages may show it."""
-    return _converted(value, "shown")
+    return _with_secrets_as(value, "shown")
 
 
 def as_written(settings: Settings) -> dict[str, Any]:
     """The settings as they may be saved. The tracking address is left out, since it may hold a password."""
-    saved: dict[str, Any] = _converted(asdict(settings), "written")
+    saved: dict[str, Any] = _with_secrets_as(asdict(settings), "written")
     del saved["tracking"]["uri"]
     return saved
 
@@ -166,12 +172,13 @@ def without_written_keys(value: Any, is_passed_on: bool = False) -> Any:
         return [without_written_keys(inner, is_passed_on) for inner in value]
     if not isinstance(value, dict):
         return value
-    return {
-        name: "[key]"
-        if is_passed_on and _SECRET_NAME.search(name) and isinstance(inner, str) and "${" not in inner
-        else without_written_keys(inner, is_passed_on or name in _PASSED_ON)
-        for name, inner in value.items()
-    }
+    cleaned = {}
+    for name, inner in value.items():
+        if is_passed_on and _SECRET_NAME.search(name) and isinstance(inner, str) and "${" not in inner:
+            cleaned[name] = "[key]"
+        else:
+            cleaned[name] = without_written_keys(inner, is_passed_on or name in _PASSED_ON)
+    return cleaned
 
 
 def places_of_secrets(settings: Settings) -> list[Place]:
@@ -184,12 +191,13 @@ def parts_to_hide(value: Any) -> list[str]:
 
 def redacted(text: str, secrets: list[str]) -> str:
     for secret in secrets:
-        text = text.replace(secret, "[key]") if len(secret) >= _SHORTEST else text
+        if len(secret) >= _SHORTEST:
+            text = text.replace(secret, "[key]")
     return text
 
 
 def split_keys(extra_body: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
-    """The fields of a request's body that say what is asked, and those that only say who asks."""
+    """Split a request's extra fields into the ordinary ones and the API keys, which cannot change a reply."""
     keys = {
         name: value for name, value in extra_body.items() if _SECRET_NAME.search(name) and isinstance(value, Secret)
     }

@@ -67,8 +67,11 @@ class ModelSettings:
 
     def gpus_wanted(self, hardware: "HardwareSettings", present: float = math.inf) -> int | None:
         """The GPUs for one replica, or None for all that there are. Any choice of the user's wins over the preset's."""
-        usual = int(min(self.usual_gpus, present))
-        return self.tensor_parallel or (usual if hardware.tensor_parallel == 1 else hardware.tensor_parallel)
+        if self.tensor_parallel:
+            return self.tensor_parallel
+        if hardware.tensor_parallel != 1:
+            return hardware.tensor_parallel
+        return int(min(self.usual_gpus, present))
 
     @property
     def chosen(self) -> bool:
@@ -206,8 +209,10 @@ class TrackingSettings:
 
     @classmethod
     def from_environment(cls) -> "TrackingSettings":
-        uri, experiment = os.environ.get("MLFLOW_TRACKING_URI"), os.environ.get("MLFLOW_EXPERIMENT_NAME")
-        return cls(uri or DEFAULT_TRACKING_URI, experiment or None)
+        return cls(
+            uri=os.environ.get("MLFLOW_TRACKING_URI") or DEFAULT_TRACKING_URI,
+            experiment=os.environ.get("MLFLOW_EXPERIMENT_NAME") or None,
+        )
 
 
 @dataclass
