@@ -3,7 +3,6 @@
 import io
 import zipfile
 import zlib
-from collections import Counter
 from pathlib import Path, PurePosixPath
 from typing import Any
 
@@ -11,6 +10,7 @@ from vivid_exp.core.errors import ConfigError
 from vivid_exp.core.files import note_file
 from vivid_exp.data import limits
 from vivid_exp.data.arrow_values import plain_rows
+from vivid_exp.data.delimited import refuse_repeated_columns
 
 
 def read_file(path: Path, member: str | None = None, password: str | None = None) -> tuple[Path, bytes]:
@@ -48,8 +48,7 @@ def read_parquet(path: Path, content: bytes) -> tuple[list[dict[str, Any]], Any]
         for batch in file.iter_batches(64):
             limits.refuse_beyond(limits.BYTES, unpacked := unpacked + batch.nbytes, "unzipped bytes", path)
             batches.append(batch)
-        if twice := [name for name, count in Counter(file.schema_arrow.names).items() if count > 1]:
-            raise ConfigError(f"{path} has two columns named {twice[0]}. Rename or remove one.")
+        refuse_repeated_columns(path, file.schema_arrow.names)
         return plain_rows(pyarrow.Table.from_batches(batches)) if batches else [], file.schema_arrow
     except (pyarrow.ArrowException, OSError, ValueError, OverflowError) as error:
         raise ConfigError(f"{path} is not a readable Parquet file ({error}). Download or save it again.") from error

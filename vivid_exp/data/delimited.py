@@ -3,7 +3,8 @@
 import csv
 import io
 import re
-from collections.abc import Collection, Iterator, Sequence
+from collections import Counter
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
 from itertools import islice
 from pathlib import Path
@@ -43,6 +44,12 @@ def header_place(lines: Sequence[Line], names: Collection[str]) -> int:
     folded = set(map(fold, names))
     likeness = [(_named(cells, folded), sum(map(bool, cells)) > 1) for _, cells in lines[:HEADER_WITHIN]]
     return likeness.index(max(likeness))
+
+
+def refuse_repeated_columns(path: Path, names: Iterable[str]) -> None:
+    for name, count in Counter(names).items():
+        if count > 1:
+            raise ConfigError(f"{path} has two columns named {name}. Rename or remove one.")
 
 
 def _named(cells: Sequence[str], folded_names: set[str]) -> int:

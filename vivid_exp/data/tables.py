@@ -5,7 +5,6 @@ import hashlib
 import io
 import logging
 import re
-from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,7 +14,7 @@ from vivid_exp.core.files import as_noted
 from vivid_exp.core.text import digest
 from vivid_exp.data import limits
 from vivid_exp.data.containers import read_file, read_parquet
-from vivid_exp.data.delimited import Line, delimited_lines, header_place
+from vivid_exp.data.delimited import Line, delimited_lines, header_place, refuse_repeated_columns
 from vivid_exp.data.nested_values import as_text, cell_at, parse_json
 from vivid_exp.data.workbook_copies import note_sheet
 from vivid_exp.data.workbooks import read_sheet
@@ -179,8 +178,7 @@ def _under_header(path: Path, lines: Sequence[Line], names: Collection[str]) -> 
     header = [cell.strip() for cell in lines[place][1]]
     if place:
         log.info("%s: the header is on line %d. What is above it is taken for a title.", path, lines[place][0])
-    if twice := [name for name, count in Counter(header).items() if name and count > 1]:
-        raise ConfigError(f"{path} has two columns named {twice[0]}. Rename or remove one.")
+    refuse_repeated_columns(path, [name for name in header if name])
     for line, cells in lines[place + 1 :]:
         if len(cells) < len(header) or any(cell.strip() for cell in cells[len(header) :]):
             raise ConfigError(
