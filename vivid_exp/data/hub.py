@@ -14,7 +14,7 @@ from vivid_exp.core.errors import ConfigError, suggest
 from vivid_exp.core.files import absolute, as_noted, note_file, to_json, write_atomically
 from vivid_exp.core.text import digest
 from vivid_exp.data import limits
-from vivid_exp.data.arrow_values import plain_rows
+from vivid_exp.data.arrow import plain_rows
 from vivid_exp.data.hub_files import read_rows, typed_rows
 from vivid_exp.data.tables import Layout, Row, Table, row_of, table_of_rows
 

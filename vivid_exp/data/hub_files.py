@@ -11,8 +11,9 @@ from typing import Any
 
 from vivid_exp.core.errors import ConfigError, suggest
 from vivid_exp.data import limits
+from vivid_exp.data.arrow import read_parquet
 from vivid_exp.data.columns import whole_number
-from vivid_exp.data.containers import read_file, read_parquet
+from vivid_exp.data.containers import read_file
 from vivid_exp.data.nested_values import JSON, Nested, Number
 from vivid_exp.data.tables import Layout, Row, decode, row_of, rows_in
 

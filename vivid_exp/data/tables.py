@@ -13,7 +13,8 @@ from vivid_exp.core.errors import ConfigError
 from vivid_exp.core.files import as_noted
 from vivid_exp.core.text import digest
 from vivid_exp.data import limits
-from vivid_exp.data.containers import read_file, read_parquet
+from vivid_exp.data.arrow import read_parquet
+from vivid_exp.data.containers import read_file
 from vivid_exp.data.delimited import Line, delimited_lines, header_place, refuse_repeated_columns
 from vivid_exp.data.nested_values import as_text, cell_at, parse_json
 from vivid_exp.data.workbook_copies import note_sheet

@@ -1,11 +1,38 @@
-"""The values of a Parquet or Arrow table, as whoever saved them would write them."""
+"""Reading Parquet files and Arrow tables. Each value comes out as whoever saved it would write it."""
 
+import io
 from contextlib import suppress
 from datetime import time
+from pathlib import Path
 from typing import Any
 
+from vivid_exp.core.errors import ConfigError
+from vivid_exp.data import limits
 from vivid_exp.data.cell_formats import whole
+from vivid_exp.data.delimited import refuse_repeated_columns
 from vivid_exp.data.nested_values import Number, parse_json
+
+
+def read_parquet(path: Path, content: bytes) -> tuple[list[dict[str, Any]], Any]:
+    """Return the rows, and their Arrow schema."""
+    import pyarrow
+    import pyarrow.parquet
+
+    batches, unpacked = [], 0
+    try:
+        file = pyarrow.parquet.ParquetFile(io.BytesIO(content))
+        about = file.metadata
+        limits.refuse_beyond(limits.CELLS, about.num_rows * about.num_columns, "cells", path)
+        stated = sum(about.row_group(number).total_byte_size for number in range(about.num_row_groups))
+        limits.refuse_beyond(limits.BYTES, stated, "unzipped bytes", path)
+        # The stated size counts a repeated value once, so the unpacked size is checked too.
+        for batch in file.iter_batches(64):
+            limits.refuse_beyond(limits.BYTES, unpacked := unpacked + batch.nbytes, "unzipped bytes", path)
+            batches.append(batch)
+        refuse_repeated_columns(path, file.schema_arrow.names)
+        return plain_rows(pyarrow.Table.from_batches(batches)) if batches else [], file.schema_arrow
+    except (pyarrow.ArrowException, OSError, ValueError, OverflowError) as error:
+        raise ConfigError(f"{path} is not a readable Parquet file ({error}). Download or save it again.") from error
 
 
 def plain_rows(table: Any) -> list[dict[str, Any]]:
