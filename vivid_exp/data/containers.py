@@ -1,7 +1,10 @@
-"""Zip files and Parquet. Both are read in memory, so that nothing is unpacked onto the disk."""
+"""Reading plain, zipped and compressed files. They are unpacked in memory, so that nothing lands on the disk."""
 
+import io
+import re
 import zipfile
 import zlib
+from collections.abc import Iterator
 from pathlib import Path, PurePosixPath
 
 from vivid_exp.core.errors import ConfigError
@@ -25,4 +28,26 @@ def read_file(path: Path, member: str | None = None, password: str | None = None
     except OSError as error:
         raise ConfigError(f"Cannot read {path}: {error.strerror or error}.") from error
     except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError) as error:
+        raise ConfigError(f"Cannot unzip {path}: {error}. Download it again.") from error
+
+
+def unpacked_files(path: Path) -> Iterator[tuple[Path, bytes]]:
+    """The name and content of each file in a zip file, of a compressed file once unpacked, or of a plain file."""
+    from fsspec.compression import compr
+    from fsspec.utils import infer_compression
+
+    content, compression = read_file(path)[1], infer_compression(path.name)
+    try:
+        if compression == "zip":
+            archive = zipfile.ZipFile(io.BytesIO(content))
+            limits.refuse_beyond(limits.BYTES, sum(part.file_size for part in archive.filelist), "unzipped bytes", path)
+            names = [name for name in sorted(archive.namelist()) if not re.search(r"(^|/)(\.|__)|/$", name)]
+            yield from ((path / name, archive.read(name)) for name in names)
+        elif compression:
+            yield path.with_suffix(""), compr[compression](io.BytesIO(content), mode="rb").read(limits.BYTES + 1)
+        else:
+            yield path, content
+    except ConfigError:
+        raise
+    except Exception as error:  # Each kind of compression has its errors.
         raise ConfigError(f"Cannot unzip {path}: {error}. Download it again.") from error

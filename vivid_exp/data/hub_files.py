@@ -3,8 +3,7 @@
 import io
 import re
 import warnings
-import zipfile
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -13,7 +12,7 @@ from vivid_exp.core.errors import ConfigError, suggest
 from vivid_exp.data import limits
 from vivid_exp.data.arrow import read_parquet
 from vivid_exp.data.columns import whole_number
-from vivid_exp.data.containers import read_file
+from vivid_exp.data.containers import unpacked_files
 from vivid_exp.data.nested_values import JSON, Nested, Number
 from vivid_exp.data.tables import Layout, Row, decode, row_of, rows_in
 
@@ -26,31 +25,10 @@ def read_rows(paths: Sequence[Path], options: Mapping[str, Any], features: Any, 
     rows: list[Row] = []
     size = 0
     for path in paths:
-        for name, content in _unpacked(path):
+        for name, content in unpacked_files(path):
             limits.refuse_beyond(limits.BYTES, size := size + len(content), "bytes with the split's other files", path)
             rows += [replace(row, origin=(path, row.line)) for row in _rows(name, content, options, features, layout)]
     return rows
-
-
-def _unpacked(path: Path) -> Iterator[tuple[Path, bytes]]:
-    from fsspec.compression import compr
-    from fsspec.utils import infer_compression
-
-    content, compression = read_file(path)[1], infer_compression(path.name)
-    try:
-        if compression == "zip":
-            archive = zipfile.ZipFile(io.BytesIO(content))
-            limits.refuse_beyond(limits.BYTES, sum(part.file_size for part in archive.filelist), "unzipped bytes", path)
-            names = [name for name in sorted(archive.namelist()) if not re.search(r"(^|/)(\.|__)|/$", name)]
-            yield from ((path / name, archive.read(name)) for name in names)
-        elif compression:
-            yield path.with_suffix(""), compr[compression](io.BytesIO(content), mode="rb").read(limits.BYTES + 1)
-        else:
-            yield path, content
-    except ConfigError:
-        raise
-    except Exception as error:  # Each kind of compression has its errors.
-        raise ConfigError(f"Cannot unzip {path}: {error}. Download it again.") from error
 
 
 def _rows(path: Path, content: bytes, options: Mapping[str, Any], features: Any, layout: Layout) -> list[Row]:
