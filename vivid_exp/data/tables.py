@@ -17,8 +17,7 @@ from vivid_exp.data.arrow import read_parquet
 from vivid_exp.data.containers import read_file
 from vivid_exp.data.delimited import Line, delimited_lines, header_place, refuse_repeated_columns
 from vivid_exp.data.nested_values import as_text, cell_at, parse_json
-from vivid_exp.data.workbook_copies import note_sheet
-from vivid_exp.data.workbooks import read_sheet
+from vivid_exp.data.workbooks import note_sheet, read_sheet
 
 log = logging.getLogger(__name__)
 
