@@ -13,7 +13,7 @@ _BY_LOCALE = ("mm-dd-yy", "m/d/yy h:mm")  # A spreadsheet shows these in the ord
 
 
 class Formatted(str):
-    """The text of a cell's value, where its format shows another. `shown` is None if that cannot be known."""
+    """The text of a value that has a number format. `shown` is what a spreadsheet shows, or None if that is unknown."""
 
     shown: str | None
     value: Any
@@ -21,7 +21,7 @@ class Formatted(str):
 
 
 def cell_text(value: Any, number_format: str | None) -> str:
-    text = "" if value is None else str(whole(value)).replace("_x000D_", "\r")
+    text = "" if value is None else str(int_if_whole(value)).replace("_x000D_", "\r")
     if isinstance(value, date | time | timedelta):
         shown = _shown_date(value, number_format or "")
     elif type(value) in (int, float) and number_format not in (None, "General", "@"):
@@ -29,12 +29,14 @@ def cell_text(value: Any, number_format: str | None) -> str:
     else:
         return text
     formatted = Formatted(text)
-    formatted.shown, formatted.value, formatted.number_format = shown, value, number_format or "General"
+    formatted.shown = shown
+    formatted.value = value
+    formatted.number_format = number_format or "General"
     return formatted
 
 
-def whole(value: object) -> object:
-    """A spreadsheet has no integers, nor has pandas in a column with a blank."""
+def int_if_whole(value: object) -> object:
+    """Turn 3.0 into 3. Spreadsheets save every integer as a float, and so does pandas in a column with a blank."""
     return int(Decimal(str(value))) if isinstance(value, float) and value.is_integer() else value
 
 
@@ -43,15 +45,19 @@ def _unquoted(text: str) -> str:
 
 
 def _shown_number(value: float, number_format: str, plain: str) -> str | None:
-    if not (parts := _NUMBER.fullmatch(_LAYOUT.sub("", _unquoted(number_format).partition(";")[0]))):
+    positive_format = _unquoted(number_format).partition(";")[0]
+    parts = _NUMBER.fullmatch(_LAYOUT.sub("", positive_format))
+    if not parts:
         return None
     before, digits, decimals, percent, after = parts.groups("")
     if not (f"{before}{after}".strip() or percent or digits.count("0") > 1):
-        return plain  # Rounding alone would only lose digits.
+        return plain  # The format only rounds, so the value is given with all its digits.
     if value < 0 and (before.strip() or ";" in number_format):
         return None
-    rounded = round((Decimal(repr(value)) * (100 if percent else 1)).scaleb(len(decimals)).to_integral(ROUND_HALF_UP))
-    number = format(Decimal(rounded).scaleb(-len(decimals)), f"{',' if ',' in digits else ''}.{len(decimals)}f")
+    exact = Decimal(repr(value)) * (100 if percent else 1)
+    rounded = round(exact.scaleb(len(decimals)).to_integral(ROUND_HALF_UP))
+    grouping = "," if "," in digits else ""
+    number = format(Decimal(rounded).scaleb(-len(decimals)), f"{grouping}.{len(decimals)}f")
     return f"{before}{number.zfill(digits.count('0'))}{percent}{after}".strip()
 
 
@@ -67,7 +73,9 @@ def _shown_date(value: date | time | timedelta, number_format: str) -> str | Non
             return _unquoted(part[0])
         if code == "mm" and part.string.startswith(":", part.end()):
             return f"{value:%M}"
-        return value.strftime(codes[code]) if code in codes else str(int(value.strftime(codes[code * 2])))
+        if code in codes:
+            return value.strftime(codes[code])
+        return str(int(value.strftime(codes[code * 2])))  # A single letter, such as d, has no leading zero.
 
     try:
         return _DATE_PART.sub(written, number_format.partition(";")[0])

@@ -11,6 +11,8 @@ from vivid_exp.core.errors import ConfigError
 from vivid_exp.core.files import note_file
 from vivid_exp.data import limits
 
+_HIDDEN_OR_FOLDER = re.compile(r"(^|/)(\.|__)|/$")  # macOS adds __MACOSX and .DS_Store to a zip file.
+
 
 def read_file(path: Path, member: str | None = None, password: str | None = None) -> tuple[Path, bytes]:
     """Read a file, or its `member` if it is a zip file. Return the path for messages, and the content."""
@@ -36,18 +38,20 @@ def unpacked_files(path: Path) -> Iterator[tuple[Path, bytes]]:
     from fsspec.compression import compr
     from fsspec.utils import infer_compression
 
-    content, compression = read_file(path)[1], infer_compression(path.name)
+    _, content = read_file(path)
+    compression = infer_compression(path.name)
     try:
         if compression == "zip":
             archive = zipfile.ZipFile(io.BytesIO(content))
             limits.refuse_beyond(limits.BYTES, sum(part.file_size for part in archive.filelist), "unzipped bytes", path)
-            names = [name for name in sorted(archive.namelist()) if not re.search(r"(^|/)(\.|__)|/$", name)]
-            yield from ((path / name, archive.read(name)) for name in names)
+            for name in sorted(archive.namelist()):
+                if not _HIDDEN_OR_FOLDER.search(name):
+                    yield path / name, archive.read(name)
         elif compression:
             yield path.with_suffix(""), compr[compression](io.BytesIO(content), mode="rb").read(limits.BYTES + 1)
         else:
             yield path, content
     except ConfigError:
         raise
-    except Exception as error:  # Each kind of compression has its errors.
+    except Exception as error:  # Each kind of compression raises its own types of error.
         raise ConfigError(f"Cannot unzip {path}: {error}. Download it again.") from error

@@ -24,6 +24,7 @@ def delimited_lines(path: Path, text: str, names: Collection[str], quoted: bool)
     # Lift the csv module's limit, because our own limit on a cell gives a better message.
     csv.field_size_limit(max(csv.field_size_limit(), limits.BYTES))
     if declared := re.match(r'\s*"?sep=(.)"?[,;\t]*(?=[\r\n])', text, re.IGNORECASE):
+        # The `sep=` line is emptied and not removed, so that the other lines keep their numbers.
         blanked = re.sub(r"[^\r\n]", "", declared[0]) + text[declared.end() :]
         return list(_lines(path, blanked, declared[1], quoted))
 
@@ -34,7 +35,7 @@ def delimited_lines(path: Path, text: str, names: Collection[str], quoted: bool)
         with suppress(ConfigError):
             top.extend(islice(_lines(path, text[:1_000_000], delimiter, quoted), HEADER_WITHIN))
         header = top[header_place(top, names)][1] if top else []
-        return _named(header, folded), len(header)
+        return _count_of_known_names(header, folded), len(header)
 
     return list(_lines(path, text, max(_DELIMITERS, key=likeness), quoted))
 
@@ -42,7 +43,7 @@ def delimited_lines(path: Path, text: str, names: Collection[str], quoted: bool)
 def header_place(lines: Sequence[Line], names: Collection[str]) -> int:
     """Find the header: the first line with the most of `names`, or else the first with several filled cells."""
     folded = set(map(fold, names))
-    likeness = [(_named(cells, folded), sum(map(bool, cells)) > 1) for _, cells in lines[:HEADER_WITHIN]]
+    likeness = [(_count_of_known_names(cells, folded), sum(map(bool, cells)) > 1) for _, cells in lines[:HEADER_WITHIN]]
     return likeness.index(max(likeness))
 
 
@@ -52,16 +53,18 @@ def refuse_repeated_columns(path: Path, names: Iterable[str]) -> None:
             raise ConfigError(f"{path} has two columns named {name}. Rename or remove one.")
 
 
-def _named(cells: Sequence[str], folded_names: set[str]) -> int:
+def _count_of_known_names(cells: Sequence[str], folded_names: set[str]) -> int:
     return len({fold(cell) for cell in cells if len(cell) < 500} & folded_names)
 
 
 def _lines(path: Path, text: str, delimiter: str, quoted: bool) -> Iterator[Line]:
     quoting: Literal[0, 3] = csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE
-    reader, line = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, quoting=quoting, strict=True), 0
+    reader = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, quoting=quoting, strict=True)
+    line = 0
     try:
         for cells in reader:
-            start, line = line + 1, reader.line_num
+            start = line + 1  # A quoted cell may span several lines.
+            line = reader.line_num
             if any(cell.strip() for cell in cells):
                 yield start, cells
     except csv.Error as error:

@@ -7,9 +7,13 @@ from vivid_exp.core.errors import ConfigError
 BYTES = 1_000_000_000  # This limits both a file and what it unpacks to.
 CELLS = 50_000_000
 CELL_CHARACTERS = 50_000_000
-COLUMNS, SHEET_ROWS = 16_384, 1_048_576  # These are a spreadsheet's own limits.
-YAML_BYTES, YAML_DEPTH, YAML_VALUES = 1_000_000, 20, 20_000
-PROMPT_CHARACTERS, TEMPLATE_STEPS = 20_000_000, 300_000
+COLUMNS = 16_384  # A spreadsheet has this limit, and the next, itself.
+SHEET_ROWS = 1_048_576
+YAML_BYTES = 1_000_000
+YAML_DEPTH = 20
+YAML_VALUES = 20_000
+PROMPT_CHARACTERS = 20_000_000
+TEMPLATE_STEPS = 300_000
 
 
 def refuse_beyond(limit: int, size: int, unit: str, path: Path) -> None:

@@ -15,7 +15,7 @@ _ROLES: dict[object, Literal["system", "user", "assistant"]] = {
 
 
 def looks_like_messages(entries: Any) -> bool:
-    return bool(entries) and all(isinstance(own, dict) and {"role", "content"} <= own.keys() for own in entries)
+    return bool(entries) and all(isinstance(entry, dict) and {"role", "content"} <= entry.keys() for entry in entries)
 
 
 def to_messages(entries: Any) -> tuple[Message, ...]:
@@ -24,9 +24,11 @@ def to_messages(entries: Any) -> tuple[Message, ...]:
         raise ValueError('must be a list such as [{"role": "user", "content": "Hello"}]')
     messages = []
     for number, entry in enumerate(entries, start=1):
-        if not (isinstance(entry, dict) and isinstance(role := entry.get("role"), str) and role in _ROLES):
+        role = entry.get("role") if isinstance(entry, dict) else None
+        if not (isinstance(role, str) and role in _ROLES):
             raise ValueError(f"need the `role` system, user or assistant in entry {number}")
-        if entry.get("tool_calls") or not (text := _text_of(entry.get("content"))):
+        text = _text_of(entry.get("content"))
+        if entry.get("tool_calls") or not text:
             raise ValueError(f"need text, and nothing else, as the `content` of entry {number}")
         if _ROLES[role] == "system" and number > 1:
             raise ValueError(f"have a system message as entry {number}, and it may only come first")
@@ -37,18 +39,25 @@ def to_messages(entries: Any) -> tuple[Message, ...]:
 
 
 def unsent_keys(entries: Sequence[Any]) -> set[str]:
-    """The keys that hold anything, in entries that `to_messages` takes, and that no model will see."""
-    parts = [part for entry in entries if isinstance(entry["content"], list) for part in entry["content"]]
-    return {
-        str(key)
-        for objects, sent in ((entries, ("role", "content")), (parts, ("type", "text")))
-        for found in objects
-        for key, value in found.items()
-        if key not in sent and value not in (None, "", [], {})
-    }
+    """The keys whose values `to_messages` drops, so that no model sees them. Empty values do not count."""
+    unsent = set()
+    for entry in entries:
+        unsent |= _filled_keys(entry) - {"role", "content"}
+        if isinstance(entry["content"], list):
+            for part in entry["content"]:
+                unsent |= _filled_keys(part) - {"type", "text"}
+    return unsent
+
+
+def _filled_keys(entry: dict[Any, Any]) -> set[str]:
+    return {str(key) for key, value in entry.items() if value not in (None, "", [], {})}
+
+
+def _is_text_part(part: Any) -> bool:
+    return isinstance(part, dict) and isinstance(part.get("text"), str)
 
 
 def _text_of(content: Any) -> str:
-    if isinstance(content, list) and all(isinstance(own, dict) and isinstance(own.get("text"), str) for own in content):
-        content = "\n".join(own["text"] for own in content)
+    if isinstance(content, list) and all(map(_is_text_part, content)):
+        content = "\n".join(part["text"] for part in content)
     return compose(content) if isinstance(content, str) else ""

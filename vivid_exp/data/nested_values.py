@@ -21,7 +21,7 @@ class Number(str):
 
 
 class Binary(str):
-    """Bytes that are no text, such as a picture's, in base64."""
+    """Bytes that are not text, such as a picture's, in base64."""
 
 
 def as_text(value: object) -> str:
@@ -55,22 +55,27 @@ def _as_json(value: object) -> str:
 
 
 def holds_bytes(value: object) -> bool:
-    value = value.value if isinstance(value, Nested) else value
-    if isinstance(value, list | dict):
-        return any(map(holds_bytes, value.values() if isinstance(value, dict) else value))
+    if isinstance(value, Nested):
+        value = value.value
+    if isinstance(value, dict):
+        return any(map(holds_bytes, value.values()))
+    if isinstance(value, list):
+        return any(map(holds_bytes, value))
     return isinstance(value, Binary | bytes)
 
 
-def _object_of(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+def _object_without_conflicts(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     found = dict(pairs)
-    if len(found) < len(pairs) and (twice := [key for key, value in pairs if found[key] != value]):
-        raise ValueError(f"the key {twice[0]} is given twice, with different values")
+    if len(found) < len(pairs):
+        for key, value in pairs:
+            if found[key] != value:
+                raise ValueError(f"the key {key} is given twice, with different values")
     return found
 
 
 # Numbers stay as they are written.
 JSON = json.JSONDecoder(
-    parse_int=Number, parse_float=Number, parse_constant=lambda _: None, object_pairs_hook=_object_of
+    parse_int=Number, parse_float=Number, parse_constant=lambda _: None, object_pairs_hook=_object_without_conflicts
 )
 
 
@@ -82,13 +87,15 @@ def value_in(cell: str | None) -> Any:
     """A cell's list or object, also where a spreadsheet holds it as JSON or as pandas writes it. Otherwise None."""
     if isinstance(cell, Nested):
         return cell.value
-    if not (text := (cell or "").strip()).startswith(("[", "{")):
+    text = (cell or "").strip()
+    if not text.startswith(("[", "{")):
         return None
     with suppress(ValueError, RecursionError):
         return parse_json(text)
     with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+        value = ast.literal_eval(text)
         # numpy writes ['a' 'b'], which Python would read as ['ab'], so the value must give the text back.
-        if repr(value := ast.literal_eval(text)) == text and isinstance(value, list | dict):
+        if repr(value) == text and isinstance(value, list | dict):
             return value
     return None
 
@@ -98,10 +105,13 @@ def cell_at(cells: Mapping[str, str | None], path: str) -> str | None:
     if path in cells:
         return cells[path]
     steps = re.sub(r"\[(\d+)\]", r".\1", path).split(".")
-    for length in range(len(steps) - 1, 0, -1):
-        if (value := value_in(cells.get(".".join(steps[:length])))) is not None:
-            for step in steps[length:]:
-                entries = {str(n): own for n, own in enumerate(value)} if isinstance(value, list) else value
-                value = entries.get(step) if isinstance(entries, dict) else None
-            return None if value is None else as_text(value)
+    for length in range(len(steps) - 1, 0, -1):  # A column's name may hold dots, so the longest name is tried first.
+        value = value_in(cells.get(".".join(steps[:length])))
+        if value is None:
+            continue
+        for step in steps[length:]:
+            if isinstance(value, list):
+                value = {str(index): entry for index, entry in enumerate(value)}
+            value = value.get(step) if isinstance(value, dict) else None
+        return None if value is None else as_text(value)
     return None

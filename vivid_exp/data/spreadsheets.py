@@ -14,7 +14,9 @@ def to_csv(rows: Rows, encoding: str = "utf-8-sig") -> bytes:
     """Write a BOM by default, because Excel garbles non-ASCII text without one."""
     text = io.StringIO(newline="")
     lines = [list(rows[0]), *(row.values() for row in rows)]
-    csv.writer(text).writerows([to_cell(cell) if isinstance(cell, str) else cell for cell in line] for line in lines)
+    writer = csv.writer(text)
+    for line in lines:
+        writer.writerow([to_cell(cell) if isinstance(cell, str) else cell for cell in line])
     return text.getvalue().encode(encoding)
 
 
@@ -35,5 +37,7 @@ def fill_sheet(sheet: Any, lines: Iterable[Iterable[Any]]) -> None:
 
 
 def saved(workbook: Any) -> bytes:
-    workbook.save(content := io.BytesIO())
+    """The bytes of the workbook's xlsx file."""
+    content = io.BytesIO()
+    workbook.save(content)
     return content.getvalue()

@@ -21,6 +21,13 @@ from vivid_exp.data.workbooks import note_sheet, read_sheet
 
 log = logging.getLogger(__name__)
 
+_BINARY_SIGNATURES = (
+    b"PK\x03\x04",
+    b"\xd0\xcf\x11\xe0",
+    b"\x1f\x8b",
+    b"PAR1\x15",
+)  # These are zip, xls, gzip and Parquet.
+
 
 @dataclass(frozen=True)
 class Layout:
@@ -69,12 +76,12 @@ def read_table(path: Path, layout: Layout | None = None) -> Table:
     name, content = read_file(path, layout.member, layout.password)
     if name.suffix.lower() in (".xlsx", ".xlsm"):
         sheet = read_sheet(name, content, layout.sheet, layout.needed, layout.setting.format("sheet"))
-        if name == path:  # A workbook inside a zip file is no file to copy.
+        if name == path:  # A workbook inside a zip file is copied with the zip file.
             note_sheet(path, sheet, earlier)
-        rows: Iterable[Row] = _under_header(name, sheet.lines, layout.names)
+        rows: Iterable[Row] = _rows_under_header(name, sheet.lines, layout.names)
     else:
         rows = rows_in(name, content, layout)
-    return _table(name, hashlib.sha256(content).hexdigest(), list(rows))
+    return _checked_table(name, hashlib.sha256(content).hexdigest(), list(rows))
 
 
 def rows_in(path: Path, content: bytes, layout: Layout) -> Iterable[Row]:
@@ -84,12 +91,12 @@ def rows_in(path: Path, content: bytes, layout: Layout) -> Iterable[Row]:
         case ".parquet":
             return [row_of(number, row) for number, row in enumerate(read_parquet(path, content)[0], start=1)]
         case ".jsonl" | ".ndjson":
-            return _json_rows(path, decode(path, content, layout))
+            return _json_lines(path, decode(path, content, layout))
         case ".json":
             return _json_list(path, decode(path, content, layout))
     text = decode(path, content, layout)
     unquoted = layout.unquoted_header and text.lstrip().startswith(layout.unquoted_header)
-    return _under_header(path, delimited_lines(path, text, layout.names, not unquoted), layout.names)
+    return _rows_under_header(path, delimited_lines(path, text, layout.names, not unquoted), layout.names)
 
 
 def table_of(values: Iterable[Mapping[str, object]], name: Path) -> Table:
@@ -98,10 +105,10 @@ def table_of(values: Iterable[Mapping[str, object]], name: Path) -> Table:
 
 
 def table_of_rows(rows: list[Row], name: Path) -> Table:
-    return _table(name, digest([row.cells for row in rows]), rows)
+    return _checked_table(name, digest([row.cells for row in rows]), rows)
 
 
-def _table(path: Path, sha256: str, rows: list[Row]) -> Table:
+def _checked_table(path: Path, sha256: str, rows: list[Row]) -> Table:
     if not rows:
         raise ConfigError(f"{path} has no rows of data.")
     table = Table(path, sha256, list(dict.fromkeys(name for row in rows for name in row.cells)), rows)
@@ -112,30 +119,38 @@ def _table(path: Path, sha256: str, rows: list[Row]) -> Table:
 
 
 def decode(path: Path, content: bytes, layout: Layout) -> str:
-    """Try Unicode first, so that a legacy encoding that is named for one file cannot garble another."""
-    if content.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"\x1f\x8b", b"PAR1\x15")):
+    """The text of a file. A binary file, or a web page that was saved in place of the data, is refused."""
+    if content.startswith(_BINARY_SIGNATURES):
         raise ConfigError(f"{path} is not text. Save it as CSV, TSV, xlsx, JSON, JSON Lines or Parquet, named as such.")
+    text = _unicode_or_named_encoding(path, content, layout)
+    if re.match(r"\s*(<!doctype html|<html|<\?xml|version https://git-lfs)", text, re.IGNORECASE):
+        raise ConfigError(f"{path} is a web page or a Git LFS pointer, not the data. Download the raw file.")
+    return text.removeprefix("\ufeff")
+
+
+def _unicode_or_named_encoding(path: Path, content: bytes, layout: Layout) -> str:
+    """Unicode is tried first, because one `task.encoding` covers all of a run's files, and some may be UTF-8."""
     setting = layout.setting.format("encoding")
-    utf16 = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    for encoding in filter(None, ["utf-16" if utf16 else "utf-8-sig", layout.encoding]):
+    is_utf16 = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    encodings = ["utf-16" if is_utf16 else "utf-8-sig"]
+    if layout.encoding:
+        encodings.append(layout.encoding)
+    for encoding in encodings:
         try:
             text = content.decode(encoding)
-            if "\0" not in text[:20]:  # NUL characters mean that the text is in a wider encoding, such as UTF-16.
-                break
-            line = 1
         except UnicodeDecodeError as error:
             line = len((content[: error.start] + b".").splitlines())
         except (LookupError, ValueError) as error:
             raise ConfigError(f"{setting}{encoding} names no encoding. Try cp1258, for one.") from error
-    else:
-        raise ConfigError(
-            f"{path}, line {line}: the text is not UTF-8{f' or {layout.encoding}' if layout.encoding else ''}. Save it "
-            f"as UTF-8, or name its encoding: {setting}cp1258 (Vietnamese), cp949 (Korean) or "
-            "gb18030 (Chinese)."
-        )
-    if re.match(r"\s*(<!doctype html|<html|<\?xml|version https://git-lfs)", text, re.IGNORECASE):
-        raise ConfigError(f"{path} is a web page or a Git LFS pointer, not the data. Download the raw file.")
-    return text.removeprefix("\ufeff")
+        else:
+            if "\0" not in text[:20]:  # NUL characters mean that the text is in a wider encoding, such as UTF-16.
+                return text
+            line = 1
+    tried = f"UTF-8 or {layout.encoding}" if layout.encoding else "UTF-8"
+    raise ConfigError(
+        f"{path}, line {line}: the text is not {tried}. Save it as UTF-8, or name its encoding: "
+        f"{setting}cp1258 (Vietnamese), cp949 (Korean) or gb18030 (Chinese)."
+    )
 
 
 def _json_list(path: Path, text: str) -> Iterator[Row]:
@@ -149,7 +164,7 @@ def _json_list(path: Path, text: str) -> Iterator[Row]:
     return (row_of(number, row) for number, row in enumerate(values, start=1))
 
 
-def _json_rows(path: Path, text: str) -> Iterator[Row]:
+def _json_lines(path: Path, text: str) -> Iterator[Row]:
     for number, line in enumerate(io.StringIO(text, newline=None), start=1):
         if not line.strip():
             continue
@@ -164,14 +179,17 @@ def _json_rows(path: Path, text: str) -> Iterator[Row]:
 
 def row_of(number: int, values: Mapping[str, object]) -> Row:
     """Make a row of text cells. A nested object gives columns such as `scores.overall`."""
-    inner = {f"{name}.{key}": own[key] for name, own in values.items() if isinstance(own, dict) for key in own}
+    inner: dict[str, object] = {}
+    for name, value in values.items():
+        if isinstance(value, dict):
+            inner |= {f"{name}.{key}": entry for key, entry in value.items()}
     values = {**inner, **values}
     # pandas marks a missing value with NaN, which differs from itself.
     missing = [name for name, value in values.items() if value is None or value != value]
     return Row(number, {name: None if name in missing else as_text(value) for name, value in values.items()})
 
 
-def _under_header(path: Path, lines: Sequence[Line], names: Collection[str]) -> Iterator[Row]:
+def _rows_under_header(path: Path, lines: Sequence[Line], names: Collection[str]) -> Iterator[Row]:
     if not lines:
         return
     place = header_place(lines, names)

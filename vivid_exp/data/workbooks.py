@@ -38,7 +38,7 @@ def read_sheet(path: Path, content: bytes, name: str | None, needed: Sequence[Co
 
     try:
         _refuse_beyond_limits(path, zipfile.ZipFile(io.BytesIO(content)))
-        with warnings.catch_warnings(action="ignore"):  # They are about styles and extensions, which are not read.
+        with warnings.catch_warnings(action="ignore"):  # openpyxl warns of styles and extensions, which are not read.
             book = openpyxl.load_workbook(io.BytesIO(content), read_only=True)
             name = _choose_sheet(path, book.worksheets, name, needed, setting)
             lines = list(_lines(path, book[name]))
@@ -61,13 +61,16 @@ def read_sheet(path: Path, content: bytes, name: str | None, needed: Sequence[Co
 def _refuse_beyond_limits(path: Path, archive: zipfile.ZipFile) -> None:
     """The cells are counted in the raw file, because openpyxl holds a whole row in memory."""
     limits.refuse_beyond(limits.BYTES, sum(part.file_size for part in archive.infolist()), "unzipped bytes", path)
-    for name in (name for name in archive.namelist() if "worksheets/" in name):
+    for name in archive.namelist():
+        if "worksheets/" not in name:
+            continue
         with archive.open(name) as part:
             in_row = in_sheet = 0
             while chunk := part.read(1 << 20):
                 counts = [len(_CELL.findall(row)) for row in _ROW.split(chunk)]
-                limits.refuse_beyond(limits.CELLS, in_sheet := in_sheet + sum(counts), "cells", path)
-                counts[0] += in_row
+                in_sheet += sum(counts)
+                limits.refuse_beyond(limits.CELLS, in_sheet, "cells", path)
+                counts[0] += in_row  # The chunk starts inside the last row of the chunk before.
                 limits.refuse_beyond(limits.COLUMNS, max(counts), "cells in one row", path)
                 in_row = counts[-1]
 
@@ -80,7 +83,8 @@ def _choose_sheet(
         if name not in titles:
             raise ConfigError(f"{path} has no sheet {name}. {suggest(name, titles)}")
         return name
-    tops = {own.title: list(islice(_lines(path, own), HEADER_WITHIN)) for own in sheets if own.sheet_state == "visible"}
+    visible = [sheet for sheet in sheets if sheet.sheet_state == "visible"]
+    tops = {sheet.title: list(islice(_lines(path, sheet), HEADER_WITHIN)) for sheet in visible}
     filled = [str(title) for title, top in tops.items() if top]
 
     def is_header(cells: Sequence[str]) -> bool:
@@ -88,7 +92,7 @@ def _choose_sheet(
         return all(folded & set(map(fold, names)) for names in needed)
 
     fitting = [title for title in filled if any(is_header(cells) for _, cells in tops[title])]
-    # A line of notes, such as the rubric of a rating sheet, may be no more than a column's name.
+    # A sheet of notes, such as a rubric, may have a line that equals a column's name. It gives way to a real table.
     notes = [title for title in fitting if _is_one_column(tops[title]) and not is_header(tops[title][0][1])]
     if not all(_is_one_column(tops[title]) for title in fitting):
         fitting = [title for title in fitting if title not in notes]
@@ -96,7 +100,7 @@ def _choose_sheet(
         if fitting[0] != titles[0]:
             log.info("%s: the data is taken from the sheet %s.", path, fitting[0])
         return fitting[0]
-    if len(filled) <= 1 and len(tops) == len(titles):  # Its columns are then named in a better message.
+    if len(filled) <= 1 and len(tops) == len(titles):  # The caller's message is better, since it lists the columns.
         return (filled or titles)[0]
     problem = "several sheets have the needed columns" if fitting else "no visible sheet has the needed columns"
     listed = ", ".join(title + ("" if title in tops else " (hidden)") for title in fitting or titles)
@@ -108,18 +112,19 @@ def _is_one_column(lines: Sequence[Line]) -> bool:
 
 
 def _lines(path: Path, sheet: Any) -> Iterator[Line]:
-    sheet.reset_dimensions()  # Some writers state them wrongly, and rows would be dropped.
+    sheet.reset_dimensions()  # Some programs save wrong dimensions, and openpyxl would drop rows.
     total = 0
     for number, row in enumerate(sheet.iter_rows(), start=1):
         limits.refuse_beyond(limits.SHEET_ROWS, number, "rows", path)
-        limits.refuse_beyond(limits.CELLS, total := total + len(row), "cells", path)
+        total += len(row)
+        limits.refuse_beyond(limits.CELLS, total, "cells", path)
         cells = ["" if cell.value is None else cell_text(cell.value, cell.number_format) for cell in row]
         if any(cell.strip() for cell in cells):
             yield number, cells
 
 
 def note_sheet(path: Path, sheet: Sheet, earlier: NotedFile | None) -> None:
-    """`earlier` is the note from before this reading, which may have another sheet of the file."""
+    """Have the run copy this sheet. `earlier` is the file's previous note, whose sheets are copied too."""
     others = earlier.content.sheets if earlier and isinstance(earlier.content, _Copy) else {}
     note_file(path, content=_Copy({**others, sheet.title: sheet}))
 
@@ -136,9 +141,9 @@ class _Copy:
         book = openpyxl.Workbook(iso_dates=True)
         book.remove(book.active)
         for sheet in sorted(self.sheets.values(), key=lambda sheet: sheet.is_hidden):
-            with warnings.catch_warnings(action="ignore"):  # They are about long titles.
+            with warnings.catch_warnings(action="ignore"):  # openpyxl warns of long titles.
                 written = book.create_sheet(sheet.title)
-            # A sheet that was read by its name must not become a rival of one that was found by its columns.
+            # A hidden sheet stays hidden, or a rerun could find two visible sheets with the needed columns.
             if sheet.is_hidden and not all(other.is_hidden for other in self.sheets.values()):
                 written.sheet_state = "hidden"
             for number, cells in sheet.lines:
@@ -152,11 +157,13 @@ def _fill(cell: Any, text: str) -> None:
     from openpyxl.cell.rich_text import CellRichText
 
     if not isinstance(text, Formatted):
-        escaped = text.replace("\r", "_x000D_")  # XML would turn it into a line feed.
-        cell.value, cell.data_type = CellRichText(escaped) if len(escaped) > _LONGEST_TEXT else escaped, "s"
+        escaped = text.replace("\r", "_x000D_")  # XML would turn a carriage return into a line feed.
+        cell.value = CellRichText(escaped) if len(escaped) > _LONGEST_TEXT else escaped
+        cell.data_type = "s"
         return
-    if isinstance(text.value, int | float):  # openpyxl would write only 16 digits.
-        cell.value, cell.data_type = repr(text.value), "n"
+    if isinstance(text.value, int | float):  # openpyxl would write only 16 digits of a number.
+        cell.value = repr(text.value)
+        cell.data_type = "n"
     else:
         cell.value = text.value
     cell.number_format = text.number_format

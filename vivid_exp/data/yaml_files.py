@@ -18,7 +18,8 @@ def read_yaml(path: Path) -> dict[str, object]:
     """Every value is read as text, because labels such as `no` and `007` must not become False and 7."""
     try:
         limits.refuse_beyond(limits.YAML_BYTES, path.stat().st_size, "bytes", path)
-        _refuse_beyond_limits(path, text := path.read_bytes())
+        text = path.read_bytes()
+        _refuse_beyond_limits(path, text)
         note_file(path, is_wording=True)
         given = yaml.load(text, yaml.BaseLoader)
     except OSError as error:
@@ -41,7 +42,9 @@ def _refuse_repeated_keys(path: Path, node: yaml.Node) -> None:
 
 def _refuse_beyond_limits(path: Path, text: bytes) -> None:
     """An alias counts for all the values that it stands for."""
-    values, sizes, opened = 0, dict[str, int](), list[tuple[str, int]]()
+    values = 0
+    sizes: dict[str, int] = {}  # This holds the number of values under each anchor.
+    opened: list[tuple[str, int]] = []  # Each open list or mapping has its anchor, and the count of values before it.
     for event in yaml.parse(text, yaml.BaseLoader):
         if isinstance(event, yaml.CollectionStartEvent):
             opened.append((event.anchor, values))
