@@ -19,21 +19,10 @@ log = logging.getLogger(__name__)
 def download(source: DownloadSettings, cache: Path, key: str = "task.data") -> Path:
     """Return the cached file, downloading it if needed. `key` names the setting that takes a local copy."""
     pinned = _cached_path(source.url, cache)
-    if pinned.is_file() and _is_intact(pinned.read_bytes(), source):
+    if pinned.is_file() and _matches_pins(pinned.read_bytes(), source):
         return pinned
     try:
-        if source.fallback_url and _cached_path(source.fallback_url, cache).is_file():
-            return _fall_back(source.fallback_url, cache)
-        try:
-            content = _fetch(source.url)
-        except urllib.error.HTTPError as error:
-            if error.code not in (404, 410) or not source.fallback_url:
-                raise
-            return _fall_back(source.fallback_url, cache)
-        if not _is_intact(content, source):
-            raise ConfigError("the file does not match its pinned hash")
-        _keep(pinned, content, verified=bool(source.git_blob or source.sha256))
-        return pinned
+        return _download_or_fall_back(source, cache)
     except (OSError, ValueError, http.client.HTTPException, ConfigError) as error:
         raise ConfigError(
             f"Cannot download the data: {error}\nGet it by hand from {source.url}\n"
@@ -41,15 +30,32 @@ def download(source: DownloadSettings, cache: Path, key: str = "task.data") -> P
         ) from error
 
 
+def _download_or_fall_back(source: DownloadSettings, cache: Path) -> Path:
+    # A cached fallback shows that the pinned file was gone before, so its address is not asked again.
+    if source.fallback_url and _cached_path(source.fallback_url, cache).is_file():
+        return _fall_back(source.fallback_url, cache)
+    try:
+        content = _fetch(source.url)
+    except urllib.error.HTTPError as error:
+        if error.code in (404, 410) and source.fallback_url:
+            return _fall_back(source.fallback_url, cache)
+        raise
+    if not _matches_pins(content, source):
+        raise ConfigError("the file does not match its pinned hash")
+    path = _cached_path(source.url, cache)
+    _save_in_cache(path, content, verified=bool(source.git_blob or source.sha256))
+    return path
+
+
 def _fall_back(url: str, cache: Path) -> Path:
     path = _cached_path(url, cache)
     if not path.is_file():
-        _keep(path, _fetch(url), verified=False)
+        _save_in_cache(path, _fetch(url), verified=False)
     log.warning("The pinned data is gone. Using an unverified copy of %s, kept in %s.", url, path)
     return path
 
 
-def _keep(path: Path, content: bytes, verified: bool) -> None:
+def _save_in_cache(path: Path, content: bytes, verified: bool) -> None:
     write_atomically(path, content)
     if not verified:
         try:
@@ -69,6 +75,6 @@ def _fetch(url: str) -> bytes:
         return bytes(response.read())
 
 
-def _is_intact(content: bytes, source: DownloadSettings) -> bool:
+def _matches_pins(content: bytes, source: DownloadSettings) -> bool:
     blob = hashlib.sha1(b"blob %d\0" % len(content) + content, usedforsecurity=False)
     return source.git_blob in (None, blob.hexdigest()) and source.sha256 in (None, hashlib.sha256(content).hexdigest())
