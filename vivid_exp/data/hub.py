@@ -47,7 +47,8 @@ class _Files:
 
 def read_hub(source: HubSource, folder: Path, layout: Layout) -> tuple[Table, HubSource]:
     """The table, and its source with the commit and the split that were read. A local name is relative to `folder`."""
-    local, title = absolute(folder / Path(source.name).expanduser()), Path(PREFIX + source.name)
+    local = absolute(folder / Path(source.name).expanduser())
+    title = Path(PREFIX + source.name)
     if local.is_file():
         raise ConfigError(f"{local} is a file, and {PREFIX} takes a folder. Name it without {PREFIX}.")
     if not local.is_dir() and _PLAINLY_A_PATH.search(source.name):
@@ -56,12 +57,14 @@ def read_hub(source: HubSource, folder: Path, layout: Layout) -> tuple[Table, Hu
         raise ConfigError(f"{local} is a folder, so it has no revisions. Drop task.revision.")
     import datasets
 
-    datasets.config.HF_UPDATE_DOWNLOAD_COUNTS = False  # The count is a request to another host than the Hub.
+    datasets.config.HF_UPDATE_DOWNLOAD_COUNTS = False  # Counting a download would contact a host other than the Hub.
     try:
         if (local / "dataset_dict.json").is_file() or (local / "state.json").is_file():
             rows, source = _read_saved(source, local)
+        elif local.is_dir():
+            rows, source = _read_folder(source, local, layout)
         else:
-            rows, source = _read_folder(source, local, layout) if local.is_dir() else _read_remote(source, layout)
+            rows, source = _read_remote(source, layout)
     except ConfigError:
         raise
     except Exception as error:  # The library passes on the errors of its builders and of its HTTP client.
@@ -80,14 +83,15 @@ def _read_saved(source: HubSource, local: Path) -> tuple[list[Row], HubSource]:
             note_file(local / split / name)
         return _prepared_rows(found, source)
 
-    has_splits = (listing := local / "dataset_dict.json").is_file()
-    for key in ("subset", "split")[: 2 - has_splits]:
-        if getattr(source, key):
-            log.warning("%s has no %ss to choose from, so task.%s changes nothing.", local, key, key)
-    if not has_splits:
+    if source.subset:
+        log.warning("%s has no subsets to choose from, so task.subset changes nothing.", local)
+    listing = local / "dataset_dict.json"
+    if not listing.is_file():
+        if source.split:
+            log.warning("%s has no splits to choose from, so task.split changes nothing.", local)
         return rows_of(""), source
     note_file(listing)
-    return _select(source, json.loads(listing.read_bytes())["splits"], rows_of)
+    return _rows_of_chosen_splits(source, json.loads(listing.read_bytes())["splits"], rows_of)
 
 
 def _read_folder(source: HubSource, local: Path, layout: Layout) -> tuple[list[Row], HubSource]:
@@ -95,11 +99,13 @@ def _read_folder(source: HubSource, local: Path, layout: Layout) -> tuple[list[R
 
     def as_named(file: str) -> Path:
         """`datasets` follows links, and a run must find the files under the name that it was given."""
-        path, real = Path(file), local.resolve()
+        path = Path(file)
+        real = local.resolve()
         return local / path.relative_to(real) if path.is_relative_to(real) else path
 
     def paths_in(by_split: Any) -> list[Path]:
-        return [path for files in by_split.values() for file in files if (path := as_named(file)).is_file()]
+        paths = [as_named(file) for files in by_split.values() for file in files]
+        return [path for path in paths if path.is_file()]
 
     builder = datasets.load_dataset_builder(str(local), source.subset)
     if files := _files_of(builder, source):
@@ -113,9 +119,11 @@ def _read_folder(source: HubSource, local: Path, layout: Layout) -> tuple[list[R
     for card in cards:
         note_file(card)
     if cards:
-        # `datasets` opens no folder that lacks a file of the card's first subset, or of the chosen one.
+        # `datasets` refuses a folder that lacks a file of the card's first subset, or of the chosen one. A run's copy
+        # of the folder therefore needs those files too.
         first = builder.BUILDER_CONFIGS[0].data_files
-        first = first.resolve(str(local.resolve())) if hasattr(first, "resolve") else first
+        if hasattr(first, "resolve"):
+            first = first.resolve(str(local.resolve()))
         for path in (*paths_in(first), *paths_in(builder.config.data_files)):
             if not as_noted(path):  # An empty file will do, unless `datasets` has to look inside it.
                 note_file(path, content=None if path.suffix == ".zip" else bytes)
@@ -130,17 +138,18 @@ def _read_remote(source: HubSource, layout: Layout) -> tuple[list[Row], HubSourc
         return _read_cached(source, layout)
     pinned = replace(source, revision=HfApi().dataset_info(source.name, revision=source.revision, timeout=30).sha)
     builder = datasets.load_dataset_builder(source.name, source.subset, revision=pinned.revision)
-    if not (files := _files_of(builder, pinned)):
+    files = _files_of(builder, pinned)
+    if not files:
         return _read_prepared(pinned, builder)
     downloaded = datasets.DownloadManager(record_checksums=False).download(files.by_split)
     files = replace(files, by_split={split: list(map(str, found)) for split, found in downloaded.items()})
     for asked in (source, pinned):
         with suppress(OSError):  # A cache that many people share may be read-only.
-            write_atomically(_listing_of(asked), to_json(asdict(files)))
+            write_atomically(_listing_path(asked), to_json(asdict(files)))
     return _read_files(pinned, files, layout)
 
 
-def _listing_of(source: HubSource) -> Path:
+def _listing_path(source: HubSource) -> Path:
     """Without the Hub, `datasets` cannot say which files make a split, so its last answer is kept in its cache."""
     import datasets
 
@@ -152,18 +161,21 @@ def _read_cached(source: HubSource, layout: Layout) -> tuple[list[Row], HubSourc
     from huggingface_hub import constants
 
     log.warning("The Hub is not asked for the commit of %s, since HF_HUB_OFFLINE is set.", source.name)
-    for listing in filter(Path.is_file, map(_listing_of, (source, replace(source, split=None)))):
-        return _read_files(source, _Files(**json.loads(listing.read_bytes())), layout)
+    for asked in (source, replace(source, split=None)):
+        listing = _listing_path(asked)
+        if listing.is_file():
+            return _read_files(source, _Files(**json.loads(listing.read_bytes())), layout)
     cached = datasets.load_dataset_builder(source.name, source.subset, revision=source.revision)
     if not re.search("csv|json", str(cached.info.builder_name)):
         return _read_prepared(source, cached)
-    # The cache has the values as `datasets` converted them. It is named after the commit, whose files may be there too.
+    # `datasets` has converted the cached values, so the raw files are looked for in the Hub's cache, by their commit.
     commit = source.revision if re.fullmatch("[0-9a-f]{40}", source.revision or "") else Path(cached.cache_dir).name
     snapshot = Path(constants.HF_HUB_CACHE, f"datasets--{source.name.replace('/', '--')}", "snapshots", str(commit))
-    with suppress(FileNotFoundError, ValueError):
-        builder = snapshot.is_dir() and datasets.load_dataset_builder(str(snapshot), source.subset)
-        if builder and (files := _files_of(builder, replace(source, revision=commit))):
-            return _read_files(source, files, layout)
+    if snapshot.is_dir():
+        with suppress(FileNotFoundError, ValueError):
+            builder = datasets.load_dataset_builder(str(snapshot), source.subset)
+            if files := _files_of(builder, replace(source, revision=commit)):
+                return _read_files(source, files, layout)
     raise ConfigError(
         f"The cache has {PREFIX}{source.name} only as `datasets` converted it, in which 007 may have become 7. "
         "Run once without HF_HUB_OFFLINE, or download the files and name their folder."
@@ -172,7 +184,8 @@ def _read_cached(source: HubSource, layout: Layout) -> tuple[list[Row], HubSourc
 
 def _files_of(builder: Any, source: HubSource) -> _Files | None:
     """Return None where `datasets` has to make the rows, as for Arrow files or a filtered Parquet file."""
-    config, options = builder.config, {}
+    config = builder.config
+    options = {}
     by_split = {str(split): list(map(str, files)) for split, files in (config.data_files or {}).items()}
     names = {Path(file).name for files in by_split.values() for file in files}
     match builder.name:
@@ -211,21 +224,27 @@ def _read_files(source: HubSource, files: _Files, layout: Layout) -> tuple[list[
             note_file(path)
         return list(map(_with_pictures, read_rows(tables, {}, features, layout)))
 
-    return _select(replace(source, revision=files.revision), files.by_split, rows_of)
+    return _rows_of_chosen_splits(replace(source, revision=files.revision), files.by_split, rows_of)
 
 
 def _with_pictures(row: Row) -> Row:
     """In a folder of pictures, `file_name` gives the column `image`, and `x_file_name` the column `x`."""
     assert row.origin
-    folder, pictures = row.origin[0].parent.resolve(), dict[str, object]()
+    folder = row.origin[0].parent.resolve()
+    pictures: dict[str, object] = {}
     for name, cell in row.cells.items():
-        if cell and (match := re.fullmatch(r"(?:(.+)_)?file_name(s?)", name)):
-            paths = [os.path.normpath(folder / file.replace("\\", "/")) for file in getattr(cell, "value", [cell])]
-            pictures[match[1] or f"image{match[2]}"] = paths if match[2] else paths[0]
+        match = re.fullmatch(r"(?:(.+)_)?file_name(s?)", name)
+        if not (cell and match):
+            continue
+        column, plural = match.groups()
+        files = getattr(cell, "value", [cell])
+        paths = [os.path.normpath(folder / file.replace("\\", "/")) for file in files]
+        pictures[column or f"image{plural}"] = paths if plural else paths[0]
     return replace(row, cells={**row.cells, **row_of(row.line, pictures).cells})
 
 
 def _read_prepared(source: HubSource, builder: Any) -> tuple[list[Row], HubSource]:
+    """Have `datasets` make the rows, for files that our readers cannot read."""
     builder.download_and_prepare()
     splits = list(map(str, builder.info.splits))
     files = [file for found in (builder.config.data_files or {}).values() for file in found]
@@ -233,7 +252,7 @@ def _read_prepared(source: HubSource, builder: Any) -> tuple[list[Row], HubSourc
     if has_metadata and not any(file.endswith(".parquet") for file in files):
         problem = "is read by `datasets`, which may turn 007 into 7. Unzip the pictures, or save it as Parquet."
         log.warning("The metadata of %s%s %s", PREFIX, source.name, problem)
-    return _select(source, splits, lambda split: _prepared_rows(builder.as_dataset(split), source))
+    return _rows_of_chosen_splits(source, splits, lambda split: _prepared_rows(builder.as_dataset(split), source))
 
 
 def _prepared_rows(found: Any, source: HubSource) -> list[Row]:
@@ -248,14 +267,17 @@ def _splits_in(choice: str) -> list[str]:
 
 
 def _chosen_split(source: HubSource, splits: Collection[str]) -> str:
-    choice = source.split or (next(iter(splits)) if len(splits) == 1 else "")
-    choice = "+".join(splits) if choice == "all" else choice
+    choice = source.split or ""
+    if not choice and len(splits) == 1:
+        [choice] = splits
+    if choice == "all":
+        choice = "+".join(splits)
     if unknown := [split for split in _splits_in(choice) if split not in splits]:
         raise ConfigError(f"Name a split of {PREFIX}{source.name} with task.split=NAME. {suggest(unknown[0], splits)}")
     return choice
 
 
-def _select(
+def _rows_of_chosen_splits(
     source: HubSource, splits: Collection[str], rows_of: Callable[[str], list[Row]]
 ) -> tuple[list[Row], HubSource]:
     import datasets

@@ -26,7 +26,8 @@ def read_rows(paths: Sequence[Path], options: Mapping[str, Any], features: Any, 
     size = 0
     for path in paths:
         for name, content in unpacked_files(path):
-            limits.refuse_beyond(limits.BYTES, size := size + len(content), "bytes with the split's other files", path)
+            size += len(content)
+            limits.refuse_beyond(limits.BYTES, size, "bytes with the split's other files", path)
             rows += [replace(row, origin=(path, row.line)) for row in _rows(name, content, options, features, layout)]
     return rows
 
@@ -39,16 +40,19 @@ def _rows(path: Path, content: bytes, options: Mapping[str, Any], features: Any,
         found, schema = read_parquet(path, content)
         return typed_rows(found, features or datasets.Features.from_arrow_schema(schema), path)
     if suffix in (".json", ".jsonl", ".ndjson"):
-        rows = _json_rows(path, decode(path, content, layout), options.get("field"), [*(features or ()), "text"][0])
+        first_column = next(iter(features)) if features else "text"
+        rows = _json_rows(path, decode(path, content, layout), options.get("field"), first_column)
     elif options.keys() - {"encoding", "field"}:
         rows = _declared_csv_rows(path, decode(path, content, layout), options)
     else:
         rows = list(rows_in(path, content, layout))
-    if not (typed := [name for name, feature in (features or {}).items() if not isinstance(feature, datasets.Value)]):
+    typed = [name for name, feature in (features or {}).items() if not isinstance(feature, datasets.Value)]
+    if not typed:
         return rows
 
     def with_features(row: Row) -> Row:
-        values = {name: cell.value if isinstance(cell := row.cells.get(name), Nested) else cell for name in typed}
+        cells = {name: row.cells.get(name) for name in typed}
+        values = {name: cell.value if isinstance(cell, Nested) else cell for name, cell in cells.items()}
         return replace(row, cells={**row.cells, **_typed_row(row.line, values, features, path).cells})
 
     return list(map(with_features, rows))
@@ -56,26 +60,44 @@ def _rows(path: Path, content: bytes, options: Mapping[str, Any], features: Any,
 
 def _json_rows(path: Path, text: str, field: str | None, only_column: str) -> list[Row]:
     """On the Hub, the name of a JSON file does not say whether it holds a list or an object on each line."""
-    found, line, counted, start = list[tuple[int, Any]](), 1, 0, len(text) - len(text.lstrip())
+    documents = _json_documents(path, text)
+    if field:
+        entries = _entries_in(path, [document for _, document in documents], field)
+    elif len(documents) == 1 and isinstance(documents[0][1], list):
+        entries = documents[0][1]
+    else:
+        for line, document in documents:
+            if not isinstance(document, dict):
+                raise ConfigError(f"{path}, line {line}: each line must be one JSON object.")
+        return [row_of(line, document) for line, document in documents]
+    objects = [entry if isinstance(entry, dict) else {only_column: entry} for entry in entries]
+    return [row_of(number, values) for number, values in enumerate(objects, start=1)]
+
+
+def _json_documents(path: Path, text: str) -> list[tuple[int, Any]]:
+    """Each JSON value in the text, with the line on which it starts."""
+    documents = []
+    line = 1
+    previous_start = 0
+    start = len(text) - len(text.lstrip())
     while start < len(text):
-        line, counted = line + text.count("\n", counted, start), start
+        line += text.count("\n", previous_start, start)
         try:
-            value, end = JSON.raw_decode(text, start)
+            document, end = JSON.raw_decode(text, start)
         except (ValueError, RecursionError) as error:
             raise ConfigError(f"{path}, line {line}: this is not JSON ({error}). Mend or remove it.") from error
-        found.append((line, value))
-        start = space.end() if (space := _SPACE.match(text, end)) else end
-    if field or (len(found) == 1 and isinstance(found[0][1], list)):
-        entries = _entries_in(path, [value for _, value in found], field) if field else found[0][1]
-        found = [(n, row if isinstance(row, dict) else {only_column: row}) for n, row in enumerate(entries, start=1)]
-    if other := next((line for line, value in found if not isinstance(value, dict)), None):
-        raise ConfigError(f"{path}, line {other}: each line must be one JSON object.")
-    return [row_of(line, values) for line, values in found]
+        documents.append((line, document))
+        previous_start = start
+        space = _SPACE.match(text, end)
+        start = space.end() if space else end
+    return documents
 
 
 def _entries_in(path: Path, documents: Sequence[Any], field: str) -> list[Any]:
+    """The rows under `field`, which holds a list of rows, or an object with a list for each column."""
     document = documents[0] if len(documents) == 1 and isinstance(documents[0], dict) else {}
-    if isinstance(entries := document.get(field), list):
+    entries = document.get(field)
+    if isinstance(entries, list):
         return entries
     columns = list(entries.values()) if isinstance(entries, dict) else []
     if entries and all(isinstance(column, list) for column in columns) and len({*map(len, columns)}) == 1:
@@ -104,12 +126,13 @@ def typed_rows(found: Sequence[Mapping[str, Any]], features: Any, path: Path) ->
 
 def _typed_row(line: int, values: Mapping[str, Any], features: Any, path: Path) -> Row:
     try:
-        return row_of(line, _typed(values, features))
+        return row_of(line, _apply_feature(values, features))
     except ValueError as error:
         raise ConfigError(f"{path}, line {line}: {error}") from None
 
 
-def _typed(value: Any, feature: Any) -> Any:
+def _apply_feature(value: Any, feature: Any) -> Any:
+    """Turn class labels into their names, and images into their bytes or path, at any depth."""
     import datasets
 
     if value is None or feature is None or isinstance(feature, datasets.Value):
@@ -119,9 +142,9 @@ def _typed(value: Any, feature: Any) -> Any:
     if isinstance(feature, datasets.Image) and isinstance(value, dict):
         return value.get("bytes") or value.get("path")
     if isinstance(value, list) and hasattr(feature, "feature"):
-        return [_typed(entry, feature.feature) for entry in value]
+        return [_apply_feature(entry, feature.feature) for entry in value]
     if isinstance(value, dict) and isinstance(feature, dict):
-        return {key: _typed(entry, feature.get(key)) for key, entry in value.items()}
+        return {key: _apply_feature(entry, feature.get(key)) for key, entry in value.items()}
     return value
 
 
