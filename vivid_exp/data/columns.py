@@ -38,23 +38,27 @@ def find_column(table: Table, *names: str) -> str | None:
 
 
 class AllOf(tuple[str, ...]):
-    """Several columns that together hold a role's list, where a plain list would name alternatives."""
+    """The names of columns that each hold one entry of a role's list. A plain list of names gives alternatives."""
 
 
 class Columns:
     """A table's columns by role: the one named in `task.columns`, else one of the usual names."""
 
     def __init__(self, table: Table, usual: Mapping[str, Sequence[str]], chosen: Mapping[str, str | None]) -> None:
-        self.table, self._usual, self._chosen = table, usual, chosen
-        self._found = {
-            role: find_column(table, *([name] if (name := chosen.get(role)) else names))
-            for role, names in usual.items()
-        }
-        self._parts: dict[str, list[str]] = {}
+        self.table = table
+        self._usual = usual
+        self._chosen = chosen
+        self._found: dict[str, str | None] = {}
+        self._parts: dict[str, list[str]] = {}  # This holds the columns of each role that is an `AllOf`.
         for role, names in usual.items():
-            if isinstance(names, AllOf) and not chosen.get(role):
-                self._parts[role] = found = [column for name in names if (column := find_column(table, name))]
-                self._found[role] = ", ".join(found) if len(found) == len(names) else None
+            if chosen_name := chosen.get(role):
+                self._found[role] = find_column(table, chosen_name)
+            elif isinstance(names, AllOf):
+                columns = [find_column(table, name) for name in names]
+                self._parts[role] = [column for column in columns if column]
+                self._found[role] = ", ".join(self._parts[role]) if all(columns) else None
+            else:
+                self._found[role] = find_column(table, *names)
         self._holds_lists: dict[str, bool] = {}
         self._turn_of: dict[str, int] = {}
 
@@ -89,31 +93,39 @@ class Columns:
 
     def cell(self, row: Row, role: str) -> str:
         cell = self._whole_cell(row, role)
-        if role not in self._turn_of or (entries := self._entries(row, role, cell)) is None:
+        if role not in self._turn_of:
             return cell
-        # A flat list is one reference for each turn, but one checklist for all of them.
-        if role == "reference" or role in self._parts or all(isinstance(own, list) for own in entries):
+        entries = self._entries(row, role, cell)
+        if entries is None:
+            return cell
+        # A flat list of references has one for each turn. Another flat list, such as a checklist, is for all turns.
+        if role == "reference" or role in self._parts or all(isinstance(entry, list) for entry in entries):
             entry = dict(enumerate(entries)).get(self._turn_of[role])
             return "" if entry is None else as_text(entry)
         return cell
 
     def listed(self, row: Row, role: str) -> list[Any] | None:
         """The entries of a cell that holds a list, or None."""
-        if (saved := value_in(row.get(f"lists.{role}"))) is not None:  # A run's records keep their lists there.
+        saved = value_in(row.get(f"lists.{role}"))  # A run's records keep each list under `lists`.
+        if saved is not None:
             return list(saved)
         cell = self.cell(row, role)
         if role in self._turn_of and role in self._parts:
-            return value if isinstance(value := value_in(cell), list) else None
+            value = value_in(cell)
+            return value if isinstance(value, list) else None
         return self._entries(row, role, cell)
 
     def _entries(self, row: Row, role: str, cell: str) -> list[Any] | None:
         """Text such as `[1, 2]` may be an answer in itself, so it is a list only where the whole column is lists."""
-        if not isinstance(value := value_in(cell), list):
+        value = value_in(cell)
+        if not isinstance(value, list):
             return None
-        if not isinstance(cell, Nested) and role not in self._holds_lists:
-            cells = (text for other in self.table.rows if (text := self._whole_cell(other, role)).strip())
-            self._holds_lists[role] = all(isinstance(value_in(text), list) for text in cells)
-        return value if isinstance(cell, Nested) or self._holds_lists[role] else None
+        if isinstance(cell, Nested):
+            return value
+        if role not in self._holds_lists:
+            cells = (self._whole_cell(other, role) for other in self.table.rows)
+            self._holds_lists[role] = all(isinstance(value_in(text), list) for text in cells if text.strip())
+        return value if self._holds_lists[role] else None
 
     def _whole_cell(self, row: Row, role: str) -> str:
         if role not in self._parts:
@@ -136,7 +148,8 @@ class Columns:
         return cell.shown
 
     def text(self, row: Row, role: str) -> str:
-        if (text := compose(self.cell(row, role))) or role in self._turn_of:  # Not every turn has a reference.
+        text = compose(self.cell(row, role))
+        if text or role in self._turn_of:  # Not every turn has a reference.
             return text
         raise self.table.error(row, f"the {role} ({self._found[role]}) is empty. Fill it, or remove the row.")
 
@@ -173,8 +186,9 @@ class Columns:
         cell = self.text(row, "image")
         try:
             if re.fullmatch(r"(?!data:).{1,1000}\.\w{2,5}", cell):
-                beside = row.origin and row.origin[0].parent / cell
-                path = beside if beside and beside.is_file() else self.table.path.parent / cell
+                path = self.table.path.parent / cell
+                if row.origin and (row.origin[0].parent / cell).is_file():
+                    path = row.origin[0].parent / cell
                 return checked_image(read_file(path)[1])
             return checked_image(base64.b64decode(re.sub(r"^data:[^,]*,|\s", "", cell), validate=True))
         except (ConfigError, ValueError) as error:
@@ -187,13 +201,7 @@ class Columns:
     def ids(self, rows: Sequence[Row], inputs: Sequence[str], tiebreak: Sequence[str]) -> list[str]:
         """Return each row's id, or a hash of its inputs without an id column. Neither depends on row order."""
         if "id" in self:
-            lines: dict[str, Row] = {}
-            for row in rows:
-                if (earlier := lines.setdefault(self.text(row, "id"), row)) is not row:
-                    place = f"{earlier.origin[1]} of {earlier.origin[0].name}" if earlier.origin else earlier.line
-                    problem = f"the id {self.text(row, 'id')} is on line {place} too. Give each its own."
-                    raise self.table.error(row, problem)
-            return list(lines)
+            return self._given_ids(rows)
         seen: dict[str, int] = defaultdict(int)
         by_line = {}
         for row in sorted(rows, key=lambda row: [compose(self.cell(row, role)) for role in tiebreak]):
@@ -202,12 +210,24 @@ class Columns:
             by_line[row.line] = base if seen[base] == 1 else f"{base}-{seen[base]}"
         return [by_line[row.line] for row in rows]
 
+    def _given_ids(self, rows: Sequence[Row]) -> list[str]:
+        by_id: dict[str, Row] = {}
+        for row in rows:
+            row_id = self.text(row, "id")
+            earlier = by_id.setdefault(row_id, row)
+            if earlier is not row:
+                place = f"{earlier.origin[1]} of {earlier.origin[0].name}" if earlier.origin else earlier.line
+                raise self.table.error(row, f"the id {row_id} is on line {place} too. Give each its own.")
+        return list(by_id)
+
 
 @cache
 def _spellings(names: tuple[str, ...]) -> tuple[bool, dict[str, str]]:
     """Whether labels may be given by number, and the name that each spelling stands for."""
     numbered = all(whole_number(name) is None for name in names)
-    known = {str(n): name for n, name in enumerate(names, 1) if numbered}
+    known = {}
+    if numbered:
+        known = {str(number): name for number, name in enumerate(names, start=1)}
     folded = [fold(name) for name in names]
     known |= {key: name for key, name in zip(folded, names, strict=True) if folded.count(key) == 1}
     return numbered, known | {compose(name).casefold(): name for name in names}
