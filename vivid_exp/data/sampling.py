@@ -39,12 +39,15 @@ class Examples:
         inputs: Sequence[str],
     ) -> None:
         """`wanted` are the user's examples. They come first, and the seed orders the items after them."""
-        self.shots, self._copy_key, self._inputs = shots, copy_key, inputs
+        self.shots = shots
+        self._copy_key = copy_key
+        self._inputs = inputs
         distinct: dict[str, Item] = {}
-        for item in [*wanted, *_shuffled(items, seed, "examples")] if shots else ():
-            distinct.setdefault(copy_key(item), item)
-            if len(distinct) >= shots + _SPARES:
-                break
+        if shots:
+            for item in [*wanted, *_shuffled(items, seed, "examples")]:
+                distinct.setdefault(copy_key(item), item)
+                if len(distinct) >= shots + _SPARES:
+                    break
         if len({copy_key(item) for item in wanted}) < len(wanted):
             raise ConfigError("Two of the examples have the same input. Remove one.")
         if shots and len(distinct) <= shots:
@@ -62,19 +65,25 @@ class Examples:
     def for_item(self, item: Item) -> list[Item]:
         if not self.shots:
             return []
-        own_key, (inputs, reference) = self._copy_key(item), self._words_of(item)
+        item_key = self._copy_key(item)
+        inputs, reference = self._words_of(item)
 
-        def leaks(key: str, their_inputs: list[str], their_reference: str) -> bool:
-            if key == own_key or their_inputs == inputs:  # A question such as "Which is right?" may head many items.
-                return key == own_key
-            theirs = "\n".join([*their_inputs, their_reference])
-            return all(text in theirs for text in inputs) or all(text in reference for text in their_inputs)
+        def leaks(key: str, example_inputs: list[str], example_reference: str) -> bool:
+            if key == item_key:
+                return True
+            if example_inputs == inputs:  # A question such as "Which is right?" may head many different items.
+                return False
+            example_text = "\n".join([*example_inputs, example_reference])
+            return all(text in example_text for text in inputs) or all(text in reference for text in example_inputs)
 
         spares = (example for key, example, words in self._candidates[self.shots :] if not leaks(key, *words))
-        found = (
-            next(spares, None) if leaks(key, *words) else own for key, own, words in self._candidates[: self.shots]
-        )
-        return list(filter(None, found))
+        examples = []
+        for key, example, words in self._candidates[: self.shots]:
+            if not leaks(key, *words):
+                examples.append(example)
+            elif spare := next(spares, None):
+                examples.append(spare)
+        return examples
 
 
 def _as_words(text: str) -> str:

@@ -20,7 +20,7 @@ class Sandbox(SandboxedEnvironment):
         )
         self.steps = 0  # This counts the turns of loops and the calls in one rendering.
         self.concat = _joined  # type: ignore[method-assign]
-        self.filters = {name: _guarded(own) for name, own in self.filters.items()}
+        self.filters = {name: _guarded(function) for name, function in self.filters.items()}
         self.filters["counted"] = pass_context(lambda _, values: self._counted(values))
 
     def _counted(self, values: Iterable[Any]) -> Iterator[Any]:
@@ -60,28 +60,35 @@ class _Limited(NodeTransformer):
 
 
 def _guarded(function: Callable[..., Any]) -> Callable[..., Any]:
-    """A number among the arguments may be a width, so it is held to the limit on length too."""
+    """Limit the length of a function's result. Its integer arguments are limited too, since one may be a width."""
 
     @wraps(function)
     def guarded(*arguments: Any, **options: Any) -> Any:
-        _refuse_beyond_limit(max((own for own in (*arguments[1:], *options.values()) if type(own) is int), default=0))
+        for argument in (*arguments[1:], *options.values()):
+            if type(argument) is int:
+                _refuse_beyond_limit(argument)
         result = function(*arguments, **options)
-        _refuse_beyond_limit(len(result) if isinstance(result, str) else 0)
+        if isinstance(result, str):
+            _refuse_beyond_limit(len(result))
         return result
 
     return guarded
 
 
 def _joined(parts: Iterable[str]) -> str:
-    kept, length = [], 0
+    kept = []
+    length = 0
     for part in parts:
-        _refuse_beyond_limit(length := length + len(part))
+        length += len(part)
+        _refuse_beyond_limit(length)
         kept.append(part)
     return "".join(kept)
 
 
 def _size(value: object) -> int:
-    return len(value) if isinstance(value, Sized) else value if isinstance(value, int) else 0
+    if isinstance(value, Sized):
+        return len(value)
+    return value if isinstance(value, int) else 0
 
 
 def _refuse_beyond_limit(size: int) -> None:

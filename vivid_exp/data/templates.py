@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Self
 
-from jinja2 import ChoiceLoader, DictLoader, FileSystemLoader, TemplateError, meta, nodes
+from jinja2 import BaseLoader, ChoiceLoader, DictLoader, FileSystemLoader, TemplateError, meta, nodes
 
 from vivid_exp.core.errors import ConfigError, suggest
 from vivid_exp.core.files import note_file
@@ -51,6 +51,21 @@ def _trimmed(prompt: str, values: Iterable[object]) -> str:
     return prompt.lstrip()
 
 
+def _with_includes(path: Path, loader: BaseLoader, environment: Sandbox) -> Iterator[tuple[str, nodes.Template]]:
+    """The source and the syntax tree of a template, and of everything that it includes."""
+    unread = [path.name]
+    seen = set()
+    while unread:
+        name = unread.pop()
+        seen.add(name)
+        source = loader.get_source(environment, name)[0]
+        if (path.parent / name).is_file():
+            note_file(path.parent / name, is_wording=True)
+        tree = environment.parse(source)
+        yield source, tree
+        unread += [included for included in meta.find_referenced_templates(tree) if included and included not in seen]
+
+
 class Template:
     def __init__(
         self,
@@ -62,29 +77,27 @@ class Template:
         ending: str = "",
     ) -> None:
         """If `text` is given, `path` only names the template and the folder that its includes come from."""
-        self._name, self._constants = path if text is None else path.name, constants or {}
+        self._name = path if text is None else path.name
+        self._constants = constants or {}
         if text is None and not path.is_file():
             raise ConfigError(f"There is no template file {path}.")
-        hasher, self.uses, unread, seen = hashlib.sha256(), set[str](), [path.name], set[str]()
+        hasher = hashlib.sha256()
+        self.uses: set[str] = set()
         # Assigned names are tracked, because a loop's variable looks undeclared in a template that the loop includes.
         assigned: set[str] = set()
         try:
-            text = path.read_text(encoding="utf-8-sig") if text is None else text
-            own = DictLoader({path.name: f"{text.rstrip()}\n\n{ending}" if ending else text})
-            loader = ChoiceLoader([own, FileSystemLoader(path.parent, encoding="utf-8-sig")])
-            self._environment = environment = Sandbox(loader)
-            environment.filters["delimited"] = delimited
-            while unread:  # This loop reads the template and everything that it includes.
-                seen.add(name := unread.pop())
-                source = loader.get_source(environment, name)[0]
+            if text is None:
+                text = path.read_text(encoding="utf-8-sig")
+            if ending:
+                text = f"{text.rstrip()}\n\n{ending}"
+            loader = ChoiceLoader([DictLoader({path.name: text}), FileSystemLoader(path.parent, encoding="utf-8-sig")])
+            self._environment = Sandbox(loader)
+            self._environment.filters["delimited"] = delimited
+            for source, tree in _with_includes(path, loader, self._environment):
                 hasher.update(source.encode())
-                if (path.parent / name).is_file():
-                    note_file(path.parent / name, is_wording=True)
-                tree = environment.parse(source)
                 self.uses |= meta.find_undeclared_variables(tree)
                 assigned |= {node.name for node in tree.find_all(nodes.Name) if node.ctx == "store"}
-                unread += [n for n in meta.find_referenced_templates(tree) if n and n not in seen]
-            self._template = environment.get_template(path.name)
+            self._template = self._environment.get_template(path.name)
         except (RecursionError, SyntaxError) as error:  # Python compiles only so many nested blocks.
             raise ConfigError(f"The template {self._name} is nested beyond Python's limit of 20 blocks.") from error
         except (TemplateError, OSError, UnicodeError) as error:
