@@ -18,12 +18,12 @@ from vivid_exp.data.columns import Columns, find_column, input_key, whole_number
 from vivid_exp.data.nested_values import Nested, as_text
 from vivid_exp.data.ratings import is_sheet, number_in, refuse_a_row_of_totals
 from vivid_exp.data.run_files import ITEMS_FILE, SUMMARY_FILE, read_run, summary_to_pass_on
-from vivid_exp.data.tables import Layout, Row, read_table
+from vivid_exp.data.tables import Layout, Row, Table, read_table
 
 log = logging.getLogger(__name__)
 
-_LISTS_OF_TURNS = ("choices.0.turns", "outputs")  # FastChat and LogicKor keep their answers there.
-_COPY_IT = "To use answers that you have changed on purpose, copy their file out of the run's folder."
+_LISTS_OF_TURNS = ("choices.0.turns", "outputs")  # FastChat and LogicKor keep their answers in these columns.
+_COPY_REMEDY = "To use answers that you have changed on purpose, copy their file out of the run's folder."
 _RUN_COLUMNS = {"id", "repeat", "status", "prediction", "answer_status"}
 
 
@@ -37,7 +37,7 @@ def _without_decimals(item_id: str) -> str:
     return match[1] if (match := re.fullmatch(r"(-?\d+)[.,](?!000$)0+", item_id)) else item_id
 
 
-def _is_several(cell: str) -> bool:
+def _holds_several_answers(cell: str) -> bool:
     return isinstance(cell, Nested) and isinstance(cell.value, list) and len(cell.value) > 1
 
 
@@ -57,7 +57,22 @@ def _summary_beside(path: Path) -> dict[str, Any] | None:
     try:
         return read_run(path.parent)[0]
     except ConfigError as error:
-        raise ConfigError(f"{error}\n{_COPY_IT}") from error
+        raise ConfigError(f"{error}\n{_COPY_REMEDY}") from error
+
+
+def _file_of_answers(path: Path) -> Path:
+    """The file itself, or the records in a run's folder."""
+    path = path.expanduser()
+    if not path.is_dir():
+        return path
+    if (path / ITEMS_FILE).is_file() and not (path / SUMMARY_FILE).is_file():
+        raise ConfigError(f"{path} has no {SUMMARY_FILE}, so its answers may not be whole. Name {ITEMS_FILE} itself.")
+    return path / ITEMS_FILE
+
+
+def _with_formulas_unescaped(table: Table) -> Table:
+    rows = [Row(row.line, {name: from_cell(cell or "") for name, cell in row.cells.items()}) for row in table.rows]
+    return replace(table, rows=rows)
 
 
 class Predictions:
@@ -71,44 +86,41 @@ class Predictions:
     ) -> None:
         """`role` is the one whose setting in `task.columns` names the column of answers."""
         chosen = {**chosen, "prediction": chosen.get(role)}
-        path = path.expanduser()
-        needed = [[chosen.get("prediction") or "prediction"]]
-        layout = Layout([*layout.names, *usual, "prediction"], layout.encoding, layout.sheet, needed)
-        if path.is_dir() and not (path / SUMMARY_FILE).is_file() and (path / ITEMS_FILE).is_file():
-            raise ConfigError(
-                f"{path} has no {SUMMARY_FILE}, so its answers may not be whole. Name {ITEMS_FILE} itself."
-            )
-        path = path / ITEMS_FILE if path.is_dir() else path
+        answer_column = chosen["prediction"] or "prediction"
+        layout = Layout([*layout.names, *usual, "prediction"], layout.encoding, layout.sheet, needed=[[answer_column]])
+        path = _file_of_answers(path)
         self._summary = _summary_beside(path)
         table = read_table(path, layout)
-        if self._summary and len(table.rows) != (total := self._summary["counts"]["total"]):
-            raise ConfigError(f"{path} has {len(table.rows)} of its run's {total} records. {_COPY_IT}")
+        if self._summary and len(table.rows) != self._summary["counts"]["total"]:
+            total = self._summary["counts"]["total"]
+            raise ConfigError(f"{path} has {len(table.rows)} of its run's {total} records. {_COPY_REMEDY}")
         self.from_a_run = _RUN_COLUMNS.issubset(table.columns)
         self.is_sheet = not self.from_a_run and is_sheet(table)
         if self.from_a_run or self.is_sheet:  # Runs and rating sheets name their columns after the roles.
             chosen = {role: chosen.get(role) for role in ("prediction", "rating")}
             usual = {role: [input_column(role), role] for role in usual}
         # VIVID's reference tool names the answers' column after the model.
-        named = [name for name in table.columns if name.endswith("_shot_explanation")]
+        answer_sets = [name for name in table.columns if name.endswith("_shot_explanation")]
         # This program may have written the file, so its escaping of formulas is undone.
-        if table.path.suffix == ".csv" and (self.from_a_run or self.is_sheet or named):
-            rows = [Row(r.line, {k: from_cell(v or "") for k, v in r.cells.items()}) for r in table.rows]
-            table = replace(table, rows=rows)
+        if table.path.suffix == ".csv" and (self.from_a_run or self.is_sheet or answer_sets):
+            table = _with_formulas_unescaped(table)
         lists = [name for name in _LISTS_OF_TURNS if any(isinstance(row.get(name), Nested) for row in table.rows)]
-        self.columns = Columns(table, {**usual, "prediction": ["prediction", *named, *lists], "rating": []}, chosen)
+        usual = {**usual, "prediction": ["prediction", *answer_sets, *lists], "rating": []}
+        self.columns = Columns(table, usual, chosen)
         if self.columns.name_of("prediction") == "choices.0.turns" and not chosen.get("prediction"):
-            named = [f"choices.{n}.turns" for n in (0, 1) if any(row.get(f"choices.{n}") for row in table.rows)]
+            answer_sets = [f"choices.{n}.turns" for n in (0, 1) if any(row.get(f"choices.{n}") for row in table.rows)]
         if "prediction" not in self.columns:
             raise ConfigError(
-                f"{table.path} has no column {needed[0][0]}. Name the right one with task.columns.{role}=NAME. "
+                f"{table.path} has no column {answer_column}. Name the right one with task.columns.{role}=NAME. "
                 f"Its header names: {', '.join(table.columns)}."
             )
-        self.columns.require(*(["rating"] if chosen.get("rating") else []))
         if chosen.get("rating"):
+            self.columns.require("rating")
             refuse_a_row_of_totals(table)
-        if len(named) > 1 and not chosen.get("prediction"):
+        if len(answer_sets) > 1 and not chosen.get("prediction"):
             raise ConfigError(
-                f"{path} holds several sets of answers: {', '.join(named)}. Choose one with task.columns.{role}=NAME."
+                f"{path} holds several sets of answers: {', '.join(answer_sets)}. "
+                f"Choose one with task.columns.{role}=NAME."
             )
         self._by_repeat: dict[int, list[Row]] = defaultdict(list)
         for row, repeat in zip(table.rows, self._repeats_of_rows(), strict=True):
@@ -118,11 +130,11 @@ class Predictions:
         self.repeats = max(self._by_repeat) + 1
 
     def _repeats_of_rows(self) -> list[int | None]:
-        """KOFFVQA's gen.xlsx has no column for the repeat. It lists each item's repeats in a row."""
+        """Each row's repeat. KOFFVQA's gen.xlsx has no column for it, and lists an item's repeats on adjacent rows."""
         rows = self.columns.table.rows
         if self.from_a_run:
             return [whole_number(row.cells.get("repeat") or "") for row in rows]
-        sizes = {len([*own]) for _, own in groupby(self.columns.cell(row, "id") for row in rows)}
+        sizes = {len(list(group)) for _, group in groupby(self.columns.cell(row, "id") for row in rows)}
         repeats = sizes.pop() if self.columns.name_of("id") == "index" and len(sizes) == 1 else 1
         return [place % repeats for place in range(len(rows))]
 
@@ -142,38 +154,47 @@ class Predictions:
         self, items: Sequence[Item], inputs: Sequence[str], scale: Scale | None, strays_allowed: bool = False
     ) -> dict[tuple[str, int | None, int], SavedAnswer | None]:
         """The answers by item id, turn and repeat. A row that holds no answer gives None."""
-        columns, turns = self.columns, {item.turn for item in items}
+        columns = self.columns
+        turns = {item.turn for item in items}
         if "id" not in columns:
-            columns.require(*inputs or ["image"])
-        batches: dict[tuple[int | None, int], list[Row]] = defaultdict(list)
-        for repeat, row in ((repeat, row) for repeat, rows in self._by_repeat.items() for row in rows):
-            for turn, row_of_turn in self._by_turn(row, turns).items():
-                batches[turn, repeat].append(row_of_turn)
-        if None in turns and any(_is_several(columns.cell(row, "prediction")) for row in columns.table.rows):
-            self._name_lists_without_turns()
+            columns.require(*(inputs or ["image"]))
+        batches = self._rows_by_turn_and_repeat(turns)
+        if None in turns and any(_holds_several_answers(columns.cell(row, "prediction")) for row in columns.table.rows):
+            self._report_lists_without_turns()
         answers: dict[tuple[str, int | None, int], SavedAnswer | None] = {}
         for (turn, repeat), rows in batches.items():
             of_turn = [item for item in items if item.turn == turn]
-            for row, owners in zip(rows, self._owners(rows, of_turn, inputs), strict=True):
-                if not owners and turn and turn > 1 and not columns.cell(row, "prediction").strip():
-                    continue  # A list may be padded beyond the end of its conversation.
-                if len(owners) > 1 or not (owners or strays_allowed):
-                    problem = "several items of the data; add their ids" if owners else "no item of the data"
-                    raise columns.table.error(
-                        row, f"this answer{f' for turn {turn}' if turn else ''} belongs to {problem}."
-                    )
-                for key in ((owner.id, turn, repeat) for owner in owners):
-                    if key in answers:
-                        raise columns.table.error(row, "this item has an answer already. Remove one.")
-                    answer = self._answer(row)
-                    answers[key] = answer and replace(
-                        answer, rating=number_in(columns.table, row, columns.name_of("rating"), scale)
-                    )
+            subject = f"this answer for turn {turn}" if turn else "this answer"
+            for row, matches in zip(rows, self._matching_items(rows, of_turn, inputs), strict=True):
+                if len(matches) > 1:
+                    raise columns.table.error(row, f"{subject} belongs to several items of the data; add their ids.")
+                if not matches:
+                    # A list may be padded beyond the end of its conversation.
+                    is_padding = turn and turn > 1 and not columns.cell(row, "prediction").strip()
+                    if is_padding or strays_allowed:
+                        continue
+                    raise columns.table.error(row, f"{subject} belongs to no item of the data.")
+                key = (matches[0].id, turn, repeat)
+                if key in answers:
+                    raise columns.table.error(row, "this item has an answer already. Remove one.")
+                answer = self._answer(row)
+                if answer:
+                    answer = replace(answer, rating=number_in(columns.table, row, columns.name_of("rating"), scale))
+                answers[key] = answer
         return answers
+
+    def _rows_by_turn_and_repeat(self, turns: set[int | None]) -> dict[tuple[int | None, int], list[Row]]:
+        batches = defaultdict(list)
+        for repeat, rows in self._by_repeat.items():
+            for row in rows:
+                for turn, row_of_turn in self._by_turn(row, turns).items():
+                    batches[turn, repeat].append(row_of_turn)
+        return batches
 
     def _by_turn(self, row: Row, turns: set[int | None]) -> dict[int | None, Row]:
         """A row answers the turn that it names, or holds a list with an answer for each turn."""
-        columns, table = self.columns, self.columns.table
+        columns = self.columns
+        table = columns.table
         if None in turns:
             return {None: row}
         named = (row.get(find_column(table, "turn") or "") or "").strip()
@@ -181,7 +202,8 @@ class Predictions:
             return {whole_number(named): row}
         if not named and not columns.has_cell(row, "prediction"):
             return {}
-        if named or (answers := columns.listed(row, "prediction")) is None:
+        answers = None if named else columns.listed(row, "prediction")
+        if answers is None:
             problem = f"this answer needs its `turn`, from 1 to {len(turns)}"
             raise table.error(row, f"{problem}. Without one, give a list with an answer for each turn.")
         if any(isinstance(answer, list | dict) for answer in answers):
@@ -190,7 +212,8 @@ class Predictions:
             raise table.error(row, f"this list has {len(answers)} answers, and the task has {len(turns)} turns.")
         lists = {columns.name_of("prediction"): answers}
         if columns.cell(row, "rating").strip():
-            lists[columns.name_of("rating")] = ratings = columns.listed(row, "rating") or []
+            ratings = columns.listed(row, "rating") or []
+            lists[columns.name_of("rating")] = ratings
             if len(ratings) != len(answers):
                 raise table.error(row, "a list of answers needs a list of as many ratings, one for each turn.")
 
@@ -200,15 +223,17 @@ class Predictions:
 
         return {place + 1: of_turn(place) for place in range(min(len(answers), len(turns)))}
 
-    def _name_lists_without_turns(self) -> None:
-        """A list may be one answer in itself, but only a user who chose its column can have meant that."""
+    def _report_lists_without_turns(self) -> None:
+        """Warn of lists of answers in a task without turns. Refuse them if the user did not choose their column."""
         name = self.columns.name_of("prediction")
         problem = f"{self.columns.table.path} has lists of answers in {name}, and this task has no turns."
         if name in _LISTS_OF_TURNS and not self.columns.is_named("prediction"):
             raise ConfigError(f"{problem} Name one entry as the column of answers, such as {name}.0.")
         log.warning("%s Each list is judged as one answer. For its first entry, name %s.0.", problem, name)
 
-    def _owners(self, rows: Sequence[Row], items: Sequence[Item], inputs: Sequence[str]) -> Iterator[list[Item]]:
+    def _matching_items(
+        self, rows: Sequence[Row], items: Sequence[Item], inputs: Sequence[str]
+    ) -> Iterator[list[Item]]:
         """For each row, the items that it could answer: those with its inputs, or else the one with its id."""
         has_inputs = inputs and all(role in self.columns for role in inputs)
         by_id = {item.id: [item] for item in items}
@@ -222,7 +247,9 @@ class Predictions:
             text = self.columns.key(row, inputs) if has_inputs else ""
             with_id = by_id.get(row_id) or by_number.get(_without_decimals(row_id), [])
             found = by_input.get(text, []) if text else with_id
-            yield ([item for item in with_id if item in found] or found) if len(found) > 1 and tells_apart else found
+            if len(found) > 1 and tells_apart:  # Several items have these inputs, so the id decides where it can.
+                found = [item for item in with_id if item in found] or found
+            yield found
 
     def _answer(self, row: Row) -> SavedAnswer | None:
         text = self.columns.cell(row, "prediction")
@@ -232,12 +259,12 @@ class Predictions:
             raise self.columns.table.error(row, "this answer was cut to fit a cell. Pass items.jsonl instead.")
         if "answer_status" not in row.cells:
             return SavedAnswer(Reply(text))
-        was = row.cells.get("answer_status") or ""
+        saved_status = row.cells.get("answer_status") or ""
         if not text.strip():
-            if was not in ANSWERED | NO_ANSWER:
+            if saved_status not in ANSWERED | NO_ANSWER:
                 return None  # A failed request is not the model's fault, so it must not score 0.
-            status = Status(was) if was in NO_ANSWER else Status.EMPTY
+            status = Status(saved_status) if saved_status in NO_ANSWER else Status.EMPTY
         else:
-            status = Status.TRUNCATED if was == Status.TRUNCATED else Status.OK
+            status = Status.TRUNCATED if saved_status == Status.TRUNCATED else Status.OK
         reply = Reply(text, row.get("reasoning") or "", row.get("refusal") or "", model=row.cells.get("model") or None)
         return SavedAnswer(reply, status)

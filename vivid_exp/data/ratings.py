@@ -7,6 +7,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
+from itertools import product
 from pathlib import Path
 
 from vivid_exp.core.errors import ConfigError
@@ -18,7 +19,8 @@ from vivid_exp.data.tables import Layout, Row, Table, read_table
 
 AGREEMENT_FILE = "agreement.json"
 Ratings = dict[str, dict[str, float]]  # Ratings are indexed by the answer's key, then by rater.
-# An id is an answer's key, then `i` and the seed. The first release drew by answer, and wrote no `i`, nor a 0.
+# A row's id is the answer's key, then `_i` and the draw's seed. The first release drew answers and not items. Its ids
+# have no `i`, and no seed where that was 0.
 _ID = re.compile(r"(r_[0-9a-f]{12})(?:_(i?)(\d+))?")
 _SHEETS = (".xlsx", ".csv", ".tsv")
 _SUMS = {"total", "sum", "mean", "average", "tổng", "tổng cộng", "trung bình", "합계", "평균", "合计", "总计", "平均"}
@@ -26,6 +28,8 @@ _SUMS = {"total", "sum", "mean", "average", "tổng", "tổng cộng", "trung b�
 
 @dataclass(frozen=True)
 class Draw:
+    """One random choice of the answers to rate."""
+
     seed: int
     by_item: bool = True
 
@@ -67,39 +71,54 @@ def is_sheet(table: Table) -> bool:
 
 def number_in(table: Table, row: Row, column: str, scale: Scale | None = None) -> float | None:
     """Read a cell as a number, or return None if it is blank."""
-    if not (cell := compose(row.get(column) or "").replace("．", ".")):
+    cell = compose(row.get(column) or "").replace("．", ".")
+    if not cell:
         return None
-    try:
-        if re.fullmatch(r"[1-9]\d{,2},\d{3}", cell) or not math.isfinite(number := float(cell.replace(",", "."))):
-            raise ValueError  # The comma in 1,234 could mark either thousands or decimals.
-    except ValueError:
-        raise table.error(row, f"{column} is {cell!r}, not a number. Correct it, or leave it blank.") from None
+    number = _finite_number(cell)
+    if number is None:
+        raise table.error(row, f"{column} is {cell!r}, not a number. Correct it, or leave it blank.")
     if scale and number not in scale:
         raise table.error(row, f"{column} is {cell}, outside {scale.low} to {scale.high}.")
     return number
 
 
+def _finite_number(cell: str) -> float | None:
+    if re.fullmatch(r"[1-9]\d{,2},\d{3}", cell):  # The comma in 1,234 could mark either thousands or decimals.
+        return None
+    try:
+        number = float(cell.replace(",", "."))
+    except ValueError:
+        return None
+    return number if math.isfinite(number) else None
+
+
 def _choice_in(table: Table, row: Row, column: str) -> float | None:
     """Answer A's score, from the letter of the better answer."""
-    if (cell := normalise(row.get(column) or "").strip().casefold()) not in ("", "a", "b", "tie"):
+    cell = normalise(row.get(column) or "").strip().casefold()
+    if cell not in ("", "a", "b", "tie"):
         raise table.error(row, f"{column} is {cell!r}, not A, B or tie. Correct it, or leave it blank.")
     return {"a": 1.0, "b": 0.0, "tie": 0.5}.get(cell)
 
 
 def refuse_a_row_of_totals(table: Table) -> None:
     last = table.rows[-1]
-    if (label := fold(next(iter(last.cells.values()), None) or "")) in _SUMS:
+    first_cell = next(iter(last.cells.values()), None)
+    label = fold(first_cell or "")
+    if label in _SUMS:
         raise table.error(last, f"this row, {label!r}, seems to sum up the others. Remove it, or rename it.")
 
 
 def find_sheets(given: Sequence[str | Path]) -> list[Path]:
     """Expand files, folders and glob patterns into the paths of rating sheets."""
     found: dict[Path, Path] = {}
-    for name in (Path(own).expanduser() for own in given):
+    for entry in given:
+        name = Path(entry).expanduser()
         if name.is_dir():  # Excel keeps a ~$ lock file beside an open workbook.
             paths = [path for path in name.iterdir() if path.suffix.lower() in _SHEETS and path.name[0] not in "~."]
+        elif name.exists():
+            paths = [name]
         else:
-            paths = [name] if name.exists() else list(map(Path, glob.glob(str(name))))  # noqa: PTH207
+            paths = list(map(Path, glob.glob(str(name))))  # noqa: PTH207
         if not paths:
             raise ConfigError(f"There is no sheet of ratings at {name}.")
         found |= {path.resolve(): path for path in sorted(paths)}
@@ -111,7 +130,9 @@ def read_kept_ratings(path: Path, scale: Scale) -> Sheets:
     note_file(path, is_wording=True)
     try:
         kept = json.loads(path.read_bytes())
-        ratings = {key: {rater: float(own) for rater, own in by.items()} for key, by in kept["ratings"].items()}
+        ratings: Ratings = {}
+        for key, by_rater in kept["ratings"].items():
+            ratings[key] = {rater: float(score) for rater, score in by_rater.items()}
     except (OSError, ValueError, LookupError, TypeError, AttributeError) as error:
         raise ConfigError(f"Cannot read the ratings in {path}: {error!r}") from error
     if (kept.get("scale") or asdict(scale)) != asdict(scale):
@@ -132,7 +153,8 @@ def read_sheets(
         for path in paths
     }
     scores = {path: _scores_in(table, scale, of_pairs) for path, table in tables.items()}
-    names = _names_of_raters({path: {key for key, _ in own} for path, own in scores.items()}, raters or {})
+    rated_keys = {path: {key for key, _ in scores[path]} for path in tables}
+    names = _names_of_raters(rated_keys, raters or {})
     found = Sheets({}, {}, [])
     # Draws are kept for each file and for all files together (None), because raters may split one draw.
     draws: dict[tuple[Path | None, Draw], set[str]] = defaultdict(set)
@@ -142,11 +164,16 @@ def read_sheets(
             rater = f"{names[path]}: {column}" if several else names[path]
             if found.ratings.setdefault(key, {}).setdefault(rater, score) != score:
                 raise ConfigError(f"{rater} gave {key} two different scores, the second in {path}. Remove one.")
-        for row, match in ((row, match) for row in table.rows if (match := _id_in(table, row))):
-            for where in (path, None):
-                draws[where, Draw(int(match[3] or 0), bool(match[2]))].add(match[1])
+        for row in table.rows:
+            match = _id_in(table, row)
+            if not match:
+                continue
+            key, item_mark, seed = match.groups()
+            draw = Draw(int(seed or 0), by_item=bool(item_mark))
+            draws[path, draw].add(key)
+            draws[None, draw].add(key)
             if comment := compose(from_cell(row.get(find_column(table, "comment") or "") or "")):
-                found.comments.setdefault(match[1], {})[names[path]] = comment
+                found.comments.setdefault(key, {})[names[path]] = comment
     return replace(found, draws=[(draw, frozenset(keys)) for (_, draw), keys in draws.items()])
 
 
@@ -160,31 +187,56 @@ def _score_columns(table: Table) -> list[str]:
 
 def _scores_in(table: Table, scale: Scale, of_pairs: bool) -> dict[tuple[str, str], float]:
     """The scores by the answer's key and the column."""
-    if not ((columns := _score_columns(table)) and is_sheet(table)):
+    columns = _score_columns(table)
+    if not (columns and is_sheet(table)):
         raise ConfigError(f"{table.path} is not a sheet from the `sheet` command: it needs that `id` and a `score`.")
     found: dict[tuple[str, str], float] = {}
-    for row, column in ((row, column) for row in table.rows for column in columns):
-        if (score := _choice_in(table, row, column) if of_pairs else number_in(table, row, column, scale)) is None:
+    for row, column in product(table.rows, columns):
+        score = _choice_in(table, row, column) if of_pairs else number_in(table, row, column, scale)
+        if score is None:
             continue
-        if not (match := _id_in(table, row)):
+        match = _id_in(table, row)
+        if not match:
             raise table.error(row, "this row has a score, but its id is missing or changed. Copy it back.")
-        score = 1 - score if of_pairs and not is_shown_first(match[1]) else score
-        if found.setdefault((match[1], column), score) != score:
+        key = match[1]
+        if of_pairs and not is_shown_first(key):  # The score is answer A's, and the tested model's answer was B.
+            score = 1 - score
+        if found.setdefault((key, column), score) != score:
             raise table.error(row, "an earlier row has this id and another score. Remove one.")
     return found
 
 
 def _names_of_raters(rated: Mapping[Path, set[str]], given: Mapping[Path, str]) -> dict[Path, str]:
-    """Files that share no rated row are one rater's: all of them, or else those whose names differ only in digits."""
+    """The rater of each file: the one that the user gave, or else one that is named after that rater's first file.
 
-    def are_apart(paths: Sequence[Path]) -> bool:
-        return sum(len(rated[path]) for path in paths) == len(set().union(*(rated[path] for path in paths)))
+    One person may fill several files. All files are taken for one rater's if no answer is rated twice in them and the
+    user named no rater. Otherwise, so are files whose names differ only in digits, if no answer is rated twice in those.
+    """
 
-    free, names = [path for path in rated if path.resolve() not in given], {}
-    for path in free:
-        alike = [other for other in free if re.sub(r"[\d\W_]", "", other.stem) == re.sub(r"[\d\W_]", "", path.stem)]
-        first = next(files[0] for files in (free if not given else [], alike, [path]) if files and are_apart(files))
-        names[path] = first
-    stems = [path.stem for path in set(names.values())]
-    own = {path: first.stem if stems.count(first.stem) == 1 else str(first) for path, first in names.items()}
-    return {path: own.get(path) or given[path.resolve()] for path in rated}
+    def are_disjoint(paths: Sequence[Path]) -> bool:
+        keys = [key for path in paths for key in rated[path]]
+        return len(keys) == len(set(keys))
+
+    def letters_of(path: Path) -> str:
+        return re.sub(r"[\d\W_]", "", path.stem)
+
+    unnamed = [path for path in rated if path.resolve() not in given]
+    first_file = {}
+    for path in unnamed:
+        alike = [other for other in unnamed if letters_of(other) == letters_of(path)]
+        if not given and are_disjoint(unnamed):
+            first_file[path] = unnamed[0]
+        elif are_disjoint(alike):
+            first_file[path] = alike[0]
+        else:
+            first_file[path] = path
+
+    stems = [path.stem for path in set(first_file.values())]
+    names = {}
+    for path in rated:
+        if path in first_file:
+            first = first_file[path]
+            names[path] = first.stem if stems.count(first.stem) == 1 else str(first)
+        else:
+            names[path] = given[path.resolve()]
+    return names

@@ -12,10 +12,12 @@ from vivid_exp.core.files import to_json
 from vivid_exp.core.text import digest
 
 FORMAT = 1
-SUMMARY_FILE, ITEMS_FILE = "summary.json", "items.jsonl"
+SUMMARY_FILE = "summary.json"
+ITEMS_FILE = "items.jsonl"
 RESULT_FILES = (SUMMARY_FILE, ITEMS_FILE, "items.csv", "report.html")
 HYDRAS_FILES = (".hydra/config.yaml", ".hydra/hydra.yaml", ".hydra/overrides.yaml")
-INPUTS, EARLIER = "inputs", "earlier_results"
+INPUTS = "inputs"
+EARLIER = "earlier_results"
 RUN_LOG = "run.log"
 VLLM_FILES = tuple(f"vllm_{role}{ending}" for role in ("model", "judge") for ending in (".log", "_template.jinja"))
 
@@ -46,8 +48,9 @@ def read_summary(folder: Path) -> dict[str, Any]:
 
 
 def summary_to_pass_on(folder: Path) -> bytes:
-    """The bytes of the summary's file, unless an earlier release has written a key into it."""
-    content, summary = (folder / SUMMARY_FILE).read_bytes(), read_summary(folder)
+    """The bytes of the summary's file, without any API key that an earlier release wrote into it."""
+    content = (folder / SUMMARY_FILE).read_bytes()
+    summary = read_summary(folder)
     return content if summary == json.loads(content) else to_json(summary, indent=2)
 
 
@@ -58,7 +61,9 @@ def read_run(folder: Path) -> tuple[dict[str, Any], list[bytes]]:
         content = (folder / ITEMS_FILE).read_bytes().replace(b"\r\n", b"\n")
     except OSError as error:
         raise damaged(folder, f"{ITEMS_FILE}: {error.strerror}") from error
-    if len(lines := content.splitlines()) != (total := summary["counts"].get("total")):
+    lines = content.splitlines()
+    total = summary["counts"].get("total")
+    if len(lines) != total:
         raise damaged(folder, f"{ITEMS_FILE} has {len(lines)} of {total} records")
     if hashlib.sha256(content).hexdigest() != summary["provenance"].get("items_sha256"):
         raise damaged(folder, f"{ITEMS_FILE} was changed after the run, since it does not match items_sha256")
