@@ -34,7 +34,7 @@ def test_one_column_holds_the_options(lab, answers, write):
     rows = list(zip("xy", [["red", "a; b"], ["blue", "it's", "grey"]], answers, strict=True))
     data = write_jsonl("t.jsonl", [dict(zip(("q", "options", "answer"), row, strict=True)) for row in rows])
     data = (
-        write_csv("t.csv", [(q, write(own), answer) for q, own, answer in rows], ("q", "options", "answer"))
+        write_csv("t.csv", [(q, write(options), answer) for q, options, answer in rows], ("q", "options", "answer"))
         if write
         else data
     )
@@ -129,14 +129,14 @@ class Hub(BaseHTTPRequestHandler):
 def test_a_hub_data_set_records_its_commit_and_is_read_from_the_cache(lab):
     with ThreadingHTTPServer(("127.0.0.1", 0), Hub) as hub:
         threading.Thread(target=hub.serve_forever, daemon=True).start()
-        own = {
+        hub_variables = {
             "HF_ENDPOINT": f"http://127.0.0.1:{hub.server_port}",
             "HF_HOME": str(Path("hf").resolve()),
             "HF_HUB_ETAG_TIMEOUT": "10",
         }
-        status, output = cli(*lab.args("task.data=hf:org/set", "task.revision=v1"), env=os.environ | own)
+        status, output = cli(*lab.args("task.data=hf:org/set", "task.revision=v1"), env=os.environ | hub_variables)
         load = "import datasets; datasets.config.HF_UPDATE_DOWNLOAD_COUNTS = False; datasets.load_dataset('org/set')"
-        subprocess.run([sys.executable, "-c", load], env=os.environ | own | {"HF_HOME": "loaded"}, check=True)
+        subprocess.run([sys.executable, "-c", load], env=os.environ | hub_variables | {"HF_HOME": "loaded"}, check=True)
         hub.shutdown()
     assert status == 0, output
     data = last_summary()["provenance"]["data"]
@@ -145,7 +145,9 @@ def test_a_hub_data_set_records_its_commit_and_is_read_from_the_cache(lab):
 
     def offline(home):
         changed = {"HF_HUB_OFFLINE": "1", "HF_HOME": str(Path(home).resolve())}
-        return cli(*lab.args("task.data=hf:org/set", f"task.revision={COMMIT}"), env=os.environ | own | changed)
+        return cli(
+            *lab.args("task.data=hf:org/set", f"task.revision={COMMIT}"), env=os.environ | hub_variables | changed
+        )
 
     for home in ("hf", "loaded"):
         status, output = offline(home)
