@@ -123,7 +123,10 @@ def mark_secrets(settings: Settings, written: Mapping[str, Any]) -> None:
             raise ConfigError(
                 f"{dotted(place)} takes a whole list or mapping by ${{...}}. Give its entries one by one."
             )
-        if isinstance(value, str) and (secret := _secret(value, text, is_address)).parts:
+        if not isinstance(value, str):
+            continue
+        secret = _secret(value, text, is_address)
+        if secret.parts:
             _entries_of(holder)[place[-1]] = secret
     _refuse_copies(settings, written)
 

@@ -34,7 +34,8 @@ def input_column(role: str) -> str:
 
 def _without_decimals(item_id: str) -> str:
     """pandas and spreadsheets write the id 1 as 1.0 or 1,00. In 1.000, the zeros could be thousands."""
-    return match[1] if (match := re.fullmatch(r"(-?\d+)[.,](?!000$)0+", item_id)) else item_id
+    match = re.fullmatch(r"(-?\d+)[.,](?!000$)0+", item_id)
+    return match[1] if match else item_id
 
 
 def _holds_several_answers(cell: str) -> bool:

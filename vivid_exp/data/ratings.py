@@ -62,7 +62,8 @@ def text_key(fields: Iterable[str], answer: str) -> str:
 
 def answer_key(item_id: str, fields: Iterable[str], answer: str) -> str:
     """Return an answer's key. An item that was read from a sheet already has the key in its id."""
-    return match[1] if (match := _ID.fullmatch(item_id)) else text_key(fields, answer)
+    match = _ID.fullmatch(item_id)
+    return match[1] if match else text_key(fields, answer)
 
 
 def is_sheet(table: Table) -> bool:
@@ -209,8 +210,8 @@ def _scores_in(table: Table, scale: Scale, of_pairs: bool) -> dict[tuple[str, st
 def _names_of_raters(rated: Mapping[Path, set[str]], given: Mapping[Path, str]) -> dict[Path, str]:
     """The rater of each file: the one that the user gave, or else one that is named after that rater's first file.
 
-    One person may fill several files. All files are taken for one rater's if no answer is rated twice in them and the
-    user named no rater. Otherwise, so are files whose names differ only in digits, if no answer is rated twice in those.
+    One person may fill several files, but rates no answer twice. If the user named no rater and no answer is in two
+    files, all the files are one rater's. Otherwise the same test groups the files whose names differ only in digits.
     """
 
     def are_disjoint(paths: Sequence[Path]) -> bool:
