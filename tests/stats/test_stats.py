@@ -7,6 +7,7 @@ from scipy import stats
 from statsmodels.emplike.descriptive import DescStat
 
 from vivid_exp.stats import estimates
+from vivid_exp.stats.paired import paired_means
 
 
 def mean_with_interval(*arguments):
@@ -38,6 +39,12 @@ def test_equal_scores_give_no_false_certainty():
     exact = stats.binomtest(0, 12).proportion_ci()
     assert mean_with_interval([[0]] * 12, 0, 5) == pytest.approx({"value": 0, "low": 0, "high": 5 * exact.high})
     assert mean_with_interval([[4, 4]], 0, 5) == pytest.approx({"value": 4, "low": 0.1, "high": 4.975})
+
+
+def test_a_few_differences_get_the_interval_of_a_sample_with_one_more_of_each_sign():
+    found = paired_means([1, 1, 0], [0, 0, 0], width=5)
+    padded = stats.ttest_1samp([1, 1, 0, 1, -1], 0).confidence_interval()
+    assert (found.low, found.high) == pytest.approx(padded)
 
 
 @pytest.mark.slow
