@@ -1,16 +1,17 @@
-"""Zip files and Parquet. Both are read in memory, so that nothing is unpacked onto the disk."""
+"""Reading plain, zipped and compressed files. They are unpacked in memory, so that nothing lands on the disk."""
 
 import io
+import re
 import zipfile
 import zlib
-from collections import Counter
+from collections.abc import Iterator
 from pathlib import Path, PurePosixPath
-from typing import Any
 
 from vivid_exp.core.errors import ConfigError
 from vivid_exp.core.files import note_file
 from vivid_exp.data import limits
-from vivid_exp.data.arrow_values import plain_rows
+
+_HIDDEN_OR_FOLDER = re.compile(r"(^|/)(\.|__)|/$")  # macOS adds __MACOSX and .DS_Store to a zip file.
 
 
 def read_file(path: Path, member: str | None = None, password: str | None = None) -> tuple[Path, bytes]:
@@ -32,24 +33,25 @@ def read_file(path: Path, member: str | None = None, password: str | None = None
         raise ConfigError(f"Cannot unzip {path}: {error}. Download it again.") from error
 
 
-def read_parquet(path: Path, content: bytes) -> tuple[list[dict[str, Any]], Any]:
-    """Return the rows, and their Arrow schema."""
-    import pyarrow
-    import pyarrow.parquet
+def unpacked_files(path: Path) -> Iterator[tuple[Path, bytes]]:
+    """The name and content of each file in a zip file, of a compressed file once unpacked, or of a plain file."""
+    from fsspec.compression import compr
+    from fsspec.utils import infer_compression
 
-    batches, unpacked = [], 0
+    _, content = read_file(path)
+    compression = infer_compression(path.name)
     try:
-        file = pyarrow.parquet.ParquetFile(io.BytesIO(content))
-        about = file.metadata
-        limits.refuse_beyond(limits.CELLS, about.num_rows * about.num_columns, "cells", path)
-        stated = sum(about.row_group(number).total_byte_size for number in range(about.num_row_groups))
-        limits.refuse_beyond(limits.BYTES, stated, "unzipped bytes", path)
-        # The stated size counts a repeated value once, so the unpacked size is checked too.
-        for batch in file.iter_batches(64):
-            limits.refuse_beyond(limits.BYTES, unpacked := unpacked + batch.nbytes, "unzipped bytes", path)
-            batches.append(batch)
-        if twice := [name for name, count in Counter(file.schema_arrow.names).items() if count > 1]:
-            raise ConfigError(f"{path} has two columns named {twice[0]}. Rename or remove one.")
-        return plain_rows(pyarrow.Table.from_batches(batches)) if batches else [], file.schema_arrow
-    except (pyarrow.ArrowException, OSError, ValueError, OverflowError) as error:
-        raise ConfigError(f"{path} is not a readable Parquet file ({error}). Download or save it again.") from error
+        if compression == "zip":
+            archive = zipfile.ZipFile(io.BytesIO(content))
+            limits.refuse_beyond(limits.BYTES, sum(part.file_size for part in archive.filelist), "unzipped bytes", path)
+            for name in sorted(archive.namelist()):
+                if not _HIDDEN_OR_FOLDER.search(name):
+                    yield path / name, archive.read(name)
+        elif compression:
+            yield path.with_suffix(""), compr[compression](io.BytesIO(content), mode="rb").read(limits.BYTES + 1)
+        else:
+            yield path, content
+    except ConfigError:
+        raise
+    except Exception as error:  # Each kind of compression raises its own types of error.
+        raise ConfigError(f"Cannot unzip {path}: {error}. Download it again.") from error
