@@ -1,20 +1,21 @@
 """The leaderboard of one set of comparable runs, by run and by system."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import combinations
 from statistics import fmean, median
 
 from vivid_exp.analysis.labels import data_name, name_runs, origin_of
-from vivid_exp.analysis.pairs import find_pairs
+from vivid_exp.analysis.pairs import Spreads, find_pairs
 from vivid_exp.analysis.systems import duplicates, merged, seeds_that_count, systems_of
 from vivid_exp.results.comparison import Headline, Leaderboard, RankedRun, RunPair, System
 from vivid_exp.results.numbers import interval_text, number_text
 from vivid_exp.results.saved_run import SavedRun
 from vivid_exp.results.summary import Tally
+from vivid_exp.scoring.metrics import Bounds, Metric
 from vivid_exp.stats.paired import ALPHA
-from vivid_exp.stats.seeds import SeedSpread
 
 
 @dataclass(frozen=True)
@@ -37,9 +38,10 @@ def make_board(runs: Sequence[SavedRun], number: int, key: str, judge: str | Non
     originals = duplicates(runs)
     members = [run for run in runs if run not in originals]
     names, first = name_runs(members), members[0].summary
-    by_run = _rank(number, members, names, {})
+    further, mixed = _further_metrics(runs)
+    by_run = _rank(number, members, names, {}, further)
     alike = systems_of(members)
-    by_system, systems = _systems(number, alike, by_run)
+    by_system, systems = _systems(number, alike, by_run, further)
     rows, pairs = _with_duplicates(number, by_run, originals)
     detectable = [pair.detectable for pair in by_system.pairs if pair.detectable]
     baseline = max(members, key=lambda run: run.summary.counts.scored).summary.metrics.get("majority_baseline")
@@ -54,6 +56,7 @@ def make_board(runs: Sequence[SavedRun], number: int, key: str, judge: str | Non
         headline=first.headline,
         higher_is_better=first.higher_is_better,
         bounds=first.bounds,
+        further_metrics=further,
         scores_like_people=bool(first.human_field),
         prompts=list(dict.fromkeys(prompt for _, prompt in names)),
         detectable_difference=median(detectable) if detectable else None,
@@ -69,11 +72,24 @@ def make_board(runs: Sequence[SavedRun], number: int, key: str, judge: str | Non
             f"Taken for one model, although it cannot be told whether its address served one: {'; '.join(unsure)}. "
             "model.revision=NAME tells versions apart."
         )
+    if mixed:
+        table.notes.append(f"Not shown, since the runs' scorers differ in their code: {', '.join(mixed)}.")
     if originals:
         table.notes.append(
             f"Counted once, since other runs repeat them: {', '.join(str(own.folder) for own in originals)}."
         )
     return Board(table, by_run, by_system, systems, pairs)
+
+
+def _further_metrics(runs: Sequence[SavedRun]) -> tuple[dict[str, Bounds | None], list[str]]:
+    """The metrics that get a column, and those that cannot, because one name stands for different code."""
+    found: dict[str, list[Metric]] = defaultdict(list)
+    for run in runs:
+        for name, metric in run.summary.definitions.items():
+            if metric.on_leaderboard and name != run.summary.headline and name in run.summary.metrics:
+                found[name].append(metric)
+    mixed = [name for name, metrics in found.items() if len({metric.code_sha256 for metric in metrics}) > 1]
+    return {name: metrics[0].bounds for name, metrics in found.items() if name not in mixed}, mixed
 
 
 def _on_unknown_versions(alike: Sequence[list[SavedRun]], by_run: Ranking) -> list[str]:
@@ -108,16 +124,21 @@ def _with_duplicates(
     return rows, pairs
 
 
-def _systems(number: int, alike: Sequence[list[SavedRun]], by_run: Ranking) -> tuple[Ranking, list[System]]:
+def _systems(
+    number: int, alike: Sequence[list[SavedRun]], by_run: Ranking, further: Collection[str]
+) -> tuple[Ranking, list[System]]:
     name_of = {run: name for name, run in by_run.runs.items()}
-    whole = {system: (runs, spread) for runs in map(seeds_that_count, alike) for system, spread in [merged(runs)]}
+    seeds, spreads = {}, {}
+    for runs in map(seeds_that_count, alike):
+        system, spread_by_metric = merged(runs)
+        seeds[system], spreads[system] = runs, spread_by_metric
     ranking = by_run
     if any(len(runs) > 1 for runs in alike):
-        spreads = {system: spread for system, (_, spread) in whole.items() if spread}
-        ranking = _rank(number, list(whole), name_runs(list(whole), by_seed=False), spreads)
+        ranking = _rank(number, list(seeds), name_runs(list(seeds), by_seed=False), spreads, further)
     systems = []
     for row in ranking.rows:
-        runs, spread = whole[ranking.runs[row.name]]
+        system = ranking.runs[row.name]
+        runs, spread = seeds[system], spreads[system].get(system.summary.headline)
         seed_sd = math.sqrt(spread.variance) if spread else None
         systems.append(System(**dict(row), table=number, runs=[name_of[run] for run in runs], seed_sd=seed_sd))
     tied = {name: system.tied_with_best for system in systems for name in system.runs}
@@ -127,7 +148,11 @@ def _systems(number: int, alike: Sequence[list[SavedRun]], by_run: Ranking) -> t
 
 
 def _rank(
-    number: int, members: Sequence[SavedRun], names: Sequence[tuple[str, str]], spreads: Mapping[SavedRun, SeedSpread]
+    number: int,
+    members: Sequence[SavedRun],
+    names: Sequence[tuple[str, str]],
+    spreads: Mapping[SavedRun, Spreads],
+    further: Collection[str],
 ) -> Ranking:
     rows = [_row(run, *labels) for run, labels in zip(members, names, strict=True)]
     runs = {row.name: run for row, run in zip(rows, members, strict=True)}
@@ -144,7 +169,7 @@ def _rank(
     )
     runs = {row.name: runs[row.name] for row in rows}
     tested = {row.name: runs[row.name] for row in rows if not row.dropped_at}
-    pairs = find_pairs(number, tested, {name: spreads[run] for name, run in runs.items() if run in spreads})
+    pairs = find_pairs(number, tested, {name: spreads[run] for name, run in runs.items() if run in spreads}, further)
     against_best = {pair.b: pair for pair in pairs if pair.a == rows[0].name}
     for row in rows[: len(keys)]:
         row.rank, pair = 1 + sum(key < keys[row.name] - 1e-12 for key in keys.values()), against_best.get(row.name)

@@ -1,38 +1,67 @@
 """The test between every two runs of a leaderboard, by the judge and as people would find."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from functools import lru_cache
 from itertools import combinations
 
 from vivid_exp.analysis.corrections import add_corrections
-from vivid_exp.results.comparison import RunPair
+from vivid_exp.results.comparison import AdjustedDifference, RunPair
 from vivid_exp.results.saved_run import SavedRun
 from vivid_exp.stats.paired import Difference, holm, paired_jackknife, paired_means, partly_paired_means
 from vivid_exp.stats.resampling import jackknife
 from vivid_exp.stats.seeds import SeedSpread, difference_with_seeds
 
+Spreads = Mapping[str, SeedSpread]  # These are by metric. Only a run that holds several seeds has any.
 
-def find_pairs(table: int, runs: Mapping[str, SavedRun], spreads: Mapping[str, SeedSpread]) -> list[RunPair]:
-    """`runs` are by name, and so are the spreads of those that hold several seeds. A pair may have nothing to test."""
-    testable = [name for name, run in runs.items() if run.summary.estimate]
-    found = {
-        (a, b): difference_with_seeds(gap, [spreads[name] for name in (a, b) if name in spreads])
-        for a, b in combinations(testable, 2)
-        if (gap := difference(runs[a], runs[b]))
-    }
-    _with_each_left_out.cache_clear()
-    pairs = [
-        RunPair(**dict(gap), table=table, a=a, b=b, p_adjusted=adjusted)
-        for ((a, b), gap), adjusted in zip(found.items(), holm([gap.p for gap in found.values()]), strict=True)
-    ]
-    add_corrections(pairs, runs, spreads)
+
+def find_pairs(
+    table: int, runs: Mapping[str, SavedRun], spreads: Mapping[str, Spreads], further_metrics: Collection[str] = ()
+) -> list[RunPair]:
+    """`runs` and `spreads` are by the runs' names. A pair may have nothing to test."""
+    if not runs:
+        return []
+    headline = next(iter(runs.values())).summary.headline
+    further = {metric: _test_all(metric, runs, spreads) for metric in further_metrics}
+    pairs = []
+    for (a, b), gap in _test_all(headline, runs, spreads).items():
+        metrics = {metric: gaps[a, b] for metric, gaps in further.items() if (a, b) in gaps}
+        pairs.append(RunPair(**dict(gap), table=table, a=a, b=b, metrics=metrics))
+    add_corrections(pairs, runs, _spreads_of(headline, spreads))
     return pairs
+
+
+def _spreads_of(metric: str, spreads: Mapping[str, Spreads]) -> dict[str, SeedSpread]:
+    return {name: by_metric[metric] for name, by_metric in spreads.items() if metric in by_metric}
+
+
+def _test_all(
+    metric: str, runs: Mapping[str, SavedRun], spreads: Mapping[str, Spreads]
+) -> dict[tuple[str, str], AdjustedDifference]:
+    """Holm's correction is for all the pairs of one metric."""
+    testable = {
+        name: run.on_metric(metric)
+        for name, run in runs.items()
+        if metric in run.summary.metrics and metric in run.summary.definitions
+    }
+    of_seeds = _spreads_of(metric, spreads)
+    gaps = {}
+    for a, b in combinations(testable, 2):
+        if gap := difference(testable[a], testable[b]):
+            gaps[a, b] = difference_with_seeds(gap, [of_seeds[name] for name in (a, b) if name in of_seeds])
+    _with_each_left_out.cache_clear()
+    adjusted = holm([gap.p for gap in gaps.values()])
+    return {
+        pair: AdjustedDifference(**dict(gap), p_adjusted=p)
+        for (pair, gap), p in zip(gaps.items(), adjusted, strict=True)
+    }
 
 
 def difference(a: SavedRun, b: SavedRun) -> Difference | None:
     """The headline of `a` minus that of `b`."""
     shared, statistic = sorted(a.scores.keys() & b.scores.keys()), a.summary.statistic
     is_nested = a.clusters.keys() <= b.clusters.keys() or b.clusters.keys() <= a.clusters.keys()
+    if statistic != b.summary.statistic:
+        return None
     if statistic == "mean" and not is_nested and min(len(a.scores), len(b.scores)) > 1:
         return partly_paired_means(a.scores, b.scores, b.clusters | a.clusters)
     # A few shared items would say nothing about two different samples.
@@ -42,7 +71,7 @@ def difference(a: SavedRun, b: SavedRun) -> Difference | None:
     width = width_of(a, [*scores[0], *scores[1]])
     if statistic == "mean":
         # One run may have declared the clusters, and the other not.
-        clusters = min(([run.clusters[unit] for unit in shared] for run in (a, b)), key=lambda own: len(set(own)))
+        clusters = min(([run.clusters[unit] for unit in shared] for run in (a, b)), key=lambda names: len(set(names)))
         items = len({unit.rpartition(" (turn ")[0] for unit in shared} if a.records[0].turn else shared)
         return paired_means(scores[0], scores[1], width, clusters).model_copy(update={"n": items})
     one, other = (_with_each_left_out(run, frozenset(shared)) for run in (a, b))

@@ -1,7 +1,8 @@
 """A system is what a paper compares: a model with a prompt. Its runs differ only by seed."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from statistics import fmean, variance
 
 from vivid_exp.analysis.conditions import sets_by
@@ -10,6 +11,7 @@ from vivid_exp.analysis.labels import origin_of
 from vivid_exp.results.agreement import CORRECTED
 from vivid_exp.results.fingerprints import Parts
 from vivid_exp.results.saved_run import SavedRun
+from vivid_exp.scoring.metrics import Bounds
 from vivid_exp.stats.estimates import Estimate
 from vivid_exp.stats.seeds import SeedSpread, estimate_with_seeds
 
@@ -32,9 +34,9 @@ def duplicates(runs: Sequence[SavedRun]) -> dict[SavedRun, SavedRun]:
     def results(run: SavedRun) -> set[object]:
         return {(own.unit, own.repeat, own.prediction, own.score) for own in run.records if own.is_scored}
 
-    def worth(run: SavedRun) -> tuple[int, bool, bool]:
+    def worth(run: SavedRun) -> tuple[int, bool, int, bool]:
         labelled = any("label" in (origin_of(run).get(part) or ()) for part in ("model", "prompt", "judge"))
-        return run.summary.counts.scored, bool(run.summary.agreement), labelled
+        return run.summary.counts.scored, bool(run.summary.agreement), len(run.summary.definitions), labelled
 
     found: dict[SavedRun, SavedRun] = {}
     system_of = {run: number for number, members in enumerate(systems_of(runs)) for run in members}
@@ -48,34 +50,55 @@ def duplicates(runs: Sequence[SavedRun]) -> dict[SavedRun, SavedRun]:
     return found
 
 
-def merged(runs: Sequence[SavedRun]) -> tuple[SavedRun, SeedSpread | None]:
-    """The seeds as one run, whose interval holds the spread between them."""
-    first, estimates = runs[0], [own for run in runs if (own := run.summary.estimate)]
+def merged(runs: Sequence[SavedRun]) -> tuple[SavedRun, dict[str, SeedSpread]]:
+    """The seeds as one run, whose intervals hold the spread between them. The spreads are by metric."""
+    first = runs[0]
     if len(runs) == 1:
-        return first, None
+        return first, {}
     records = [
         record.model_copy(update={"repeat": record.repeat * len(runs) + place})
         for place, run in enumerate(runs)
         for record in run.records
     ]
-    system = recounted(first, records)
-    summary = system.summary
-    if len(estimates) < 2:
-        return system, None
-    value, spread = (
-        fmean(own.value for own in estimates),
-        SeedSpread(len(estimates), variance(own.value for own in estimates)),
-    )
-    if summary.statistic == "mean":
-        spread = SeedSpread.of_means([run.scores for run in runs if run.scores], system.clusters)
-    pooled = summary.estimate or estimates[0]
-    summary.metrics[summary.headline] = Estimate(
-        **{k: own + value - pooled.value for k, own in pooled.model_dump().items()}
-    )
-    for name in {summary.headline, *CORRECTED} & summary.metrics.keys():
-        wider = estimate_with_seeds(summary.metrics[name], spread)
-        summary.metrics[name] = wider.within(summary.bounds.low, summary.bounds.high) if summary.bounds else wider
-    return system, spread
+    shared = {
+        name: metric
+        for name, metric in first.summary.definitions.items()
+        if name == first.summary.headline or all(run.summary.definitions.get(name) == metric for run in runs)
+    }
+    system = recounted(replace(first, summary=first.summary.model_copy(update={"definitions": shared})), records)
+    summary, spreads = system.summary, {}
+    for name, metric in shared.items():
+        seeds = [run.on_metric(name) for run in runs if name in run.summary.metrics]
+        if not metric.on_leaderboard and name != summary.headline:
+            summary.metrics.pop(name, None)  # Its interval would leave out the spread between the seeds.
+        elif len(seeds) > 1:
+            spreads[name] = _spread(seeds, system.clusters)
+            summary.metrics[name] = _widened(
+                _mean_of_seeds(seeds, summary.metrics.get(name)), spreads[name], metric.bounds
+            )
+    if spread := spreads.get(summary.headline):
+        for name in summary.metrics.keys() & set(CORRECTED):
+            summary.metrics[name] = _widened(summary.metrics[name], spread, summary.bounds)
+    return system, spreads
+
+
+def _spread(seeds: Sequence[SavedRun], clusters: Mapping[str, str]) -> SeedSpread:
+    if all(run.summary.statistic == "mean" for run in seeds):
+        return SeedSpread.of_means([run.scores for run in seeds], clusters)
+    return SeedSpread(len(seeds), variance(run.summary.metrics[run.summary.headline].value for run in seeds))
+
+
+def _mean_of_seeds(seeds: Sequence[SavedRun], pooled: Estimate | None) -> Estimate:
+    """The mean of the seeds' values, with the interval of their pooled records moved there."""
+    estimates = [run.summary.metrics[run.summary.headline] for run in seeds]
+    pooled = pooled or estimates[0]
+    shift = fmean(estimate.value for estimate in estimates) - pooled.value
+    return Estimate(**{part: number + shift for part, number in pooled.model_dump().items()})
+
+
+def _widened(estimate: Estimate, spread: SeedSpread, bounds: Bounds | None) -> Estimate:
+    wider = estimate_with_seeds(estimate, spread)
+    return wider.within(bounds.low, bounds.high) if bounds else wider
 
 
 def seeds_that_count(runs: Sequence[SavedRun]) -> list[SavedRun]:

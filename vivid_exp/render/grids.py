@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from vivid_exp.config.settings import TEXT_METRICS
 from vivid_exp.render.cells import FEW, INCOMPLETE, TIED, Cell, CellGrid, estimate_cell, p_cell
 from vivid_exp.render.rough_intervals import rough_interval_notes
 from vivid_exp.results.comparison import Comparison, Corrected, Leaderboard, RankedRun, RunPair, System
@@ -12,7 +11,6 @@ from vivid_exp.stats.paired import ALPHA
 
 FEW_ITEMS = 10
 _MOST_PROMPTS = 4  # This many prompts stand side by side. With more, each run gets a row.
-_FURTHER_METRICS = ("aspect.", "order_agreement", "win_rate_", *TEXT_METRICS)
 _MOST_CLAIMS = 15  # With more pairs than this, only the best's claims and the reversed ones are shown.
 
 
@@ -145,8 +143,7 @@ class TableGrids:
         table, runs = self.table, [run for run in self.table.runs if run.name in counted]
 
         def cells(run: RankedRun, *names: str) -> list[Cell]:
-            on_scale = (table.headline, "mean", "corrected_mean", "aspect.")
-            scales = (table.bounds if name.startswith(on_scale) else None for name in names)
+            scales = (table.bounds if name in (table.headline, "mean", "corrected_mean") else None for name in names)
             return [_name(run), *map(estimate_cell, map(run.metrics.get, names), scales)]
 
         if merged := [system for system in self.systems if system.seed_sd is not None]:
@@ -172,11 +169,33 @@ class TableGrids:
             names = ["mean", "kendall", "spearman", "pearson"]
             lines = [[*cells(run, *names), Cell(f"{run.tokens['model']:,}")] for run in runs]
             yield CellGrid(f"{self.key}-scorers", "Scorers against people", ["run", *names, "tokens"], lines)
-        found = dict.fromkeys(name for run in runs for name in run.metrics if name != table.headline)
-        if names := [name for name in found if name.startswith(_FURTHER_METRICS)]:
-            yield CellGrid(
-                f"{self.key}-metrics", "Further metrics", ["run", *names], [cells(run, *names) for run in runs]
-            )
+        if table.further_metrics:
+            yield from self._further_metrics()
+
+    def _further_metrics(self) -> Iterator[CellGrid]:
+        metrics = self.table.further_metrics
+        lines = [
+            [_name(system), *(estimate_cell(system.metrics.get(name), bounds) for name, bounds in metrics.items())]
+            for system in self.systems
+            if not system.dropped_at
+        ]
+        yield CellGrid(f"{self.key}-metrics", "Further metrics", ["run", *metrics], lines)
+        tested = [name for name in metrics if any(name in pair.metrics for pair in self._against_best)]
+        if not tested:
+            return
+        lines = []
+        for pair in self._against_best:
+            lines.append([Cell(pair.b)])
+            for name in tested:
+                gap = pair.metrics.get(name)
+                lines[-1] += (
+                    [estimate_cell(gap.estimate, metrics[name]), p_cell(gap.p_adjusted)]
+                    if gap
+                    else [Cell("-"), Cell("-")]
+                )
+        title = f"The best ({self.systems[0].name}) minus each other run, on the further metrics"
+        header = ["run", *(heading for name in tested for heading in (name, "Holm p"))]
+        yield CellGrid(f"{self.key}-metric-differences", title, header, lines)
 
     def _differences(self) -> Iterator[CellGrid]:
         names, bounds = {system.name: _name(system) for system in self.systems}, self.table.bounds

@@ -12,6 +12,7 @@ from vivid_exp.render.cells import Cell, CellGrid
 from vivid_exp.render.console import plain_console
 from vivid_exp.render.sections import sections
 from vivid_exp.results.comparison import Comparison
+from vivid_exp.stats.estimates import Estimate
 
 _RUN_COLUMNS = ("model", "prompt", "rank", "value", "low", "high", "scored", "total", "complete", "tied_with_best")
 _MOST_INTERVALS = 4  # In a terminal, a row with more intervals has them on a line of their own.
@@ -75,6 +76,7 @@ def to_csv(comparison: Comparison) -> bytes:
     )
     any_corrected = any("corrected_mean" in run.metrics for table in tables for run in table.runs)
     lapses = dict.fromkeys(name for table in tables for run in table.runs for name in run.lapses)
+    further = dict.fromkeys(name for table in tables for name in table.further_metrics)
     system_of = {(own.table, name): own.name for own in comparison.systems for name in own.runs}
     for table in tables:
         for run in table.runs:
@@ -88,8 +90,17 @@ def to_csv(comparison: Comparison) -> bytes:
             }
             row |= {"folder": run.folder} | {name: run.lapses.get(name, 0) for name in lapses}
             row |= {"system": system_of.get((table.table, run.name)), "majority_baseline": table.majority_baseline}
-            rows.append(row | {"corrected_rank": run.corrected_rank, "dropped_at": run.dropped_at})
+            row |= {"corrected_rank": run.corrected_rank, "dropped_at": run.dropped_at}
+            for name in further:
+                _add_metric(row, name, run.metrics.get(name) if name in table.further_metrics else None)
+            rows.append(row)
     return spreadsheets.to_csv(rows)
+
+
+def _add_metric(row: dict[str, object], name: str, estimate: Estimate | None) -> None:
+    """A metric's columns give way to any of the same name."""
+    for part, column in {"value": name, "low": f"{name}_low", "high": f"{name}_high"}.items():
+        row[f"{column} (metric)" if column in row else column] = getattr(estimate, part, None)
 
 
 def to_markdown(comparison: Comparison) -> str:

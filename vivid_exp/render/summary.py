@@ -10,6 +10,7 @@ from vivid_exp.render.console import MOST_ROWS, cell_text, grid_table, plain_con
 from vivid_exp.render.rough_intervals import rough_interval_notes
 from vivid_exp.results.numbers import interval_text, number_text
 from vivid_exp.results.summary import Spending, Summary, Tally
+from vivid_exp.scoring.metrics import Median, ShareAt
 from vivid_exp.stats.estimates import Estimate, Grid, Metrics
 
 _BAR_WIDTH = 36
@@ -59,17 +60,21 @@ def _print_metrics(summary: Summary) -> None:
     name, metrics, bounds = summary.headline, summary.metrics, summary.bounds
     if (headline := summary.estimate) and not summary.verdict:  # A mean over an audit's control answers says nothing.
         value, interval = number_text(headline.value, bounds), interval_text(headline, bounds)
-        title = _TITLES.get(name, name.capitalize())
+        title = _TITLES.get(name, name[:1].upper() + name[1:])
         say(f"\n{title} {value}{interval and f', 95% interval {interval}'}", "bold")
         if corrected := metrics.get("corrected_mean"):
             value, interval = number_text(corrected.value, bounds), interval_text(corrected, bounds)
             say(f"Corrected by people's ratings: {value}, 95% interval {interval}", "bold")
-        if "median" in metrics:
-            shares = [f"share of {point}s {share:.1%}" for point, share in _shares(metrics).items()]
+        if _has_median(summary):
+            shares = [f"share of {point}s {share:.1%}" for point, share in _shares(metrics, summary).items()]
             say(", ".join([f"Median {_median(metrics['median'])}", *shares]))
     for other, metric in metrics.items():
-        if other not in (name, "median", "corrected_mean") and not other.startswith("share_"):
+        if other not in (name, "corrected_mean") and not isinstance(summary.definitions.get(other), Median | ShareAt):
             say(f"  {other:<{max(map(len, metrics))}}  {cell_text(metric)}")
+
+
+def _has_median(summary: Summary) -> bool:
+    return isinstance(summary.definitions.get("median"), Median)
 
 
 def _print_details(summary: Summary) -> None:
@@ -126,8 +131,11 @@ def _median(median: Estimate) -> str:
     return f"{median.value:.3g}" + ("" if median.low is None else f" ({median.low:.3g} to {median.high:.3g})")
 
 
-def _shares(metrics: Metrics) -> dict[str, float]:
-    return {name.removeprefix("share_"): own.value for name, own in metrics.items() if name.startswith("share_")}
+def _shares(metrics: Metrics, summary: Summary) -> dict[int, float]:
+    """The share of the scores at each end of the scale."""
+    return {
+        metric.point: metrics[name].value for name, metric in summary.definitions.items() if isinstance(metric, ShareAt)
+    }
 
 
 def _group_rows(members: Mapping[str, Tally], summary: Summary) -> dict[str, dict[str, str]]:
@@ -137,9 +145,9 @@ def _group_rows(members: Mapping[str, Tally], summary: Summary) -> dict[str, dic
         if headline := tally.metrics.get(summary.headline):
             row[summary.headline] = number_text(headline.value, summary.bounds)
             row["95% interval"] = interval_text(headline, summary.bounds)
-        if "median" in tally.metrics:
+        if _has_median(summary) and "median" in tally.metrics:
             row["median"] = _median(tally.metrics["median"])
-            row |= {f"{point}s": f"{share:.0%}" for point, share in _shares(tally.metrics).items()}
+            row |= {f"{point}s": f"{share:.0%}" for point, share in _shares(tally.metrics, summary).items()}
     return rows
 
 

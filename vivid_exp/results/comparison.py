@@ -63,6 +63,7 @@ class Leaderboard(BaseModel):
     headline: str
     higher_is_better: bool
     bounds: Bounds | None
+    further_metrics: dict[str, Bounds | None] = {}  # These have a column beside the headline's.
     scores_like_people: bool  # The tested models are judges, and the metrics are their agreement with people.
     prompts: list[str]
     detectable_difference: float | None
@@ -88,11 +89,15 @@ class Corrected(Difference):
     ratings_needed: int | None  # About this many more would settle it. None if it is settled, or if all would not.
 
 
-class RunPair(Difference):
+class AdjustedDifference(Difference):
+    p_adjusted: float
+
+
+class RunPair(AdjustedDifference):
     table: int
     a: str
     b: str
-    p_adjusted: float
+    metrics: dict[str, AdjustedDifference] = Field(default_factory=dict)  # These are of the further metrics.
     corrected: Corrected | None = omitted_if_none()
 
 

@@ -86,6 +86,12 @@ class SavedRun:
         ]
         return SavedRun(self.folder, summary, records)
 
+    def on_metric(self, name: str) -> "SavedRun":
+        """The run as if this metric were its headline, so that it is tested in the same way."""
+        if name == self.summary.headline:
+            return self
+        return SavedRun(self.folder, self.summary.model_copy(update={"headline": name}), self.records)
+
     @property
     def fingerprints(self) -> Fingerprints:
         return self.summary.provenance.fingerprints

@@ -60,7 +60,7 @@ def _have_same_fingerprints(one: SavedRun, other: SavedRun) -> bool:
 
 def _is_worth_keeping(earlier: SavedRun, run: SavedRun) -> bool:
     def results(saved: SavedRun) -> list[object]:
-        return [(record.id, record.prediction, record.score) for record in saved.records]
+        return [(record.id, record.prediction, record.score, record.metrics) for record in saved.records]
 
     return not _have_same_fingerprints(run, earlier) or (earlier.summary.complete and results(earlier) != results(run))
 

@@ -151,7 +151,8 @@ def _lead(rival: _Entrant, own: _Entrant) -> Difference | None:
         assert run
         if not run.summary.complete and not (run.summary.scale and run.summary.statistic == "mean"):
             return None
-        filled = {"score": getattr(run.summary.scale, end, None)}
+        score = getattr(run.summary.scale, end, None)
+        filled = {"score": score, "metrics": {run.summary.headline: score}}
         records = [record if record.is_scored else record.model_copy(update=filled) for record in run.records]
         runs.append(run if run.summary.complete else replace(run, records=records))
     return difference(*runs)
