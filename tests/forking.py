@@ -8,7 +8,7 @@ from pathlib import Path
 
 _LIBRARIES = ["mlflow.store.tracking.sqlalchemy_store", "openai", "scipy.stats", "statsmodels.stats.multitest"]
 _CONTEXT = multiprocessing.get_context("forkserver")
-_CONTEXT.set_forkserver_preload([*_LIBRARIES, "vivid_exp.render.plots", "vivid_exp.sweeps.launchers"])
+_CONTEXT.set_forkserver_preload([*_LIBRARIES, "vivid_exp.render.plots", "vivid_exp.sweeps.hydra_jobs"])
 
 
 def run_forked(arguments, timeout=600):

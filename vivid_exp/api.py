@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Awaitable, Callable, Mapping, Sequence
-from contextlib import closing
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -22,21 +21,16 @@ from vivid_exp.results.discovery import find_runs
 from vivid_exp.results.saved_run import SavedRun, load_runs
 from vivid_exp.results.summary import Summary
 from vivid_exp.results.sweep_file import Sweep
-from vivid_exp.running.dry_run import estimate
-from vivid_exp.running.resources import Resources
-from vivid_exp.running.runner import Run
 from vivid_exp.running.stages import INTERRUPTED
 from vivid_exp.scoring.record import to_table
 from vivid_exp.sweeps import ratings
 from vivid_exp.sweeps.archive import taking_folder
 from vivid_exp.sweeps.comparison import compare_folders
-from vivid_exp.sweeps.event_loop import EventLoop
+from vivid_exp.sweeps.execution import ThisProcess, estimate_jobs, execute
+from vivid_exp.sweeps.hydra_jobs import run_sweep
 from vivid_exp.sweeps.jobs import Job
-from vivid_exp.sweeps.launchers import carry_out, run_sweep
 from vivid_exp.sweeps.overrides import read_overrides
-from vivid_exp.sweeps.schedule import execute_all
 from vivid_exp.tasks.classes import ChoiceTask, JudgedTask, MultiLabelTask
-from vivid_exp.tracking import track
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -165,28 +159,17 @@ def run(
         settings, config = configs.compose(given)
         path = Path(folder or config.hydra.run.dir)
     if settings.dry_run:
-        with EventLoop() as loop:
-            (usage,) = loop.run(estimate([Run(settings, path, Resources())]))
+        (usage,) = estimate_jobs([Job(settings, path)])
         return Result(path, {"status": "dry_run", "stopped": None, "estimate": usage})
     try:
         path.mkdir(parents=True, exist_ok=True)
     except OSError as error:
         raise ConfigError(f"Cannot make the run's folder: {error}") from error
     with taking_folder(path, {path: settings}):
-        if settings.until or settings.precision:
-            if not (outcome := carry_out([Job(settings, path)])[0]).folder:
-                raise ConfigError(outcome.problem)
-            return Result(path, outcome.run.summary.model_dump()) if outcome.run else load(path)
-        (own := Run(settings, path, Resources())).keep_inputs()
-        with closing(execute_all([own])) as outcomes:
-            _, saved = next(outcomes)
-        if isinstance(saved, Exception):
-            raise saved
-    if saved.summary.stopped == INTERRUPTED:
-        raise KeyboardInterrupt
-    if saved.is_written:
-        track(saved, settings.tracking)
-    return Result(path, saved.summary.model_dump())
+        (outcome,) = execute([Job(settings, path)], ThisProcess(), prints=False)
+        if not outcome.run:
+            raise outcome.error or ConfigError(outcome.problem)
+    return Result(path, outcome.run.summary.model_dump())
 
 
 def sweep(

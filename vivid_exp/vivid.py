@@ -4,17 +4,13 @@ That package's signatures are not published. So each `run_` function takes the f
 keyword arguments, such as `max_tokens` for `--max-tokens`, and returns the path of the file that it saved last.
 """
 
-import os
 import warnings
 from collections.abc import Mapping, Sequence
-from contextlib import redirect_stderr
-from io import StringIO
 from pathlib import Path
 
-from vivid_exp.cli.vivid_eval import parse
+from vivid_exp.cli.vivid_eval.flags import checked_flags
 from vivid_exp.cli.vivid_eval.steps import carry_out, safe_model_name, timestamp
 from vivid_exp.config.composer import composer
-from vivid_exp.core.errors import ConfigError
 from vivid_exp.core.files import CONF_DIR
 from vivid_exp.core.requests import Reply
 from vivid_exp.core.text import compose
@@ -56,21 +52,10 @@ def run_full_pipeline(**flags: object) -> Path:
 
 
 def _run(command: str, flags: Mapping[str, object]) -> Path:
-    given = {f"--{name.replace('_', '-')}": own for name, own in flags.items() if own is not None and own is not False}
-    try:
-        with redirect_stderr(complaint := StringIO()):
-            args = parse([command, *(flag if own is True else f"{flag}={own}" for flag, own in given.items())])
-    except SystemExit:
-        raise ConfigError(complaint.getvalue().strip().rpartition("error: ")[2]) from None
-    environment = dict(os.environ)  # The command puts `api_key` there, and it must not outlive this call.
-    try:
-        if carry_out(args):
-            warnings.warn("The run is incomplete. The same call again asks only for what is missing.", stacklevel=3)
-    finally:
-        for name in os.environ.keys() - environment.keys():
-            del os.environ[name]
-        os.environ.update(environment)
-    return Path(args.written[-1])
+    ending = carry_out(checked_flags(command, flags))
+    if ending.status:
+        warnings.warn("The run is incomplete. The same call again asks only for what is missing.", stacklevel=3)
+    return ending.path
 
 
 def build_zero_shot_message(phrase: str) -> str:
@@ -80,7 +65,7 @@ def build_zero_shot_message(phrase: str) -> str:
 def build_few_shot_message(phrase: str, examples: Sequence[tuple[str, str]] | None = None) -> str:
     """`examples` are pairs of a phrase and its meaning. By default they are three bundled, model-written ones."""
     if examples is not None:
-        shown = [{"phrase": compose(own), "reference": compose(meaning)} for own, meaning in examples]
+        shown = [{"phrase": compose(example), "reference": compose(meaning)} for example, meaning in examples]
         return _filled("few_shot.j2", phrase=compose(phrase), examples=shown)
     with composer() as configs:
         settings, _ = configs.compose(["model=smollm2_135m", "judge=none", "prompt=few_shot", "task.data=sample"])

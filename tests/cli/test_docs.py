@@ -12,6 +12,7 @@ from openpyxl import load_workbook
 
 from vivid_exp.cli import program as cli
 from vivid_exp.cli import vivid_eval
+from vivid_exp.cli.vivid_eval.steps import Ending
 from vivid_exp.config.composer import composer
 from vivid_exp.sweeps.overrides import expand
 
@@ -41,7 +42,7 @@ def command(monkeypatch):
         monkeypatch.setattr(sys, "argv", ["run.py", *words])
         return program._dispatch()
 
-    monkeypatch.setattr("vivid_exp.sweeps.jobs.track", lambda *_: None)
+    monkeypatch.setattr("vivid_exp.sweeps.execution.track", lambda *_: None)
     return run
 
 
@@ -121,7 +122,7 @@ def fill(sheet, *copies):
 
 
 def test_those_of_vivid_eval_have_valid_flags(command, monkeypatch):
-    monkeypatch.setattr("vivid_exp.cli.vivid_eval.steps.carry_out", lambda args: args.command)
+    monkeypatch.setattr("vivid_exp.cli.vivid_eval.steps.carry_out", lambda flags: Ending(flags.command, None))
     lines = re.findall(r"^vivid-eval (.*)$", TEXT, re.MULTILINE)
     assert len({command(*shlex.split(line, comments=True), program=vivid_eval) for line in lines}) == 4
 

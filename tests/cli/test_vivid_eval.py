@@ -5,7 +5,6 @@ import json
 import re
 import subprocess
 import sys
-from argparse import Namespace
 from pathlib import Path
 
 import pytest
@@ -13,7 +12,7 @@ from endpoint import completion, error
 from helpers import idioms, write_csv
 
 from vivid_exp.cli.vivid_eval import _dispatch
-from vivid_exp.cli.vivid_eval.overrides import for_model, place_keys
+from vivid_exp.cli.vivid_eval.flags import Flags, api_keys, for_model
 from vivid_exp.config.composer import composer
 
 KEY = "sk-never-written-0123"
@@ -38,7 +37,7 @@ def vivid_eval(monkeypatch):
         monkeypatch.setattr(sys, "argv", ["vivid-eval", *command.split()])
         return _dispatch()
 
-    monkeypatch.setattr("vivid_exp.sweeps.jobs.track", lambda *_: None)  # the first test has the real one
+    monkeypatch.setattr("vivid_exp.sweeps.execution.track", lambda *_: None)  # the first test has the real one
     return run
 
 
@@ -116,7 +115,7 @@ def test_a_local_model_gets_its_preset_and_the_vllm_flags():
     flags = {"dtype": "half", "tensor_parallel": 2, "max_model_len": 512, "gpu_memory_util": 0.5, "batch_size": 64}
     with composer() as configs:
         known, other = (
-            configs.compose(for_model(Namespace(model=name, **flags), "model"))[0]
+            configs.compose(for_model(Flags(command="generate", model=name, **flags), "model"))[0]
             for name in ("Qwen/Qwen3-14B", "openai/gpt-oss-20b")
         )
     assert (known.model.chat_template_kwargs, other.model.hosted) == ({"enable_thinking": False}, False)
@@ -140,5 +139,5 @@ def test_a_local_model_gets_its_preset_and_the_vllm_flags():
 )
 def test_each_key_goes_to_its_own_provider(monkeypatch, before, flag, after):
     monkeypatch.setattr("os.environ", environment := dict(before))
-    place_keys(Namespace(model="gemini-2.5-flash", judge_model="gpt-4.1", api_key=flag))
-    assert environment == after
+    keys = api_keys(Flags(command="full-pipeline", model="gemini-2.5-flash", judge_model="gpt-4.1", api_key=flag))
+    assert ({name: key for name, key in (environment | keys).items() if key}, environment) == (after, before)

@@ -12,7 +12,7 @@ def launch(given: Sequence[str], multirun: bool, config_dir: Path | None) -> int
     with composer(config_dir) as configs:
         overrides, is_sweep = read_overrides(configs, given, multirun)
         alone = None if is_sweep else configs.compose(overrides)  # A mistake is reported before the slow imports.
-        from vivid_exp.sweeps.launchers import run_one, run_sweep
+        from vivid_exp.sweeps.hydra_jobs import run_one, run_sweep
 
         try:
             return run_one(configs, *alone) if alone else run_sweep(configs, overrides)

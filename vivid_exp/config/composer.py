@@ -46,6 +46,11 @@ def launcher_of(config: DictConfig) -> str:
     return str(config.hydra.launcher._target_).rpartition(".")[2].removesuffix("Launcher").lower()
 
 
+def without_hydras(overrides: Sequence[str]) -> list[str]:
+    """Hydra adds its own overrides to a job from the master, and one with a plus sign cannot be given twice."""
+    return [override for override in overrides if not re.match(r"[+~]*hydra[./]", override)]
+
+
 def _refuse_idle_cluster_settings(settings: Settings, launcher: str) -> None:
     either = ("slurm", "ray")
     needs = {"partition": either[:1], "time_min": either[:1]} | dict.fromkeys(
@@ -111,10 +116,8 @@ class Composer:
 
     def job_config(self, master: DictConfig, overrides: Sequence[str], number: int) -> DictConfig:
         """One job's config, as a launcher would make it."""
-        # Hydra adds its own overrides from the master, and one with a plus sign cannot be given twice.
-        own = [override for override in overrides if not re.match(r"[+~]*hydra[./]", override)]
         with self._explained(overrides):
-            config: DictConfig = self.app.config_loader.load_sweep_config(master, own)
+            config: DictConfig = self.app.config_loader.load_sweep_config(master, without_hydras(overrides))
             with open_dict(config):
                 config.hydra.job.id, config.hydra.job.num = str(number), number
             HydraConfig.instance().set_config(config)  # The folder's name may refer to ${hydra:...}.

@@ -239,5 +239,9 @@ class Settings:
         return {"model": ("model", self.model), "judge": ("judge.model", self.judge.model)}[role]
 
     @property
+    def stops_early(self) -> bool:
+        return bool(self.until or self.precision)
+
+    @property
     def asks_model(self) -> bool:
         return not (self.task.predictions or self.judge.audit)

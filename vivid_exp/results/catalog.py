@@ -74,12 +74,13 @@ def _begun(folder: Path) -> dict[str, Any]:
     row = {"date": datetime.fromtimestamp(folder.stat().st_mtime, UTC).isoformat(timespec="milliseconds")}
     with suppress(OSError, ValueError, LookupError, TypeError, AttributeError):
         settings = json.loads((folder / INPUTS / "settings.json").read_bytes())["settings"]
-        names = {"model": _name(settings["model"]), "judge": _name(settings["judge"]["model"])}
-        return (
-            row
-            | names
-            | {"task": PurePath(settings["task"]["source"]).stem, "prompt": _name(settings["prompt"], "strategy")}
-        )
+        return row | {
+            "task": PurePath(settings["task"]["source"]).stem,
+            "model": _name(settings["model"]),
+            "model_name": settings["model"]["name"],
+            "prompt": _name(settings["prompt"], "strategy"),
+            "judge": _name(settings["judge"]["model"]),
+        }
     return row
 
 

@@ -44,8 +44,8 @@ class Run:
         self.stopped: str | None = None
         self.warnings: list[str] = []
 
-    def keep_inputs(self, settings: Settings | None = None) -> None:
-        """`settings` are the user's, where this run is only one round of what they asked for."""
+    def keep_inputs(self, settings: Settings) -> None:
+        """`settings` are the user's, since this run may be only one round of what they asked for."""
         manifest = Manifest(self.folder)
         manifest.require_free([*RESULT_FILES, AGREEMENT_FILE, *self.task.output.file_names])
         if any(item.images for item in self.task.dataset.items):
@@ -53,7 +53,7 @@ class Run:
         try:
             if any(model.backend.identity["engine"] == "vllm" for model in self.models.values()):
                 manifest.claim(VLLM_FILES)
-            keep_inputs(self.folder, settings or self.settings, self._files, versions())
+            keep_inputs(self.folder, settings, self._files, versions())
         except OSError as error:
             raise ConfigError(f"Cannot write the run's folder: {error}. Fix that, or set hydra.run.dir.") from error
 
@@ -103,4 +103,6 @@ class Run:
             self.stopped = self.stopped or str(stop)
         saved = summarise(self.task, self.trials, self.models, self.folder, self.started, self.stopped, self.warnings)
         further_files = self.task.output.files(saved.records) | thumbnails(self.task.dataset.items)
-        return publish(replace(saved, further_files=further_files))
+        saved = replace(saved, further_files=further_files, is_written=False)
+        # A round of early stopping stays in memory, and only the last one is written.
+        return saved if self.settings.stops_early else publish(saved)

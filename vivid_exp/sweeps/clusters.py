@@ -1,6 +1,7 @@
-"""Hydra's Slurm and Ray launchers, one job at a time.
+"""Running jobs on a cluster.
 
-Given a whole sweep, they ask for the same GPUs for every job, and lose all results when one job dies.
+Hydra's Slurm and Ray launchers get one job at a time. Given a whole sweep, they ask for the same GPUs for every job,
+and lose all results when one job dies.
 """
 
 import copy
@@ -10,22 +11,31 @@ import shutil
 import threading
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Future, as_completed
-from dataclasses import dataclass
+from contextlib import closing
+from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from hydra._internal.callbacks import Callbacks
+from hydra.core.hydra_config import HydraConfig
 from hydra.core.plugins import Plugins
 from hydra.core.singleton import Singleton
 from hydra.core.utils import JobReturn
 from hydra.types import HydraContext
 from omegaconf import DictConfig, OmegaConf
 
-from vivid_exp.config.composer import Composer
+from vivid_exp.config.composer import Composer, launcher_of, to_settings, without_hydras
 from vivid_exp.config.settings import HardwareSettings, Settings
-from vivid_exp.core.errors import ConfigError
-from vivid_exp.core.files import command_name
+from vivid_exp.core.errors import COMPLETE, INCOMPLETE, ConfigError
+from vivid_exp.core.files import command_name, from_here
+from vivid_exp.core.users_code import users_imports
+from vivid_exp.render.logs import show_messages
+from vivid_exp.running.checks import check_on_login_node
+from vivid_exp.sweeps.execution import ThisProcess, report
+from vivid_exp.sweeps.jobs import Job, OnEnd, Outcome, Part, check_all
 from vivid_exp.tasks.registry import find_task
+from vivid_exp.tasks.task import Task
 
 log = logging.getLogger(__name__)
 _CPUS_PER_GPU, _MEMORY_GB_PER_GPU = 4, 48
@@ -51,6 +61,84 @@ class Batch:
         return HydraContext(self.configs.app.config_loader, Callbacks(self.master))
 
 
+class Cluster:
+    """The launcher that hands each job to a process of its own, through Hydra."""
+
+    def __init__(self, configs: Composer, overrides: list[str], listed: Sequence[Sequence[str]]) -> None:
+        """`overrides` are the sweep's, and `listed` are each job's."""
+        self._configs, self._overrides, self._listed = configs, overrides, listed
+        self._master = configs.master(overrides)
+        self._name = launcher_of(self._master)
+        self._allocations: list[Allocation] = []
+        self._spent_usd = 0.0
+
+    def check(self, jobs: Sequence[Job]) -> list[Task]:
+        self._allocations = check_all(jobs, lambda job: request_for(job.settings, self._name))
+        return check_all(jobs, lambda job: check_on_login_node(job.settings))
+
+    def run(self, jobs: Sequence[Job], parts: Mapping[int, Part], on_end: OnEnd) -> None:
+        parts = {number: self._with_budget(part, jobs[number], len(parts)) for number, part in parts.items()}
+        work = partial(_on_a_worker, Path.cwd(), parts)
+        if self._name in LAUNCH:
+            overrides = {number: without_hydras(self._listed[number]) for number in parts}
+            batch = Batch(self._configs, self._master, work, overrides, self._allocations, [job.title for job in jobs])
+            returns = dict(zip(parts, _launch(self._name, batch), strict=True))
+        else:
+            batches = self._configs.app.multirun("config", work, self._overrides)
+            returns = dict(enumerate(returned for batch in batches for returned in batch))
+        show_messages()  # A launcher resets logging.
+        for number in parts:
+            outcome = _outcome(returns[number])
+            self._spent_usd += outcome.usd or 0
+            on_end(number, outcome)
+
+    def _with_budget(self, part: Part, job: Job, sharers: int) -> Part:
+        """Jobs in separate processes cannot share a budget, so each gets an equal part of what is left."""
+        if job.settings.budget_usd is None:
+            return part
+        return replace(part, budget_usd=max(0, job.settings.budget_usd - self._spent_usd) / sharers)
+
+    def close(self) -> None:
+        """Each worker has closed its own models."""
+
+
+def job_folder() -> Path:
+    """The folder of the job that Hydra is running."""
+    return from_here(Path(HydraConfig.get().runtime.output_dir))
+
+
+def _on_a_worker(working_directory: Path, parts: Mapping[int, Part], config: DictConfig) -> Outcome:
+    """Runs one job. Only the launching process opens MLflow, whose SQLite file is not safe on a shared disk."""
+    os.chdir(working_directory)
+    show_messages()
+    number = HydraConfig.get().job.num
+    if number not in parts:  # This job is out of the race, and only a launcher that runs the whole grid starts it.
+        return Outcome(COMPLETE)
+    job = Job(to_settings(config, HydraConfig.get().overrides.task), job_folder())
+    job.settings.tracking.uri = None
+    outcomes: dict[int, Outcome] = {}
+    try:
+        with users_imports(), closing(ThisProcess()) as launcher:
+            launcher.run([job], {0: parts[number]}, outcomes.__setitem__)
+    except ConfigError as error:
+        outcomes[0] = Outcome.of_error(error)
+    is_a_round = job.settings.stops_early
+    if outcomes[0].error or not is_a_round:
+        report(job, None, outcomes[0])
+    # A whole job's results are in its folder, and an exception may not survive the journey.
+    return replace(outcomes[0], run=outcomes[0].run if is_a_round else None, error=None)
+
+
+def _outcome(returned: JobReturn | Exception) -> Outcome:
+    try:
+        if isinstance(returned, Exception):
+            raise returned
+        outcome: Outcome = returned.return_value
+    except Exception as error:
+        return Outcome(INCOMPLETE, f"It ended without results. {str(error).strip() or repr(error)}")
+    return outcome
+
+
 def request_for(settings: Settings, launcher: str) -> Allocation:
     """Count a job's GPUs. A local model and a local judge run in turn, so the larger need counts."""
     hardware = settings.hardware
@@ -65,7 +153,7 @@ def request_for(settings: Settings, launcher: str) -> Allocation:
     return Allocation(max(filter(None, wanted), default=0) * hardware.data_parallel, hardware)
 
 
-def launch(launcher: str, batch: Batch) -> list[JobReturn | Exception]:
+def _launch(launcher: str, batch: Batch) -> list[JobReturn | Exception]:
     folder = Path(batch.master.hydra.sweep.dir)
     OmegaConf.save(batch.master, folder / "multirun.yaml")
     futures = LAUNCH[launcher](batch)

@@ -68,8 +68,6 @@ def end_sweep(sweep: Sweep, jobs: Sequence[Job], outcomes: Sequence[Outcome]) ->
     # A job that has failed today keeps the results that an earlier command gave it.
     with_results = [job for job, outcome in ended if outcome.folder or (job.folder / SUMMARY_FILE).is_file()]
     written = [(job.folder, job.settings.tracking) for job in with_results]
-    for number, outcome in enumerate(outcomes):
-        sweep.end_job(number, outcome.problem or None, outcome.folder)
     try:
         if written:
             compare_sweep(sweep, [folder for folder, _ in written], show=True)

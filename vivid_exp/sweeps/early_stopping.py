@@ -11,7 +11,7 @@ from vivid_exp.analysis.conditions import are_comparable
 from vivid_exp.analysis.pairs import difference
 from vivid_exp.config.effects import without_neutral
 from vivid_exp.config.settings import Settings
-from vivid_exp.core.errors import COMPLETE, INCOMPLETE, ConfigError
+from vivid_exp.core.errors import COMPLETE, INCOMPLETE, ConfigError, RunStopped
 from vivid_exp.core.files import sha256_of
 from vivid_exp.data.run_files import ITEMS_FILE
 from vivid_exp.models.costs import Usage
@@ -20,13 +20,12 @@ from vivid_exp.results.summary import EarlyStop, Spending
 from vivid_exp.running.publication import publish
 from vivid_exp.stats.paired import Difference
 from vivid_exp.stats.stopping_rules import half_width, is_shown_worse, next_size, race_rounds
-from vivid_exp.sweeps.jobs import Job, Outcome, Part, announce
+from vivid_exp.sweeps.jobs import Job, Launcher, OnEnd, Outcome, Part
 from vivid_exp.tasks.task import Task
 
 log = logging.getLogger(__name__)
 
-# This runs a part of some jobs, by their numbers, here or on a cluster.
-RunRound = Callable[[dict[int, Part]], dict[int, Outcome]]
+_Play = Callable[[dict[int, Part]], None]  # This runs one round, and gives each entrant its outcome.
 
 
 @dataclass
@@ -36,7 +35,7 @@ class _Entrant:
     is_paid: bool
     n: int = 0
     rounds: int = 0
-    run: SavedRun | None = None
+    run: SavedRun | None = None  # These are the results of its latest round that has any.
     outcome: Outcome = field(default_factory=lambda: Outcome(INCOMPLETE, "It has not begun."))
     spent: dict[str, Usage] = field(default_factory=dict)
     probes: dict[str, Usage] = field(default_factory=dict)
@@ -45,7 +44,17 @@ class _Entrant:
     @property
     def has_failed(self) -> bool:
         """A few unscored items end no race, but a spent budget or a refused key does."""
-        return not (self.run and self.outcome.folder) or isinstance(self.run.summary.stopped, str)
+        return not self.outcome.run or isinstance(self.outcome.run.summary.stopped, str)
+
+    def end_round(self, outcome: Outcome) -> None:
+        self.outcome = outcome
+        if not outcome.run:
+            return
+        self.run = outcome.run
+        for role, spending in outcome.run.summary.usage.items():
+            self.spent[role] = self.spent.get(role, Usage()) + spending.now
+            if spending.probes:
+                self.probes[role] = self.probes.get(role, Usage()) + spending.probes
 
 
 def check_stopping_rule(jobs: Sequence[Job], tasks: Sequence[Task]) -> None:
@@ -55,9 +64,11 @@ def check_stopping_rule(jobs: Sequence[Job], tasks: Sequence[Task]) -> None:
         judge |= {key: _content(judge.get(key)) for key in ("template", "baseline")}
         if task.judge and settings.judge.model.is_local:
             judge["hardware"] = without_neutral(asdict(settings.hardware), "hardware")
+        declared = task.declare()
         return {
             "task": [_content(settings.task.source), settings.task.name, _content(settings.task.data)],
             "judge": judge,
+            "metric": [declared.headline, declared.definitions[declared.headline].code_sha256],
             "seed": settings.seed,
             "limit": settings.limit,
         }
@@ -84,27 +95,29 @@ def _content(name: str | None) -> str | None:
     return name and (sha256_of(Path(name)) or sha256_of(Path(name, ITEMS_FILE)) or name)
 
 
-def stop_early(jobs: Sequence[Job], tasks: Sequence[Task], run_round: RunRound) -> list[Outcome]:
+def stop_early(jobs: Sequence[Job], tasks: Sequence[Task], launcher: Launcher, on_end: OnEnd) -> None:
     entrants = [
         _Entrant(job, len({item.id for item in task.dataset.items}), _is_paid(job.settings, task))
         for job, task in zip(jobs, tasks, strict=True)
     ]
 
     def play(parts: dict[int, Part]) -> None:
-        if (budget := jobs[0].settings.budget_usd) is not None and parts:
-            usages = [usage for entrant in entrants for usage in (*entrant.spent.values(), *entrant.probes.values())]
-            left = budget - sum(usage.usd or 0 for usage in usages)
-            parts = {number: replace(part, budget_usd=max(0, left) / len(parts)) for number, part in parts.items()}
-        for number, outcome in (run_round(parts) if parts else {}).items():
-            own = entrants[number]
-            own.outcome, own.run = outcome, outcome.run
-            for role, spending in own.run.summary.usage.items() if own.run else ():
-                own.spent[role] = own.spent.get(role, Usage()) + spending.now
-                if spending.probes:
-                    own.probes[role] = own.probes.get(role, Usage()) + spending.probes
+        if parts:
+            launcher.run(jobs, parts, lambda number, outcome: entrants[number].end_round(outcome))
 
-    (_race if jobs[0].settings.until else _sharpen)(entrants, play)
-    return list(map(_concluded, entrants))
+    try:
+        (_race if jobs[0].settings.until else _sharpen)(entrants, play)
+    except KeyboardInterrupt:
+        for entrant in entrants:
+            if entrant.run:
+                publish(entrant.run)
+        raise
+    for number, entrant in enumerate(entrants):
+        try:
+            outcome = _concluded(entrant)
+        except RunStopped as error:  # One folder that cannot be written must not cost the others their results.
+            outcome = Outcome.of_error(error)
+        on_end(number, outcome)
 
 
 def _is_paid(settings: Settings, task: Task) -> bool:
@@ -113,90 +126,104 @@ def _is_paid(settings: Settings, task: Task) -> bool:
     return asks_service or (bool(task.judge) and not settings.judge.model.is_local)
 
 
-def _race(entrants: Sequence[_Entrant], play: Callable[[dict[int, Part]], None]) -> None:
+def _race(entrants: Sequence[_Entrant], play: _Play) -> None:
     """A local model is loaded once, for all its answers. Only what is paid for is raced."""
-    left, sizes = dict(enumerate(entrants)), race_rounds(min(own.total for own in entrants))
-    is_local = {n: own.job.settings.asks_model and own.job.settings.model.is_local for n, own in left.items()}
-    first = {n: Part(None, answers_only=own.is_paid) for n, own in left.items() if is_local[n] or not own.is_paid}
-    play(first)
-    if any(left[number].has_failed for number in first):
+    left = dict(enumerate(entrants))
+    sizes = race_rounds(min(entrant.total for entrant in entrants))
+    beforehand = {}
+    for number, entrant in left.items():
+        settings = entrant.job.settings
+        if not entrant.is_paid or (settings.asks_model and settings.model.is_local):
+            beforehand[number] = Part(answers_only=entrant.is_paid)
+    play(beforehand)
+    if any(left[number].has_failed for number in beforehand):
         return
     for round_number, size in enumerate(sizes, start=1):
         log.info("\nRound %d of at most %d: %d runs on %d items", round_number, len(sizes), len(left), size)
-        play({number: Part(size) for number, own in left.items() if own.is_paid})
-        if any(own.has_failed for own in left.values()):
+        play({number: Part(size) for number, entrant in left.items() if entrant.is_paid})
+        if any(entrant.has_failed for entrant in left.values()):
             return
-        for own in left.values():
-            own.n, own.rounds = size, round_number
-        for rival, own in permutations(left.values(), 2):
-            if (gap := _lead(rival, own)) and is_shown_worse(gap, len(entrants), len(sizes)):
-                own.reason = "dropped"
-        for own in (own for own in left.values() if own.reason):
-            log.info("Dropped at %d items. %s", size, own.job.title)
-        if len(left := {number: own for number, own in left.items() if not own.reason}) < 2:
+        for entrant in left.values():
+            entrant.n, entrant.rounds = size, round_number
+        for rival, entrant in permutations(left.values(), 2):
+            if (gap := _lead(rival, entrant)) and is_shown_worse(gap, len(entrants), len(sizes)):
+                entrant.reason = "dropped"
+        for entrant in left.values():
+            if entrant.reason:
+                log.info("Dropped at %d items. %s", size, entrant.job.title)
+        left = {number: entrant for number, entrant in left.items() if not entrant.reason}
+        if len(left) < 2:
             break
-    for own in left.values():
-        own.reason = "best" if len(left) == 1 else "items_spent"
+    for entrant in left.values():
+        entrant.reason = "best" if len(left) == 1 else "items_spent"
 
 
-def _lead(rival: _Entrant, own: _Entrant) -> Difference | None:
+def _lead(rival: _Entrant, entrant: _Entrant) -> Difference | None:
     """How far the rival is ahead, if every missing score turns out as badly for it as it can."""
-    assert rival.run and own.run
-    if not are_comparable(rival.run, own.run):  # The judge's snapshot may have changed between the two.
+    assert rival.run and entrant.run
+    if not are_comparable(rival.run, entrant.run):  # The judge's snapshot may have changed between the two.
         return None
-    if not own.run.summary.higher_is_better:
-        rival, own = own, rival
-    runs = []
-    for run, end in ((rival.run, "low"), (own.run, "high")):
-        assert run
-        if not run.summary.complete and not (run.summary.scale and run.summary.statistic == "mean"):
-            return None
-        score = getattr(run.summary.scale, end, None)
-        filled = {"score": score, "metrics": {run.summary.headline: score}}
-        records = [record if record.is_scored else record.model_copy(update=filled) for record in run.records]
-        runs.append(run if run.summary.complete else replace(run, records=records))
-    return difference(*runs)
+    higher, lower = (rival.run, entrant.run) if entrant.run.summary.higher_is_better else (entrant.run, rival.run)
+    at_its_lowest, at_its_highest = _filled(higher, "low"), _filled(lower, "high")
+    return difference(at_its_lowest, at_its_highest) if at_its_lowest and at_its_highest else None
 
 
-def _sharpen(entrants: Sequence[_Entrant], play: Callable[[dict[int, Part]], None]) -> None:
+def _filled(run: SavedRun, end: Literal["low", "high"]) -> SavedRun | None:
+    """The run with one end of the scale for each missing score. None if the headline has no such end."""
+    summary = run.summary
+    if summary.complete:
+        return run
+    if not (summary.scale and summary.statistic == "mean"):
+        return None
+    score = getattr(summary.scale, end)
+    filled = {"score": score, "metrics": {summary.headline: score}}
+    return replace(
+        run, records=[record if record.is_scored else record.model_copy(update=filled) for record in run.records]
+    )
+
+
+def _sharpen(entrants: Sequence[_Entrant], play: _Play) -> None:
     left = dict(enumerate(entrants))
     while left:
-        for own in left.values():
-            estimate = own.run.summary.estimate if own.run else None
-            own.n, own.rounds = next_size(own.n, estimate, own.job.settings.precision or 0, own.total), own.rounds + 1
-        play({number: Part(own.n) for number, own in left.items()})
-        for own in (own for own in left.values() if own.run and not own.has_failed):
-            width = half_width(own.run.summary.estimate if own.run else None)
-            log.info("At %d items, the interval's half-width is %.3g. %s", own.n, width, own.job.title)
-            own.reason = (
-                "precision"
-                if width <= (own.job.settings.precision or 0)
-                else "items_spent"
-                if own.n >= own.total
-                else None
-            )
-        left = {number: own for number, own in left.items() if not (own.reason or own.has_failed)}
+        for entrant in left.values():
+            estimate = entrant.run.summary.estimate if entrant.run else None
+            entrant.n = next_size(entrant.n, estimate, entrant.job.settings.precision or 0, entrant.total)
+            entrant.rounds += 1
+        play({number: Part(entrant.n) for number, entrant in left.items()})
+        for entrant in left.values():
+            if entrant.has_failed or not entrant.run:
+                continue
+            width = half_width(entrant.run.summary.estimate)
+            log.info("At %d items, the interval's half-width is %.3g. %s", entrant.n, width, entrant.job.title)
+            if width <= (entrant.job.settings.precision or 0):
+                entrant.reason = "precision"
+            elif entrant.n >= entrant.total:
+                entrant.reason = "items_spent"
+        left = {number: entrant for number, entrant in left.items() if not (entrant.reason or entrant.has_failed)}
 
 
-def _concluded(own: _Entrant) -> Outcome:
-    """The last round's summary gets the reason for the stop, and what all the rounds have spent."""
-    if not own.run:
-        return own.outcome
-    summary, settings = own.run.summary, own.job.settings
-    for role, now in own.spent.items():
+def _concluded(entrant: _Entrant) -> Outcome:
+    """Writes the last round, with the reason for the stop and what all the rounds have spent."""
+    run, settings = entrant.run, entrant.job.settings
+    if not run:
+        return entrant.outcome
+    summary = run.summary
+    for role, now in entrant.spent.items():
         total = summary.usage[role].total if role in summary.usage else now
         total = max(total, now, key=lambda usage: usage.requests)
-        summary.usage[role] = Spending(now=now, total=total, probes=own.probes.get(role))
-    if own.reason:
+        summary.usage[role] = Spending(now=now, total=total, probes=entrant.probes.get(role))
+    if entrant.reason:
         rule: Literal["until", "precision"] = "until" if settings.until else "precision"
-        paid = own.is_paid or rule == "precision"
-        n = len({record.id for record in own.run.records}) if paid else own.n  # Whole clusters may exceed a limit.
-        summary.stopped = EarlyStop(by=rule, reason=own.reason, n=n, of=own.total, rounds=own.rounds, paid=paid)
-    outcome = announce(own.job, publish(own.run))
-    if own.reason == "dropped":
+        paid = entrant.is_paid or rule == "precision"
+        n = len({record.id for record in run.records}) if paid else entrant.n  # Whole clusters may exceed a limit.
+        summary.stopped = EarlyStop(
+            by=rule, reason=entrant.reason, n=n, of=entrant.total, rounds=entrant.rounds, paid=paid
+        )
+    outcome = replace(Outcome.of_run(publish(run), settings), notice=entrant.outcome.notice)
+    if not entrant.outcome.run:  # A later round has ended without results.
+        return replace(entrant.outcome, usd=outcome.usd)
+    if entrant.reason == "dropped":
         return replace(outcome, status=COMPLETE, problem="")
-    return (
-        outcome
-        if own.reason or outcome.problem
-        else replace(outcome, status=INCOMPLETE, problem="The race was not decided.")
-    )
+    if entrant.reason or outcome.problem:
+        return outcome
+    return replace(outcome, status=INCOMPLETE, problem="The race was not decided.")

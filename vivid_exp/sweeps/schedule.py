@@ -3,7 +3,7 @@
 import asyncio
 import logging
 from collections.abc import Generator, Sequence
-from contextlib import ExitStack, nullcontext, suppress
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from itertools import takewhile
 
@@ -43,50 +43,47 @@ class _Step:
         return "batch" if self.batched else self.local
 
 
-def execute_all(runs: Sequence[Run], kept_loop: EventLoop | None = None) -> Generator[tuple[Run, _Outcome], None, None]:
+def advance_all(runs: Sequence[Run], loop: EventLoop, keeps_model: bool) -> Generator[tuple[Run, _Outcome], None, None]:
     """Gives each run as it ends. One that fails does not stop the others, but Ctrl-C does.
 
-    With a loop that outlives this call, a local model that is the only one stays loaded, and the caller closes it.
+    With `keeps_model`, a local model that is the only one stays loaded, and the caller closes it.
     """
     steps = _ordered([step for run in runs for step in _steps(run)])
     half_done: list[Run] = []
     local = {step.local for step in steps} - {None}
-    kept = local if kept_loop and len(local) == 1 else set()
-    with (
-        nullcontext(kept_loop) if kept_loop else EventLoop() as loop
-    ):  # There is one loop, because a running vLLM's client belongs to it.
-        try:
-            while steps:
-                taken = list(takewhile(lambda own: own.batched and own.stages == steps[0].stages, steps)) or steps[:1]
-                del steps[: len(taken)]
-                for step, outcome in zip(taken, _take(taken, loop), strict=True):
-                    run = step.run
-                    if outcome is None:
-                        half_done.append(run)
-                    else:
-                        steps[:] = [later for later in steps if later.run is not run]
-                        half_done = [other for other in half_done if other is not run]
-                    # A backend is closed after a failure too, so that an engine that has died is started anew.
-                    failed = isinstance(outcome, Exception) or run.stopped
-                    is_needed = step.local in kept or (steps and steps[0].local is step.local)
-                    if step.local and (failed or not is_needed):
-                        loop.run(step.local.close())
-                    if run.stopped == INTERRUPTED:
-                        steps.clear()
-                        while half_done:
-                            half_done[-1].stopped = INTERRUPTED
-                            half_done.pop().finish()
-                    if outcome is not None:
-                        yield run, outcome
-        finally:
-            for backend in {model.backend for run in runs for model in run.models.values()} - kept:
-                loop.run(backend.close())
+    kept = local if keeps_model and len(local) == 1 else set()
+    try:
+        while steps:
+            taken = list(takewhile(lambda step: step.batched and step.stages == steps[0].stages, steps)) or steps[:1]
+            del steps[: len(taken)]
+            for step, outcome in zip(taken, _take(taken, loop), strict=True):
+                run = step.run
+                if outcome is None:
+                    half_done.append(run)
+                else:
+                    steps[:] = [later for later in steps if later.run is not run]
+                    half_done = [other for other in half_done if other is not run]
+                # A backend is closed after a failure too, so that an engine that has died is started anew.
+                failed = isinstance(outcome, Exception) or run.stopped
+                is_needed = step.local in kept or (steps and steps[0].local is step.local)
+                if step.local and (failed or not is_needed):
+                    loop.run(step.local.close())
+                if run.stopped == INTERRUPTED:
+                    steps.clear()
+                    while half_done:
+                        half_done[-1].stopped = INTERRUPTED
+                        half_done.pop().finish()
+                if outcome is not None:
+                    yield run, outcome
+    finally:
+        for backend in {model.backend for run in runs for model in run.models.values()} - kept:
+            loop.run(backend.close())
 
 
 def _take(steps: Sequence[_Step], loop: EventLoop) -> list[_Outcome | None]:
     """Takes the steps at the same time. The outcome is None for a run that has another step to come."""
 
-    async def advance_all() -> list[asyncio.Task[None]]:
+    async def advance() -> list[asyncio.Task[None]]:
         tasks = [asyncio.create_task(step.run.advance(step.stages, alone=len(steps) == 1)) for step in steps]
         with suppress(asyncio.CancelledError):  # Ctrl-C reaches each run, which then stops in order.
             await asyncio.gather(*tasks, return_exceptions=True)
@@ -102,14 +99,16 @@ def _take(steps: Sequence[_Step], loop: EventLoop) -> list[_Outcome | None]:
     with ExitStack() as logs:
         for step in steps:
             logs.enter_context(logging_to(step.run.folder / "run.log"))
-        for step in (step for step in steps if step.run.title):
-            log.info("\n%s%s", step.run.title, "" if step.is_first else " (verdicts)")
-        return list(map(finish, steps, loop.run(advance_all())))
+        for step in steps:
+            if step.run.title:
+                log.info("\n%s%s", step.run.title, "" if step.is_first else " (verdicts)")
+        return list(map(finish, steps, loop.run(advance())))
 
 
 def _steps(run: Run) -> list[_Step]:
     stages = stages_of(run.task, run.models)
-    names, backends = tuple(own.name for own in stages), tuple(own.model.backend for own in stages if own.model)
+    names = tuple(stage.name for stage in stages)
+    backends = tuple(stage.model.backend for stage in stages if stage.model)
     modes = {backend.mode for backend in backends}
     # Two local models share a device, and a batch must wait for all its requests.
     if len(backends) > 1 and (modes == {"local"} or "batch" in modes):

@@ -2,29 +2,30 @@
 
 import shutil
 import time
-from argparse import Namespace
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-from vivid_exp.cli.vivid_eval.overrides import as_overrides, for_data, for_model, place_keys
+from vivid_exp.cli.vivid_eval.flags import Flags, api_keys, as_overrides, for_data, for_model
 from vivid_exp.config.composer import composer
 from vivid_exp.core.errors import COMPLETE, INCOMPLETE, ConfigError, suggest
 from vivid_exp.core.files import to_json, write_atomically
 from vivid_exp.core.text import from_cell
-from vivid_exp.core.transcripts import Scale, Status
+from vivid_exp.core.transcripts import ANSWERED, Scale, Status
 from vivid_exp.data.columns import find_column
 from vivid_exp.data.ratings import number_in
 from vivid_exp.data.spreadsheets import to_csv
 from vivid_exp.data.tables import Layout, Table, read_table
+from vivid_exp.models.http.providers import using_keys
 from vivid_exp.results.saved_run import SavedRun
 from vivid_exp.results.summary import Tally
 from vivid_exp.results.tallies import tally
-from vivid_exp.running.resources import Resources
-from vivid_exp.running.runner import Run
+from vivid_exp.running.checks import checked_task
+from vivid_exp.scoring.metrics import Declaration, scale_metrics
 from vivid_exp.scoring.record import Record
-from vivid_exp.sweeps.jobs import Job, prepare, run_here
+from vivid_exp.sweeps.execution import ThisProcess, execute
+from vivid_exp.sweeps.jobs import Job, Outcome
 from vivid_exp.tasks.builtin.vivid import COLUMNS
 
 _Rows = list[dict[str, Any]]
@@ -32,77 +33,122 @@ _THEIR_NAMES = {"phrase": "phrase", "reference": "ground_truth_explanation"}
 _SCALE = Scale(0, 5)
 
 
-def carry_out(args: Namespace) -> int:
-    place_keys(args)
+class Ending(NamedTuple):
+    status: int
+    path: Path  # This is the table, or the results, that the command saved last.
+
+
+def carry_out(flags: Flags) -> Ending:
     try:
-        args.results_dir.mkdir(parents=True, exist_ok=True)
-        if args.command == "judge":
-            return _judge(args, args.input, args.model_col)
-        if args.command == "discriminate":
-            return _discriminate(args)
-        status, path, column = _generate(args)
-        if args.command == "generate" or not any(row.cells.get(column) for row in read_table(path).rows):
-            return status
-        return max(status, _judge(args, path, column))
+        flags.results_dir.mkdir(parents=True, exist_ok=True)
+        with using_keys(api_keys(flags)):
+            if flags.command == "judge":
+                return _judge(flags, flags.input, flags.model_col)
+            if flags.command == "discriminate":
+                return _discriminate(flags)
+            return _generate_and_judge(flags) if flags.command == "full-pipeline" else _generate(flags)
     except OSError as error:
         raise ConfigError(
             f"Cannot write the results: {error}. Any replies are saved. Fix that and run again."
         ) from error
 
 
-def _generate(args: Namespace) -> tuple[int, Path, str]:
-    strategy = args.prompt.replace("-", "_")
-    sampling = as_overrides({"task.max_tokens": args.max_tokens, "task.temperature": args.temperature})
-    overrides = [*for_model(args, "model"), f"prompt={strategy}", *sampling, *for_data(args)]
-    if args.command == "full-pipeline":  # Its judge's key is checked before anything is paid for.
-        _prepare([*overrides, *for_model(args, "judge")], written=False)
-    run, column = _prepare([*overrides, "judge=none"]), f"{safe_model_name(args.model)}_{strategy}_explanation"
-    assert run.task.dataset.table
-    rows = _rows_of(run.task.dataset.table)
+def _generate_and_judge(flags: Flags) -> Ending:
+    # The judge's key is checked before anything is paid for.
+    checked_task(_job([*_for_generating(flags), *for_model(flags, "judge")]).settings)
+    generated, column = _generate(flags), _explanation_column(flags)
+    if not any(row.cells.get(column) for row in read_table(generated.path).rows):
+        return generated
+    judged = _judge(flags, generated.path, column)
+    return Ending(max(generated.status, judged.status), judged.path)
+
+
+def _for_generating(flags: Flags) -> list[str]:
+    sampling = as_overrides({"task.max_tokens": flags.max_tokens, "task.temperature": flags.temperature})
+    return [*for_model(flags, "model"), f"prompt={flags.prompt.replace('-', '_')}", *sampling, *for_data(flags)]
+
+
+def _explanation_column(flags: Flags) -> str:
+    return f"{safe_model_name(flags.model)}_{flags.prompt.replace('-', '_')}_explanation"
+
+
+def _generate(flags: Flags) -> Ending:
+    job, column = _job([*_for_generating(flags), "judge=none"]), _explanation_column(flags)
+    table = checked_task(job.settings).dataset.table
+    assert table
+    rows = _rows_of(table)
     due = [place for place, row in enumerate(rows) if _is_blank(row, column)]
-    run.trials = [run.trials[place] for place in due]
-    try:
-        status = _execute(run, len(rows) - len(due))
-    finally:  # The file is written after Ctrl-C too.
-        for place, trial in zip(due, run.trials, strict=True):
-            rows[place][column] = trial.transcript.prediction
-            if trial.transcript.answer and not trial.transcript.has_answered:
-                rows[place][_status_column(column)] = trial.transcript.answer.status.value
-        path = _write_rows(args, f"generate_{safe_model_name(args.model)}_{args.prompt}", rows)
-    return status, path, column
+
+    def save(records: Mapping[int, Record]) -> Path:
+        for place in due:
+            record = records.get(place)
+            rows[place][column] = (record.prediction or "") if record else ""
+            if record and record.answer_status and record.answer_status not in ANSWERED:
+                rows[place][_status_column(column)] = record.answer_status.value
+        return _write_rows(flags, f"generate_{safe_model_name(flags.model)}_{flags.prompt}", rows)
+
+    return _fill(job, due, len(rows), len(rows) - len(due), save)
 
 
-def _judge(args: Namespace, source: Path, name: str) -> int:
-    table = read_table(source, replace(Layout.for_command([name], args.encoding), names=[name, *_THEIR_NAMES.values()]))
-    if not (column := find_column(table, name)):
+def _judge(flags: Flags, source: Path, name: str) -> Ending:
+    layout = replace(Layout.for_command([name], flags.encoding), names=[name, *_THEIR_NAMES.values()])
+    table = read_table(source, layout)
+    column = find_column(table, name)
+    if not column:
         raise ConfigError(f"{source} has no column {name}. {suggest(name, table.columns)}")
-    rows, scored = _rows_of(table), f"{column.removesuffix('_explanation')}_score"
-    scores = [number_in(table, row, scored, _SCALE) for row in table.rows]
+    rows, score_column = _rows_of(table), f"{column.removesuffix('_explanation')}_score"
+    scores = [number_in(table, row, score_column, _SCALE) for row in table.rows]
+    earlier = sum(score is not None for score in scores)
     # A blank is a row that `generate` has not reached, unless it noted that the model gave no answer.
     due = [
         place
         for place, row in enumerate(rows)
         if scores[place] is None and not (_is_blank(row, column) and _is_blank(row, _status_column(column)))
     ]
-    judging = {"task.predictions": str(source), "+task.columns.prediction": column, "task.encoding": args.encoding}
-    run = _prepare([*for_model(args, "judge"), *as_overrides(judging)])
-    run.trials = [run.trials[place] for place in due]
-    earlier = sum(score is not None for score in scores)
-    try:
-        _execute(run, earlier)
-    finally:
-        for place, trial in zip(due, run.trials, strict=True):
-            scores[place] = next((score.value for score in trial.scores.values()), None)
+    judging = {"task.predictions": str(source), "+task.columns.prediction": column, "task.encoding": flags.encoding}
+    job = _job([*for_model(flags, "judge"), *as_overrides(judging)])
+
+    def save(records: Mapping[int, Record]) -> Path:
+        for place, record in records.items():
+            scores[place] = record.score
         for row, score in zip(rows, scores, strict=True):
-            row[scored] = None if score is None else f"{score:g}"
-        found = tally(_records_of(scores), run.task.declare())
-        path = _write_rows(args, f"judge_{safe_model_name(column)}", rows)
-        about = {"model_col": column, "judge_model": run.settings.judge.model.name, "scored_earlier": earlier}
+            row[score_column] = None if score is None else f"{score:g}"
+        found = tally(
+            _records_of(scores), Declaration(headline="mean", definitions=scale_metrics(_SCALE), scale=_SCALE)
+        )
+        path = _write_rows(flags, f"judge_{safe_model_name(column)}", rows)
+        about = {"model_col": column, "judge_model": job.settings.judge.model.name, "scored_earlier": earlier}
         _write(path.with_suffix(".json"), to_json(about | _their_summary(found), indent=2))
-    counts = found.counts
-    if len(due) < len(rows) and counts.scored:
-        print(f"The whole file: {counts.scored} of {counts.total} scored, mean {found.metrics['mean'].value:.2f}")
-    return INCOMPLETE if counts.unscored else COMPLETE
+        counts = found.counts
+        if len(due) < len(rows) and counts.scored:
+            print(f"The whole file: {counts.scored} of {counts.total} scored, mean {found.metrics['mean'].value:.2f}")
+        return path
+
+    path = _fill(job, due, len(rows), earlier, save).path
+    return Ending(INCOMPLETE if None in scores else COMPLETE, path)
+
+
+def _fill(
+    job: Job, due: Sequence[int], total: int, filled: int, save: Callable[[Mapping[int, Record]], Path]
+) -> Ending:
+    """Runs the job on the rows that are `due`. `save` gets their records by row, also after Ctrl-C."""
+    if filled:
+        print(f"{filled} rows are filled already, and are kept.")
+    if not due:
+        return Ending(COMPLETE, save({}))
+    records: dict[int, Record] = {}
+
+    def keep_records(_: int, outcome: Outcome) -> None:
+        if outcome.run:
+            records.update(zip(due, outcome.run.records, strict=True))
+
+    job = replace(job, only_rows=due if len(due) < total else None)
+    try:
+        (outcome,) = execute([job], ThisProcess(), on_end=keep_records)
+    except KeyboardInterrupt:
+        save(records)
+        raise
+    return Ending(outcome.status, save(records))
 
 
 def _records_of(scores: Sequence[float | None]) -> list[Record]:
@@ -123,45 +169,26 @@ def _their_summary(found: Tally) -> dict[str, object]:
     return {**totals, **values, **found.model_dump(include={"distribution", "metrics"})}
 
 
-def _discriminate(args: Namespace) -> int:
-    shots = ["prompt=few_shot", f"prompt.shots={args.num_fewshot}"] if args.num_fewshot else ["prompt=zero_shot"]
-    names = ["topic", "pattern"] if args.task == "both" else [args.task]
-    runs = prepare([_job([f"task=vivid_{name}", *for_model(args, "model"), *shots, *for_data(args)]) for name in names])
-    outcomes, results = run_here(runs), {}
-    path = _new_path(args, f"discriminate_{safe_model_name(args.model)}_{args.task}", ".json")
+def _discriminate(flags: Flags) -> Ending:
+    shots = ["prompt=few_shot", f"prompt.shots={flags.num_fewshot}"] if flags.num_fewshot else ["prompt=zero_shot"]
+    names = ["topic", "pattern"] if flags.task == "both" else [flags.task]
+    jobs = [_job([f"task=vivid_{name}", *for_model(flags, "model"), *shots, *for_data(flags)]) for name in names]
+    outcomes, results = execute(jobs, ThisProcess()), {}
+    path = _new_path(flags, f"discriminate_{safe_model_name(flags.model)}_{flags.task}", ".json")
     for name, outcome in zip(names, outcomes, strict=True):
         if outcome.folder:
             results[name] = SavedRun.load(outcome.folder).summary.model_dump()
             if (raw := outcome.folder / "lm_eval").is_dir():
                 shutil.copytree(raw, path.with_suffix("") / name)
-    about = {"model": args.model, "task": args.task, "num_fewshot": args.num_fewshot}
+    about = {"model": flags.model, "task": flags.task, "num_fewshot": flags.num_fewshot}
     _write(path, to_json(about | {"results": results}, indent=2))
-    return max(outcome.status for outcome in outcomes)
+    return Ending(max(outcome.status for outcome in outcomes), path)
 
 
-def _job(overrides: Sequence[str], written: bool = True) -> Job:
+def _job(overrides: Sequence[str]) -> Job:
     with composer() as configs:
         settings, config = configs.compose(overrides)
-        folder = Path(config.hydra.run.dir)
-    if written:
-        folder.mkdir(parents=True, exist_ok=True)
-    return Job(settings, folder)
-
-
-def _prepare(overrides: Sequence[str], written: bool = True) -> Run:
-    job = _job(overrides, written)
-    return prepare([job])[0] if written else Run(job.settings, job.folder, Resources())
-
-
-def _execute(run: Run, filled: int) -> int:
-    if filled:
-        print(f"{filled} rows are filled already, and are kept.")
-    if not run.trials:
-        return COMPLETE
-    if len(run.trials) < len(run.task.dataset.items):
-        run.settings.tracking.uri = None
-        run.warnings.append("This run has only the rows that were still to fill, so MLflow does not get it.")
-    return run_here([run])[0].status
+        return Job(settings, Path(config.hydra.run.dir))
 
 
 def _rows_of(table: Table) -> _Rows:
@@ -188,16 +215,15 @@ def safe_model_name(name: str) -> str:
     return name.replace("/", "_")
 
 
-def _write_rows(args: Namespace, stem: str, rows: _Rows) -> Path:
-    columns, path = dict.fromkeys(name for row in rows for name in row), _new_path(args, stem, ".csv")
+def _write_rows(flags: Flags, stem: str, rows: _Rows) -> Path:
+    columns, path = dict.fromkeys(name for row in rows for name in row), _new_path(flags, stem, ".csv")
     _write(path, to_csv([columns | row for row in rows]))
     return path
 
 
-def _new_path(args: Namespace, stem: str, suffix: str) -> Path:
-    while (path := Path(args.results_dir, f"{stem}_{timestamp()}{suffix}")).exists():
+def _new_path(flags: Flags, stem: str, suffix: str) -> Path:
+    while (path := Path(flags.results_dir, f"{stem}_{timestamp()}{suffix}")).exists():
         time.sleep(0.2)
-    args.written.append(path)
     return path
 
 

@@ -2,7 +2,9 @@
 
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass, field
 from urllib.parse import urlsplit
 
@@ -104,6 +106,19 @@ class Endpoint:
         return self.is_official or bool(re.match(self.provider.model_names, name))
 
 
+_given_keys: ContextVar[Mapping[str, str] | None] = ContextVar("given_keys", default=None)
+
+
+@contextmanager
+def using_keys(keys: Mapping[str, str]) -> Iterator[None]:
+    """Inside the block, these keys stand in for their variables. So a key becomes no setting, and is never saved."""
+    token = _given_keys.set(keys)
+    try:
+        yield
+    finally:
+        _given_keys.reset(token)
+
+
 def find_endpoint(model: ModelSettings, key: str) -> Endpoint:
     urls = {name: provider.url for name, provider in PROVIDERS.items()}
     if model.provider == "openai" and (redirected := os.environ.get("OPENAI_BASE_URL")):
@@ -113,7 +128,8 @@ def find_endpoint(model: ModelSettings, key: str) -> Endpoint:
     # A provider's key goes to that provider alone, unless the user names the key.
     owner = next((PROVIDERS[name] for name in urls if urlsplit(urls[name])[:2] == urlsplit(url)[:2]), None)
     variable = model.api_key_env or (owner.key_variable if owner else None)
-    api_key = os.environ.get(variable, "").strip() if variable else ""
+    keys = {**os.environ, **(_given_keys.get() or {})}
+    api_key = keys.get(variable, "").strip() if variable else ""
     if variable and not api_key:
         others = "choose another judge, or judge=none to judge later" if key != "model" else "choose another model"
         raise ConfigError(
