@@ -121,10 +121,13 @@ def _as_overrides(
     if scorers is not None:
         if isinstance(scorers, str) or callable(scorers):
             scorers = [scorers]
-        named = Reference.to_each(scorers, references)
+        named = Reference.to_each(scorers)
         if odd := [scorer for scorer in named if not isinstance(scorer, str)]:
             raise ConfigError(f"scorers= takes functions, or their names as MODULE:NAME, and {odd[0]!r} is neither.")
-        references += [scorer for scorer in named if isinstance(scorer, Reference)]
+        for scorer in named:
+            if isinstance(scorer, Reference):
+                scorer.is_scorer = True
+                references.append(scorer)
         overrides.append(f"task.scorers=[{','.join(map(quoted, named))}]")
     return overrides, references
 

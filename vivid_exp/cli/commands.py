@@ -10,6 +10,7 @@ from vivid_exp.cli import listings
 from vivid_exp.config.settings import TrackingSettings
 from vivid_exp.core.errors import COMPLETE, INCOMPLETE, WORSE, ConfigError, suggest
 from vivid_exp.core.files import command_name
+from vivid_exp.core.users_code import users_imports
 from vivid_exp.render.logs import complain
 from vivid_exp.results.discovery import find_runs
 
@@ -45,10 +46,12 @@ def _rerun(parser: argparse.ArgumentParser, arguments: Sequence[str]) -> int:
     if any(override.startswith("experiment=") for override in args.overrides):
         raise ConfigError("rerun takes its experiment from the folder. Give the settings to change one by one.")
     from vivid_exp.cli.launch import launch
-    from vivid_exp.sweeps.rerun import as_presets
+    from vivid_exp.sweeps.rerun import plan_rerun
 
-    with as_presets(args.folder.expanduser(), args.overrides, args.trust) as (config_dir, choice, is_sweep):
-        return launch([choice, *args.overrides], is_sweep or args.multirun, config_dir)
+    with users_imports():
+        plan = plan_rerun(args.folder.expanduser(), args.overrides, args.trust)
+        overrides = [plan.choice, *args.overrides]
+        return launch(overrides, plan.is_sweep or args.multirun, references=plan.references, presets=plan.presets)
 
 
 def _check(parser: argparse.ArgumentParser, arguments: Sequence[str]) -> int:

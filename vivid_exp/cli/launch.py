@@ -3,13 +3,20 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from vivid_exp.config.composer import composer
+from vivid_exp.config.composer import Preset, composer
 from vivid_exp.core.errors import ConfigError
+from vivid_exp.core.users_code import Reference
 from vivid_exp.sweeps.overrides import read_overrides
 
 
-def launch(given: Sequence[str], multirun: bool, config_dir: Path | None) -> int:
-    with composer(config_dir) as configs:
+def launch(
+    given: Sequence[str],
+    multirun: bool,
+    config_dir: Path | None = None,
+    references: Sequence[Reference] = (),
+    presets: Sequence[Preset] = (),
+) -> int:
+    with composer(config_dir, references, presets) as configs:
         overrides, is_sweep = read_overrides(configs, given, multirun)
         alone = None if is_sweep else configs.compose(overrides)  # A mistake is reported before the slow imports.
         from vivid_exp.sweeps.hydra_jobs import run_one, run_sweep

@@ -4,9 +4,10 @@ import re
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from dataclasses import is_dataclass
 from functools import cache
 from pathlib import Path
-from typing import Any, cast
+from typing import Any, NamedTuple, cast
 
 import hydra
 import yaml
@@ -16,7 +17,6 @@ from hydra.core.global_hydra import GlobalHydra
 from hydra.core.hydra_config import HydraConfig
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.plugins import Plugins
-from hydra.core.singleton import Singleton
 from hydra.core.utils import JobRuntime
 from hydra.errors import HydraException, MissingConfigException, OverrideParseException
 from hydra.types import RunMode
@@ -34,6 +34,14 @@ from vivid_exp.core.users_code import Reference
 
 GROUPS = ("model", "prompt", "judge", "task", "hardware", "experiment")
 _HYDRAS_TURN = threading.RLock()  # Hydra's state is global, so one thread composes at a time.
+
+
+class Preset(NamedTuple):
+    """A preset that is in memory, and in no file."""
+
+    group: str
+    name: str
+    content: dict[str, Any]
 
 
 def presets(group: str, config_dir: Path | None = None) -> list[str]:
@@ -83,7 +91,8 @@ class Composer:
     ) -> None:
         """`references` are the objects that were passed in Python. `close` lets other threads have Hydra."""
         self.app, self._config_dir, self.close = app, config_dir, close
-        self._references = {str.__str__(reference): reference for reference in references}
+        self._references = {str(reference): reference for reference in references if not reference.is_scorer}
+        self._scorers = {str(reference): reference for reference in references if reference.is_scorer}
         self._last: tuple[object, DictConfig] | None = None
 
     def _config(self, overrides: Sequence[str], mode: RunMode) -> DictConfig:
@@ -100,7 +109,7 @@ class Composer:
     def implies_sweep(self, overrides: Sequence[str]) -> bool:
         with self._explained(overrides):
             lists_values = any(
-                own.is_sweep_override() for own in OverridesParser.create().parse_overrides([*overrides])
+                override.is_sweep_override() for override in OverridesParser.create().parse_overrides([*overrides])
             )
         return self._config(overrides, RunMode.MULTIRUN if lists_values else RunMode.RUN).hydra.mode is RunMode.MULTIRUN
 
@@ -133,7 +142,7 @@ class Composer:
             model.name = self._references.get(str(model.name), model.name)
         settings.task.source = self._references.get(settings.task.source, settings.task.source)
         if settings.task.scorers:
-            settings.task.scorers = [self._references.get(name, name) for name in settings.task.scorers]
+            settings.task.scorers = [self._scorers.get(name, name) for name in settings.task.scorers]
         _refuse_idle_cluster_settings(settings, launcher_of(config))
         if config.hydra.job.chdir:
             raise ConfigError(
@@ -159,7 +168,7 @@ class Composer:
             group, _, name = error.missing_cfg_file.rpartition("/")
             if group == "hydra/launcher" and name.startswith(("submitit", "ray")):
                 return missing_extra(f"The launcher {name}", "ray" if name.startswith("ray") else "slurm")
-            known = [own for own in error.options or presets(group, self._config_dir) if not own.startswith("_")]
+            known = [name for name in error.options or presets(group, self._config_dir) if not name.startswith("_")]
             hint = suggest(name, known)
             if "/" in group and not group.startswith("hydra"):
                 given = next((text for text in overrides if text.endswith(f"/{name}")), "model")
@@ -182,14 +191,18 @@ class Composer:
 
 
 @contextmanager
-def composer(config_dir: Path | None = None, references: Sequence[Reference] = ()) -> Iterator[Composer]:
+def composer(
+    config_dir: Path | None = None, references: Sequence[Reference] = (), further_presets: Sequence[Preset] = ()
+) -> Iterator[Composer]:
     if config_dir and not config_dir.is_dir():
         raise ConfigError(f"There is no config folder {config_dir}.")
     with ExitStack() as stack:
         stack.enter_context(_HYDRAS_TURN)
-        stack.enter_context(_hydra_of_our_own())
-        stack.enter_context(hydra.initialize_config_dir(str(CONF_DIR), job_name="run", version_base="1.3"))
+        stack.enter_context(_callers_hydra_set_aside())
+        hydra.initialize_config_dir(str(CONF_DIR), job_name="run", version_base="1.3")
         register_schemas(config_dir)
+        for group, name, content in further_presets:
+            ConfigStore.instance().store(name, content, group, package="_global_" if group == "experiment" else group)
         app: Any = GlobalHydra.instance().hydra
         if config_dir:
             search_path = app.config_loader.get_search_path()
@@ -199,29 +212,50 @@ def composer(config_dir: Path | None = None, references: Sequence[Reference] = (
 
 
 @contextmanager
-def _hydra_of_our_own() -> Iterator[None]:
+def _callers_hydra_set_aside() -> Iterator[None]:
     """Hydra's state is global, and the program that calls us may be a Hydra application itself."""
     Plugins.instance()  # Plugins register their configs only once, so that must not happen in a copy of the store.
-    store, instances = ConfigStore.instance(), Singleton._instances
-    callers = {kind: instances.pop(kind, None) for kind in (GlobalHydra, HydraConfig, JobRuntime, VersionBase)}
-    callers_configs, store.repo = store.repo, {name: own for name, own in store.repo.items() if name not in GROUPS}
+    app = GlobalHydra.instance().hydra
+    config = HydraConfig.instance().cfg
+    job_name = JobRuntime().get("name")
+    version_base = VersionBase.instance().getbase()
+    stored = ConfigStore.instance().repo
+    GlobalHydra.instance().clear()
+    HydraConfig.instance().cfg = None
+    ConfigStore.instance().repo = {name: entry for name, entry in stored.items() if name not in GROUPS}
     try:
         yield
     finally:
-        store.repo = callers_configs
-        for kind, instance in callers.items():
-            instances.pop(kind, None)
-            instances.update({kind: instance} if instance else {})
+        GlobalHydra.instance().hydra = app
+        HydraConfig.instance().cfg = config
+        JobRuntime().set("name", job_name)
+        VersionBase.instance().version_base = version_base
+        ConfigStore.instance().repo = stored
+
+
+def _refuse_unknown_keys(given: Any, section: Any, prefix: str) -> None:
+    """An override such as `+model.temprature=1` gets past the schema that Hydra composed with."""
+    if not isinstance(given, dict):
+        raise ConfigError(f"{prefix.rstrip('.')} is a group of settings. Give them one by one.")
+    known = vars(section)
+    for key, value in given.items():
+        if key not in known:
+            raise unknown_key(f"{prefix}{key}")
+        if is_dataclass(known[key]):
+            _refuse_unknown_keys(value, known[key], f"{prefix}{key}.")
 
 
 def to_settings(config: DictConfig, overrides: Sequence[str]) -> Settings:
-    # Merge into a fresh schema, because `+model.temprature=1` gets past the one that Hydra composed with.
-    own = OmegaConf.masked_copy(config, [str(key) for key in config if key != "hydra"])
-    merged = OmegaConf.merge(_schema(), OmegaConf.to_container(own))
-    refuse_written_secrets(unresolved := cast(Any, OmegaConf.to_container(merged)))
-    settings = cast(Settings, OmegaConf.to_object(merged))
+    keys = [str(key) for key in config if key != "hydra"]
+    unresolved = {key: value for key, value in cast(Any, OmegaConf.to_container(config)).items() if key in keys}
+    _refuse_unknown_keys(unresolved, Settings(), "")
+    refuse_written_secrets(unresolved)
+    values: dict[str, Any] = {}
+    for key in keys:
+        values[key] = OmegaConf.to_object(config[key]) if OmegaConf.is_config(config[key]) else config[key]
+    settings = Settings(**values)
     for key in ("uri", "experiment"):  # An empty variable is an unset one, as it is for MLflow.
-        if getattr(settings.tracking, key) == "" and OmegaConf.is_interpolation(own.tracking, key):
+        if getattr(settings.tracking, key) == "" and OmegaConf.is_interpolation(config.tracking, key):
             setattr(settings.tracking, key, getattr(TrackingSettings(), key))
     mark_secrets(settings, unresolved)
     if isinstance(settings.prompt.examples, list):

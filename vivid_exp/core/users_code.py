@@ -29,6 +29,7 @@ class Reference(str):
     """The name of an object that was passed in Python. It holds the object, which may not be importable."""
 
     target: Any
+    is_scorer = False  # A scorer may have the name of a model, as two lambdas do.
 
     @classmethod
     def named(cls, name: str, target: Any) -> Self:

@@ -81,4 +81,4 @@ class KeptRatings(BaseModel):
     metrics: Metrics
     ratings: dict[str, dict[str, float]]  # These are by the answer's key, then by rater.
     comments: dict[str, dict[str, str]] = {}
-    drawn: list[int] | None = None  # These are the places of the records that were drawn at random.
+    drawn: list[int]  # These are the places of the records that were drawn at random.

@@ -14,8 +14,9 @@ from vivid_exp.config.secrets import as_written, dotted, places_of_secrets
 from vivid_exp.config.settings import Settings
 from vivid_exp.core.errors import ConfigError
 from vivid_exp.core.files import CONF_DIR, SAMPLES_DIR, NotedFile, absolute, cache_folder, sha256_of, to_json
-from vivid_exp.data.run_files import INPUTS, SUMMARY_FILE, read_summary
+from vivid_exp.data.run_files import INPUTS
 from vivid_exp.results.manifest import Manifest
+from vivid_exp.results.migration import migrate_inputs
 
 MOST_DATA_BYTES = 20_000_000
 _NAME = "settings.json"
@@ -38,15 +39,11 @@ class Inputs(BaseModel):
 
     @classmethod
     def of_run(cls, folder: Path) -> "Inputs | None":
-        """The first release kept no copies, but its summary has the settings."""
         try:
-            if (path := folder / INPUTS / _NAME).is_file():
-                return cls.model_validate(json.loads(path.read_bytes()))._with_defaults()
-            if (folder / SUMMARY_FILE).is_file():
-                provenance = read_summary(folder)["provenance"]
-                kept = cls(directory=str(Path.cwd()), settings=provenance["settings"], versions=provenance["versions"])
-                return kept._with_defaults()
-        except (OSError, ValueError, LookupError, RecursionError) as error:
+            saved = json.loads(path.read_bytes()) if (path := folder / INPUTS / _NAME).is_file() else None
+            if saved := migrate_inputs(folder, saved):
+                return cls.model_validate(saved)._with_defaults()
+        except (OSError, ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
             raise ConfigError(f"Cannot read the settings of the run in {folder}: {error}") from error
         return None
 

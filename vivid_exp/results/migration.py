@@ -3,12 +3,14 @@
 import json
 import math
 import re
+from collections.abc import Sequence
 from contextlib import suppress
 from copy import deepcopy
 from pathlib import Path, PurePath
 from statistics import fmean
 from typing import Any
 
+from vivid_exp.config.secrets import leaves
 from vivid_exp.core.grader_view import BASELINE, BASELINE_CONVERSATION, CONVERSATION
 from vivid_exp.core.text import digest
 from vivid_exp.core.transcripts import Scale
@@ -23,6 +25,7 @@ from vivid_exp.data.run_files import (
     SUMMARY_FILE,
     VLLM_FILES,
     item_hashes,
+    read_summary,
 )
 from vivid_exp.results.fingerprints import UNKNOWN, fingerprints_of
 from vivid_exp.scoring.metrics import (
@@ -38,6 +41,7 @@ from vivid_exp.scoring.metrics import (
     pair_metrics,
     scale_metrics,
 )
+from vivid_exp.scoring.record import Record
 
 Json = dict[str, Any]
 
@@ -51,6 +55,47 @@ def migrate(folder: Path, summary: Json, lines: list[Json]) -> None:
     if "definitions" not in summary:
         names = dict.fromkeys([summary["headline"], *summary["metrics"]])
         summary["definitions"] = {name: metric for name in names if (metric := _definition(name, summary, lines))}
+
+
+def migrate_inputs(folder: Path, saved: Json | None) -> Json | None:
+    """The content of inputs/settings.json as it is saved today. `saved` is None if the folder has no such file."""
+    if saved is None:
+        if not (folder / SUMMARY_FILE).is_file():
+            return None
+        # The first release kept no copies, but its summary has the settings. It saved a split for every task.
+        provenance = read_summary(folder)["provenance"]
+        saved = {"directory": str(Path.cwd()), "settings": provenance["settings"], "versions": provenance["versions"]}
+        if saved["settings"]["task"].get("split") == "dev":
+            saved["settings"]["task"]["split"] = None
+    # Earlier releases took only headers from the environment, and did not list them.
+    headers = [
+        list(place)
+        for place, value in leaves(saved.get("settings"))
+        if "headers" in place[:3] and isinstance(value, str) and "${" in value
+    ]
+    return saved | {"from_environment": [*saved.get("from_environment", ()), *headers]}
+
+
+def migrate_sweep(folder: Path, sweep: Json) -> None:
+    """The first release did not save its jobs' folders. They are numbered, unless hydra.sweep.subdir named them."""
+    for number, job in enumerate(sweep["jobs"]):
+        job.setdefault("folder", _folder_of_job(folder, number))
+
+
+def _folder_of_job(folder: Path, number: int) -> str:
+    """Hydra has kept each job's number in its folder."""
+    if not (folder / str(number)).is_dir():
+        for path in sorted(folder.glob(f"**/{HYDRAS_FILES[1]}")):
+            if b"\n    num: %d\n" % number in _content(path):
+                return str(path.parents[1].relative_to(folder))
+    return str(number)
+
+
+def migrate_ratings(kept: Json, records: Sequence[Record]) -> None:
+    """The first release kept no list of the drawn answers, but gave a corrected mean only where all were drawn."""
+    if kept.get("drawn") is None:
+        rated = [place for place, record in enumerate(records) if record.key in kept["ratings"]]
+        kept["drawn"] = rated if kept["metrics"] else []
 
 
 def _declare_records(summary: Json, lines: list[Json]) -> None:

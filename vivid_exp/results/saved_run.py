@@ -21,7 +21,7 @@ from vivid_exp.results.agreement import CORRECTED, KeptRatings
 from vivid_exp.results.discovery import find_runs
 from vivid_exp.results.fingerprints import Fingerprints
 from vivid_exp.results.manifest import Manifest
-from vivid_exp.results.migration import migrate
+from vivid_exp.results.migration import migrate, migrate_ratings
 from vivid_exp.results.summary import Summary
 from vivid_exp.scoring.record import ONLY_IN_JSON, Record, SavedVerdict, to_table
 
@@ -58,7 +58,9 @@ class SavedRun:
             summary = Summary.model_validate(written)
             run = cls(folder, summary, [Record.from_line(line, summary.inputs, summary.group_names) for line in lines])
             if (kept := folder / AGREEMENT_FILE).is_file():
-                run = run.with_ratings(KeptRatings.model_validate(json.loads(kept.read_bytes())))
+                ratings = json.loads(kept.read_bytes())
+                migrate_ratings(ratings, run.records)
+                run = run.with_ratings(KeptRatings.model_validate(ratings))
         except (OSError, ValueError, LookupError, TypeError, AttributeError) as error:
             raise damaged(folder, _cause(error)) from error
         return run
@@ -77,9 +79,7 @@ class SavedRun:
             return self
         own = {name: metric for name, metric in self.summary.metrics.items() if name not in CORRECTED}
         summary = self.summary.model_copy(update={"agreement": kept.agreement, "metrics": own | kept.metrics})
-        # The first release kept no list of the drawn answers, but gave a corrected mean only where they were.
-        rated = [place for place, record in enumerate(self.records) if record.key in kept.ratings]
-        drawn = set((rated if kept.metrics else []) if kept.drawn is None else kept.drawn)
+        drawn = set(kept.drawn)
         records = [
             record.rated(kept.ratings.get(record.key), kept.comments.get(record.key), place in drawn)
             for place, record in enumerate(self.records)

@@ -29,8 +29,8 @@ class Sweep:
             "name": name,
             "started": datetime.now(UTC).isoformat(timespec="milliseconds"),
             "jobs": [
-                {"overrides": list(overrides), "problem": "It has not ended.", "folder": _inside(folder, own)}
-                for overrides, own in zip(jobs, folders, strict=True)
+                {"overrides": list(overrides), "problem": "It has not ended.", "folder": _inside(folder, place)}
+                for overrides, place in zip(jobs, folders, strict=True)
             ],
         }
         manifest = Manifest(folder)
@@ -44,6 +44,10 @@ class Sweep:
     def at(cls, folder: Path) -> "Sweep | None":
         try:
             sweep = cls(folder, json.loads((folder / SWEEP_FILE).read_bytes()))
+            if not all("folder" in job for job in sweep.content["jobs"]):
+                from vivid_exp.results.migration import migrate_sweep
+
+                migrate_sweep(folder, sweep.content)
             return sweep if sweep.job_folders() else None
         except (OSError, ValueError, LookupError, TypeError, AttributeError):  # Another program may use this name.
             return None
@@ -54,13 +58,10 @@ class Sweep:
 
     def holds(self, run: Path) -> bool:
         """Whether the run is a job of this sweep, and not of an earlier one in the same folder."""
-        if all("folder" in job for job in self.content["jobs"]):
-            return _inside(self.folder, run) in [job["folder"] for job in self.content["jobs"]]
-        # A sweep.json without job folders is matched by job number.
-        return not run.name.isdecimal() or int(run.name) < len(self.content["jobs"])
+        return _inside(self.folder, run) in [job["folder"] for job in self.content["jobs"]]
 
     def job_folders(self) -> list[Path]:
-        return [self.folder / job.get("folder", str(number)) for number, job in enumerate(self.content["jobs"])]
+        return [self.folder / job["folder"] for job in self.content["jobs"]]
 
     def end_job(self, number: int, problem: str | None, folder: Path | None) -> None:
         """Record a job's problem, if any, and the folder that it wrote, if any."""

@@ -13,6 +13,7 @@ from vivid_exp.core.text import digest
 from vivid_exp.data.run_files import INPUTS
 from vivid_exp.data.yaml_files import is_yaml
 from vivid_exp.results.sweep_file import Sweep
+from vivid_exp.sweeps.trust import scorers_named_in
 
 log = logging.getLogger(__name__)
 
@@ -53,13 +54,17 @@ def _task_of_saved_answers(overrides: Sequence[str]) -> list[str]:
     if len(sources := {inputs.settings["task"]["source"] for _, inputs in saved}) > 1:
         raise ConfigError(f"{path} holds runs of several tasks: {', '.join(sorted(sources))}. Judge each run's folder.")
     (run, inputs), source = saved[0], sources.pop()
+    is_from_here = (run / INPUTS).is_dir() and Path(inputs.directory) == Path.cwd()
+    runs_code = ":" in source
     if is_yaml(source):
         # The file as it is now comes first, since its rubric may have been revised for this very run.
         places = (inputs.path_of(source), Path(source), inputs.copy_of(source, run))
-        source = str(from_here(next((own for own in places if own and own.is_file()), Path(source))))
-    elif ":" in source and not ((run / INPUTS).is_dir() and Path(inputs.directory) == Path.cwd()):
+        source = str(from_here(next((place for place in places if place and place.is_file()), Path(source))))
+        runs_code = bool(scorers_named_in(Path(source)))
+    if runs_code and not is_from_here:
+        what = f"{source}, whose scorers are Python code" if is_yaml(source) else f"the Python class {source}"
         raise ConfigError(
-            f"The task of these answers is the Python class {source}, and {path} was not made in this directory. "
+            f"The task of these answers is {what}, and {path} was not made in this directory. "
             f"If you trust that code, name it yourself: task={source}"
         )
     log.info("The task is that of the saved answers: %s.", source)
@@ -71,9 +76,9 @@ def expand(overrides: Sequence[str], sweeping: bool) -> list[str]:
     expanded = _task_of_saved_answers(overrides)
     for override in (with_quotes_if_needed(given, sweeping) for given in overrides):
         key, _, value = override.partition("=")
-        own = [bool(re.search(r"\.ya?ml\W*$|:", part, re.IGNORECASE)) for part in value.split(",")]
-        if key == "task" and any(own):
-            if not all(own):
+        is_users = [bool(re.search(r"\.ya?ml\W*$|:", part, re.IGNORECASE)) for part in value.split(",")]
+        if key == "task" and any(is_users):
+            if not all(is_users):
                 raise ConfigError("One sweep cannot mix your own tasks with presets. Run them in two.")
             expanded += ["task=own", f"task.source={value}"]
         elif key == "task.predictions" and (sweep := Sweep.at(Path(value.strip("'\"")).expanduser())):

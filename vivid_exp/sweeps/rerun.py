@@ -2,29 +2,28 @@
 
 import logging
 import re
-import sys
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
-import yaml
-
+from vivid_exp.config.composer import Preset
 from vivid_exp.config.quotes import escaped
-from vivid_exp.config.secrets import Place, leaves
+from vivid_exp.config.secrets import Place
 from vivid_exp.config.settings import Settings
 from vivid_exp.core.errors import ConfigError
 from vivid_exp.core.files import CONF_DIR, from_here, sha256_of
+from vivid_exp.core.users_code import Reference, find_object
 from vivid_exp.data import hub
 from vivid_exp.data.ratings import AGREEMENT_FILE
 from vivid_exp.data.run_files import INPUTS, read_summary
 from vivid_exp.data.yaml_files import is_yaml, read_yaml
 from vivid_exp.models.store import has_replies_of
-from vivid_exp.results.inputs import Inputs
+from vivid_exp.results.inputs import InputFile, Inputs
 from vivid_exp.results.sweep_file import Sweep
 from vivid_exp.running.provenance import versions
-from vivid_exp.sweeps.trust import demands
+from vivid_exp.sweeps.trust import demands, scorers_named_in
 
 log = logging.getLogger(__name__)
 
@@ -37,31 +36,36 @@ _PATHS = {
 _OF_A_CLUSTER = ("gpus", "gpu_type", "cpus", "memory_gb", "partition", "time_min")
 
 
-@contextmanager
-def as_presets(folder: Path, overrides: Sequence[str], trusted: bool) -> Iterator[tuple[Path, str, bool]]:
-    """Gives a config folder, the override that chooses its presets, and whether they make a sweep."""
-    sweep, remarks = Sweep.at(folder), list[str]()
+@dataclass(frozen=True)
+class Rerun:
+    """The saved settings as presets in memory, so that an override can replace a whole group of them."""
+
+    presets: list[Preset]
+    choice: str  # This override chooses the presets.
+    references: list[Reference]  # These are the task classes, loaded from the runs' copies.
+    is_sweep: bool
+
+
+def plan_rerun(folder: Path, overrides: Sequence[str], trusted: bool) -> Rerun:
+    sweep = Sweep.at(folder)
     runs = {run: _inputs_of(run) for run in (sweep.job_folders() if sweep else [folder])}
-    if trusted:
-        for run, inputs in runs.items():
-            _import_from_copies(inputs, run)
-    else:
-        _refuse_without_trust(folder, runs.values(), overrides)
-    saved = [_settings_of(inputs, run, remarks) for run, inputs in runs.items()]
+    if not trusted:
+        _refuse_without_trust(folder, runs, overrides)
+    remarks = [remark for run, inputs in runs.items() for remark in _differences(inputs, run)]
     for remark in dict.fromkeys(remarks):
         log.warning("%s", remark)
-    # A cluster's workers read the presets too, so these lie in the working directory, which they share.
-    with TemporaryDirectory(prefix=".rerun-", dir=Path.cwd()) as scratch:
-        names = [_preset_name(number, settings) for number, settings in enumerate(saved)]
-        for name, settings in zip(names, saved, strict=True):
-            presets = {group: settings.pop(group) for group in _GROUPS}
-            defaults = [{f"override /{group}": name} for group in _GROUPS]
-            presets["experiment"] = {"defaults": defaults, **settings, **({} if sweep else {"until": None})}
-            for group, content in presets.items():
-                (path := Path(scratch, group, f"{name}.yaml")).parent.mkdir(exist_ok=True)
-                package = "# @package _global_\n" * (group == "experiment")
-                path.write_text(package + yaml.dump(content, Dumper=_Quoting), encoding="utf-8")
-        yield Path(scratch), f"experiment={','.join(names)}", bool(sweep)
+    references = _classes_from_copies(runs) if trusted else []
+    presets, names = [], []
+    for number, (run, inputs) in enumerate(runs.items()):
+        settings = _settings_of(inputs, run)
+        name = _preset_name(number, settings)
+        presets += [Preset(group, name, settings.pop(group)) for group in _GROUPS]
+        if not sweep:
+            settings["until"] = None
+        defaults = [{f"override /{group}": name} for group in _GROUPS]
+        presets.append(Preset("experiment", name, {"defaults": defaults, **settings}))
+        names.append(name)
+    return Rerun(presets, f"experiment={','.join(names)}", references, bool(sweep))
 
 
 def _preset_name(number: int, settings: dict[str, Any]) -> str:
@@ -70,60 +74,46 @@ def _preset_name(number: int, settings: dict[str, Any]) -> str:
     return re.sub(r"[^A-Za-z0-9]+", "_", f"rerun_{number}_{model}_{settings['prompt']['strategy']}")
 
 
-class _Quoting(yaml.SafeDumper):  # type: ignore[misc]
-    """OmegaConf would read a bare `1e3` as a number."""
-
-
-_Quoting.add_representer(str, lambda dumper, text: dumper.represent_scalar("tag:yaml.org,2002:str", text, style='"'))
-
-
 def _inputs_of(run: Path) -> Inputs:
     if not (inputs := Inputs.of_run(run)):
         raise ConfigError(f"{run} holds no run that has begun. Give its own command again.")
     return inputs
 
 
-def _interpolated(inputs: Inputs) -> set[Place]:
-    """The settings that refer to the environment. Earlier releases saved only headers so, and did not list them."""
-    listed = set(map(tuple, inputs.from_environment))
-    texts = ((place, value) for place, value in leaves(inputs.settings) if isinstance(value, str) and "${" in value)
-    return {place for place, _ in texts if place in listed or "headers" in place[:3]}
-
-
-def _refuse_without_trust(folder: Path, runs: Iterable[Inputs], overrides: Sequence[str]) -> None:
-    found = (demand for inputs in runs for demand in demands(inputs.settings, _interpolated(inputs), overrides))
+def _refuse_without_trust(folder: Path, runs: Mapping[Path, Inputs], overrides: Sequence[str]) -> None:
+    found = []
+    for run, inputs in runs.items():
+        source = inputs.settings["task"]["source"]
+        named_in_file = scorers_named_in(Path(_place_of(source, inputs, run))) if is_yaml(source) else []
+        found += demands(inputs.settings, set(map(tuple, inputs.from_environment)), overrides, named_in_file)
     if listed := "".join(f"\n  - {' '.join(demand.split())}" for demand in dict.fromkeys(found)):
         raise ConfigError(
             f"A rerun of {folder} would:{listed}\nNothing was run or sent. If you trust the folder, add --trust."
         )
 
 
-def _settings_of(inputs: Inputs, run: Path, remarks: list[str]) -> dict[str, Any]:
-    settings, interpolated = inputs.settings, _interpolated(inputs)
-    task_file = inputs.path_of(settings["task"]["source"])
-    remarks += _differences(inputs, run)
-    for group, key in ((group, key) for group, keys in _PATHS.items() for key in keys):
-        name = settings[group][key]
-        if isinstance(name, str) and name not in ("", "sample") and (key != "source" or is_yaml(name)):
-            with suppress(OSError, ValueError, RuntimeError):  # A system prompt's own text may be no possible path.
-                settings[group][key] = _place_of(name, inputs, run)
+def _settings_of(inputs: Inputs, run: Path) -> dict[str, Any]:
+    """The run's settings, changed to read its copies."""
+    settings, task = inputs.settings, inputs.settings["task"]
+    task_file = inputs.path_of(task["source"])
+    for group, keys in _PATHS.items():
+        for key in keys:
+            name = settings[group][key]
+            if isinstance(name, str) and name not in ("", "sample") and (key != "source" or is_yaml(name)):
+                with suppress(OSError, ValueError, RuntimeError):  # A system prompt's text may be no possible path.
+                    settings[group][key] = _place_of(name, inputs, run)
     _find_task_files_data(inputs, run, task_file)
     if (rated := run / AGREEMENT_FILE).is_file():
-        settings["task"]["ratings"] = str(rated)
-    if any(
-        own.copied_to and own.copied_to.startswith("templates/") and _has_changed(own.copied_to, own.sha256)
-        for own in inputs.files
-    ):
-        settings["task"]["templates"] = str(run / INPUTS / "templates" / settings["task"]["source"])
-    if settings["task"].get("split") == "dev" and not inputs.files:  # The first release had this for every task.
-        settings["task"]["split"] = None
+        task["ratings"] = str(rated)
+    if any(map(_is_changed_template, inputs.files)):
+        task["templates"] = str(run / INPUTS / "templates" / task["source"])
     settings["store_dir"] = _find_store(inputs, run)
     if settings["cache_dir"] and not Path(settings["cache_dir"]).expanduser().is_dir():
         settings["cache_dir"] = None
     with suppress(ConfigError, LookupError, TypeError, AttributeError):  # A rerun mends a damaged summary.
         _pin_versions(settings, read_summary(run)["provenance"])
     settings["hardware"] |= dict.fromkeys(_OF_A_CLUSTER)
-    return dict(_escaped(settings | {"note": None}, interpolated))
+    return dict(_escaped(settings | {"note": None}, set(map(tuple, inputs.from_environment))))
 
 
 def _place_of(name: str, inputs: Inputs, run: Path) -> str:
@@ -151,11 +141,17 @@ def _find_store(inputs: Inputs, run: Path) -> str:
     return str(earlier) if (earlier := inputs.path_of(str(given))).is_dir() else given.name
 
 
-def _import_from_copies(inputs: Inputs, run: Path) -> None:
-    module, is_class, _ = inputs.settings["task"]["source"].partition(":")
-    for file in inputs.files:
-        if is_class and file.copied_to and Path(file.path).name == f"{module}.py":
-            sys.path.insert(0, str((run / INPUTS / file.copied_to).parent.absolute()))
+def _classes_from_copies(runs: Mapping[Path, Inputs]) -> list[Reference]:
+    references = {}
+    for run, inputs in runs.items():
+        source = inputs.settings["task"]["source"]
+        module, is_class, _ = source.partition(":")
+        for file in inputs.files:
+            if is_class and file.copied_to and Path(file.path).name == f"{module}.py" and source not in references:
+                references[source] = Reference.named(
+                    source, find_object(source, (run / INPUTS / file.copied_to).parent)
+                )
+    return list(references.values())
 
 
 def _find_task_files_data(inputs: Inputs, run: Path, task_file: Path) -> None:
@@ -174,21 +170,22 @@ def _find_task_files_data(inputs: Inputs, run: Path, task_file: Path) -> None:
             task |= {key: task[key] or given.get(key) for key in ("sheet", "subset", "split")}
 
 
-def _has_changed(bundled: str, sha256: str) -> bool:
-    return sha256_of(CONF_DIR / bundled) != sha256
+def _is_changed_template(file: InputFile) -> bool:
+    """Whether the file is a bundled template that has changed since the run."""
+    return str(file.copied_to).startswith("templates/") and sha256_of(CONF_DIR / str(file.copied_to)) != file.sha256
 
 
 def _differences(inputs: Inputs, run: Path) -> Iterator[str]:
-    for own in inputs.files:
-        copy = run / INPUTS / own.copied_to if own.copied_to else None
-        is_bundled = str(own.copied_to).startswith("templates/")
-        original = CONF_DIR / str(own.copied_to) if is_bundled else Path(own.path)
+    for file in inputs.files:
+        copy = run / INPUTS / file.copied_to if file.copied_to else None
+        is_bundled = str(file.copied_to).startswith("templates/")
+        original = CONF_DIR / str(file.copied_to) if is_bundled else Path(file.path)
         if copy and not copy.is_file():
             state = "as it is now" if original.is_file() else "gone too"
             yield f"The copy {copy} is gone, and {from_here(original)} is {state}."
-        elif copy and sha256_of(copy) != (own.copy_sha256 or own.sha256):
+        elif copy and sha256_of(copy) != (file.copy_sha256 or file.sha256):
             yield f"{copy} is not as the run left it."
-        elif (now := sha256_of(original)) != own.sha256 and (now or not copy):
+        elif (now := sha256_of(original)) != file.sha256 and (now or not copy):
             remedy = "The run's own copy is used." if copy else "It was too large to copy, so the results may differ."
             yield f"{from_here(original)} {'differs from the one that the run read' if now else 'is gone'}. {remedy}"
     if not inputs.files and not (run / INPUTS).is_dir():

@@ -2,19 +2,32 @@
 
 import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
 from vivid_exp.config.secrets import VARIABLE, Place, dotted, leaves
 from vivid_exp.config.settings import HardwareSettings
-from vivid_exp.data.yaml_files import is_yaml
+from vivid_exp.core.errors import ConfigError
+from vivid_exp.data.yaml_files import is_yaml, read_yaml
 from vivid_exp.models.http.providers import PROVIDERS
 
 Json = Mapping[str, Any]
 Demand = tuple[str, str]  # A demand is the setting that makes it, and a sentence about it.
 
 
-def demands(settings: Json, interpolated: Collection[Place], overrides: Sequence[str]) -> list[str]:
+def scorers_named_in(task_file: Path) -> list[str]:
+    """The functions that a task file would run. A file that cannot be read runs none, and is refused later."""
+    try:
+        scorers = read_yaml(task_file).get("scorers") or []
+    except ConfigError:
+        return []
+    return list(map(str, scorers)) if isinstance(scorers, list) else [str(scorers)]
+
+
+def demands(
+    settings: Json, interpolated: Collection[Place], overrides: Sequence[str], task_files_scorers: Sequence[str]
+) -> list[str]:
     """A sentence for each thing that needs trust. What the user's `overrides` replace is no longer the folder's."""
     given = dict(override.lstrip("+~").partition("=")[::2] for override in overrides)
     judge = settings["judge"]
@@ -22,6 +35,10 @@ def demands(settings: Json, interpolated: Collection[Place], overrides: Sequence
     if judge["successor"]:
         models["judge.successor"] = judge["model"] | judge["successor"]
     found = [*_of_task(settings["task"]), *_of_hardware(settings["hardware"])]
+    scorers = task_files_scorers if settings["task"]["scorers"] is None else settings["task"]["scorers"]
+    if given.get("task.scorers") == "null":  # That override brings back the task file's.
+        found += [("scorers", f"run the Python function {name}") for name in task_files_scorers]
+    found += [("task.scorers", f"run the Python function {name}") for name in scorers]
     if address := judge["successor"].get("base_url"):
         found.append(("judge.successor", f"send the judge's key and headers to {address}, if the judge is retired"))
     for key, model in models.items():
