@@ -4,7 +4,6 @@ A run with a local model or a function does not do this, since that may import t
 """
 
 import importlib
-import sys
 import threading
 from contextlib import suppress
 
@@ -28,12 +27,9 @@ def wait_for_preloading() -> None:
 
 
 def _load(tracking_uri: str | None) -> None:
-    usual = sys.getswitchinterval()
-    sys.setswitchinterval(0.0001)  # Otherwise every reply would wait for this thread several times.
-    try:
-        for name in ("pandas", "scipy.optimize", *(["vivid_exp.render.plots"] if tracking_uri else [])):
-            importlib.import_module(name)
+    for name in ("scipy.optimize", "statsmodels.stats.proportion"):
+        importlib.import_module(name)
+    if tracking_uri:
+        importlib.import_module("vivid_exp.render.plots")
         with suppress(Exception):  # The same fault is reported when the run is logged.
             prepare_store(tracking_uri)
-    finally:
-        sys.setswitchinterval(usual)
