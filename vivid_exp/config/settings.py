@@ -25,7 +25,7 @@ class ModelSettings:
     name: str | None = None
     label: str | None = None
     revision: str | None = None
-    engine: str | None = _one_of(None, "auto", "api", "function", "vllm", "transformers")
+    engine: str | None = None  # models/backends.py has the choices.
     temperature: float | None = _within(None, 0)
     max_tokens: int | None = _within(None, 1)
     reasoning_room: int = _within(0, 0)
@@ -84,7 +84,7 @@ class ModelSettings:
     @property
     def is_local(self) -> bool:
         """Whether its weights are loaded on this machine."""
-        return self.chosen and not (self.hosted or self.is_function)
+        return self.chosen and not self.hosted and self.engine in (None, "auto", "vllm", "transformers")
 
     @property
     def hosted(self) -> bool:
