@@ -2,8 +2,6 @@
 
 import asyncio
 import inspect
-import logging
-import traceback
 from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
 from typing import Any
@@ -11,13 +9,12 @@ from typing import Any
 from vivid_exp.config.settings import ModelSettings
 from vivid_exp.core.errors import ConfigError, RequestFailed
 from vivid_exp.core.requests import Reply, Request
-from vivid_exp.core.users_code import find_object, hash_of_function
+from vivid_exp.core.users_code import FaultLog, find_object, hash_of_function
 from vivid_exp.models.backend import Backend
 from vivid_exp.models.http.chat_api import to_messages
 from vivid_exp.models.limiter import Limiter
 from vivid_exp.models.retries import Retries
 
-log = logging.getLogger(__name__)
 _USUAL_CONCURRENCY = 16
 
 
@@ -38,7 +35,7 @@ class FunctionBackend(Backend):
         self.capabilities = frozenset(() if "images" in model.rejects else ("images",))
         self._concurrency = model.concurrency or _USUAL_CONCURRENCY
         self.retries = Retries(self.name, 1, Limiter(self._concurrency))
-        self._shown_faults: set[tuple[type, str, int | None]] = set()
+        self._faults = FaultLog(self.name)
 
     @cached_property
     def _threads(self) -> ThreadPoolExecutor:
@@ -54,7 +51,7 @@ class FunctionBackend(Backend):
         except (Exception, SystemExit) as error:  # The user's code may raise anything.
             if limit.expired():
                 raise RequestFailed(f"{self.name} took over {self._timeout_s:g} s (timeout_s).") from None
-            self._show_once(error)
+            self._faults.show_once(error)
             raise RequestFailed(f"{self.name} raised {error!r}."[:500]) from error
         if not isinstance(text, str):
             raise RequestFailed(f"{self.name} returned {type(text).__name__}, and must return a text.")
@@ -64,14 +61,6 @@ class FunctionBackend(Backend):
         """An async function only makes its coroutine in the thread, and that then runs in our event loop."""
         result = await asyncio.get_running_loop().run_in_executor(self._threads, self._function, messages)
         return await result if inspect.isawaitable(result) else result
-
-    def _show_once(self, error: BaseException) -> None:
-        place = traceback.extract_tb(error.__traceback__)[-1]
-        fault = (type(error), place.filename, place.lineno)
-        if fault not in self._shown_faults:
-            self._shown_faults.add(fault)
-            lines = "".join(traceback.format_exception(error)).rstrip()
-            log.warning("%s failed, so its item is unscored. This fault is shown only once:\n%s", self.name, lines)
 
     async def close(self) -> None:
         if threads := vars(self).pop("_threads", None):

@@ -77,7 +77,8 @@ class MethodScorer(Scorer):
 
     async def score(self, transcript: Transcript, models: Models) -> Score:
         if not transcript.has_answered:
-            return Score(float(self._grading.scale.low), await self._named_scores_of_no_answer(transcript))
+            named = await self._named_scores_of_no_answer(transcript)
+            return Score(None if named and not self._judge else float(self._grading.scale.low), named)
         # A fault in the method stops the run in order, so that it keeps its results.
         where = f"{self.source}, on item {transcript.item.id},"
         try:
