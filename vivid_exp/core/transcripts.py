@@ -12,7 +12,7 @@ from vivid_exp.core.requests import Message, Reply
 ReadAs = Literal["form", "prose", "asked_again"]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Scale:
     low: int
     high: int
@@ -25,7 +25,7 @@ class Scale:
         return range(self.low, self.high + 1)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Item:
     """One row of a task's data. Its `fields` are its texts, by role."""
 
@@ -70,7 +70,7 @@ ANSWERED = frozenset({Status.OK, Status.TRUNCATED})
 NO_ANSWER = frozenset({Status.EMPTY, Status.REFUSED, Status.CUT_IN_REASONING, Status.NO_OPTION, Status.WRONG_LANGUAGE})
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Answer:
     """A reply's visible text, apart from its reasoning."""
 
@@ -79,7 +79,7 @@ class Answer:
     reasoning: str = ""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Verdict:
     """One reply from a judge, with the scores parsed from it."""
 
@@ -92,7 +92,7 @@ class Verdict:
     about: str | None = None  # Where an answer needs several verdicts, this says what each one was asked about.
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Failure:
     """Why an item has no score."""
 
@@ -104,7 +104,7 @@ class Failure:
         return cls(Status.FILTERED if isinstance(error, Filtered) else status, str(error))
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Choice:
     """The options that an answer picks."""
 
@@ -113,7 +113,7 @@ class Choice:
     option_mass: float | None = None  # With `logprob`, this is the probability that fell on the keys.
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Transcript:
     """What the tested model was asked about one item in one repeat, and what it answered."""
 
@@ -146,7 +146,7 @@ class Transcript:
         return self.answer is not None and self.answer.status in ANSWERED
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Score:
     """What one scorer says of one transcript."""
 

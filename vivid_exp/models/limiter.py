@@ -10,7 +10,7 @@ _FIRST_PAUSE_S, _LONGEST_PAUSE_S = 0.1, 5.0  # An endpoint may ask for a longer 
 # The window is the number of requests that may be in flight. These are sizes of it.
 _START = 32
 _NARROW = 16
-_MOST = 1024
+MOST_IN_FLIGHT = 1024
 _LEAST = 1 / 8
 _FIRST_GAP_S = 0.005  # The first requests leave this far apart, so that a refusal comes before all have left.
 _PROBING = 0.025  # About this share of requests is refused at an endpoint's limit.
@@ -88,7 +88,7 @@ class AdaptiveLimiter(Limiter):
 
     def __init__(self, concurrency: int | None, requests_per_minute: float | None, timeout_s: float = math.inf) -> None:
         super().__init__(concurrency or _START)
-        self._most = concurrency or _MOST
+        self._most = concurrency or MOST_IN_FLIGHT
         self._timeout_s = timeout_s
         self._gap_s = 60 / requests_per_minute if requests_per_minute else 0.0
         self._latency_s = 0.0  # This is a moving average.

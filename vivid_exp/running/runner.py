@@ -12,6 +12,7 @@ from vivid_exp.core.errors import ConfigError, RunStopped
 from vivid_exp.core.files import noting_files
 from vivid_exp.data.ratings import AGREEMENT_FILE
 from vivid_exp.data.run_files import RESULT_FILES, VLLM_FILES
+from vivid_exp.models.limiter import MOST_IN_FLIGHT
 from vivid_exp.models.snapshots import SnapshotChanged
 from vivid_exp.models.versions import ChangedMeanwhile
 from vivid_exp.render.page_items import THUMBNAILS_FILE, thumbnails
@@ -30,6 +31,7 @@ from vivid_exp.running.summary import summarise
 from vivid_exp.tasks.task import Trial
 
 log = logging.getLogger(__name__)
+_SPARE = 256  # This many further trials wait, so that a request is ready whenever one may leave.
 
 
 class Run:
@@ -75,6 +77,11 @@ class Run:
                 raise
             self.stopped = str(stop)
 
+    @property
+    def _window(self) -> int:
+        """The number of requests that the models can have in flight. More trials than that would only hold memory."""
+        return sum(self.settings.of_role(role)[1].concurrency or MOST_IN_FLIGHT for role in ("model", "judge")) + _SPARE
+
     async def _run_on_one_version(self, stage_names: Sequence[str], alone: bool) -> None:
         """The stages begin again if it turns out that they have used replies of a model that no longer answers."""
         while True:
@@ -82,7 +89,7 @@ class Run:
             stages = [stage for stage in stages_of(self.task, self.models) if stage.name in stage_names]
             models = [stage.model for stage in stages if stage.model]
             try:
-                await run_stages(self.trials, stages, alone)
+                await run_stages(self.trials, stages, alone, self._window)
                 if not await conclude(models):
                     return
             except SnapshotChanged as change:
@@ -102,6 +109,7 @@ class Run:
         except RunStopped as stop:
             self.stopped = self.stopped or str(stop)
         saved = summarise(self.task, self.trials, self.models, self.folder, self.started, self.stopped, self.warnings)
+        self.trials = []  # The records hold all that is needed now, and a sweep keeps its runs until it ends.
         further_files = self.task.output.files(saved.records) | thumbnails(self.task.dataset.items)
         saved = replace(saved, further_files=further_files, is_written=False)
         # A round of early stopping stays in memory, and only the last one is written.

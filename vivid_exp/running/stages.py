@@ -68,23 +68,29 @@ def stages_of(task: Task, models: Models) -> list[Stage]:
     ]
 
 
-async def run_stages(trials: Sequence[Trial], stages: Sequence[Stage], alone: bool) -> None:
-    """An answer goes on to the next stage as soon as it arrives."""
+async def run_stages(trials: Sequence[Trial], stages: Sequence[Stage], alone: bool, window: int) -> None:
+    """An answer goes on to the next stage as soon as it arrives. `window` limits the trials that are in progress."""
     asking = {stage.name: stage.model for stage in stages if stage.model}
     for stage in stages:
         stage.remaining = len(trials)
+
+    # A batch needs all its requests at once, and a local engine sorts them by length.
+    is_all_live = all(model.backend.mode == "live" for model in asking.values())
+    places = asyncio.Semaphore(window if is_all_live else len(trials))
 
     async def take(trial: Trial) -> None:
         for stage in stages:
             await stage.take(trial, shown.get(stage.name))
             if stage is stages[0] and len(asking) > 1 and not stage.remaining:
                 _hand_over(*asking.values())
+        places.release()
 
     interrupted = False
     with show_progress(list(asking), len(trials), alone) as shown:
         try:
             async with asyncio.TaskGroup() as group:
                 for number, trial in enumerate(trials):
+                    await places.acquire()
                     group.create_task(take(trial))
                     if not number % 16:  # The first requests leave while later prompts are still being written.
                         await asyncio.sleep(0)

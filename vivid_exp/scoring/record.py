@@ -27,6 +27,18 @@ class SavedVerdict(BaseModel):
     problem: str | None
     about: str | None = omitted_if_none()
 
+    @classmethod
+    def of(cls, verdict: Verdict) -> Self:
+        return cls(
+            reply=verdict.reply.text,
+            reasoning=verdict.reply.reasoning,
+            score=verdict.score,
+            aspects=dict(verdict.aspects),
+            score_mass=verdict.score_mass,
+            problem=verdict.problem,
+            about=verdict.about,
+        )
+
 
 class CriterionMet(BaseModel):
     criterion: str
@@ -177,9 +189,7 @@ def columns_of(transcript: Transcript, scores: Sequence[Score]) -> dict[str, Any
         "judge_model": last.model if last else None,
         "prompt": "\n\n".join(message.text for message in transcript.messages) if transcript.messages else None,
         "reply": reply.text if reply else None,
-        "verdicts": [
-            {**vars(verdict), "reply": verdict.reply.text, "reasoning": verdict.reply.reasoning} for verdict in verdicts
-        ],
+        "verdicts": list(map(SavedVerdict.of, verdicts)),
     }
     optional = _about_transcript(transcript)
     if scores and not failure:
