@@ -3,19 +3,25 @@
 import asyncio
 import inspect
 from concurrent.futures import ThreadPoolExecutor
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 from vivid_exp.config.settings import ModelSettings
+from vivid_exp.core.code_hashes import hash_of_function, hash_of_values
 from vivid_exp.core.errors import ConfigError, RequestFailed
 from vivid_exp.core.requests import Reply, Request
-from vivid_exp.core.users_code import FaultLog, find_object, hash_of_function
+from vivid_exp.core.users_code import FaultLog, Reference, find_object, hashed_once
 from vivid_exp.models.backend import Backend
 from vivid_exp.models.http.chat_api import to_messages
 from vivid_exp.models.limiter import Limiter
 from vivid_exp.models.retries import Retries
 
 _USUAL_CONCURRENCY = 16
+
+
+def _name_is_shared(name: str, function: object) -> bool:
+    """Whether other functions go by this name too, so that a revision of it would not say which one is meant."""
+    return isinstance(function, partial) or "<lambda>" in name or (isinstance(name, Reference) and name.has_namesake)
 
 
 class FunctionBackend(Backend):
@@ -30,8 +36,13 @@ class FunctionBackend(Backend):
             raise ConfigError(f"{key}.name must name a function, and {self.name} is none.")
         # Without the user's word for the version, nothing shows that a later command would get the same replies.
         self.outlives_command = bool(model.revision)
-        version = {"revision": model.revision} if model.revision else {"version": hash_of_function(self._function)}
-        self.identity = {"engine": "function", "name": self.name, **version}
+        self.identity = {"engine": "function", "name": self.name}
+        if model.revision:
+            self.identity["revision"] = model.revision
+            if _name_is_shared(model.name, self._function):
+                self.identity["version"] = hashed_once(hash_of_values, self._function)
+        else:
+            self.identity["version"] = hashed_once(hash_of_function, self._function)
         self.capabilities = frozenset(() if "images" in model.rejects else ("images",))
         self._concurrency = model.concurrency or _USUAL_CONCURRENCY
         self.retries = Retries(self.name, 1, Limiter(self._concurrency))

@@ -11,10 +11,11 @@ from typing import Any, NamedTuple, TypeVar
 from pydantic import BaseModel, ValidationError
 
 from vivid_exp.config.settings import TaskSettings
+from vivid_exp.core.code_hashes import hash_of_function, hash_of_values, source_around
 from vivid_exp.core.errors import ConfigError, suggest
 from vivid_exp.core.files import note_file
 from vivid_exp.core.text import digest
-from vivid_exp.core.users_code import Reference, find_object, hash_of_function, source_around
+from vivid_exp.core.users_code import Reference, find_object
 from vivid_exp.data.columns import AllOf
 from vivid_exp.data.tables import Table, table_of
 from vivid_exp.data.templates import names_a_file
@@ -131,7 +132,7 @@ def _hash_of_scoring_code(task: JudgedTask) -> str:
     for node in ast.walk(tree):
         if isinstance(node, ast.ClassDef):
             node.body = list(filter(is_scoring, node.body))
-    return digest(ast.unparse(tree))
+    return digest([ast.unparse(tree), hash_of_values(task.score)])
 
 
 def _checked_keys(kind: str, given: Mapping[str, Any]) -> tuple[TaskKeys, KindKeys]:
