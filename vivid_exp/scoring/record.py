@@ -269,8 +269,9 @@ def to_records(rows: Sequence[dict[str, Any]]) -> list[Record]:
 
 
 def to_table(records: Sequence[Record]) -> list[dict[str, object]]:
-    """Rows of single values, with a column for each aspect."""
+    """Rows of single values, with a column for each aspect and each named score."""
     aspects = dict.fromkeys(name for record in records for name in record.aspects)
+    named_scores = dict.fromkeys(name for record in records for name in record.metrics)
     rows = []
     for record in records:
         line = record.to_line()
@@ -281,6 +282,7 @@ def to_table(records: Sequence[Record]) -> list[dict[str, object]]:
                     row[f"aspect.{aspect}" if aspect in line else aspect] = value.get(aspect)
             elif name not in ONLY_IN_JSON:
                 row[name] = _as_one_value(value)
+        row |= {f"metrics.{name}": record.metrics.get(name) for name in named_scores}
         rows.append(row)
     return rows
 
