@@ -2,9 +2,12 @@
 
 import asyncio
 import csv
+import re
 import shutil
 import sys
+from functools import partial
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy
 import pytest
@@ -15,14 +18,18 @@ from sklearn.metrics import f1_score
 import vivid_exp
 from vivid_exp import ConfigError
 from vivid_exp.cli.commands import run_command
+from vivid_exp.core.code_hashes import hash_of_scorer
 from vivid_exp.core.transcripts import Answer, Item, Status, Transcript
-from vivid_exp.core.users_code import find_object, hash_of_scorer
-from vivid_exp.scoring.functions import FunctionScorer
+from vivid_exp.core.users_code import find_object
+from vivid_exp.scoring.functions import PlainFunctionScorer, function_scorer
 
 
 def scored(function):
     transcript = Transcript(Item("a", {}), 0, answer=Answer(Status.OK, "text"))
-    return asyncio.run(FunctionScorer(function, "mine:check").score(transcript, {}))
+    scorer = function_scorer(function, "mine:check")
+    if isinstance(scorer, PlainFunctionScorer):
+        return next(scorer.score_all([transcript]))
+    return asyncio.run(scorer.score(transcript, {}))
 
 
 @pytest.mark.parametrize(
@@ -40,12 +47,13 @@ def test_what_a_scorer_may_return(result, named):
     async def later(item, prediction):
         return result
 
-    for score in (scored(lambda item, prediction: result), scored(later)):
+    for score in (scored(lambda item, prediction: result), scored(later), scored(lambda *given: later(*given))):
         assert (score.named, score.failure) == (named, None)
 
 
 @pytest.mark.parametrize(
-    "result", ["3", float("nan"), float("inf"), [1], (1, 2), {"a": "x"}, {1: 1}, {"": 1}, numpy.ones(2), 1j, 10**400]
+    "result",
+    ["3", float("nan"), float("inf"), [1], (1, 2), {"a": "x"}, {1: 1}, {"": 1}, numpy.ones(2), 1j, 10**400, 1e308],
 )
 def test_anything_else_is_no_score(result):
     score = scored(lambda item, prediction: result)
@@ -255,3 +263,87 @@ def test_a_module_in_the_working_directory_imports_its_neighbours_and_nothing_gl
     assert values(lab.run("judge=none", "task.scorers=lazy_scorers:seven")) == {"seven": 7}
     ours = [finder for finder in sys.meta_path if finder not in before[1] and "vivid" in type(finder).__module__]
     assert (sys.path, ours, sys.getswitchinterval()) == (before[0], [], before[2])
+
+
+@pytest.mark.parametrize(
+    "values",
+    [
+        (re.compile("1"), re.compile("2")),
+        (numpy.zeros(2), numpy.ones(2)),
+        (SimpleNamespace(k=1), SimpleNamespace(k=2)),
+        (["a"], ["b"]),
+        ({"k": {"a"}}, {"k": {"b"}}),
+        (lambda text: text.lower(), lambda text: text.upper()),
+    ],
+)
+def test_a_scorers_hash_follows_its_values_and_not_its_state(values):
+    def made_with(value):
+        calls, count, cache = [], 0, {}
+
+        def check(item, prediction):
+            nonlocal count
+            count += 1
+            calls.append(prediction)
+            cache[prediction] = bool(value is not None)
+            return cache[prediction]
+
+        return check
+
+    used = made_with(values[0])
+    used(None, "text")
+    assert hash_of_scorer(used) == hash_of_scorer(made_with(values[0])) != hash_of_scorer(made_with(values[1]))
+    assert hash_of_scorer(partial(length, values[0])) != hash_of_scorer(partial(length, values[1]))
+
+
+@pytest.mark.parametrize(
+    ("scorer", "message"),
+    [
+        (lambda item, text: {"right": 1, "size": len(text)} if text else 0, "a bare number for others"),
+        (lambda item, text: {"right": 1, "wrong": 0} if text else {"wrong": 1, "right": 0}, "the same one first"),
+    ],
+)
+def test_results_whose_form_varies_give_no_complete_run(lab, scorer, message):
+    result = run("judge=none", scorers=[scorer])
+    assert (result.complete, message in result.summary["stopped"]) == (False, True)
+
+
+def test_a_scorer_cannot_change_the_item_or_hold_up_the_requests(lab):
+    def meddler(item, prediction):
+        item.fields["reference"] = prediction
+        return asyncio.run(asyncio.sleep(0, len(lab.judge.calls)))
+
+    result = vivid_exp.run(*lab.args(), scorers=[meddler, lambda item, text: text == item.fields["reference"]])
+    assert (values(result)["meddler"], values(result)["lambda"], column(result, "reference")[0]) == (
+        3,
+        0,
+        "nghĩa chuẩn 0",
+    )
+
+
+def test_modules_of_one_name_are_never_mixed_up_and_an_edit_is_read(lab):
+    tasks = []
+    for name, factor in (("one", 1), ("two", 2)):
+        tasks.append(task_with_a_module(name, "helper.FACTOR"))
+        Path(name, "scorers.py").write_text("import helper\n" + Path(name, "scorers.py").read_text())
+        Path(name, "helper.py").write_text(f"FACTOR = {factor}\n")
+    lab.model.script = lambda call: "abc"
+    assert [values(lab.task(task))["size"] for task in tasks] == [3, 6]
+    with pytest.raises(ConfigError, match="are both the module helper"):
+        vivid_exp.sweep(*lab.args("judge=none", "task.data=null"), task=tasks)
+    Path("one/helper.py").write_text("FACTOR = 100\n")
+    edited = lab.task(tasks[0])
+    shutil.rmtree("one")
+    assert (values(edited)["size"], run_command("rerun", [str(edited.folder), "--trust", "tracking.uri=null"])) == (
+        300,
+        0,
+    )
+
+
+def test_under_one_revision_other_arguments_or_another_lambda_get_their_own_replies(lab):
+    def pipeline(messages, size):
+        return "x" * size
+
+    models = [partial(pipeline, size=1), partial(pipeline, size=2), lambda _: "abc", lambda _: "abcd"]
+    found = [run("judge=none", "model.revision=v1", model=model, scorers=[length]) for model in [*models, models[0]]]
+    assert [values(result)["length"] for result in found] == [1, 2, 3, 4, 1]
+    assert found[-1].summary["usage"]["model"]["now"]["requests"] == 0

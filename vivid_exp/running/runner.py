@@ -105,7 +105,9 @@ class Run:
     def finish(self) -> SavedRun:
         wait_for_preloading()
         try:
-            self.task.score_batches(self.trials)
+            self.task.score_batches(self.trials, is_interrupted=self.stopped == INTERRUPTED)
+        except KeyboardInterrupt:
+            self.stopped = INTERRUPTED
         except RunStopped as stop:
             self.stopped = self.stopped or str(stop)
         saved = summarise(self.task, self.trials, self.models, self.folder, self.started, self.stopped, self.warnings)

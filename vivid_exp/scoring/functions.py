@@ -2,53 +2,63 @@
 
 import asyncio
 import inspect
-import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from copy import deepcopy
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, SupportsFloat
 
 from pydantic import JsonValue
 
+from vivid_exp.core.code_hashes import hash_of_scorer
 from vivid_exp.core.errors import ConfigError, RunStopped
 from vivid_exp.core.requests import Request
 from vivid_exp.core.transcripts import Failure, Item, Score, Status, Transcript
-from vivid_exp.core.users_code import FaultLog, hash_of_scorer
+from vivid_exp.core.users_code import FaultLog, hashed_once
 from vivid_exp.models.model import Models
 from vivid_exp.scoring.metrics import Declaration, Mean, Metric
 from vivid_exp.scoring.record import Record
 from vivid_exp.scoring.rubric.scorer import Grading, RubricScorer
-from vivid_exp.scoring.scorer import Findings, Scorer
+from vivid_exp.scoring.scorer import BaseScorer, BatchScorer, Findings, Scorer
 
 ScoreFunction = Callable[[Item, str], Any]
+_LARGEST = 1e100  # The squares of larger numbers could overflow in an interval.
 _MOST_AT_ONCE = 16  # An async function may well call a service.
 
 
-class FunctionScorer(Scorer):
-    """A function gives a number, a truth value, a mapping from names to those, or None."""
+class _UsersFunction(BaseScorer):
+    """A function gives a number, a truth value, a mapping from names to those, or None.
+
+    An empty answer is scored too, because only the function knows what it is worth.
+    """
+
+    source: str
 
     def __init__(self, function: ScoreFunction, source: str) -> None:
         """`source` is the function's MODULE:NAME. A bare number takes that NAME."""
-        self._function, self.source = function, source
+        self._function, self.source = function, str(source)
         self.name = source.rpartition(":")[2].replace("<lambda>", "lambda")
-        _require_two_arguments(function, source)
-        self._code_sha256 = hash_of_scorer(function)
-        self._slots = asyncio.Semaphore(_MOST_AT_ONCE)
+        self._code_sha256 = hashed_once(hash_of_scorer, function)
         self._faults = FaultLog(source)
+        self._gives_mappings: bool | None = None
 
-    async def score(self, transcript: Transcript, models: Models) -> Score:
-        """An empty answer is scored too, because only the function knows what it is worth."""
-        try:
-            async with self._slots:
-                result = await _call(self._function, transcript)
-        except (Exception, SystemExit) as error:  # The user's code may raise anything.
-            self._faults.show_once(error)
-            return Score(failure=Failure(Status.SCORER_FAILED, f"{self.source} raised {error!r}."[:500]))
+    def _failed(self, error: BaseException) -> Score:
+        self._faults.show_once(error)
+        return Score(failure=Failure(Status.SCORER_FAILED, f"{self.source} raised {error!r}."[:500]))
+
+    def _score_of(self, result: object) -> Score:
         if result is None:
             return Score()
         try:
-            return Score(named=_named_numbers(result if isinstance(result, Mapping) else {self.name: result}))
+            named = _named_numbers(result if isinstance(result, Mapping) else {self.name: result})
         except ValueError as problem:
             return Score(failure=Failure(Status.SCORER_FAILED, f"{self.source} {problem}."))
+        if self._gives_mappings not in (None, isinstance(result, Mapping)):
+            # Each name's mean would leave out the answers that got the other form, which are often the wrong ones.
+            raise RunStopped(f"{self.source} gives a dict for some answers, and a bare number for others. Give one.")
+        self._gives_mappings = isinstance(result, Mapping)
+        return Score(named=named)
 
     def declare(self, scores: Sequence[Score]) -> Declaration:
         definitions = _means(_names_in(scores) or [self.name], self._code_sha256)
@@ -56,6 +66,42 @@ class FunctionScorer(Scorer):
 
     def reserved_names(self) -> list[str]:
         return []
+
+
+class PlainFunctionScorer(_UsersFunction, BatchScorer):
+    """It runs after the requests, so that its time cannot make them time out, and it may use signals or asyncio."""
+
+    def score_all(self, transcripts: Sequence[Transcript]) -> Iterator[Score]:
+        for transcript in transcripts:
+            try:
+                result = _call(self._function, transcript)
+                if inspect.iscoroutine(result):  # A lambda may hand on an async function's coroutine.
+                    with ThreadPoolExecutor(1) as thread:
+                        result = thread.submit(asyncio.run, result).result()
+            except (Exception, SystemExit) as error:  # The user's code may raise anything.
+                yield self._failed(error)
+            else:
+                yield self._score_of(result)
+
+
+class AsyncFunctionScorer(_UsersFunction, Scorer):
+    @cached_property
+    def _slots(self) -> asyncio.Semaphore:
+        return asyncio.Semaphore(_MOST_AT_ONCE)
+
+    async def score(self, transcript: Transcript, models: Models) -> Score:
+        try:
+            async with self._slots:
+                result = await _call(self._function, transcript)
+        except (Exception, SystemExit) as error:  # The user's code may raise anything.
+            return self._failed(error)
+        return self._score_of(result)
+
+
+def function_scorer(function: Any, source: str) -> PlainFunctionScorer | AsyncFunctionScorer:
+    _require_two_arguments(function, source)
+    is_async = inspect.iscoroutinefunction(function) or inspect.iscoroutinefunction(type(function).__call__)
+    return AsyncFunctionScorer(function, source) if is_async else PlainFunctionScorer(function, source)
 
 
 @dataclass(frozen=True)
@@ -82,7 +128,7 @@ class MethodScorer(Scorer):
         # A fault in the method stops the run in order, so that it keeps its results.
         where = f"{self.source}, on item {transcript.item.id},"
         try:
-            result = await _call(self._method, transcript)
+            result = await _call_method(self._method, transcript)
         except Exception as error:
             raise RunStopped(f"{where} raised {error!r}.") from error
         if isinstance(result, Mapping):
@@ -101,7 +147,7 @@ class MethodScorer(Scorer):
     async def _named_scores_of_no_answer(self, transcript: Transcript) -> dict[str, float | None]:
         """A named score has no known lowest value, so the method is asked. It need not expect an empty answer."""
         try:
-            result = await _call(self._method, transcript)
+            result = await _call_method(self._method, transcript)
             return _named_numbers(result) if isinstance(result, Mapping) else {}
         except Exception:
             return {}
@@ -128,9 +174,15 @@ class MethodScorer(Scorer):
         return {"guide": "", **of_judge, "score_method_sha256": self._code_sha256}
 
 
-async def _call(function: ScoreFunction, transcript: Transcript) -> object:
-    """A plain function runs in this thread, since scoring code often uses signals or is not thread-safe."""
-    result = function(transcript.item, transcript.prediction)
+def _call(function: ScoreFunction, transcript: Transcript) -> Any:
+    """The function gets a copy of the item, so that it cannot change what the others and the record get."""
+    item = transcript.item
+    copy = replace(item, fields=dict(item.fields), groups=dict(item.groups), lists=deepcopy(item.lists))
+    return function(copy, transcript.prediction)
+
+
+async def _call_method(method: ScoreFunction, transcript: Transcript) -> object:
+    result = _call(method, transcript)
     return await result if inspect.isawaitable(result) else result
 
 
@@ -158,12 +210,12 @@ def _named_numbers(result: Mapping[Any, Any]) -> dict[str, float | None]:
 
 def _number(name: str, value: Any) -> float:
     try:
-        if isinstance(value, SupportsFloat) and not isinstance(value, str) and math.isfinite(value):
+        if isinstance(value, SupportsFloat) and not isinstance(value, str) and abs(float(value)) < _LARGEST:
             return float(value)
     except (TypeError, ValueError, OverflowError, RuntimeError):  # An array has a `__float__` that may raise these.
         pass
-    given = repr(value) if isinstance(value, float) else f"a {type(value).__name__}"
-    raise ValueError(f"gave {given} for {name}, and must give a finite number, a truth value or None")
+    given = repr(value) if isinstance(value, float) else f"a value of the type {type(value).__name__}"
+    raise ValueError(f"gave {given} for {name}, and must give a number below {_LARGEST:g}, a truth value or None")
 
 
 def _names_in(scores: Sequence[Score]) -> list[str]:

@@ -1,7 +1,7 @@
 """What a scorer is. The runner, the results and the report know one only through this."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
 from pydantic import BaseModel, JsonValue
@@ -75,8 +75,11 @@ class Scorer(BaseScorer, ABC):
 
 
 class BatchScorer(BaseScorer, ABC):
-    """A scorer for a tool that takes all the answers at once, as lm-eval does."""
+    """A scorer that takes all the answers at once, as lm-eval does."""
 
     @abstractmethod
-    def score_all(self, transcripts: Sequence[Transcript]) -> list[Score]:
+    def score_all(self, transcripts: Sequence[Transcript]) -> Iterable[Score]:
         """Gets the transcripts that have an answer, once nothing more will be asked."""
+
+
+AnyScorer = Scorer | BatchScorer

@@ -9,7 +9,7 @@ from vivid_exp.core.transcripts import Answer, Item, Status, Transcript
 from vivid_exp.data.sampling import draw_sample
 from vivid_exp.models.model import Model
 from vivid_exp.scoring.audit import CONTROLS, AuditScorer
-from vivid_exp.scoring.scorer import Scorer
+from vivid_exp.scoring.scorer import AnyScorer, Scorer
 from vivid_exp.tasks.options import Distractors
 from vivid_exp.tasks.table import TaskTable
 from vivid_exp.tasks.task import Solver, Task
@@ -34,7 +34,7 @@ class ControlAnswers(Solver):
 
 
 def audit_task(
-    table: TaskTable, items: Sequence[Item], scorers: Sequence[Scorer], wording: AuditWording | None
+    table: TaskTable, items: Sequence[Item], scorers: Sequence[AnyScorer], wording: AuditWording | None
 ) -> Task:
     """The first of the task's scorers is audited."""
     settings, definition = table.settings, table.definition
@@ -42,7 +42,7 @@ def audit_task(
         raise ConfigError(
             f"An audit builds answers from the references, and those of {definition.name} are no answers."
         )
-    if not (scorers and scorers[0].judge_sampling()) or settings.task.predictions:
+    if not (scorers and isinstance(scorers[0], Scorer) and scorers[0].judge_sampling()) or settings.task.predictions:
         raise ConfigError("An audit needs a judge, and makes its own answers. Add judge=, and drop task.predictions.")
     if settings.judge.baseline:
         table.warnings.append("An audit makes both answers of each pair itself, so judge.baseline is not read.")

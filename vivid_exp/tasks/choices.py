@@ -13,7 +13,7 @@ from vivid_exp.data.templates import values_of
 from vivid_exp.models.model import Model
 from vivid_exp.scoring.choice.reader import option_probabilities, read_choice
 from vivid_exp.scoring.choice.scorer import ChoiceScorer
-from vivid_exp.scoring.scorer import Scorer
+from vivid_exp.scoring.scorer import AnyScorer
 from vivid_exp.tasks.conversations import read_items
 from vivid_exp.tasks.keys import ChoiceKeys, LabelKeys
 from vivid_exp.tasks.options import Questions, answer_key_of
@@ -27,7 +27,7 @@ USUAL_MAX_TOKENS = 256
 
 
 def choice_task(definition: Definition, keys: ChoiceKeys) -> TaskType:
-    def build(settings: Settings, users_scorers: Sequence[Scorer]) -> Task:
+    def build(settings: Settings, users_scorers: Sequence[AnyScorer]) -> Task:
         return _assemble(definition, keys, False, settings, users_scorers)
 
     task_type = TaskType(definition.name, build, DATA_SETTINGS, scorers=definition.scorers, home=definition.home)
@@ -35,14 +35,14 @@ def choice_task(definition: Definition, keys: ChoiceKeys) -> TaskType:
 
 
 def multi_label_task(definition: Definition, keys: LabelKeys) -> TaskType:
-    def build(settings: Settings, users_scorers: Sequence[Scorer]) -> Task:
+    def build(settings: Settings, users_scorers: Sequence[AnyScorer]) -> Task:
         return _assemble(definition, ChoiceKeys(labels=keys.labels), True, settings, users_scorers)
 
     return TaskType(definition.name, build, DATA_SETTINGS, scorers=definition.scorers, home=definition.home)
 
 
 def _assemble(
-    definition: Definition, keys: ChoiceKeys, several: bool, settings: Settings, users_scorers: Sequence[Scorer]
+    definition: Definition, keys: ChoiceKeys, several: bool, settings: Settings, users_scorers: Sequence[AnyScorer]
 ) -> Task:
     table = TaskTable(definition, settings, answer_key_of(keys, "reference" in definition.columns, several))
     system = SystemPrompt(table)

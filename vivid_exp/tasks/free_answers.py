@@ -20,7 +20,7 @@ from vivid_exp.scoring.metrics import Declaration
 from vivid_exp.scoring.pairwise import PairwiseScorer
 from vivid_exp.scoring.rubric.judged import JudgeContext
 from vivid_exp.scoring.rubric.scorer import Grading, RubricScorer
-from vivid_exp.scoring.scorer import Scorer
+from vivid_exp.scoring.scorer import AnyScorer
 from vivid_exp.tasks.audit import AuditWording, audit_task
 from vivid_exp.tasks.conversations import Script, earlier_turns, read_items
 from vivid_exp.tasks.keys import ChecklistKeys, FreeAnswerKeys, RubricKeys
@@ -54,10 +54,10 @@ def judged_task(
     """`grading` may say more than the keys can. There is no `audit_wording` where the references are not answers."""
     grading = grading or grading_of(keys)
 
-    def build(settings: Settings, users_scorers: Sequence[Scorer]) -> Task:
+    def build(settings: Settings, users_scorers: Sequence[AnyScorer]) -> Task:
         _check_baseline(definition, settings)
         data = _read(definition, keys, settings, AnswerKey(_reference_role(definition), may_be_lists=True))
-        scorers: list[Scorer] = []
+        scorers: list[AnyScorer] = []
         if settings.judge.baseline:
             scorers.append(PairwiseScorer(data.context, grading))
         elif keys.needs_judge and settings.judge.model.chosen:
@@ -77,7 +77,7 @@ def judged_task(
 
 
 def checklist_task(definition: Definition, keys: ChecklistKeys) -> TaskType:
-    def build(settings: Settings, users_scorers: Sequence[Scorer]) -> Task:
+    def build(settings: Settings, users_scorers: Sequence[AnyScorer]) -> Task:
         if settings.judge.baseline:
             raise ConfigError(f"{definition.name} has no rubric to compare two answers by. Drop judge.baseline.")
         data = _read(definition, keys, settings, _Checklists(_reference_role(definition)))
@@ -92,7 +92,7 @@ def checklist_task(definition: Definition, keys: ChecklistKeys) -> TaskType:
 
 def _task_type(
     definition: Definition,
-    build: Callable[[Settings, Sequence[Scorer]], Task],
+    build: Callable[[Settings, Sequence[AnyScorer]], Task],
     settings: Sequence[str],
     needs_judge: bool,
 ) -> TaskType:
@@ -162,7 +162,7 @@ def _read(definition: Definition, keys: FreeAnswerKeys, settings: Settings, key:
 
 
 def _assemble(
-    data: _Data, scorers: Sequence[Scorer], unjudged: Unjudged | None, audit_wording: AuditWording | None
+    data: _Data, scorers: Sequence[AnyScorer], unjudged: Unjudged | None, audit_wording: AuditWording | None
 ) -> Task:
     table, settings = data.table, data.table.settings
     if settings.judge.audit:

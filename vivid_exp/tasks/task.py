@@ -18,7 +18,7 @@ from vivid_exp.data.tables import Table
 from vivid_exp.models.model import Model, Models
 from vivid_exp.scoring.metrics import Declaration, Metric
 from vivid_exp.scoring.record import Record, columns_of, to_records
-from vivid_exp.scoring.scorer import BaseScorer, BatchScorer, Findings, Scorer
+from vivid_exp.scoring.scorer import AnyScorer, BaseScorer, BatchScorer, Findings, Scorer
 
 Provenance = Mapping[str, JsonValue]
 # These metrics come from people's ratings and from a leaderboard, so no scorer may give them.
@@ -110,7 +110,7 @@ class Task:
     settings: Settings
     dataset: Dataset
     solver: Solver
-    scorers: Sequence[Scorer | BatchScorer]  # The first gives the headline.
+    scorers: Sequence[AnyScorer]  # The first gives the headline.
     unjudged: Unjudged | None = None  # A task without scorers has this.
     output: BenchmarkOutput = field(default_factory=BenchmarkOutput)
     options: Mapping[str, JsonValue] = field(default_factory=dict)  # These `task.*` settings change how it is asked.
@@ -172,6 +172,14 @@ class Task:
             if owner is not scorer:
                 other = owner.source if owner else "the task"
                 raise RunStopped(f"{scorer.source} gives a score named {name}, and so does {other}. Rename it.")
+        if scorer is self.scorers[0] and score.named and not scorer.judge_sampling():
+            # Otherwise the headline would depend on the first answer, and so on the model.
+            leading = next(name for name, owner in self.name_owners.items() if owner is scorer)
+            if (first := next(iter(score.named))) != leading:
+                raise RunStopped(
+                    f"The first name that {scorer.source} gives is the headline, and it is {leading} for one answer "
+                    f"and {first} for another. Always give the same one first."
+                )
 
     async def rehearse(self, trial: Trial, models: Models) -> Trial:
         """Takes a trial through the stages that ask a model. No other scorer runs, since it may be slow or paid for."""
@@ -182,14 +190,23 @@ class Task:
             return Trial(transcript)
         return Trial(transcript, {self.judge: await self.judge.score(transcript, models)})
 
-    def score_batches(self, trials: Sequence[Trial]) -> None:
+    def score_batches(self, trials: Sequence[Trial], is_interrupted: bool) -> None:
         """Gives the trials the scores that can be found only once nothing more will be asked."""
-        answered = [trial for trial in trials if trial.transcript.is_scorable]
+        earlier = [scorer for scorer in self.scorers if isinstance(scorer, Scorer)]
         for scorer in self.scorers:
-            if isinstance(scorer, BatchScorer):
-                scores = scorer.score_all([trial.transcript for trial in answered])
-                for trial, score in zip(answered, scores, strict=True):
-                    trial.scores = {**trial.scores, scorer: score}
+            # After Ctrl-C, the user's code is not begun, since it may be slow.
+            if not isinstance(scorer, BatchScorer) or (is_interrupted and scorer.source):
+                continue
+            due = [
+                trial
+                for trial in trials
+                if trial.transcript.is_scorable
+                and not trial.failure
+                and all(other in trial.scores for other in earlier)
+            ]
+            for trial, score in zip(due, scorer.score_all([trial.transcript for trial in due]), strict=True):
+                self._claim_names(scorer, score)
+                trial.scores = {**trial.scores, scorer: score}
 
     def declare(self, trials: Sequence[Trial] = ()) -> Declaration:
         """The first scorer's declaration, with every scorer's metrics."""

@@ -9,8 +9,8 @@ from pydantic import JsonValue
 from vivid_exp.config.settings import JudgeSettings, Settings, TaskSettings
 from vivid_exp.core.errors import ConfigError
 from vivid_exp.core.users_code import find_object
-from vivid_exp.scoring.functions import FunctionScorer
-from vivid_exp.scoring.scorer import Scorer
+from vivid_exp.scoring.functions import AsyncFunctionScorer, PlainFunctionScorer, function_scorer
+from vivid_exp.scoring.scorer import AnyScorer
 from vivid_exp.tasks.task import Task
 
 _ALWAYS_TAKEN = ("source", "temperature", "max_tokens", "scorers")
@@ -19,7 +19,7 @@ _ALWAYS_TAKEN = ("source", "temperature", "max_tokens", "scorers")
 @dataclass(frozen=True)
 class TaskType:
     name: str
-    build: Callable[[Settings, Sequence[Scorer]], Task]  # This gets the user's scorers, to put after its own.
+    build: Callable[[Settings, Sequence[AnyScorer]], Task]  # This gets the user's scorers, to put after its own.
     settings: Sequence[str]  # It takes these `task.*` settings, and its options.
     options: Sequence[str] = ()  # These `task.*` settings change how it is asked.
     usual_options: Mapping[str, str] = field(default_factory=dict)  # These stand for options that are null.
@@ -47,11 +47,11 @@ class TaskType:
                 unusual.append(key)
         return replace(task, options=options, unusual_options=unusual, has_default_judge=self.home is None)
 
-    def _users_scorers(self, settings: Settings) -> list[FunctionScorer]:
+    def _users_scorers(self, settings: Settings) -> list[PlainFunctionScorer | AsyncFunctionScorer]:
         """A module that a task file names may lie beside that file."""
         if settings.task.scorers is None:
-            return [FunctionScorer(find_object(name, self.home), name) for name in self.scorers]
-        return [FunctionScorer(find_object(name), name) for name in dict.fromkeys(settings.task.scorers)]
+            return [function_scorer(find_object(name, self.home), name) for name in self.scorers]
+        return [function_scorer(find_object(name), name) for name in dict.fromkeys(settings.task.scorers)]
 
     def _refuse_idle_settings(self, settings: Settings) -> None:
         task, judge, prompt = settings.task, settings.judge, settings.prompt

@@ -15,7 +15,7 @@ from vivid_exp.data.spreadsheets import Rows, to_csv, to_xlsx
 from vivid_exp.data.templates import Template
 from vivid_exp.scoring.record import Record
 from vivid_exp.scoring.rubric.rubric import Rubric
-from vivid_exp.scoring.scorer import Scorer
+from vivid_exp.scoring.scorer import AnyScorer
 from vivid_exp.tasks.free_answers import grading_of, judged_task
 from vivid_exp.tasks.keys import RubricKeys
 from vivid_exp.tasks.table import Definition
@@ -117,7 +117,7 @@ _JUDGED = judged_task(
 )
 
 
-def _build(settings: Settings, users_scorers: Sequence[Scorer]) -> Task:
+def _build(settings: Settings, users_scorers: Sequence[AnyScorer]) -> Task:
     task = _JUDGED.build(settings, users_scorers)
     return replace(task, output=_ReferenceFiles(task))
 

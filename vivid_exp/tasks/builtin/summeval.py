@@ -27,7 +27,7 @@ from vivid_exp.scoring.correlation import CorrelationScorer
 from vivid_exp.scoring.record import Record
 from vivid_exp.scoring.rubric.judge import Judge, judge_sampling
 from vivid_exp.scoring.rubric.rubric import Rubric
-from vivid_exp.scoring.scorer import Scorer
+from vivid_exp.scoring.scorer import AnyScorer
 from vivid_exp.tasks.prompts import Prompts
 from vivid_exp.tasks.solvers import token_limit
 from vivid_exp.tasks.table import DATA_SETTINGS, AnswerKey, Definition, TaskTable
@@ -217,7 +217,7 @@ class _ScoresFile(BenchmarkOutput):
         return {self.file_names[0]: "".join(lines).encode()}
 
 
-def _build(settings: Settings, users_scorers: Sequence[Scorer]) -> Task:
+def _build(settings: Settings, users_scorers: Sequence[AnyScorer]) -> Task:
     if isinstance(settings.prompt.examples, str):
         raise ConfigError("summeval takes its examples from its own data. Give prompt.examples as a list of ids.")
     table = _open_table(settings)

@@ -12,7 +12,7 @@ from vivid_exp.data.templates import Template
 from vivid_exp.models.model import Models
 from vivid_exp.scoring.metrics import Declaration, Metric, Share
 from vivid_exp.scoring.rubric.rubric import Rubric
-from vivid_exp.scoring.scorer import Scorer
+from vivid_exp.scoring.scorer import AnyScorer, Scorer
 from vivid_exp.tasks.audit import AuditWording
 from vivid_exp.tasks.choices import choice_task
 from vivid_exp.tasks.free_answers import grading_of, judged_task
@@ -97,7 +97,7 @@ class _ReferenceColumns(BenchmarkOutput):
 _CHOICE = choice_task(_DEFINITION, ChoiceKeys(options=_OPTIONS))
 
 
-def _build(settings: Settings, users_scorers: Sequence[Scorer]) -> Task:
+def _build(settings: Settings, users_scorers: Sequence[AnyScorer]) -> Task:
     task = _CHOICE.build(settings, [_KindOfOption(), *users_scorers])
     return replace(task, output=_ReferenceColumns(task.samplings()["model"].temperature))
 

@@ -15,7 +15,7 @@ from vivid_exp.data.tables import Row
 from vivid_exp.models.model import Model
 from vivid_exp.scoring.choice.scorer import ChoiceScorer
 from vivid_exp.scoring.record import Record
-from vivid_exp.scoring.scorer import Scorer
+from vivid_exp.scoring.scorer import AnyScorer
 from vivid_exp.tasks.builtin.vivid import COLUMNS, DEFINITION, THEME_WORDS, TRAIT_WORDS, read_labels
 from vivid_exp.tasks.choices import USUAL_MAX_TOKENS, choice_dataset, choice_prompts, task_keys_of, with_written_choice
 from vivid_exp.tasks.keys import ChoiceKeys
@@ -130,7 +130,7 @@ def _possible_answers(question: Question) -> dict[str, frozenset[int]]:
     return {f"{question.keys_of(chosen)}.": chosen for chosen in sets}
 
 
-def _build(name: str, group: str, settings: Settings, users_scorers: Sequence[Scorer]) -> Task:
+def _build(name: str, group: str, settings: Settings, users_scorers: Sequence[AnyScorer]) -> Task:
     definition = replace(DEFINITION, name=name, prompt="prompt.j2", answer_marker="Đáp án")
     table = TaskTable(definition, settings, _LabelsOfGroup(group))
     every_item = table.items()

@@ -18,7 +18,7 @@ from vivid_exp.data.run_files import item_hashes
 from vivid_exp.data.sampling import draw_sample
 from vivid_exp.models.model import Model
 from vivid_exp.scoring.record import Record
-from vivid_exp.scoring.scorer import Scorer
+from vivid_exp.scoring.scorer import AnyScorer
 from vivid_exp.tasks.lm_eval import loader
 from vivid_exp.tasks.lm_eval.evaluation import Doc, Evaluation
 from vivid_exp.tasks.lm_eval.requests import unapplied_options
@@ -83,7 +83,7 @@ def _read_items(evaluation: Evaluation, name: str) -> list[Item]:
     return [items[place] for place in sorted(items)]
 
 
-def _build(settings: Settings, users_scorers: Sequence[Scorer]) -> Task:
+def _build(settings: Settings, users_scorers: Sequence[AnyScorer]) -> Task:
     task, prompt = settings.task, settings.prompt
     if task.data not in (None, "sample") or prompt.template or prompt.examples or settings.repeats > 1:
         raise ConfigError(
