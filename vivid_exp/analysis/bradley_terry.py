@@ -1,6 +1,9 @@
-"""One scale for runs that were compared with different baselines, where their answers link them up."""
+"""Bradley–Terry ratings, which put runs that were compared with different baselines on one scale."""
 
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
+
+import numpy as np
 
 from vivid_exp.analysis.conditions import comparable_sets
 from vivid_exp.core.grader_view import BASELINE
@@ -14,8 +17,9 @@ def ratings(names: Mapping[SavedRun, str], tables: Mapping[SavedRun, int]) -> li
     found = []
     for runs in comparable_sets(paired, apart_from=["baseline"]):
         players, sides = _players(runs, names)
-        for linked in _linked(sides):
-            if len({sides[run][1] for run in linked}) > 1:
+        for linked in _connected_runs(sides, len(players)):
+            baselines = {sides[run][1] for run in linked}
+            if len(baselines) > 1:
                 found += _rated({run: sides[run] for run in linked}, players, tables)
     return found
 
@@ -23,7 +27,7 @@ def ratings(names: Mapping[SavedRun, str], tables: Mapping[SavedRun, int]) -> li
 def _players(
     runs: Sequence[SavedRun], names: Mapping[SavedRun, str]
 ) -> tuple[list[str], dict[SavedRun, tuple[int, int]]]:
-    """A player is known by its answers. Returns the players' names, and the numbers of the two in each run."""
+    """A player is one set of answers. Returns the players' names, and the numbers of each run's model and baseline."""
     players: list[tuple[str, dict[str, object]]] = []
 
     def number_of(name: str, answers: dict[str, object]) -> int:
@@ -35,30 +39,35 @@ def _players(
         players.append((f"{name} #{taken + 1}" if taken else name, answers))
         return len(players) - 1
 
-    firsts = {run: [own for own in run.records if own.is_scored and not own.repeat] for run in runs}
-    tested = {run: number_of(names[run], {own.unit: own.prediction for own in firsts[run]}) for run in runs}
-    rivals = {
-        run: number_of(
-            (run.summary.provenance.baseline or {})["name"], {own.unit: own.inputs[BASELINE] for own in firsts[run]}
-        )
-        for run in runs
-    }
-    return [name for name, _ in players], {run: (tested[run], rivals[run]) for run in runs}
+    firsts = {run: [record for record in run.records if record.is_scored and not record.repeat] for run in runs}
+    tested = {run: number_of(names[run], {record.unit: record.prediction for record in firsts[run]}) for run in runs}
+    sides = {}
+    for run in runs:
+        baseline_name = (run.summary.provenance.baseline or {})["name"]
+        baseline = number_of(baseline_name, {record.unit: record.inputs[BASELINE] for record in firsts[run]})
+        sides[run] = (tested[run], baseline)
+    return [name for name, _ in players], sides
 
 
-def _linked(sides: Mapping[SavedRun, tuple[int, int]]) -> list[list[SavedRun]]:
-    groups: list[list[SavedRun]] = []
-    for run, own in sides.items():
-        touched = [group for group in groups if any(set(own) & set(sides[other]) for other in group)]
-        groups = [group for group in groups if group not in touched]
-        groups.append([*(other for group in touched for other in group), run])
-    return groups
+def _connected_runs(sides: Mapping[SavedRun, tuple[int, int]], players: int) -> list[list[SavedRun]]:
+    """Groups of runs that are linked through shared players, in the order of each group's last run."""
+    from scipy.sparse.csgraph import connected_components
+
+    played = np.zeros((players, players), dtype=bool)
+    for tested, baseline in sides.values():
+        played[tested, baseline] = True
+    _, component_of = connected_components(played, directed=False)
+    groups = defaultdict(list)
+    for run, (tested, _) in sides.items():
+        groups[component_of[tested]].append(run)
+    runs = list(sides)
+    return sorted(groups.values(), key=lambda group: runs.index(group[-1]))
 
 
 def _rated(
     sides: Mapping[SavedRun, tuple[int, int]], names: Sequence[str], tables: Mapping[SavedRun, int]
 ) -> list[Rating]:
-    numbers = sorted({number for own in sides.values() for number in own})
+    numbers = sorted({number for pair in sides.values() for number in pair})
     games = [
         ((numbers.index(a), numbers.index(b)), score, run.clusters[unit])
         for run, (a, b) in sides.items()
@@ -68,12 +77,12 @@ def _rated(
     task, among = next(iter(sides)).summary.provenance.task, sorted({tables[run] for run in sides})
     rows = [
         Rating(
-            **dict(own),
+            **dict(estimate),
             name=names[number],
-            rank=1 + sum(o.value > own.value + 1e-6 for o in estimates),
+            rank=1 + sum(other.value > estimate.value + 1e-6 for other in estimates),
             task=task,
             tables=among,
         )
-        for number, own in zip(numbers, estimates, strict=True)
+        for number, estimate in zip(numbers, estimates, strict=True)
     ]
     return sorted(rows, key=lambda row: row.rank)
