@@ -9,7 +9,7 @@ from vivid_exp.analysis.conditions import comparable_sets, subject
 from vivid_exp.analysis.draws import skipping_warning, with_ratings
 from vivid_exp.analysis.labels import judge_names
 from vivid_exp.analysis.panels import panel_against_people, panel_of_runs
-from vivid_exp.analysis.people import Rated, against_people, rated_answers
+from vivid_exp.analysis.people import Rated, against_people, agreement_warnings, rated_answers
 from vivid_exp.core.errors import ConfigError, suggest
 from vivid_exp.data.columns import find_column
 from vivid_exp.data.ratings import AGREEMENT_FILE, number_in, read_sheets, refuse_a_row_of_totals
@@ -28,7 +28,9 @@ class Agreements:
 
     def to_json(self) -> dict[str, Any]:
         judges = [judge.model_dump() for judge in self.judges]
-        return {"judges": judges, "panels": [own.model_dump() for own in self.panels]} if judges[1:] else judges[0]
+        if len(judges) == 1:
+            return judges[0]
+        return {"judges": judges, "panels": [panel.model_dump() for panel in self.panels]}
 
 
 def agree_in_table(
@@ -41,20 +43,27 @@ def agree_in_table(
             raise ConfigError(f"{path} has no column {name}. {suggest(name, table.columns)}")
         return found
 
-    judges, people, cluster = list(map(column, judges)), list(map(column, people)), cluster and column(cluster)
+    judges = [column(name) for name in judges]
+    people = [column(name) for name in people]
+    if cluster:
+        cluster = column(cluster)
     if len({*judges, *people}) < len(judges) + len(people):
         raise ConfigError("Each --judge and each --human must name a different column.")
     refuse_a_row_of_totals(table)
     results, by_judge = [], {}
     for judge in judges:
         by_judge[judge], skipped = _rated_rows(table, judge, people, cluster)
-        if not (found := against_people(rated := list(by_judge[judge].values()), epsilon=epsilon)):
+        rated = list(by_judge[judge].values())
+        found = against_people(rated, epsilon=epsilon)
+        if not found:
             raise ConfigError(f"No row of {path} has both a score in {judge} and one in {' or '.join(people)}.")
-        found.warnings = list(filter(None, [skipping_warning([own.answer.score for own in rated], skipped, False)]))
-        left_out, total = len(table.rows) - found.n, len(table.rows)
-        notes = [f"{left_out} of {total} rows lack one of the two scores, and are left out."] * bool(left_out)
+        warning = skipping_warning([row.answer.score for row in rated], skipped, on_sheets=False)
+        found.warnings = [warning] if warning else []
+        notes = []
+        if left_out := len(table.rows) - found.n:
+            notes.append(f"{left_out} of {len(table.rows)} rows lack one of the two scores, and are left out.")
         results.append(JudgeAgreement(**dict(found), judge=judge, notes=notes))
-    return Agreements(results, [panel_against_people(by_judge)] if judges[1:] else [])
+    return Agreements(results, [panel_against_people(by_judge)] if len(judges) > 1 else [])
 
 
 def _rated_rows(
@@ -64,11 +73,11 @@ def _rated_rows(
     rated, skipped = dict[str, Rated](), []
     for row in table.rows:
         score, name = number_in(table, row, judge), f"line {row.line}"
-        ratings = {rater: own for rater in people if (own := number_in(table, row, rater)) is not None}
+        ratings = {rater: rating for rater in people if (rating := number_in(table, row, rater)) is not None}
         if ratings and score is not None:
-            # Resamples go by a cluster's name, so that must not depend on the lines above the row.
-            own_cluster = row.get(cluster or "") or f"row {len(rated):09}"
-            rated[name] = Rated(RatedAnswer(id=name, score=score, ratings=ratings), own_cluster)
+            # Resampling orders the clusters by name, so a name must not depend on the skipped lines above its row.
+            cluster_name = row.get(cluster or "") or f"row {len(rated):09}"
+            rated[name] = Rated(RatedAnswer(id=name, score=score, ratings=ratings), cluster_name)
         elif score is not None:
             skipped.append(score)
     return rated, skipped
@@ -104,20 +113,26 @@ def keep_ratings(
 def agree_in_runs(runs: Sequence[SavedRun], notes: Sequence[str], epsilon: float) -> Agreements:
     """One result for each judge, over all its runs."""
     _require_scores(runs)
-    own_judges = [run for run in runs if run.summary.human_field]  # In such a run, the tested model is the judge.
-    judged = [run for run in runs if run not in own_judges]
+    of_judges = [run for run in runs if run.summary.human_field]  # In such a run, the tested model is the judge.
+    judged = [run for run in runs if run not in of_judges]
     sets = comparable_sets(judged)
-    name_of = dict(zip((own[0] for own in sets), judge_names([own[0] for own in sets]), strict=True))
+    first_runs = [members[0] for members in sets]
+    name_of = dict(zip(first_runs, judge_names(first_runs), strict=True))
     results = []
-    for members in [*sets, *([run] for run in own_judges)]:
+    for members in [*sets, *([run] for run in of_judges)]:
         summary = members[0].summary
-        if found := against_people(list(rated_answers(members).values()), summary.display_factor, epsilon):
-            said = (own for run in members if run.summary.agreement for own in run.summary.agreement.warnings)
-            found.warnings, corrected = list(dict.fromkeys(said)), [_corrected(run) for run in members if run in judged]
-            few = f"A corrected mean needs a complete run, and {FEWEST_RATED} items drawn from it and rated."
-            own_notes = [*notes, *([] if found.warnings or all(run.corrected_mean for run in corrected) else [few])]
-            name = name_of.get(members[0]) or summary.name
-            results.append(JudgeAgreement(**dict(found), judge=name, runs=corrected, notes=own_notes))
+        found = against_people(list(rated_answers(members).values()), summary.display_factor, epsilon)
+        if not found:
+            continue
+        found.warnings = agreement_warnings(members)
+        corrected = [_corrected(run) for run in members if run in judged]
+        judge_notes = list(notes)
+        if not found.warnings and not all(run.corrected_mean for run in corrected):
+            judge_notes.append(
+                f"A corrected mean needs a complete run, and {FEWEST_RATED} items drawn from it and rated."
+            )
+        name = name_of.get(members[0]) or summary.name
+        results.append(JudgeAgreement(**dict(found), judge=name, runs=corrected, notes=judge_notes))
     if not results:
         raise ConfigError("These runs have no ratings by people. Pass their filled sheets too; `sheet` draws one.")
     panels = []
@@ -142,9 +157,9 @@ def _keep(run: SavedRun) -> None:
         answers_sha256=run.answers_in_order_hash,
         scale=summary.scale,
         agreement=summary.agreement,
-        metrics={name: own for name, own in summary.metrics.items() if name in CORRECTED},
+        metrics={name: metric for name, metric in summary.metrics.items() if name in CORRECTED},
         ratings={record.key: record.ratings for record in records if record.ratings},
-        comments={record.key: own for record in records if (own := record.rater_comments)},
+        comments={record.key: record.rater_comments for record in records if record.rater_comments},
         drawn=[place for place, record in enumerate(records) if record.drawn_at_random],
     )
     try:

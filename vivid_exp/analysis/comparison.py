@@ -36,10 +36,10 @@ def compare_runs(runs: Sequence[SavedRun], notes: Sequence[str] = ()) -> Compari
         systems=systems,
         system_pairs=[pair for board in boards for pair in board.by_system.pairs],
         overall=overall_rows,
-        panels=list(filter(None, (_panel(subject, names) for subject in subjects if subject[1:]))),
+        panels=list(filter(None, (_panel(subject, names) for subject in subjects if len(subject) > 1))),
         ratings=bradley_terry.ratings(names, numbers),
         suspect_items=[
-            own for board in boards for own in suspect_items(board.table.table, [*board.by_system.runs.values()])
+            item for board in boards for item in suspect_items(board.table.table, [*board.by_system.runs.values()])
         ],
         race=next(filter(None, map(_race, boards)), None),
     )

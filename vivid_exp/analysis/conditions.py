@@ -71,7 +71,7 @@ def table_keys(sets: Sequence[Sequence[SavedRun]]) -> list[str]:
 
 
 def why_apart(run: SavedRun, earlier: Sequence[SavedRun]) -> str | None:
-    """Why the run is in none of the earlier tables, each of which is given by one run. It names the most like it."""
+    """Why the run is in none of the earlier tables. `earlier` has one run of each, and the most similar is named."""
     places = [place for place, other in enumerate(earlier) if not are_comparable(run, other)]
     if not places:
         return None
@@ -80,7 +80,7 @@ def why_apart(run: SavedRun, earlier: Sequence[SavedRun]) -> str | None:
 
 
 def _first_difference(run: SavedRun, other: SavedRun) -> tuple[str, str]:
-    """The kind and the name of the part."""
+    """The kind and the name of the first part in which the two runs differ."""
     kinds = {
         part: next((kind for kind, parts in _KINDS.items() if part in parts), "judge")
         for part in differences(conditions(run), conditions(other))
@@ -108,7 +108,8 @@ def difference_between(run: SavedRun, other: SavedRun) -> str:
             return "another `score` method, since the code in its file differs."
         case "judge.baseline":
             paths = [(each.summary.provenance.baseline or {}).get("path", "none") for each in (run, other)]
-            return f"another baseline ({paths[0]}, not {paths[1]}{', which has changed' * (paths[0] == paths[1])})."
+            changed = ", which has changed" if paths[0] == paths[1] else ""
+            return f"another baseline ({paths[0]}, not {paths[1]}{changed})."
         case "images_sha256":
             return f"other pictures (those of {data_name(run)} differ from those of {data_name(other)})."
         case "judge.model.version" if conditions(run)["judge.model.engine"] == "function":
@@ -123,20 +124,24 @@ def difference_between(run: SavedRun, other: SavedRun) -> str:
 
 
 def _text(value: object) -> str:
-    return value if isinstance(value, str) else "none" if value is None else json.dumps(value, ensure_ascii=False)
+    if isinstance(value, str):
+        return value
+    return "none" if value is None else json.dumps(value, ensure_ascii=False)
 
 
 def _changed_rows(run: SavedRun, other: SavedRun) -> str:
-    ours, theirs = ({record.unit: own.data_of(record) for record in own.records} for own in (run, other))
-    changed = [
-        f"{unit} ({str(next(iter(fields.values())))[:30]}: {', '.join(k for k in fields if fields[k] != known.get(k))})"
-        for unit, fields in ours.items()
-        if (known := theirs.get(unit, fields)) != fields
-    ]
+    ours = {record.unit: run.data_of(record) for record in run.records}
+    theirs = {record.unit: other.data_of(record) for record in other.records}
+    changed = []
+    for unit, fields in ours.items():
+        if unit in theirs and theirs[unit] != fields:
+            opening = str(next(iter(fields.values())))[:30]
+            roles = [role for role in fields if fields[role] != theirs[unit].get(role)]
+            changed.append(f"{unit} ({opening}: {', '.join(roles)})")
     if not (same := len(ours.keys() & theirs.keys()) - len(changed)):
         return ""
     lists = {"Changed": changed, "Only here": [*ours.keys() - theirs], "Only there": [*theirs.keys() - ours]}
-    named = "".join(f" {title}: {_some_of(own)}." for title, own in lists.items() if own)
+    named = "".join(f" {title}: {_some_of(units)}." for title, units in lists.items() if units)
     return f"{named} `compare --shared-items` compares the {same} items that are the same."
 
 

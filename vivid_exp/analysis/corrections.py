@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from statistics import fmean
+from typing import Literal
 
 from vivid_exp.analysis.people import random_rating
 from vivid_exp.results.comparison import Corrected, RunPair
@@ -30,11 +31,13 @@ def add_corrections(pairs: Sequence[RunPair], runs: Mapping[str, SavedRun], spre
     scores = {
         name: _scores_of(run) for name, run in runs.items() if run.summary.agreement and run.summary.statistic == "mean"
     }
-    found = [
-        (pair, correction, _tested(pair, correction, [spreads[name] for name in (pair.a, pair.b) if name in spreads]))
-        for pair in pairs
-        if {pair.a, pair.b} <= scores.keys() and (correction := _correct(scores[pair.a], scores[pair.b], runs[pair.a]))
-    ]
+    found = []
+    for pair in pairs:
+        if pair.a not in scores or pair.b not in scores:
+            continue
+        if correction := _correct(scores[pair.a], scores[pair.b], runs[pair.a]):
+            of_seeds = [spreads[name] for name in (pair.a, pair.b) if name in spreads]
+            found.append((pair, correction, _tested(pair, correction, of_seeds)))
     adjusted = holm([gap.p for *_, gap in found])
     unsettled = sum(p >= ALPHA for p in adjusted)
     for (pair, correction, gap), p in zip(found, adjusted, strict=True):
@@ -42,10 +45,17 @@ def add_corrections(pairs: Sequence[RunPair], runs: Mapping[str, SavedRun], spre
         pair.corrected = Corrected(
             **dict(gap),
             p_adjusted=p,
-            rated=sum(own.is_rated_with(scores[pair.b].get(unit)) for unit, own in scores[pair.a].items()),
-            claim="not_shown" if p >= ALPHA else "holds" if gap.difference * (pair.difference or 1) > 0 else "reversed",
+            rated=sum(item.is_rated_with(scores[pair.b].get(unit)) for unit, item in scores[pair.a].items()),
+            claim=_claim(pair, gap, p),
             ratings_needed=2 * (needed - correction.rated) if needed and needed > correction.rated else None,
         )
+
+
+def _claim(pair: RunPair, for_people: Difference, p_adjusted: float) -> Literal["holds", "reversed", "not_shown"]:
+    """Whether people would put the two runs in the judge's order."""
+    if p_adjusted >= ALPHA:
+        return "not_shown"
+    return "holds" if for_people.difference * (pair.difference or 1) > 0 else "reversed"
 
 
 def _scores_of(run: SavedRun) -> dict[str, _Scores]:
@@ -55,10 +65,14 @@ def _scores_of(run: SavedRun) -> dict[str, _Scores]:
         if record.is_scored:
             by_unit[record.unit].append(record)
     for unit, records in by_unit.items():
-        errors = [rating - (own.score or 0) for own in records if (rating := random_rating(own)) is not None]
-        rateable, judge = fmean(own.is_rateable for own in records), run.scores[unit]
-        people = judge + factor * rateable * fmean(errors) if errors else None if rateable else judge
-        found[unit] = _Scores(judge, people, not rateable, sorted(own.key for own in records))
+        errors = [rating - (record.score or 0) for record in records if (rating := random_rating(record)) is not None]
+        rateable, judge = fmean(record.is_rateable for record in records), run.scores[unit]
+        people: float | None = None
+        if errors:
+            people = judge + factor * rateable * fmean(errors)
+        elif not rateable:
+            people = judge
+        found[unit] = _Scores(judge, people, not rateable, sorted(record.key for record in records))
     return found
 
 

@@ -34,23 +34,29 @@ def on_shared_items(runs: Sequence[SavedRun]) -> tuple[list[SavedRun], list[str]
         # Runs on one version may have samples of different sizes, and keep those.
         versions = defaultdict[str, set[tuple[str, int | None, str]]](set)
         for run in members:
-            items = ((own.id, own.turn, digest(run.data_of(own))) for own in run.records)
+            items = ((record.id, record.turn, digest(run.data_of(record))) for record in run.records)
             versions[run.summary.provenance.data.content_sha256].update(items)
-        if len(contents := list(versions.values())) < 2 or not members[0].summary.statistic:
+        contents = list(versions.values())
+        if len(contents) < 2 or not members[0].summary.statistic:
             continue
         same = set.intersection(*contents)
-        if not (ids := {own[0] for own in same} - {own[0] for own in set.union(*contents) - same}):
+        differing = set.union(*contents) - same
+        ids = {item_id for item_id, _, _ in same} - {item_id for item_id, _, _ in differing}
+        if not ids:
             continue
-        left_out = len({own[0] for content in contents for own in content}) - len(ids)
+        left_out = len({item_id for item_id, _, _ in same | differing}) - len(ids)
         task = members[0].summary.provenance.task
         notes.append(
             f"{task} is compared on the {len(ids)} items that all versions of its data share; {left_out} are left out."
         )
-        for run in (run for run in members if any(record.id in ids for record in run.records)):
-            cut[run] = own = recounted(run, [record for record in run.records if record.id in ids])
-            own.summary.provenance = provenance = run.summary.provenance.model_copy(deep=True)
-            provenance.data.content_sha256 = digest(sorted(item for item in same if item[0] in ids))
-            provenance.fingerprints.data |= dict.fromkeys(
-                ("content_sha256", "ids_sha256"), provenance.data.content_sha256
-            )
+        shared_hash = digest(sorted(item for item in same if item[0] in ids))
+        for run in members:
+            records = [record for record in run.records if record.id in ids]
+            if not records:
+                continue
+            provenance = run.summary.provenance.model_copy(deep=True)
+            provenance.data.content_sha256 = shared_hash
+            provenance.fingerprints.data |= {"content_sha256": shared_hash, "ids_sha256": shared_hash}
+            cut[run] = recounted(run, records)
+            cut[run].summary.provenance = provenance
     return [cut.get(run, run) for run in runs], notes

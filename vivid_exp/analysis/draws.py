@@ -13,7 +13,7 @@ from vivid_exp.scoring.record import Record
 from vivid_exp.stats.raters import p_skipped_at_random
 
 _COVERED = 0.95  # A sheet needs only this share of its draw, because a rater may have deleted a few rows.
-# Below these p values, rows were not left blank at random. A table's rows are those that the user vouches for.
+# Below these p values, rows were not left blank at random. A table's is lower, since the user has chosen its rows.
 _SKIPPED_ON_A_SHEET, _SKIPPED_IN_A_TABLE = 0.03, 0.001
 
 
@@ -27,23 +27,29 @@ def place_in_draw(run: SavedRun, record: Record, draw: Draw) -> tuple[int, str]:
 def with_ratings(runs: Sequence[SavedRun], sheets: Sheets) -> list[SavedRun]:
     """A rating belongs to its answer in any run. An answer that the sheets do not list keeps its earlier ones."""
     listed = sheets.listed
-    earlier = {own.key: own for run in runs for own in run.records if own.ratings and own.key not in listed}
+    earlier = {
+        record.key: record for run in runs for record in run.records if record.ratings and record.key not in listed
+    }
     found: dict[SavedRun, SavedRun] = {}
     for members in comparable_sets(runs):
         rated = [_attached(run, sheets, listed, earlier) for run in members]
         on_sheets = bool(sheets.draws or sheets.drawn_by_answers)
         warning = _about_skipping([record for run in rated for record in run.records], on_sheets)
-        found |= {run: _summarised(own, warning) for run, own in zip(members, rated, strict=True)}
+        found |= {run: _summarised(rated_run, warning) for run, rated_run in zip(members, rated, strict=True)}
     return [found[run] for run in runs]
 
 
 def _attached(run: SavedRun, sheets: Sheets, listed: set[str], earlier: dict[str, Record]) -> SavedRun:
-    drawn, records = _drawn(run, sheets, listed | earlier.keys(), sheets.ratings.keys() | earlier.keys()), []
+    drawn = _drawn(run, sheets, listed | earlier.keys(), sheets.ratings.keys() | earlier.keys())
+    records = []
     for place, record in enumerate(run.records):
-        own = record if record.ratings and record.key in earlier else earlier.get(record.key)
-        ratings, comments = (own.ratings, own.rater_comments) if own else (None, None)
+        ratings = comments = None
+        if record.key in earlier:
+            source = record if record.ratings else earlier[record.key]
+            ratings, comments = source.ratings, source.rater_comments
+        ratings = sheets.ratings.get(record.key, ratings)
+        comments = sheets.comments.get(record.key, comments)
         was_drawn = record.key not in listed and bool(record.drawn_at_random)
-        ratings, comments = sheets.ratings.get(record.key, ratings), sheets.comments.get(record.key, comments)
         records.append(record.rated(ratings if record.is_rateable else None, comments, was_drawn or place in drawn))
     return replace(run, records=records)
 
@@ -59,17 +65,24 @@ def _drawn(run: SavedRun, sheets: Sheets, listed: Collection[str], rated: Collec
     for draw in {draw for draw, _ in sheets.draws}:
         places = {number: place_in_draw(run, run.records[number], draw) for number in keys}
         first = {keys[number]: places[number] for number in sorted(keys, key=places.__getitem__, reverse=True)}
-        for on_sheet in (own & first.keys() for other, own in sheets.draws if other == draw):
-            if filled := [first[key] for key in on_sheet if key in rated]:
-                start, end = min(first[key] for key in on_sheet), max(filled)
-                due = {number for number, place in places.items() if start <= place <= end}
-                found |= due if sum(keys[number] in listed for number in due) >= _COVERED * len(due) else set()
+        for sheets_draw, sheets_keys in sheets.draws:
+            if sheets_draw != draw:
+                continue
+            on_sheet = sheets_keys & first.keys()
+            filled = [first[key] for key in on_sheet if key in rated]
+            if not filled:
+                continue
+            start, end = min(first[key] for key in on_sheet), max(filled)
+            due = {number for number, place in places.items() if start <= place <= end}
+            if sum(keys[number] in listed for number in due) >= _COVERED * len(due):
+                found |= due
     return found
 
 
 def _about_skipping(records: Sequence[Record], on_sheets: bool) -> str | None:
-    due = {own.key: own for own in records if is_judged(own) and (own.drawn_at_random or not on_sheets)}
-    rated, skipped = ([own.score or 0 for own in due.values() if bool(own.ratings) is has] for has in (True, False))
+    due = {record.key: record for record in records if is_judged(record) and (record.drawn_at_random or not on_sheets)}
+    rated = [record.score or 0 for record in due.values() if record.ratings]
+    skipped = [record.score or 0 for record in due.values() if not record.ratings]
     return skipping_warning(rated, skipped, on_sheets)
 
 
@@ -86,15 +99,20 @@ def skipping_warning(rated: Sequence[float], skipped: Sequence[float], on_sheets
 
 def _summarised(run: SavedRun, warning: str | None) -> SavedRun:
     if warning:  # The ratings are then no random sample.
-        run = replace(run, records=[own.rated(own.ratings, own.rater_comments, False) for own in run.records])
+        run = replace(
+            run, records=[record.rated(record.ratings, record.rater_comments, False) for record in run.records]
+        )
     summary, rated = run.summary, rated_answers([run])
     if agreement := against_people(list(rated.values()), summary.display_factor):
         drawn = {record.key for record in run.records if record.drawn_at_random}
-        if not warning and (strays := len(rated.keys() - drawn)) > len(rated) / 2:
+        strays = len(rated.keys() - drawn)
+        if not warning and strays > len(rated) / 2:
             warning = (
                 f"{strays} of the {len(rated)} rated answers correct nothing: they were not drawn at random from this "
                 "run, or rows were deleted from their sheet."
             )
         agreement.warnings = [warning] if warning else []
-    metrics = {name: own for name, own in summary.metrics.items() if name not in CORRECTED} | corrected_metrics(run)
+    metrics = {name: metric for name, metric in summary.metrics.items() if name not in CORRECTED} | corrected_metrics(
+        run
+    )
     return replace(run, summary=summary.model_copy(update={"agreement": agreement, "metrics": metrics}))

@@ -28,7 +28,7 @@ _SHOWN = ("kappa", "kappa_quadratic", "spearman", "kendall")
 
 
 def by_subject(boards: Sequence[Board]) -> list[list[Board]]:
-    """Sets of tables whose runs differ only in how they were judged, each in the order in which they were begun."""
+    """Sets of tables whose runs differ only in how they were judged. In each set, the oldest table comes first."""
     judged = [board for board in boards if board.table.judge]
     judged.sort(key=lambda board: min(run.summary.provenance.started for run in _runs(board)))
     return alike(judged, lambda board: subject(_runs(board)[0]))
@@ -40,21 +40,28 @@ def _runs(board: Board) -> list[SavedRun]:
 
 def judges_against_people(tables: Sequence[Board]) -> JudgesAgainstPeople | None:
     """A rating holds for an answer whoever judged it, so one table's ratings serve the others too."""
-    ratings = {key: rated.answer.ratings for own in tables for key, rated in rated_answers(_runs(own)).items()}
-    rows = {
-        own.table.table: {k: rated.row for k, rated in rated_answers(_runs(own), ratings).items()} for own in tables
-    }
-    judges = [_ranked_judge(own, list(found.values())) for own in tables if (found := rows[own.table.table])]
+    ratings = {key: rated.answer.ratings for board in tables for key, rated in rated_answers(_runs(board)).items()}
+    rows = {}
+    judges = []
+    for board in tables:
+        by_key = {key: rated.row for key, rated in rated_answers(_runs(board), ratings).items()}
+        rows[board.table.table] = by_key
+        if by_key:
+            judges.append(_ranked_judge(board, list(by_key.values())))
     if not judges:
         return None
-    # All are ranked by one measure. A judge that gives one score to everything has none.
-    measure = "kappa" if all("kappa" in own.metrics for own in judges if "kendall" in own.metrics) else "kendall"
-    judges.sort(key=lambda own: (not own.complete, -own.metrics[measure].value if measure in own.metrics else 2))
-    pairs = _test_judges([own.table for own in judges], rows, measure)
+    # All judges are ranked by one measure. A judge that gives one score to everything has none, and comes last.
+    all_have_kappa = all("kappa" in judge.metrics for judge in judges if "kendall" in judge.metrics)
+    measure = "kappa" if all_have_kappa else "kendall"
+    judges.sort(
+        key=lambda judge: (not judge.complete, -judge.metrics[measure].value if measure in judge.metrics else 2)
+    )
+    pairs = _test_judges([judge.table for judge in judges], rows, measure)
     against_best = {pair.b: pair.p_adjusted for pair in pairs if pair.a == judges[0].table}
-    for own in judges:
-        own.p_against_best = p = against_best.get(own.table)
-        own.tied_with_best = own.complete and measure in own.metrics and (own is judges[0] or (p or 0) >= ALPHA)
+    for judge in judges:
+        judge.p_against_best = against_best.get(judge.table)
+        is_close = judge is judges[0] or (judge.p_against_best or 0) >= ALPHA
+        judge.tied_with_best = judge.complete and measure in judge.metrics and is_close
     return JudgesAgainstPeople(task=tables[0].table.task, measure=measure, judges=judges, pairs=pairs)
 
 
@@ -75,14 +82,17 @@ def _ranked_judge(judged: Board, rows: Sequence[Row]) -> RankedJudge:
 def _test_judges(order: Sequence[int], rows: Mapping[int, Mapping[str, Row]], measure: str) -> list[JudgePair]:
     @cache
     def with_each_left_out(table: int, shared: tuple[str, ...]) -> list[float] | None:
-        own = [rows[table][key] for key in shared]
-        exists = own and measure not in why_not(own)
-        return jackknife(agreement_statistic(measure, own), [row.cluster for row in own]) if exists else None
+        shared_rows = [rows[table][key] for key in shared]
+        if not shared_rows or measure in why_not(shared_rows):
+            return None
+        return jackknife(agreement_statistic(measure, shared_rows), [row.cluster for row in shared_rows])
 
     found = {}
     for a, b in combinations(order, 2):
         shared = tuple(sorted(rows[a].keys() & rows[b].keys()))
-        if (one := with_each_left_out(a, shared)) and (other := with_each_left_out(b, shared)):
+        one = with_each_left_out(a, shared)
+        other = with_each_left_out(b, shared)
+        if one and other:
             found[a, b] = paired_jackknife(len(shared), one, other)
     return [
         JudgePair(**dict(gap), a=a, b=b, p_adjusted=adjusted)
@@ -93,15 +103,18 @@ def _test_judges(order: Sequence[int], rows: Mapping[int, Mapping[str, Row]], me
 def changes_of_judge(tables: Sequence[Board]) -> Iterator[JudgeChange]:
     """Each table is set against the earliest one that has judged some of the same answers."""
     for place, later in enumerate(tables):
-        if change := next(filter(None, (_change_of_judge(earlier, later) for earlier in tables[:place])), None):
-            yield change
+        for earlier in tables[:place]:
+            if change := _change_of_judge(earlier, later):
+                yield change
+                break
 
 
 def _change_of_judge(first: Board, second: Board) -> JudgeChange | None:
     """What changes on the answers that both have judged."""
     before, after = _verdicts(first), _verdicts(second)
     rows = [Row(before[key][0], after[key][1], (before[key][1],)) for key in before if key in after]
-    if not (rows and (bounds := first.table.bounds)):
+    bounds = first.table.bounds
+    if not rows or not bounds:
         return None
     factor, width = _runs(first)[0].summary.display_factor, bounds.high - bounds.low
     shifts = in_clusters([row.cluster for row in rows], [factor * (row.judge - row.people[0]) for row in rows])
@@ -117,8 +130,7 @@ def _change_of_judge(first: Board, second: Board) -> JudgeChange | None:
     ]
 
     def told_apart(judged: Board, *names: str) -> bool:
-        own = (pair for pair in judged.by_run.pairs if {pair.a, pair.b} == set(names))
-        return any(pair.p_adjusted < ALPHA for pair in own)
+        return any(pair.p_adjusted < ALPHA for pair in judged.by_run.pairs if {pair.a, pair.b} == set(names))
 
     flips = [
         Flip(

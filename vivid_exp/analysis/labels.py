@@ -27,9 +27,9 @@ def data_name(run: SavedRun) -> str:
 
 
 def rubric_names(runs: Sequence[SavedRun]) -> list[str]:
-    """Each is the file that holds the rubric."""
+    """The name of the file that holds each run's rubric."""
     settings = [run.summary.provenance.settings for run in runs]
-    files = [PurePath(own["judge"]["template"] or own["task"]["source"]).name for own in settings]
+    files = [PurePath(given["judge"]["template"] or given["task"]["source"]).name for given in settings]
     return _dated(files, [(run.summary.provenance.judge or {}).get("template_sha256") for run in runs], runs)
 
 
@@ -37,24 +37,26 @@ def _dated(names: Sequence[str], hashes: Sequence[object], runs: Sequence[SavedR
     """Where one file has had several contents, each is numbered in the order of its first use, and dated."""
     first_use: dict[str, dict[object, str]] = defaultdict(dict)
     for name, content, run in sorted(
-        zip(names, hashes, runs, strict=True), key=lambda own: own[2].summary.provenance.started
+        zip(names, hashes, runs, strict=True), key=lambda use: use[2].summary.provenance.started
     ):
         first_use[name].setdefault(content, run.summary.provenance.started)
-    return [
-        f"{name} v{list(used).index(content) + 1} of {datetime.fromisoformat(used[content]):%Y-%m-%d}"
-        if len(used := first_use[name]) > 1
-        else name
-        for name, content in zip(names, hashes, strict=True)
-    ]
+    dated = []
+    for name, content in zip(names, hashes, strict=True):
+        uses = first_use[name]
+        if len(uses) > 1:
+            dated.append(f"{name} v{list(uses).index(content) + 1} of {datetime.fromisoformat(uses[content]):%Y-%m-%d}")
+        else:
+            dated.append(name)
+    return dated
 
 
 def judge_names(runs: Sequence[SavedRun]) -> list[str | None]:
-    """A name for the judge of each run, which stands for its table. Two that differ get different names."""
+    """A name for each run's judge. Judges that differ get different names."""
     judged = [run for run in runs if run.summary.provenance.judge]
     judges = [run.summary.provenance.judge or {} for run in judged]
     names = [
-        own.get("label") or f"{PurePath(own['name']).name} ({own['strategy']}, {_way_of_judging(own)})"
-        for own in judges
+        judge.get("label") or f"{PurePath(judge['name']).name} ({judge['strategy']}, {_way_of_judging(judge)})"
+        for judge in judges
     ]
     tasks = [run.summary.provenance.task for run in judged]
     names = _told_apart(names, list(zip(names, tasks, strict=True)), "rubric", rubric_names(judged), _hashes(judges))
@@ -67,7 +69,7 @@ def judge_names(runs: Sequence[SavedRun]) -> list[str | None]:
 
 
 def _hashes(descriptions: Sequence[Description], key: str = "template_sha256") -> list[object]:
-    return [own.get(key) for own in descriptions]
+    return [description.get(key) for description in descriptions]
 
 
 def _way_of_judging(judge: Description) -> str:
@@ -77,7 +79,7 @@ def _way_of_judging(judge: Description) -> str:
 
 
 def name_runs(runs: Sequence[SavedRun], by_seed: bool = True) -> list[tuple[str, str]]:
-    """A model and a prompt for each. No two runs get both the same."""
+    """The names of each run's model and prompt. No two runs get the same pair."""
     origins = list(map(origin_of, runs))
     prompts = _prompt_names(runs, origins, by_seed)
     models = [_model_name(run, origin) for run, origin in zip(runs, origins, strict=True)]
@@ -101,30 +103,32 @@ def _keys_in(fingerprints: Sequence[Parts]) -> list[str]:
 def _prompt_names(runs: Sequence[SavedRun], origins: Sequence[Description], by_seed: bool) -> list[str]:
     asked = [origin.get("prompt", {}) for origin in origins]
     names = [
-        own.get("label") or own.get("strategy", "saved answers" if "path" in origin else "audit")
-        for own, origin in zip(asked, origins, strict=True)
+        prompt.get("label") or prompt.get("strategy", "saved answers" if "path" in origin else "audit")
+        for prompt, origin in zip(asked, origins, strict=True)
     ]
     for key in runs[0].summary.provenance.options:
-        peers = [own.get("label") for own in asked]
+        peers = [prompt.get("label") for prompt in asked]
         names = _told_apart(names, peers, key, [origin["options"].get(key) for origin in origins])
     settings, parts = [run.summary.provenance.settings for run in runs], [run.fingerprints.prompt for run in runs]
     for key in ("shots", "examples_from"):
         names = _told_apart(names, names, key.removesuffix("_from"), [prompt.get(key) for prompt in asked])
     paths = [given["prompt"].get("examples") for given in settings]  # Files in two folders may have one name.
     names = _told_apart(names, names, "examples", paths, _hashes(parts, "examples_sha256"))
-    for key in (*(["seed"] if by_seed else []), "limit", "repeats"):
-        if key != "limit" or not any(run.summary.early_stop for run in runs):
-            names = _told_apart(names, names, key, [origin.get(key) for origin in origins])
+    sample_keys = ["seed"] if by_seed else []
+    if not any(run.summary.early_stop for run in runs):
+        sample_keys.append("limit")
+    for key in (*sample_keys, "repeats"):
+        names = _told_apart(names, names, key, [origin.get(key) for origin in origins])
     files = [
-        PurePath(own.get("template") or given["prompt"]["template"] or given["task"]["source"]).name
-        for own, given in zip(asked, settings, strict=True)
+        PurePath(prompt.get("template") or given["prompt"]["template"] or given["task"]["source"]).name
+        for prompt, given in zip(asked, settings, strict=True)
     ]
-    # One task has a wording for each strategy, and those are no versions of each other.
+    # A task has a wording for each strategy. The strategy is part of the name, so that those are not dated as versions.
     wordings = _dated(
-        [f"{own.get('strategy')}/{file}" for own, file in zip(asked, files, strict=True)], _hashes(asked), runs
+        [f"{prompt.get('strategy')}/{file}" for prompt, file in zip(asked, files, strict=True)], _hashes(asked), runs
     )
-    names = _told_apart(names, names, "template", [own.partition("/")[2] for own in wordings], _hashes(asked))
-    systems = _dated([own.get("system", "none") for own in asked], _hashes(asked, "system_sha256"), runs)
+    names = _told_apart(names, names, "template", [wording.partition("/")[2] for wording in wordings], _hashes(asked))
+    systems = _dated([prompt.get("system", "none") for prompt in asked], _hashes(asked, "system_sha256"), runs)
     names = _told_apart(names, names, "system", systems, _hashes(asked, "system_sha256"))
     for key in _keys_in(parts):
         names = _told_apart(names, names, key, [of_run.get(key) for of_run in parts])

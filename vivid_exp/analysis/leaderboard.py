@@ -9,6 +9,7 @@ from statistics import fmean, median
 
 from vivid_exp.analysis.labels import data_name, name_runs, origin_of
 from vivid_exp.analysis.pairs import Spreads, find_pairs
+from vivid_exp.analysis.people import agreement_warnings
 from vivid_exp.analysis.systems import duplicates, merged, seeds_that_count, systems_of
 from vivid_exp.results.comparison import Headline, Leaderboard, RankedRun, RunPair, System
 from vivid_exp.results.numbers import interval_text, number_text
@@ -76,7 +77,7 @@ def make_board(runs: Sequence[SavedRun], number: int, key: str, judge: str | Non
         table.notes.append(f"Not shown, since the runs' scorers differ in their code: {', '.join(mixed)}.")
     if originals:
         table.notes.append(
-            f"Counted once, since other runs repeat them: {', '.join(str(own.folder) for own in originals)}."
+            f"Counted once, since other runs repeat them: {', '.join(str(run.folder) for run in originals)}."
         )
     return Board(table, by_run, by_system, systems, pairs)
 
@@ -97,9 +98,9 @@ def _on_unknown_versions(alike: Sequence[list[SavedRun]], by_run: Ranking) -> li
     unsure = set()
     for runs in alike:
         models = [origin_of(run).get("model", {}) for run in runs]
-        if runs[1:] and (
-            len({"version" in model for model in models}) > 1 or any("unconfirmed" in model for model in models)
-        ):
+        is_partly_known = len({"version" in model for model in models}) > 1
+        is_unconfirmed = any("unconfirmed" in model for model in models)
+        if len(runs) > 1 and (is_partly_known or is_unconfirmed):
             unsure.update(runs)
     return [name for name, run in by_run.runs.items() if run in unsure]
 
@@ -111,10 +112,16 @@ def _with_duplicates(
     rows, twins = [], {}
     for row in ranking.rows:
         original = ranking.runs[row.name]
-        for count, run in enumerate([original, *(own for own in originals if originals[own] is original)], start=1):
-            rows.append(own := _row(run, f"{row.model} #{count}", row.prompt) if count > 1 else row)
-            if own.scored == row.scored:
-                own.rank, own.tied_with_best, twins[own.name] = row.rank, row.tied_with_best, row.name
+        rows.append(row)
+        twins[row.name] = row.name
+        repeats = [run for run in originals if originals[run] is original]
+        for count, run in enumerate(repeats, start=2):
+            duplicate = _row(run, f"{row.model} #{count}", row.prompt)
+            rows.append(duplicate)
+            if duplicate.scored == row.scored:
+                duplicate.rank = row.rank
+                duplicate.tied_with_best = row.tied_with_best
+                twins[duplicate.name] = row.name
     tested, pairs = {(pair.a, pair.b): pair for pair in ranking.pairs}, []
     for a, b in combinations(twins, 2):
         if pair := tested.get((twins[a], twins[b])):
@@ -142,7 +149,7 @@ def _systems(
         seed_sd = math.sqrt(spread.variance) if spread else None
         systems.append(System(**dict(row), table=number, runs=[name_of[run] for run in runs], seed_sd=seed_sd))
     tied = {name: system.tied_with_best for system in systems for name in system.runs}
-    for row in by_run.rows:  # A seed is no rival of another seed.
+    for row in by_run.rows:  # Seeds of one system do not compete, so a run is tied with the best if its system is.
         row.tied_with_best = tied.get(row.name, row.tied_with_best) if row.rank else None
     return ranking, systems
 
@@ -172,11 +179,16 @@ def _rank(
     pairs = find_pairs(number, tested, {name: spreads[run] for name, run in runs.items() if run in spreads}, further)
     against_best = {pair.b: pair for pair in pairs if pair.a == rows[0].name}
     for row in rows[: len(keys)]:
-        row.rank, pair = 1 + sum(key < keys[row.name] - 1e-12 for key in keys.values()), against_best.get(row.name)
-        row.tied_with_best = row.rank == 1 or (pair.p_adjusted >= ALPHA or sign * pair.difference > 0 if pair else None)
-    corrected = [(row, own.value) for row in rows if row.rank and (own := row.metrics.get("corrected_mean"))]
-    for row, value in corrected if any(pair.corrected for pair in pairs) else ():
-        row.corrected_rank = 1 + sum(other > value + 1e-12 for _, other in corrected)
+        row.rank = 1 + sum(key < keys[row.name] - 1e-12 for key in keys.values())
+        if row.rank == 1:
+            row.tied_with_best = True
+        elif pair := against_best.get(row.name):
+            row.tied_with_best = pair.p_adjusted >= ALPHA or sign * pair.difference > 0
+    if any(pair.corrected for pair in pairs):
+        corrected = [row for row in rows if row.rank and "corrected_mean" in row.metrics]
+        means = [row.metrics["corrected_mean"].value for row in corrected]
+        for row, mean in zip(corrected, means, strict=True):
+            row.corrected_rank = 1 + sum(other > mean + 1e-12 for other in means)
     return Ranking(rows, runs, pairs)
 
 
@@ -194,23 +206,21 @@ def _rankable(rows: Sequence[RankedRun], runs: Mapping[str, SavedRun]) -> list[R
     rivals = [row for row in rows if row.value is not None and not row.dropped_at and (row.complete or row.mean_range)]
     fullest = max(map(size, [row for row in rivals if row.complete] or rivals), default=0)
     rivals = [row for row in rivals if size(row) == fullest]
-    return [
-        row
-        for row in rivals
-        if row.complete
-        or (
-            rivals[1:]
-            and all(reach(o)[1] < reach(row)[0] or reach(row)[1] < reach(o)[0] for o in rivals if o is not row)
-        )
-    ]
+
+    def is_clear_of_rivals(row: RankedRun) -> bool:
+        low, high = reach(row)
+        others = [reach(other) for other in rivals if other is not row]
+        return bool(others) and all(other_high < low or high < other_low for other_low, other_high in others)
+
+    return [row for row in rivals if row.complete or is_clear_of_rivals(row)]
 
 
 def _row(run: SavedRun, model: str, prompt: str) -> RankedRun:
     summary, stop = run.summary, run.summary.early_stop
 
     def headline(tally: Tally) -> Headline:
-        own = tally.metrics.get(summary.headline)
-        value, low, high = (own.value, own.low, own.high) if own else (None, None, None)
+        estimate = tally.metrics.get(summary.headline)
+        value, low, high = (estimate.value, estimate.low, estimate.high) if estimate else (None, None, None)
         return Headline(value=value, low=low, high=high, scored=tally.counts.scored, total=tally.counts.total)
 
     return RankedRun(
@@ -226,7 +236,8 @@ def _row(run: SavedRun, model: str, prompt: str) -> RankedRun:
         mean_range=summary.mean_range,
         distribution=summary.distribution,
         groups={
-            group: {label: headline(own) for label, own in labels.items()} for group, labels in summary.groups.items()
+            group: {label: headline(tally) for label, tally in labels.items()}
+            for group, labels in summary.groups.items()
         },
         lapses={name: count for name, count in summary.lapses.items() if count},
         dropped_at=stop.n if stop and stop.reason == "dropped" else None,
@@ -253,7 +264,7 @@ def _notes(table: Leaderboard, ranking: Ranking, runs: Sequence[SavedRun]) -> li
         notes.append("The runs cover different samples of the data. A test pairs the items that its two runs share.")
     if (majority := table.majority_baseline) is not None:
         below = sum(row.value is not None and row.value <= majority for row in rows)
-        failing = f" {below} of the {len(rows)} runs do no better." * bool(below)
+        failing = f" {below} of the {len(rows)} runs do no better." if below else ""
         notes.append(f"The majority baseline, which always gives the commonest answer, is {majority:.3f}.{failing}")
     if untested := [row.name for row in rows if row.rank and row.tied_with_best is None]:
         reason = "they share too few items with it, or the metric is not a mean over items"
@@ -261,19 +272,20 @@ def _notes(table: Leaderboard, ranking: Ranking, runs: Sequence[SavedRun]) -> li
     judges = {name for run in runs for name in (run.summary.provenance.judge or {}).get("reported_names", ())}
     if len(judges) > 1:
         notes.append(f"The judge's replies came under several names: {', '.join(sorted(judges))}.")
-    for row in (row for row in rows if not row.complete):
+    for row in rows:
+        if row.complete:
+            continue
         possible = f"; it could end from {interval_text(row.mean_range, table.bounds)}" if row.mean_range else ""
         state = (
             "is incomplete, but no missing score could change its rank" if row.rank else "is incomplete and has no rank"
         )
         notes.append(f"{row.name} {state}: {row.scored} of {row.total} scored{possible}.")
-    if smaller := [
-        row.name for row in rows if row.complete and row.value is not None and not row.rank and not row.dropped_at
-    ]:
+    smaller = [row.name for row in rows if row.complete and row.value is not None and not (row.rank or row.dropped_at)]
+    if smaller:
         notes.append(f"Without a rank, because they cover fewer items than the others: {'; '.join(smaller)}.")
     for run in filter(_was_edited, runs):
         notes.append(f"The headline in {run.folder} is not the mean of its scores. If it was edited, use `rerun`.")
-    notes += dict.fromkeys(own for run in runs if run.summary.agreement for own in run.summary.agreement.warnings)
+    notes += agreement_warnings(runs)
     if pairs and sum(bool(row.rated) for row in rows) > 1 and not any(pair.corrected for pair in pairs):
         notes.append(
             "No two runs share enough random ratings for a corrected difference. Draw one sheet from them all."

@@ -1,7 +1,7 @@
 """The one table over several tasks."""
 
 import math
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Sequence
 from statistics import fmean
 
@@ -17,8 +17,8 @@ def overall(boards: Sequence[Board]) -> tuple[list[Overall], list[str]]:
     """The systems that are ranked in every task, by their mean over the tasks. Returns notes too."""
     if len(chosen := _one_for_each_task(boards)) < 2:
         return [], []
-    # Each task may bring a prompt of its own, so a model that has one prompt in each is known by itself.
-    by_model = all(len({own.model for own in _ranked(board)}) == len(_ranked(board)) for board in chosen)
+    # Tasks may have different prompts. Where each model has only one in every task, systems are matched by model.
+    by_model = all(len({system.model for system in _ranked(board)}) == len(_ranked(board)) for board in chosen)
     tasks = [board.table.task for board in chosen]
     scaled, names = defaultdict[str, dict[str, Estimate]](dict), dict[str, str]()
     entries = [(board, system) for board in chosen for system in _ranked(board)]
@@ -30,17 +30,20 @@ def overall(boards: Sequence[Board]) -> tuple[list[Overall], list[str]]:
         keys = [key_of[system.table, system.name] for system in _ranked(board)]
         for key, system in zip(keys, _ranked(board), strict=True):
             name = system.model if by_model else system.name
-            key += f" {name}" * (Counter(keys)[key] > 1)
+            if keys.count(key) > 1:
+                key += f" {name}"
             scaled[key][task], names[key] = _scaled(system, table), max(names.get(key, ""), name, key=len)
-    means = {key: mean_over_tasks(list(own.values())) for key, own in scaled.items() if len(own) == len(chosen)}
+    means = {
+        key: mean_over_tasks(list(by_task.values())) for key, by_task in scaled.items() if len(by_task) == len(chosen)
+    }
     rows = [
         Overall(
             **dict(mean),
             name=names[key],
             rank=1 + sum(other.value > mean.value + 1e-12 for other in means.values()),
-            tasks={task: own.value for task, own in scaled[key].items()},
+            tasks={task: estimate.value for task, estimate in scaled[key].items()},
         )
-        for key, mean in sorted(means.items(), key=lambda own: -own[1].value)
+        for key, mean in sorted(means.items(), key=lambda entry: -entry[1].value)
     ]
     notes = []
     if lacking := dict.fromkeys(names[key] for key in scaled if key not in means):
@@ -71,7 +74,7 @@ def _is_one_task(one: Board, other: Board) -> bool:
 
     def data(board: Board) -> set[str]:
         run = max(board.by_run.runs.values(), key=lambda run: len(run.records))
-        return {run.summary.provenance.data.content_sha256, *(digest(run.data_of(own)) for own in run.records)}
+        return {run.summary.provenance.data.content_sha256, *(digest(run.data_of(record)) for record in run.records)}
 
     return one.table.task == other.table.task and not data(one).isdisjoint(data(other))
 
@@ -89,16 +92,17 @@ def _identity(board: Board, system: System, by_model: bool) -> Parts:
 
 def _scaled(system: System, table: Leaderboard) -> Estimate:
     assert table.bounds and system.value is not None
-    worst, best = (table.bounds.low, table.bounds.high)[:: 1 if table.higher_is_better else -1]
-    value, *ends = (
-        (own - worst) / (best - worst) for own in (system.value, system.low, system.high) if own is not None
-    )
+    worst, best = table.bounds.low, table.bounds.high
+    if not table.higher_is_better:
+        worst, best = best, worst
+    value = (system.value - worst) / (best - worst)
+    ends = [(end - worst) / (best - worst) for end in (system.low, system.high) if end is not None]
     return Estimate(value=value).spanning(*ends or (0, 1))
 
 
 def mean_over_tasks(tasks: Sequence[Estimate]) -> Estimate:
     """The tasks' errors are taken to be independent, so their margins add as squares."""
-    value = fmean(own.value for own in tasks)
-    below = math.hypot(*(own.value - (own.low or 0) for own in tasks)) / len(tasks)
-    above = math.hypot(*((own.high or 0) - own.value for own in tasks)) / len(tasks)
+    value = fmean(task.value for task in tasks)
+    below = math.hypot(*(task.value - (task.low or 0) for task in tasks)) / len(tasks)
+    above = math.hypot(*((task.high or 0) - task.value for task in tasks)) / len(tasks)
     return Estimate(value=value, low=value - below, high=value + above)

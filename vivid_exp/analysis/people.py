@@ -41,14 +41,26 @@ def random_rating(record: Record) -> float | None:
 def rated_answers(runs: Sequence[SavedRun], more: Ratings | None = None) -> dict[str, Rated]:
     """The scored answers that people have rated, by their keys. One that several runs or repeats gave counts once."""
     found: dict[str, Rated] = {}
-    for run, record in ((own, record) for own in runs for record in own.records if is_judged(record)):
+    for run in runs:
         field = run.summary.human_field
-        own: Mapping[str, float] = {"people": float(record.inputs[field])} if field else record.ratings
-        if (own or more) and (ratings := (more or {}).get(record.key, own)) and record.key not in found:
-            shown = record.model_dump(include={"id", "score", "prediction", "judge_reply"})
-            answer = RatedAnswer(**shown, ratings=dict(ratings), comments=record.rater_comments)
-            found[record.key] = Rated(answer, run.cluster_of(record))
+        for record in filter(is_judged, run.records):
+            ratings: Mapping[str, float] = {"people": float(record.inputs[field])} if field else record.ratings
+            if more:
+                ratings = more.get(record.key, ratings)
+            if ratings and record.key not in found:
+                shown = record.model_dump(include={"id", "score", "prediction", "judge_reply"})
+                answer = RatedAnswer(**shown, ratings=dict(ratings), comments=record.rater_comments)
+                found[record.key] = Rated(answer, run.cluster_of(record))
     return found
+
+
+def agreement_warnings(runs: Sequence[SavedRun]) -> list[str]:
+    """The warnings about the runs' ratings, each once."""
+    warnings = []
+    for run in runs:
+        if run.summary.agreement:
+            warnings += run.summary.agreement.warnings
+    return list(dict.fromkeys(warnings))
 
 
 def against_people(
@@ -60,37 +72,42 @@ def against_people(
     def gap(answer: RatedAnswer) -> float:
         return abs(answer.score - fmean(answer.ratings.values()))
 
-    found, answers = agreement([own.row for own in rated]), [own.answer for own in rated]
+    found, answers = agreement([item.row for item in rated]), [item.answer for item in rated]
     found.metrics["bias"] = found.metrics["bias"].times(display_factor)
-    if alpha := krippendorffs_alpha([own.row.people for own in rated], [own.cluster for own in rated]):
+    if alpha := krippendorffs_alpha([item.row.people for item in rated], [item.cluster for item in rated]):
         found.metrics["raters_alpha"] = alpha
     return AgreementWithPeople(
         **dict(found),
         worst=sorted(filter(gap, answers), key=gap, reverse=True)[:_WORST],
         raters=_between_raters(rated),
-        alt_test=alternative_annotator_test([own.score for own in answers], [own.ratings for own in answers], epsilon),
+        alt_test=alternative_annotator_test(
+            [answer.score for answer in answers], [answer.ratings for answer in answers], epsilon
+        ),
     )
 
 
 def _between_raters(rated: Sequence[Rated]) -> list[TwoRaters]:
     found = []
-    for a, b in combinations(dict.fromkeys(name for own in rated for name in own.answer.ratings), 2):
-        both = [own for own in rated if {a, b} <= own.answer.ratings.keys()]
-        if rows := [Row(own.cluster, own.answer.ratings[a], (own.answer.ratings[b],)) for own in both]:
+    for a, b in combinations(dict.fromkeys(name for item in rated for name in item.answer.ratings), 2):
+        both = [item for item in rated if {a, b} <= item.answer.ratings.keys()]
+        if rows := [Row(item.cluster, item.answer.ratings[a], (item.answer.ratings[b],)) for item in both]:
             metrics = agreement(rows, ("kappa", "kappa_quadratic", "spearman")).metrics
             found.append(TwoRaters(a=a, b=b, n=len(rows), metrics=metrics))
     return found
 
 
 def corrected_metrics(run: SavedRun) -> Metrics:
-    """These are on the headline's scale. There are none for an incomplete run, or one with too few random ratings."""
+    """The corrected means, on the headline's scale. An incomplete run has none, nor has one with few random ratings."""
     summary, records, factor = run.summary, run.records, run.summary.display_factor
     people = [None if (rating := random_rating(record)) is None else factor * rating for record in records]
     clusters = [run.clusters[record.unit] for record in records]
     rated = {cluster for cluster, rating in zip(clusters, people, strict=True) if rating is not None}
     if not (summary.complete and summary.bounds) or len(rated) < FEWEST_RATED:
         return {}
-    judge, by_rule = [factor * (own.score or 0) for own in records], [own.status in NO_ANSWER for own in records]
+    judge, by_rule = (
+        [factor * (record.score or 0) for record in records],
+        [record.status in NO_ANSWER for record in records],
+    )
     bounds = summary.bounds.low, summary.bounds.high
     return {
         "corrected_mean": correct(clusters, judge, people, by_rule, bounds).estimate,

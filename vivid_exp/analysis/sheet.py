@@ -21,7 +21,8 @@ from vivid_exp.results.summary import Summary
 from vivid_exp.scoring.record import Record
 from vivid_exp.stats.corrected import FEWEST_RATED
 
-_MARGIN, _DETECTABLE = 1.96, 2.8  # In standard errors, these are an interval's margin and a gap found 4 times in 5.
+_MARGIN = 1.96  # A 95% interval reaches this many standard errors to each side.
+_DETECTABLE = 2.8  # A difference of this many standard errors is found 4 times in 5.
 
 
 @dataclass(frozen=True)
@@ -39,14 +40,20 @@ def draw_sheet(runs: Sequence[SavedRun], size: int, seed: int, exclude: Sequence
         raise ConfigError("--n must be at least 1, and --seed at least 0.")
     first, scale, draw = runs[0].summary, _common_scale(runs), Draw(seed)
     answers: dict[str, tuple[tuple[int, str], Record]] = {}
-    for run, record in ((own, record) for own in runs for record in own.records if record.is_rateable):
-        own = place_in_draw(run, record, draw), record
-        answers[record.key] = min(answers.get(record.key, own), own, key=lambda placed: placed[0])
+    for run in runs:
+        for record in run.records:
+            if not record.is_rateable:
+                continue
+            place = place_in_draw(run, record, draw)
+            if record.key not in answers or place < answers[record.key][0]:
+                answers[record.key] = (place, record)
     done = read_sheets(find_sheets(exclude), scale, Layout.for_command((), None), first.of_pairs).listed
     done |= {record.key for run in runs for record in run.records if record.ratings}
     # The rows stay in the order of the draw, so that those above any line are a random sample too.
     if not (drawn := sorted(answers.keys() - done, key=lambda key: (answers[key][0], key))[:size]):
-        raise ConfigError(f"These runs have no answer {'left ' * bool(answers)}to rate.")
+        raise ConfigError(
+            "These runs have no answer left to rate." if answers else "These runs have no answer to rate."
+        )
     rows = [{"id": draw.id_of(key), **_shown(answers[key][1], first), "score": None, "comment": None} for key in drawn]
     reached = {record.unit for place, record in answers.values() if place <= answers[drawn[-1]][0]}
     outlook = _outlook(runs, len(reached), len(drawn))
@@ -73,25 +80,26 @@ def _shown(record: Record, summary: Summary) -> dict[str, object]:
     fields = shown_fields({role: str(text) for role, text in record.inputs.items()}, summary.spoken_inputs)
     if not summary.of_pairs:
         return {**fields, "prediction": record.prediction}
-    shared, *both = shown_pair(fields, record.prediction or "")
-    return {
-        **shared,
-        **dict(zip(("answer_a", "answer_b"), both[:: 1 if is_shown_first(record.key) else -1], strict=True)),
-    }
+    shared, first, second = shown_pair(fields, record.prediction or "")
+    if not is_shown_first(record.key):
+        first, second = second, first
+    return {**shared, "answer_a": first, "answer_b": second}
 
 
 def _outlook(runs: Sequence[SavedRun], items: int, rows: int) -> str:
-    """The judge's own scores show how much people's are likely to vary."""
+    """What the ratings will be able to show. People's scores are taken to vary as much as the judge's."""
     scored, bounds = [run.scores for run in runs if run.scores], runs[0].summary.bounds
-    reach = f"The ratings will cover {items} items" + f", each in all {len(runs)} runs" * (len(runs) > 1)
+    reach = f"The ratings will cover {items} items"
+    if len(runs) > 1:
+        reach += f", each in all {len(runs)} runs"
     if items < FEWEST_RATED:
         return f"{reach}, and a correction needs {FEWEST_RATED}. For 30, draw -n {math.ceil(30 * rows / items)}."
     if not scored:
         return f"{reach}."
-    margin = _MARGIN * median(pstdev(own.values()) for own in scored) / math.sqrt(items)
+    margin = _MARGIN * median(pstdev(scores.values()) for scores in scored) / math.sqrt(items)
     shows = f"a mean to within about {number_text(margin, bounds)}"
     gaps = [[a[unit] - b[unit] for unit in a.keys() & b.keys()] for a, b in combinations(scored[:20], 2)]
-    if spreads := [pstdev(own) for own in gaps if own]:
+    if spreads := [pstdev(of_pair) for of_pair in gaps if of_pair]:
         smallest = number_text(_DETECTABLE * median(spreads) / math.sqrt(items), bounds)
         shows += f", and a difference of about {smallest} between two runs"
     return f"{reach}. They can show {shows}; less where the judge agrees well. Four times the items halve that."

@@ -20,9 +20,12 @@ _ALIKE = 0.5  # Answers agree where they share this much of their words.
 
 
 def suspect_items(table: int, runs: Sequence[SavedRun]) -> list[SuspectItem]:
-    """The runs come from the best down, and so does the result: from the most suspect down."""
+    """`runs` are in order from the best down. The most suspect item comes first."""
     runs = [run for run in runs if run.scores and run.summary.statistic and not run.summary.human_field]
-    if len(runs) < FEWEST_RUNS or not (bounds := runs[0].summary.bounds) or runs[0].summary.of_pairs:
+    if len(runs) < FEWEST_RUNS:
+        return []
+    bounds = runs[0].summary.bounds
+    if not bounds or runs[0].summary.of_pairs:
         return []
     if len(units := [unit for unit in runs[0].scores if all(unit in run.scores for run in runs)]) < 3:
         return []
@@ -30,11 +33,13 @@ def suspect_items(table: int, runs: Sequence[SavedRun]) -> list[SuspectItem]:
     correlations, covariances = item_total(scores)
     records = [{record.unit: record for record in reversed(run.records)} for run in runs]
     all_low = scores.max(axis=1) <= bounds.low + _LOW * (bounds.high - bounds.low)
-    agreed = [n for n in np.flatnonzero(all_low) if _agree([own[units[n]] for own in records])]
+    agreed = [n for n in np.flatnonzero(all_low) if _agree([of_run[units[n]] for of_run in records])]
     reversed_ = [n for n in np.argsort(covariances, kind="stable") if correlations[n] < -1e-9 and n not in agreed]
-    return [
-        SuspectItem(
-            id=(record := records[0][units[n]]).id,
+    suspects = []
+    for n in [*agreed, *reversed_][: max(_MOST, round(_MOST_SHARE * len(units)))]:
+        record = records[0][units[n]]
+        suspect = SuspectItem(
+            id=record.id,
             turn=record.turn,
             table=table,
             reason="all_agree_against_the_reference" if n in agreed else "strong_runs_score_worse",
@@ -43,12 +48,12 @@ def suspect_items(table: int, runs: Sequence[SavedRun]) -> list[SuspectItem]:
             inputs=runs[0].data_of(record),
             best_runs_answer=record.prediction,
         )
-        for n in [*agreed, *reversed_][: max(_MOST, round(_MOST_SHARE * len(units)))]
-    ]
+        suspects.append(suspect)
+    return suspects
 
 
 def _agree(records: Sequence[Record]) -> bool:
-    """Runs that all fail in their own ways have only met a hard item."""
+    """Whether the runs gave much the same answer. If they all fail in different ways, the item is only hard."""
     if not all(record.is_rateable for record in records):
         return False
     if records[0].right_key is not None:

@@ -29,10 +29,12 @@ def systems_of(runs: Sequence[SavedRun]) -> list[list[SavedRun]]:
 
 
 def duplicates(runs: Sequence[SavedRun]) -> dict[SavedRun, SavedRun]:
-    """Each run that another one repeats, or has finished, with that other one."""
+    """Maps each run whose results are all in another run to that other run."""
 
     def results(run: SavedRun) -> set[object]:
-        return {(own.unit, own.repeat, own.prediction, own.score) for own in run.records if own.is_scored}
+        return {
+            (record.unit, record.repeat, record.prediction, record.score) for record in run.records if record.is_scored
+        }
 
     def worth(run: SavedRun) -> tuple[int, bool, int, bool]:
         labelled = any("label" in (origin_of(run).get(part) or ()) for part in ("model", "prompt", "judge"))
@@ -102,7 +104,7 @@ def _widened(estimate: Estimate, spread: SeedSpread, bounds: Bounds | None) -> E
 
 
 def seeds_that_count(runs: Sequence[SavedRun]) -> list[SavedRun]:
-    """One run for each seed of a system. A seed that is not complete does not cost the complete ones their rank."""
+    """One run for each seed of a system. Incomplete seeds are left out if any is complete, so the system has a rank."""
     by_seed: dict[object, SavedRun] = {}
     for run in sorted(runs, key=lambda run: (-run.summary.counts.scored, run.summary.provenance.started)):
         by_seed.setdefault(origin_of(run)["seed"], run)
