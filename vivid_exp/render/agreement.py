@@ -10,16 +10,15 @@ from vivid_exp.stats.raters import FEWEST_FOR_ALT_TEST
 
 
 def print_agreement(found: AgreementWithPeople, brief: bool = False) -> None:
-    judge, runs, notes = (
-        (f" of {found.judge}", found.runs, found.notes) if isinstance(found, JudgeAgreement) else ("", [], [])
-    )
+    judge = f" of {found.judge}" if isinstance(found, JudgeAgreement) else ""
+    runs = found.runs if isinstance(found, JudgeAgreement) else None
     say(f"\nAgreement{judge} with people, on {found.n:,} answers, with 95% intervals", "bold")
     for name, metric in found.metrics.items():
         say(f"  {name:<16} {cell_text(metric)}" + (", the judge's score minus theirs" if name == "bias" else ""))
     for note in rough_interval_notes(found.n, "rated answers"):
         say(note)
     for reason in dict.fromkeys(found.left_out.values()):
-        say(f"Left out: {', '.join(name for name, own in found.left_out.items() if own == reason)}. {reason}", "yellow")
+        say(f"Left out: {', '.join(name for name, why in found.left_out.items() if why == reason)}. {reason}", "yellow")
     if test := found.alt_test:
         say(
             f"The judge {'can' if test.winning_rate >= 0.5 else 'cannot'} stand in for a rater, by the alternative "
@@ -32,7 +31,7 @@ def print_agreement(found: AgreementWithPeople, brief: bool = False) -> None:
         return
     grids: dict[str, Mapping[str, Mapping[str, object]] | None] = {
         "people \\ judge": found.confusion,
-        "raters": {f"{own.a} and {own.b}": {"n": own.n, **own.metrics} for own in found.raters},
+        "raters": {f"{pair.a} and {pair.b}": {"n": pair.n, **pair.metrics} for pair in found.raters},
         "run": {
             f"{run.name} ({run.folder})": {k: v for k, v in run if k not in ("name", "folder")} for run in runs or ()
         },
@@ -49,5 +48,8 @@ def print_agreement(found: AgreementWithPeople, brief: bool = False) -> None:
         say(f"  {answer.id}: the judge {answer.score:.3g}, people {people}. {text}".rstrip())
         for rater, comment in (answer.comments or {}).items():
             say(f"    {rater}: {textwrap.shorten(comment, 200, placeholder='…')}")
-    for note in [*notes, *(f"Warning: {own}" for own in found.warnings if judge)]:
-        say(note, "yellow")
+    if isinstance(found, JudgeAgreement):  # A run's summary prints its warnings itself.
+        for note in found.notes:
+            say(note, "yellow")
+        for warning in found.warnings:
+            say(f"Warning: {warning}", "yellow")

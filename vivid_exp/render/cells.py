@@ -35,4 +35,6 @@ def estimate_cell(estimate: Estimate | None, bounds: Bounds | None, mark: str = 
 
 
 def p_cell(p: float | None) -> Cell:
-    return Cell("-" if p is None else "<0.001" if p < 0.001 else f"{p:.3f}")
+    if p is None:
+        return Cell("-")
+    return Cell("<0.001" if p < 0.001 else f"{p:.3f}")

@@ -12,7 +12,7 @@ from vivid_exp.results.summary import Summary
 
 def print_check(found: Check, new: Summary, old: Summary, margin: float) -> None:
     bounds, gap = new.bounds, found.gap
-    line = [Cell(new.headline), *(estimate_cell(own, bounds) for own in (old.estimate, new.estimate, gap.estimate))]
+    line = [Cell(new.headline), *(estimate_cell(value, bounds) for value in (old.estimate, new.estimate, gap.estimate))]
     header = ["", "old", "new", "new minus old", "n", "p"]
     print_grid(
         CellGrid("", f"{new.provenance.task}, with 95% intervals", header, [[*line, Cell(f"{gap.n:,}"), p_cell(gap.p)]])

@@ -31,11 +31,13 @@ def write_comparison(comparison: Comparison, runs: Sequence[SavedRun], out: Path
         "leaderboard.tex": leaderboard.to_latex(comparison).encode(),
         "report.html": to_page(comparison, runs),
         **comparison_plots(comparison),
-        **({SUSPECTS_FILE: leaderboard.suspects_to_csv(comparison)} if comparison.suspect_items else {}),
-        "comparison.json": as_json(comparison),
     }
+    if comparison.suspect_items:
+        files[SUSPECTS_FILE] = leaderboard.suspects_to_csv(comparison)
+    files["comparison.json"] = as_json(comparison)
     try:
-        (manifest := Manifest(out)).write(files)
+        manifest = Manifest(out)
+        manifest.write(files)
         earlier = (name for name in manifest.names if name.startswith("figures/") or name == SUSPECTS_FILE)
         manifest.remove(name for name in earlier if name not in files)
     except OSError as error:

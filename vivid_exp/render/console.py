@@ -34,4 +34,6 @@ def grid_table(title: str, rows: Mapping[str, Mapping[str, object]]) -> Table:
 def cell_text(value: object) -> str:
     if isinstance(value, Estimate):
         return f"{value.value:.3f}" + ("" if value.low is None else f" ({value.low:.3f} to {value.high:.3f})")
-    return "-" if value is None else f"{value:.3f}" if isinstance(value, float) else str(value)
+    if value is None:
+        return "-"
+    return f"{value:.3f}" if isinstance(value, float) else str(value)

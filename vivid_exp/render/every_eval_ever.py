@@ -11,6 +11,7 @@ from vivid_exp.core.errors import ConfigError
 from vivid_exp.core.files import to_json, write_atomically
 from vivid_exp.core.grader_view import CONVERSATION, messages_in, shown_fields
 from vivid_exp.core.text import digest
+from vivid_exp.data import hub
 from vivid_exp.results.saved_run import SavedRun
 from vivid_exp.results.summary import Description, Summary
 from vivid_exp.scoring.record import Record
@@ -46,7 +47,9 @@ def export(run: SavedRun, out: Path, organization: str, relationship: str) -> Pa
         },
         "eval_library": {"name": "vivid-exp", "version": provenance.versions["vivid-exp"]},
         "model_info": model,
-        "evaluation_results": [_result(own, summary) for own in dict.fromkeys([summary.headline, *summary.metrics])],
+        "evaluation_results": [
+            _result(metric, summary) for metric in dict.fromkeys([summary.headline, *summary.metrics])
+        ],
         "detailed_evaluation_results": {
             "format": "jsonl",
             "file_path": (place / f"{name}_samples.jsonl").as_posix(),
@@ -64,18 +67,22 @@ def export(run: SavedRun, out: Path, organization: str, relationship: str) -> Pa
 
 
 def _model_info(model: Description) -> _Json:
-    """Only a local engine shows who runs a model and that its weights can be had. An address could be anyone's."""
-    is_local, parts = model.get("engine") in ("vllm", "transformers"), PurePath(model["name"]).parts
+    """A local engine shows who runs a model, and that its weights are open. An unknown address shows neither."""
+    parts = PurePath(model["name"]).parts
     host = re.match(r"https://(?:api|generativelanguage)\.(openai|anthropic|google)", model.get("base_url", ""))
-    developer = parts[0] if len(parts) == 2 else host[1] if host else "unknown"
-    details = {
-        "deployment_type": "self_deployed" if is_local else "externally_managed" if host else "unknown",
-        "model_availability": "open_weights"
-        if is_local and len(parts) == 2
-        else "closed_weights"
-        if host
-        else "unknown",
-    }
+    developer = deployment = availability = "unknown"
+    if host:
+        developer = host[1]
+        deployment = "externally_managed"
+        availability = "closed_weights"
+    is_hub_name = len(parts) == 2
+    if is_hub_name:
+        developer = parts[0]
+    if model.get("engine") in ("vllm", "transformers"):
+        deployment = "self_deployed"
+        if is_hub_name:
+            availability = "open_weights"
+    details = {"deployment_type": deployment, "model_availability": availability}
     return {
         "name": model["name"],
         "id": f"{developer}/{parts[-1]}",
@@ -86,12 +93,8 @@ def _model_info(model: Description) -> _Json:
 
 def _result(metric: str, summary: Summary) -> _Json:
     provenance, estimate, is_headline = summary.provenance, summary.metrics[metric], metric == summary.headline
-    config: _Json = {
-        "metric_name": metric,
-        "lower_is_better": not summary.higher_is_better
-        if is_headline
-        else "perplexity" in metric or "per_byte" in metric,
-    }
+    lower_is_better = not summary.higher_is_better if is_headline else "perplexity" in metric or "per_byte" in metric
+    config: _Json = {"metric_name": metric, "lower_is_better": lower_is_better}
     if is_headline and summary.bounds:
         config |= {"score_type": "continuous", "min_score": summary.bounds.low, "max_score": summary.bounds.high}
     if judge := provenance.judge:
@@ -101,8 +104,8 @@ def _result(metric: str, summary: Summary) -> _Json:
     if estimate.low is not None:
         uncertainty["confidence_interval"] = {"lower": estimate.low, "upper": estimate.high, "confidence_level": 0.95}
     source = {"dataset_name": PurePath(provenance.data.path).name, "source_type": "other"}
-    if provenance.data.path.startswith("hf:"):
-        source |= {"source_type": "hf_dataset", "hf_repo": provenance.data.path.removeprefix("hf:")}
+    if provenance.data.path.startswith(hub.PREFIX):
+        source |= {"source_type": "hf_dataset", "hf_repo": provenance.data.path.removeprefix(hub.PREFIX)}
     asked = {**(provenance.model or {}), **(provenance.prompt or {}), "seed": provenance.seed}
     shown = ("temperature", "max_tokens", "strategy", "shots", "seed")
     return {
@@ -132,7 +135,7 @@ def _row(record: Record, run: SavedRun) -> _Json:
         "input": {
             "raw": messages[-1][1] if messages else "\n".join(fields.values()),
             "formatted": record.prompt,
-            "reference": [str(own) for own in (record.lists or {}).get("reference", [reference]) if own],
+            "reference": [str(text) for text in (record.lists or {}).get("reference", [reference]) if text],
         },
         **({"messages": turns} if is_conversation else {"output": {"raw": [record.reply or answer]}}),
         "answer_attribution": [

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from vivid_exp.render.cells import FEW, INCOMPLETE, TIED, Cell, CellGrid, estimate_cell, p_cell
 from vivid_exp.render.rough_intervals import rough_interval_notes
-from vivid_exp.results.comparison import Comparison, Corrected, Leaderboard, RankedRun, RunPair, System
+from vivid_exp.results.comparison import Comparison, Corrected, Headline, Leaderboard, RankedRun, RunPair, System
 from vivid_exp.results.numbers import number_text
 from vivid_exp.stats.paired import ALPHA
 
@@ -47,17 +47,18 @@ class TableGrids:
             notes += [
                 f"{TIED} The best, or not told apart from it (paired test with Holm's correction, p of 0.05 or more)."
             ]
-        if close := [own.b for own in self._against_best if own.p < ALPHA <= own.p_adjusted]:
+        if close := [pair.b for pair in self._against_best if pair.p < ALPHA <= pair.p_adjusted]:
             notes += [
                 f"Starred although the interval of the difference excludes 0: {'; '.join(close)}. An interval is for "
                 f"one pair alone, and the star allows for all {len(self.pairs)} pairs being tested."
             ]
-        notes += [f"{INCOMPLETE} Incomplete."] * any(not own.complete and not own.dropped_at for own in systems)
+        if any(not system.complete and not system.dropped_at for system in systems):
+            notes += [f"{INCOMPLETE} Incomplete."]
         if any(system.dropped_at for system in systems):
             notes += ["A dropped run was shown worse than another at that many items. Dropped runs are in no order."]
-        if any(system.runs[1:] for system in systems):
+        if seed_counts := [len(system.runs) for system in systems if len(system.runs) > 1]:
             notes += ["Runs that differ only by seed are one system, whose interval holds the spread between them."]
-            notes += rough_interval_notes(min(len(system.runs) for system in systems if system.runs[1:]), "seeds")
+            notes += rough_interval_notes(min(seed_counts), "seeds")
         notes += rough_interval_notes(min((pair.n for pair in self.pairs), default=None), "items")
         return [*filter(None, [table.apart_because]), *notes, *table.notes]
 
@@ -75,50 +76,50 @@ class TableGrids:
         table, bounds = self.table, self.table.bounds
         lines = [
             [
-                Cell(own.name),
-                Cell(str(own.corrected_rank or "-")),
-                estimate_cell(own.metrics.get("corrected_mean"), bounds, best=own.corrected_rank == 1),
-                estimate_cell(own.estimate, bounds),
-                Cell(f"{own.rated:,}"),
-                _count(own),
+                Cell(system.name),
+                Cell(str(system.corrected_rank or "-")),
+                estimate_cell(system.metrics.get("corrected_mean"), bounds, best=system.corrected_rank == 1),
+                estimate_cell(system.estimate, bounds),
+                Cell(f"{system.rated:,}"),
+                _count(system),
             ]
-            for own in sorted(self.systems, key=lambda own: own.corrected_rank or len(self.systems) + 1)
+            for system in sorted(self.systems, key=lambda system: system.corrected_rank or len(self.systems) + 1)
         ]
         title = f"{table.task}: {table.headline} as people would give it, and its 95% interval"
         header = ["run", "rank", "corrected", "judge's", "rated", "n"]
-        rough = rough_interval_notes(min(own.rated for _, own in corrected), "rated answers")
+        rough = rough_interval_notes(min(for_people.rated for _, for_people in corrected), "rated answers")
         yield CellGrid(f"{self.key}-corrected", title, header, lines, rough)
         shown = [
-            (pair, own)
-            for pair, own in corrected
-            if len(corrected) <= _MOST_CLAIMS or pair.a == self.systems[0].name or own.claim == "reversed"
+            (pair, for_people)
+            for pair, for_people in corrected
+            if len(corrected) <= _MOST_CLAIMS or pair.a == self.systems[0].name or for_people.claim == "reversed"
         ]
         lines = [
             [
                 Cell(f"{pair.a} over {pair.b}"),
                 estimate_cell(pair.estimate, bounds),
-                estimate_cell(own.estimate, bounds),
-                Cell(f"{own.rated:,}"),
-                p_cell(own.p_adjusted),
-                Cell(claim_text(own)),
+                estimate_cell(for_people.estimate, bounds),
+                Cell(f"{for_people.rated:,}"),
+                p_cell(for_people.p_adjusted),
+                Cell(claim_text(for_people)),
             ]
-            for pair, own in shown
+            for pair, for_people in shown
         ]
-        notes = [f"The other {len(corrected) - len(shown)} pairs are in comparison.json."] * (
-            len(shown) < len(corrected)
-        )
+        notes = []
+        if len(shown) < len(corrected):
+            notes.append(f"The other {len(corrected) - len(shown)} pairs are in comparison.json.")
         header = ["claim", "by the judge", "for people", "rated items", "Holm p", "finding"]
         yield CellGrid(
             f"{self.key}-claims", "The judge's claims, and whether they hold for people", header, lines, notes
         )
 
     def _ranking(self) -> CellGrid:
-        prompts = [own for own in self.table.prompts if any(system.prompt == own for system in self.systems)]
+        prompts = [prompt for prompt in self.table.prompts if any(system.prompt == prompt for system in self.systems)]
         prompts = list(dict.fromkeys([*prompts, *(system.prompt for system in self.systems)]))
         if len(prompts) > _MOST_PROMPTS:
             header, lines = (
                 ["run", self.table.headline, "n"],
-                [[Cell(own.name), *self._score(own)] for own in self.systems],
+                [[Cell(system.name), *self._score(system)] for system in self.systems],
             )
         else:
             by_place = {(system.model, system.prompt): system for system in self.systems}
@@ -134,7 +135,9 @@ class TableGrids:
             return Cell("-"), Cell("-")
         if run.dropped_at:
             return Cell(f"dropped at {run.dropped_at:,}"), _count(run)
-        mark = TIED * bool(run.tied_with_best and self.is_contest) + INCOMPLETE * (not run.complete)
+        mark = TIED if run.tied_with_best and self.is_contest else ""
+        if not run.complete:
+            mark += INCOMPLETE
         return estimate_cell(run.estimate, self.table.bounds, mark, run.rank == 1 and self.is_contest), _count(run)
 
     def further(self) -> Iterator[CellGrid]:
@@ -152,11 +155,11 @@ class TableGrids:
             }
             lines = [
                 [
-                    _name(own),
-                    Cell(", ".join(values[name] for name in own.runs)),
-                    Cell(number_text(own.seed_sd or 0, table.bounds)),
+                    _name(system),
+                    Cell(", ".join(values[name] for name in system.runs)),
+                    Cell(number_text(system.seed_sd or 0, table.bounds)),
                 ]
-                for own in merged
+                for system in merged
             ]
             yield CellGrid(
                 f"{self.key}-seeds", f"{table.headline} by seed", ["system", "runs", "standard deviation"], lines
@@ -187,47 +190,48 @@ class TableGrids:
         for pair in self._against_best:
             lines.append([Cell(pair.b)])
             for name in tested:
-                gap = pair.metrics.get(name)
-                lines[-1] += (
-                    [estimate_cell(gap.estimate, metrics[name]), p_cell(gap.p_adjusted)]
-                    if gap
-                    else [Cell("-"), Cell("-")]
-                )
+                if gap := pair.metrics.get(name):
+                    lines[-1] += [estimate_cell(gap.estimate, metrics[name]), p_cell(gap.p_adjusted)]
+                else:
+                    lines[-1] += [Cell("-"), Cell("-")]
         title = f"The best ({self.systems[0].name}) minus each other run, on the further metrics"
         header = ["run", *(heading for name in tested for heading in (name, "Holm p"))]
         yield CellGrid(f"{self.key}-metric-differences", title, header, lines)
 
     def _differences(self) -> Iterator[CellGrid]:
         names, bounds = {system.name: _name(system) for system in self.systems}, self.table.bounds
-        if lines := [
+        lines = [
             [names[pair.b], estimate_cell(pair.estimate, bounds), Cell(f"{pair.n:,}"), p_cell(pair.p_adjusted)]
             for pair in self._against_best
-        ]:
+        ]
+        if lines:
             title = f"The best ({self.systems[0].name}) minus each other run"
             yield CellGrid(f"{self.key}-differences", title, ["run", "difference", "n", "Holm p"], lines)
 
     def _by_group(self) -> Iterator[CellGrid]:
         table, runs = self.table, [system for system in self.systems if not system.dropped_at]
-        for group, labels in table.group_labels.items() if runs and runs[0].value is not None else ():
+        if not runs or runs[0].value is None:
+            return
+
+        def group_cell(run: System, headline: Headline | None) -> Cell:
+            if not headline:
+                return Cell("-")
+            has_few = headline.scored < FEW_ITEMS * len(run.runs)
+            return estimate_cell(headline.estimate, table.bounds, FEW if has_few else "")
+
+        for group, labels in table.group_labels.items():
             found = [[run.groups.get(group, {}).get(label) for label in labels] for run in runs]
             lines = [
-                [
-                    _name(run),
-                    *(
-                        estimate_cell(
-                            own.estimate if own else None,
-                            table.bounds,
-                            FEW * bool(own and own.scored < FEW_ITEMS * len(run.runs)),
-                        )
-                        for own in line
-                    ),
-                ]
+                [_name(run), *(group_cell(run, headline) for headline in line)]
                 for run, line in zip(runs, found, strict=True)
             ]
-            counts = [
-                Cell(f"{max((own.total for own in column if own), default=0):,}") for column in zip(*found, strict=True)
-            ]
-            notes = [f"{FEW} Fewer than {FEW_ITEMS} items."] * any(cell.mark == FEW for line in lines for cell in line)
+            counts = []
+            for column in zip(*found, strict=True):
+                most = max((headline.total for headline in column if headline), default=0)
+                counts.append(Cell(f"{most:,}"))
+            notes = []
+            if any(cell.mark == FEW for line in lines for cell in line):
+                notes.append(f"{FEW} Fewer than {FEW_ITEMS} items.")
             title = f"{table.headline} by {group}"
             yield CellGrid(f"{self.key}-by-{group}", title, ["run", *labels], [*lines, [Cell("n"), *counts]], notes)
 

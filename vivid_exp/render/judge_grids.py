@@ -17,8 +17,8 @@ def judge_grids(comparison: Comparison) -> Iterator[CellGrid]:
     tables = {table.table: table for table in comparison.tables}
     for found in comparison.judges:
         yield _against_people(found, tables)
-    # Where people have rated, they are the measure, and how the judges differ from each other is only in the JSON.
-    rated = {own.table for found in comparison.judges for own in found.judges}
+    # A judge that is measured against people needs no table against another judge. That comparison is in the JSON.
+    rated = {judge.table for found in comparison.judges for judge in found.judges}
     for change in comparison.judge_changes:
         if len(change.runs) > 1 or change.to not in rated:
             yield _change(change, tables[change.from_table], tables[change.to])
@@ -44,28 +44,35 @@ def panel_grid(panel: Panel, bounds: Bounds | None, key: str = "") -> CellGrid:
 
 def _against_people(found: JudgesAgainstPeople, tables: Mapping[int, Leaderboard]) -> CellGrid:
     judges, shown, rows = found.judges, ("kappa", "kappa_quadratic", "kendall"), []
-    for own in judges:
-        bounds = tables[own.table].bounds
-        twice = sum(other.judge == own.judge for other in judges) > 1
-        mark = INCOMPLETE if not own.complete else TIED if own.tied_with_best and judges[1:] else ""
+    for judge in judges:
+        bounds = tables[judge.table].bounds
+        twice = sum(other.judge == judge.judge for other in judges) > 1
+        mark = ""
+        if not judge.complete:
+            mark = INCOMPLETE
+        elif judge.tied_with_best and len(judges) > 1:
+            mark = TIED
         rows.append(
             [
-                Cell(own.judge + (f", table {own.table}" if twice else ""), mark),
-                Cell(number_text(own.mean, bounds)),
-                *(estimate_cell(own.metrics.get(name), None) for name in shown),
-                estimate_cell(own.metrics["bias"], bounds),
-                Cell(f"{own.n:,}"),
-                Cell(f"{own.tokens:,}"),
-                p_cell(own.p_against_best),
+                Cell(judge.judge + (f", table {judge.table}" if twice else ""), mark),
+                Cell(number_text(judge.mean, bounds)),
+                *(estimate_cell(judge.metrics.get(name), None) for name in shown),
+                estimate_cell(judge.metrics["bias"], bounds),
+                Cell(f"{judge.n:,}"),
+                Cell(f"{judge.tokens:,}"),
+                p_cell(judge.p_against_best),
             ]
         )
     header = ["judge", "mean", *(_HEADINGS[name] for name in shown), "bias", "n", "tokens", "Holm p"]
     measure = _HEADINGS[found.measure]
-    tied = f"{TIED} The best by {measure}, or not told apart from it (paired jackknife, Holm's correction)."
-    notes = [tied] * bool(judges[1:]) + [f"{INCOMPLETE} Incomplete."] * any(not own.complete for own in judges)
-    notes += [f"{own.judge}: {reason}" for own in judges for reason in dict.fromkeys(own.left_out.values())]
-    notes += rough_interval_notes(min(own.n for own in judges), "rated answers")
-    key = f"{found.task}-{digest(sorted(tables[own.table].key for own in judges))[:6]}-judges"
+    notes = []
+    if len(judges) > 1:
+        notes.append(f"{TIED} The best by {measure}, or not told apart from it (paired jackknife, Holm's correction).")
+    if not all(judge.complete for judge in judges):
+        notes.append(f"{INCOMPLETE} Incomplete.")
+    notes += [f"{judge.judge}: {reason}" for judge in judges for reason in dict.fromkeys(judge.left_out.values())]
+    notes += rough_interval_notes(min(judge.n for judge in judges), "rated answers")
+    key = f"{found.task}-{digest(sorted(tables[judge.table].key for judge in judges))[:6]}-judges"
     return CellGrid(key, f"{found.task}: judges against people, with 95% intervals", header, rows, notes)
 
 
@@ -77,12 +84,21 @@ def _change(change: JudgeChange, first: Leaderboard, second: Leaderboard) -> Cel
         + f". Scores shift by {number_text(change.shift.value, bounds)} ({interval_text(change.shift, bounds)})."
     ]
     for flip in change.flips:
-        real = ["first"] * flip.significant_before + ["second"] * flip.significant_after
+        real = []
+        if flip.significant_before:
+            real.append("first")
+        if flip.significant_after:
+            real.append("second")
         detail = f"significant under the {' and the '.join(real)} judge" if real else "significant under neither judge"
         notes.append(f"Flips: {flip.is_ahead} now leads {flip.was_ahead} ({detail}).")
-    notes += ["No ranking flips."] * (len(change.runs) > 1 and not change.flips)
+    if len(change.runs) > 1 and not change.flips:
+        notes.append("No ranking flips.")
     rows = [
-        [Cell(run.name), *(Cell(number_text(own, bounds)) for own in run.values), Cell("{} to {}".format(*run.ranks))]
+        [
+            Cell(run.name),
+            *(Cell(number_text(value, bounds)) for value in run.values),
+            Cell("{} to {}".format(*run.ranks)),
+        ]
         for run in change.runs
     ]
     title = f"{first.task}: from judge {first.judge} to {second.judge}"

@@ -1,4 +1,4 @@
-"""The leaderboard in the terminal, and as CSV, Markdown and LaTeX. Names stay text in each."""
+"""The leaderboard in the terminal, and as CSV, Markdown and LaTeX. A name is never read as markup."""
 
 import re
 from dataclasses import replace
@@ -46,12 +46,11 @@ def print_grid(grid: CellGrid) -> None:
         table.add_column(_one_line(heading), justify="right" if place else "left")
     for row in grid.rows:
         between = "\n" if sum(bool(cell.detail) for cell in row) > _MOST_INTERVALS else " "
-        texts = (
-            f"{own.text}{own.mark or ' '}{between}{own.detail}" if own.detail else own.text + own.mark for own in row
-        )
-        table.add_row(
-            *(Text(printable(text), "bold" if cell.best else "") for text, cell in zip(texts, row, strict=True))
-        )
+        texts = []
+        for cell in row:
+            text = f"{cell.text}{cell.mark or ' '}{between}{cell.detail}" if cell.detail else cell.text + cell.mark
+            texts.append(Text(printable(text), "bold" if cell.best else ""))
+        table.add_row(*texts)
     if grid.rows:
         console.print(table, crop=False)
     for note in grid.notes:
@@ -61,10 +60,10 @@ def print_grid(grid: CellGrid) -> None:
 def suspects_to_csv(comparison: Comparison) -> bytes:
     roles = dict.fromkeys(role for item in comparison.suspect_items for role in item.inputs)
     rows = [
-        {"table": own.table, "id": own.id, "turn": own.turn, **roles, **own.inputs}
-        | {"lead": own.reason, "item_total_correlation": own.correlation, "mean_score": own.mean}
-        | {"best_runs_answer": own.best_runs_answer}
-        for own in comparison.suspect_items
+        {"table": item.table, "id": item.id, "turn": item.turn, **roles, **item.inputs}
+        | {"lead": item.reason, "item_total_correlation": item.correlation, "mean_score": item.mean}
+        | {"best_runs_answer": item.best_runs_answer}
+        for item in comparison.suspect_items
     ]
     return spreadsheets.to_csv(rows)
 
@@ -72,18 +71,19 @@ def suspects_to_csv(comparison: Comparison) -> bytes:
 def to_csv(comparison: Comparison) -> bytes:
     tables, rows = comparison.tables, []
     labels = dict.fromkeys(
-        (group, label) for table in tables for group, own in table.group_labels.items() for label in own
+        (group, label) for table in tables for group, members in table.group_labels.items() for label in members
     )
     any_corrected = any("corrected_mean" in run.metrics for table in tables for run in table.runs)
     lapses = dict.fromkeys(name for table in tables for run in table.runs for name in run.lapses)
     further = dict.fromkeys(name for table in tables for name in table.further_metrics)
-    system_of = {(own.table, name): own.name for own in comparison.systems for name in own.runs}
+    system_of = {(system.table, name): system.name for system in comparison.systems for name in system.runs}
     for table in tables:
         for run in table.runs:
             row = {key: getattr(table, key) for key in ("table", "task", "data", "judge")} | {"metric": table.headline}
             row |= {key: getattr(run, key) for key in _RUN_COLUMNS}
-            for part in ("value", "low", "high") if any_corrected else ():
-                row[f"corrected_{part}"] = getattr(run.metrics.get("corrected_mean"), part, None)
+            if any_corrected:
+                for part in ("value", "low", "high"):
+                    row[f"corrected_{part}"] = getattr(run.metrics.get("corrected_mean"), part, None)
             row |= {
                 f"{group}:{label}": getattr(run.groups.get(group, {}).get(label), "value", None)
                 for group, label in labels
@@ -98,7 +98,7 @@ def to_csv(comparison: Comparison) -> bytes:
 
 
 def _add_metric(row: dict[str, object], name: str, estimate: Estimate | None) -> None:
-    """A metric's columns give way to any of the same name."""
+    """A metric's column gets a suffix if the row already has a column of that name."""
     for part, column in {"value": name, "low": f"{name}_low", "high": f"{name}_high"}.items():
         row[f"{column} (metric)" if column in row else column] = getattr(estimate, part, None)
 
@@ -108,23 +108,22 @@ def to_markdown(comparison: Comparison) -> str:
         text = _one_line(text).replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
         return re.sub(r"[\\`*\[\]|$~]|(?<![^\W_])_|_(?![^\W_])", lambda match: f"\\{match[0]}", text)
 
-    def cell(own: Cell) -> str:
-        text = f"**{escaped(own.text)}**" if own.best else escaped(own.text)
-        return f"{text}{escaped(own.mark)} {own.detail}".strip()
+    def cell_text(cell: Cell) -> str:
+        text = f"**{escaped(cell.text)}**" if cell.best else escaped(cell.text)
+        return f"{text}{escaped(cell.mark)} {cell.detail}".strip()
 
     blocks = []
     for label, grid in sections(comparison):
         lines = [
             map(escaped, grid.header),
             ["---", *["---:"] * (len(grid.header) - 1)],
-            *(map(cell, row) for row in grid.rows),
+            *(map(cell_text, row) for row in grid.rows),
         ]
         table = "\n".join(f"| {' | '.join(line)} |" for line in lines)
-        blocks += [
-            f"**Table {label}. {escaped(grid.title)}**",
-            *([table] if grid.rows else []),
-            *map(escaped, grid.notes),
-        ]
+        blocks.append(f"**Table {label}. {escaped(grid.title)}**")
+        if grid.rows:
+            blocks.append(table)
+        blocks += map(escaped, grid.notes)
     return "\n\n".join(blocks) + "\n"
 
 
@@ -137,13 +136,13 @@ def to_latex(comparison: Comparison) -> str:
     def escaped(text: str) -> str:
         return "".join(_LATEX.get(character, character) for character in _one_line(text))
 
-    def cell(own: Cell) -> str:
+    def cell_text(cell: Cell) -> str:
         def signed(text: str) -> str:
             return re.sub(r"(?<![^ (])-(?=\d+\.\d)", "$-$", escaped(text))
 
-        text = rf"\textbf{{{signed(own.text)}}}" if own.best else signed(own.text)
-        mark = rf"\rlap{{$^{{{own.mark}}}$}}" if own.mark else ""
-        return text + mark + (rf"\enspace{{\scriptsize {signed(own.detail)}}}" if own.detail else "")
+        text = rf"\textbf{{{signed(cell.text)}}}" if cell.best else signed(cell.text)
+        mark = rf"\rlap{{$^{{{cell.mark}}}$}}" if cell.mark else ""
+        return text + mark + (rf"\enspace{{\scriptsize {signed(cell.detail)}}}" if cell.detail else "")
 
     blocks = [
         "% Needs \\usepackage{booktabs,graphicx}. Names beyond Western European letters need XeLaTeX or LuaLaTeX."
@@ -164,7 +163,7 @@ def to_latex(comparison: Comparison) -> str:
             r"\toprule",
             " & ".join(map(escaped, grid.header)) + r" \\",
             r"\midrule",
-            *(" & ".join(map(cell, row)) + r" \\" for row in grid.rows),
+            *(" & ".join(map(cell_text, row)) + r" \\" for row in grid.rows),
             r"\bottomrule",
             r"\end{tabular}}%",
             r"\ifdim\wd0>\linewidth\ifdefined\resizebox\resizebox{\linewidth}{!}{\usebox0}\else\usebox0\fi\else\usebox0\fi",

@@ -26,7 +26,7 @@ class _LogFile(logging.FileHandler):
     def emit(self, record: logging.LogRecord) -> None:
         with suppress(OSError):
             super().emit(record)
-        # Python shows warnings by itself only while there is no handler at all, and this one must not end that.
+        # Python prints warnings by itself only while there is no handler, so this handler prints them in its place.
         is_first = next(iter(_open_files.get()), self) is self
         if is_first and record.levelno >= logging.WARNING and logging.lastResort and not _has_other_handlers():
             logging.lastResort.handle(record)

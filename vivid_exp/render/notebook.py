@@ -25,11 +25,11 @@ def _html(grids: Iterable[CellGrid]) -> str:
     for grid in grids:
         head = "".join(f"<th>{escape(heading)}</th>" for heading in grid.header)
         lines = (
-            "".join(f"<td>{escape(f'{own.text}{own.mark} {own.detail}')}</td>" for own in row) for row in grid.rows
+            "".join(f"<td>{escape(f'{cell.text}{cell.mark} {cell.detail}')}</td>" for cell in row) for row in grid.rows
         )
         body = "".join(f"<tr>{line}</tr>" for line in (head, *lines))
         parts += [
             f"<p><b>{escape(grid.title)}</b></p><table>{body}</table>",
-            *(f"<p>{escape(own)}</p>" for own in grid.notes),
+            *(f"<p>{escape(note)}</p>" for note in grid.notes),
         ]
     return f'<div class="tex2jax_ignore mathjax_ignore">{"".join(parts)}</div>'

@@ -2,7 +2,7 @@
 
 import base64
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 from typing import Any
 
@@ -11,7 +11,7 @@ from vivid_exp.render.grids import FEW_ITEMS, TableGrids, claim_text
 from vivid_exp.render.judge_grids import judge_grids
 from vivid_exp.render.page_items import page_items
 from vivid_exp.render.sections import across_tables, general_notes
-from vivid_exp.results.comparison import Comparison, Leaderboard
+from vivid_exp.results.comparison import Comparison, Leaderboard, RunPair
 from vivid_exp.results.saved_run import SavedRun
 
 _PARTS = CONF_DIR / "report"
@@ -35,8 +35,8 @@ def to_page(comparison: Comparison, runs: Sequence[SavedRun]) -> bytes:
     content = {
         "notes": [*general_notes(comparison), *left_out],
         "tables": [
-            _table(table, own, comparison) | more
-            for table, own, more in zip(comparison.tables, members, items, strict=True)
+            _table(table, table_runs, comparison) | more
+            for table, table_runs, more in zip(comparison.tables, members, items, strict=True)
         ],
         "across_tables": list(map(asdict, across_tables(comparison))),
         "judge_grids": list(map(asdict, judge_grids(comparison))),
@@ -75,23 +75,25 @@ def _table(table: Leaderboard, runs: Sequence[SavedRun], comparison: Comparison)
             for row, run in zip(table.runs, runs, strict=True)
         ],
         "systems": [
-            own.model_dump(exclude={"metrics"}) | {"runs": [places[name] for name in own.runs]} for own in grids.systems
+            system.model_dump(exclude={"metrics"}) | {"runs": [places[name] for name in system.runs]}
+            for system in grids.systems
         ],
-        "pairs": [
-            [
-                numbers[own.a],
-                numbers[own.b],
-                own.n,
-                *(x and round(x, 6) for x in (own.difference, own.low, own.high, own.p, own.p_adjusted)),
-            ]
-            + ([claim_text(own.corrected)] if own.corrected else [])
-            for own in grids.pairs
-        ],
+        "pairs": [_pair_row(pair, numbers) for pair in grids.pairs],
         "by_people": list(map(asdict, grids.by_people())),
         "grids": list(map(asdict, grids.further())),
         "suspects": [
-            {"unit": f"{own.id} (turn {own.turn})" if own.turn else own.id, "reason": own.reason.replace("_", " ")}
-            for own in comparison.suspect_items
-            if own.table == table.table
+            {"unit": f"{item.id} (turn {item.turn})" if item.turn else item.id, "reason": item.reason.replace("_", " ")}
+            for item in comparison.suspect_items
+            if item.table == table.table
         ],
     }
+
+
+def _pair_row(pair: RunPair, numbers: Mapping[str, int]) -> list[object]:
+    """`numbers` gives each system's place in its table."""
+    row: list[object] = [numbers[pair.a], numbers[pair.b], pair.n]
+    for figure in (pair.difference, pair.low, pair.high, pair.p, pair.p_adjusted):
+        row.append(None if figure is None else round(figure, 6))
+    if pair.corrected:
+        row.append(claim_text(pair.corrected))
+    return row

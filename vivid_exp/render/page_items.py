@@ -19,13 +19,16 @@ from vivid_exp.scoring.record import Record
 TEXT_BYTES = 30_000_000
 _SHORTEST_CUT = 240  # Where even texts of this many bytes do not fit, the later runs' are left out.
 _OVERHEAD = 12  # A text takes about this many bytes beyond its own, for its quotes and the references to it.
-THUMBNAILS_FILE, _THUMBNAIL_PIXELS = "thumbnails.json", 200
+THUMBNAILS_FILE = "thumbnails.json"
+_THUMBNAIL_PIXELS = 200
 
 
 def thumbnails(items: Sequence[Item]) -> dict[str, bytes]:
     """A file for the run's folder with a small copy of each item's picture, if they have any."""
     found = {}
-    for item in (item for item in items if item.images):
+    for item in items:
+        if not item.images:
+            continue
         (picture := to_rgb(item.images[0])).thumbnail((_THUMBNAIL_PIXELS, _THUMBNAIL_PIXELS))
         picture.save(content := io.BytesIO(), "JPEG", quality=70)
         found[item.id] = base64.b64encode(content.getvalue()).decode()
@@ -41,7 +44,8 @@ class Texts:
     size: int = 0
 
     def add(self, text: str | None) -> int:
-        if (text := text or "") not in self.places:
+        text = text or ""
+        if text not in self.places:
             self.places[text] = len(self.places)
             self.size += min(_size(text), self.longest or TEXT_BYTES) + _OVERHEAD
         return self.places[text]
@@ -68,18 +72,23 @@ def page_items(tables: Sequence[Sequence[SavedRun]]) -> tuple[list[dict[str, Any
     if texts.longest:
         notes.append(f"To keep this page small, texts are cut at about {texts.longest:,} bytes, and so is the search.")
     bare = []
-    for table, own in zip(tables, found, strict=True):
-        places = {item["unit"]: place for place, item in enumerate(own["items"])}
-        own["answers"] = []
+    for table, content in zip(tables, found, strict=True):
+        places = {item["unit"]: place for place, item in enumerate(content["items"])}
+        content["answers"] = []
         for run in table:
-            bare += [] if (has_room := texts.size < TEXT_BYTES or not texts.longest) else [run]
-            own["answers"].append([[places[answer.unit], *answer.to_json(texts, has_room)] for answer in shown[run]])
+            has_room = texts.size < TEXT_BYTES or not texts.longest
+            if not has_room:
+                bare.append(run)
+            content["answers"].append(
+                [[places[answer.unit], *answer.to_json(texts, has_room)] for answer in shown[run]]
+            )
     if bare:
         notes.append(f"The answers and verdicts of the last {len(bare)} of the {len(runs)} runs are left out.")
     if not _add_prompts(tables, found, shown, texts):
         notes.append("To keep this page small, some prompts are left out.")
-    for table, own in zip(tables, found, strict=True):
-        notes += [] if _add_pictures(table, own["items"]) else ["Some pictures are left out."]
+    for table, content in zip(tables, found, strict=True):
+        if not _add_pictures(table, content["items"]):
+            notes.append("Some pictures are left out.")
     where = ["Every score is here. The whole texts are in each run's items.jsonl, which its card names."]
     return found, texts, [*dict.fromkeys(notes), *where] if notes else []
 
@@ -101,7 +110,7 @@ class _Answer:
         return "\n".join(f"{rater}: {text}" for rater, text in (self.record.rater_comments or {}).items())
 
     def to_json(self, texts: Texts, has_room: bool) -> list[Any]:
-        """conf/report/model.js names these places."""
+        """The answer as a list, whose places conf/report/model.js gives names to."""
         record = self.record
         figures = [
             None if record.score is None else round(record.score, 4),
@@ -111,8 +120,8 @@ class _Answer:
         if not has_room:
             return figures
         labelled = (
-            [[texts.add(label), texts.add(text)] for label, text in own] or 0
-            for own in (self.conversation, self.verdicts)
+            [[texts.add(label), texts.add(text)] for label, text in parts] or 0
+            for parts in (self.conversation, self.verdicts)
         )
         return [*figures, *map(texts.add, (record.prediction, self.note, self.comments, record.reasoning)), *labelled]
 
@@ -120,17 +129,24 @@ class _Answer:
 def _shown(whole: Record, run: SavedRun) -> _Answer:
     has_conversation = bool(run.summary.spoken_inputs or whole.turn)
     conversation = messages_in(str(whole.inputs[CONVERSATION])) if has_conversation else []
-    verdicts = [(own.about or "", own.reply) for own in whole.verdicts] if run.summary.provenance.judge else []
-    sent = [(own["role"], own["content"]) for own in whole.prompt_messages or ()]
+    verdicts = (
+        [(verdict.about or "", verdict.reply) for verdict in whole.verdicts] if run.summary.provenance.judge else []
+    )
+    sent = [(message["role"], message["content"]) for message in whole.prompt_messages or ()]
     prompt = sent or [("user", text) for text in whole.prompts or [whole.prompt or ""] if text]
     # Prompts have most of their paragraphs in common, and Python keeps one copy of each.
-    paragraphs = [(role * (not n), intern(own)) for role, text in prompt for n, own in enumerate(text.split("\n\n"))]
+    paragraphs = []
+    for role, text in prompt:
+        for number, paragraph in enumerate(text.split("\n\n")):
+            paragraphs.append((role if number == 0 else "", intern(paragraph)))
     record = whole.model_copy(update={"prompt": None, "reply": None, "verdicts": []})
     return _Answer(whole.unit, record, conversation, verdicts, paragraphs)
 
 
 def _fields(record: Record, run: SavedRun) -> dict[str, str]:
-    fields = {**run.data_of(record), **({BASELINE: record.inputs[BASELINE]} if run.summary.of_pairs else {})}
+    fields = run.data_of(record)
+    if run.summary.of_pairs:
+        fields[BASELINE] = record.inputs[BASELINE]
     return shown_fields(
         {role: str(text) for role, text in fields.items()}, [*run.summary.spoken_inputs, BASELINE_CONVERSATION]
     )
@@ -154,10 +170,12 @@ def _longest_that_fits(texts: set[str]) -> int | None:
 
 def _items(runs: Sequence[SavedRun], texts: Texts) -> dict[str, Any]:
     items: dict[str, dict[str, Any]] = {}
-    for run, record in ((own, record) for own in runs for record in own.records):
-        if record.unit not in items:
+    for run in runs:
+        for record in run.records:
+            if record.unit in items:
+                continue
             fields = [(role, texts.add(text)) for role, text in _fields(record, run).items()]
-            labels = [(group, label) for group, own in record.labels.items() for label in own]
+            labels = [(group, label) for group, members in record.labels.items() for label in members]
             items[record.unit] = {"unit": record.unit, "id": record.id, "fields": fields, "labels": labels}
     return {"items": list(items.values())}
 
@@ -169,12 +187,13 @@ def _add_prompts(
     texts: Texts,
 ) -> bool:
     """Prompts get the room that the answers leave. Returns whether all of them fit."""
-    for table, own in zip(tables, found, strict=True):
-        for run, rows in zip(table, own["answers"], strict=True):
+    for table, content in zip(tables, found, strict=True):
+        for run, rows in zip(table, content["answers"], strict=True):
             for answer, row in zip(shown[run], rows, strict=True):
                 if answer.prompt and (texts.longest or texts.size > TEXT_BYTES):
                     return False
-                row += [[place for part in answer.prompt for place in map(texts.add, part)]] if answer.prompt else []
+                if answer.prompt:
+                    row.append([texts.add(text) for part in answer.prompt for text in part])
                 texts.size += 8 * len(answer.prompt)
     return True
 
@@ -182,11 +201,15 @@ def _add_prompts(
 def _add_pictures(runs: Sequence[SavedRun], items: Sequence[dict[str, Any]]) -> bool:
     pictures: dict[str, str] = {}
     for run in runs:
-        with suppress(OSError, ValueError):
-            pictures |= json.loads((run.folder / THUMBNAILS_FILE).read_bytes()) if len(pictures) < len(items) else {}
+        if len(pictures) < len(items):
+            with suppress(OSError, ValueError):
+                pictures |= json.loads((run.folder / THUMBNAILS_FILE).read_bytes())
     room = TEXT_BYTES // 6
-    for item in (item for item in items if item["id"] in pictures):
-        if (room := room - len(pictures[item["id"]])) < 0:
+    for item in items:
+        if item["id"] not in pictures:
+            continue
+        room -= len(pictures[item["id"]])
+        if room < 0:
             return False
         item["picture"] = pictures[item["id"]]
     return True

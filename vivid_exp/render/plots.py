@@ -18,7 +18,7 @@ from matplotlib.ticker import PercentFormatter
 from vivid_exp.core.text import printable
 from vivid_exp.render.cells import FEW
 from vivid_exp.render.grids import FEW_ITEMS
-from vivid_exp.results.comparison import Comparison, Leaderboard
+from vivid_exp.results.comparison import Comparison, Headline, Leaderboard
 from vivid_exp.results.numbers import interval_text, number_text
 from vivid_exp.results.summary import Summary, Tally
 from vivid_exp.stats.estimates import Estimate
@@ -33,12 +33,17 @@ def run_plot(summary: Summary) -> bytes | None:
     """A PNG, if anything is scored. Its axes are the same for every run of a task, so that two compare by eye."""
     if not (headline := summary.estimate):
         return None
-    panels = [_draw_histogram] if len(summary.distribution) > 2 else []
-    panels += [_draw_confusion] if 0 < len(summary.tables.get("confusion", ())) <= _MOST_LABELS else []
-    panels += [_draw_groups] if summary.groups or not panels else []
+    panels = []
+    if len(summary.distribution) > 2:
+        panels.append(_draw_histogram)
+    if 0 < len(summary.tables.get("confusion", ())) <= _MOST_LABELS:
+        panels.append(_draw_confusion)
+    if summary.groups or not panels:
+        panels.append(_draw_groups)
     interval = interval_text(headline, summary.bounds)
     result = f"{summary.headline} {number_text(headline.value, summary.bounds)}"
-    result += f" (95% interval {interval})" if interval else ""
+    if interval:
+        result += f" (95% interval {interval})"
     result += f", {summary.counts.scored} of {summary.counts.total} scored"
     with _style([summary.name, summary.groups, summary.tables]):
         figure = Figure(figsize=(5.4 * len(panels), 4.5), layout="constrained")
@@ -68,7 +73,7 @@ def _draw_confusion(axes: Axes, summary: Summary) -> None:
 def _draw_groups(axes: Axes, summary: Summary) -> None:
     rows: list[tuple[str, Tally, str]] = [("all", summary, "black")]
     for number, (group, members) in enumerate(summary.groups.items()):
-        rows += [(f"{group}: {label}", own, _GROUP_COLOURS[number % 3]) for label, own in members.items()]
+        rows += [(f"{group}: {label}", tally, _GROUP_COLOURS[number % 3]) for label, tally in members.items()]
     rows = [row for row in rows if summary.headline in row[1].metrics][:_MOST_LABELS]
     for place, (_, tally, colour) in enumerate(rows):
         _draw_estimate(axes, place, tally.metrics[summary.headline], colour)
@@ -88,8 +93,11 @@ def comparison_plots(comparison: Comparison) -> dict[str, bytes]:
             continue
         table = whole.model_copy(update={"runs": runs})
         plots = {"intervals": (_draw_intervals, 6.5, 0.9)}
-        plots |= {"distributions": (_draw_distributions, 6.5, 1.3)} if len(runs[0].distribution) > 2 else {}
-        plots |= {"groups": (_draw_by_group, 3.2 + 0.5 * len(labels), 1.8)} if (labels := _group_labels(table)) else {}
+        if len(runs[0].distribution) > 2:
+            plots["distributions"] = (_draw_distributions, 6.5, 1.3)
+        labels = _group_labels(table)
+        if labels:
+            plots["groups"] = (_draw_by_group, 3.2 + 0.5 * len(labels), 1.8)
         names = [_label(run.name, 60) + ("" if run.complete else " (incomplete)") for run in runs]
         for kind, (draw, width, margin) in plots.items():
             with _style([names, labels]):
@@ -106,7 +114,7 @@ def _draw_intervals(axes: Axes, table: Leaderboard) -> None:
     for place, run in enumerate(table.runs):
         assert run.estimate
         _draw_estimate(axes, place, run.estimate, _BLUE if run.tied_with_best else _GREY, filled=run.complete)
-    tied = "; blue: not told apart from the best" if table.runs[1:] else ""
+    tied = "; blue: not told apart from the best" if len(table.runs) > 1 else ""
     if table.majority_baseline is not None:
         axes.axvline(table.majority_baseline, color=_GREY, linestyle="--", linewidth=0.8)
         tied += "\ndashed: the majority baseline"
@@ -129,15 +137,14 @@ def _draw_by_group(axes: Axes, table: Leaderboard) -> None:
     labels = _group_labels(table)
     cells = [[run.groups.get(group, {}).get(label) for group, label in labels] for run in table.runs]
     values = [[cell.value if cell else None for cell in line] for line in cells]
-    texts = [
-        [
-            ""
-            if not own or own.value is None
-            else number_text(own.value, table.bounds) + FEW * (own.scored < FEW_ITEMS)
-            for own in line
-        ]
-        for line in cells
-    ]
+
+    def text_of(headline: Headline | None) -> str:
+        if not headline or headline.value is None:
+            return ""
+        mark = FEW if headline.scored < FEW_ITEMS else ""
+        return number_text(headline.value, table.bounds) + mark
+
+    texts = [[text_of(cell) for cell in line] for line in cells]
     _heat_map(axes, values, texts)
     axes.set_xlabel(f"{FEW}: fewer than {FEW_ITEMS} items" if FEW in str(texts) else "")
     names = [_label(f"{group}: {label}") for group, label in labels]
@@ -145,7 +152,7 @@ def _draw_by_group(axes: Axes, table: Leaderboard) -> None:
 
 
 def _group_labels(table: Leaderboard) -> list[tuple[str, str]]:
-    return [(group, label) for group, own in table.group_labels.items() for label in own][:_MOST_LABELS]
+    return [(group, label) for group, labels in table.group_labels.items() for label in labels][:_MOST_LABELS]
 
 
 def _draw_estimate(axes: Axes, place: int, estimate: Estimate, colour: str, filled: bool = True) -> None:
@@ -187,5 +194,5 @@ def _style(labels: object) -> Iterator[None]:
     style: Any = {"font.family": ["DejaVu Sans", *asian], "font.size": 9, "text.parse_math": False}
     style |= {"axes.spines.top": False, "axes.spines.right": False}
     style["pdf.fonttype"] = 3 if asian else 42  # Publishers ask for Type 42, which cannot hold the usual Asian fonts.
-    with rc_context(style), warnings.catch_warnings(action="ignore"):  # They are about letters that every font lacks.
+    with rc_context(style), warnings.catch_warnings(action="ignore"):  # matplotlib warns of letters that no font has.
         yield

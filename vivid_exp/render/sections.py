@@ -16,14 +16,20 @@ def sections(comparison: Comparison) -> list[tuple[str, CellGrid]]:
     """Each grid comes with its number."""
     found = [(f"O{number}", grid) for number, grid in enumerate(across_tables(comparison), start=1)]
     # In a sweep over judges, each judge has a table of one run, which the table of judges makes redundant.
-    judged = {own.table for subject in comparison.judges if subject.judges[1:] for own in subject.judges}
+    judged: set[int] = set()
+    for subject in comparison.judges:
+        if len(subject.judges) > 1:
+            judged.update(judge.table for judge in subject.judges)
     for table in comparison.tables:
         first = table.runs[0]
-        if not (table.table in judged and len(table.runs) == 1 and first.rated == first.total and not first.lapses):
-            grids = TableGrids.of(table, comparison).in_order()
-            found += [(f"{table.table}{chr(ord('a') + n - 1) if n else ''}", grid) for n, grid in enumerate(grids)]
+        if table.table in judged and len(table.runs) == 1 and first.rated == first.total and not first.lapses:
+            continue
+        for place, grid in enumerate(TableGrids.of(table, comparison).in_order()):
+            letter = chr(ord("a") + place - 1) if place else ""
+            found.append((f"{table.table}{letter}", grid))
     found += [(f"J{number}", grid) for number, grid in enumerate(judge_grids(comparison), start=1)]
-    found[0] = found[0][0], replace(found[0][1], notes=[*found[0][1].notes, *general_notes(comparison)])
+    label, opening = found[0]
+    found[0] = (label, replace(opening, notes=[*opening.notes, *general_notes(comparison)]))
     return found
 
 
@@ -43,12 +49,12 @@ def across_tables(comparison: Comparison) -> Iterator[CellGrid]:
         tasks = list(overall[0].tasks)
         rows = [
             [
-                Cell(own.name),
-                Cell(str(own.rank)),
-                estimate_cell(own, None),
-                *(Cell(f"{own.tasks[task]:.3f}") for task in tasks),
+                Cell(system.name),
+                Cell(str(system.rank)),
+                estimate_cell(system, None),
+                *(Cell(f"{system.tasks[task]:.3f}") for task in tasks),
             ]
-            for own in overall
+            for system in overall
         ]
         title = f"Overall: the mean over {len(tasks)} tasks, each scaled from 0 to 1, and its 95% interval"
         yield CellGrid(f"overall-{digest(sorted(tasks))[:6]}", title, ["system", "rank", "overall", *tasks], rows)
@@ -56,7 +62,10 @@ def across_tables(comparison: Comparison) -> Iterator[CellGrid]:
     for rating in comparison.ratings:
         by_tables[tuple(rating.tables)].append(rating)
     for tables, ratings in by_tables.items():
-        rows = [[Cell(own.name), Cell(str(own.rank)), estimate_cell(own, Bounds(low=0, high=2000))] for own in ratings]
+        rows = [
+            [Cell(rating.name), Cell(str(rating.rank)), estimate_cell(rating, Bounds(low=0, high=2000))]
+            for rating in ratings
+        ]
         key = f"{ratings[0].task}-{digest(sorted(keys[table] for table in tables))[:6]}-ratings"
         title = (
             f"{ratings[0].task}: Bradley–Terry ratings from tables {', '.join(map(str, tables))}, with 95% intervals"

@@ -86,7 +86,9 @@ def _print_details(summary: Summary) -> None:
             bar = block * round(_BAR_WIDTH * count / max(summary.distribution.values()))
             label = point.rjust(4 if summary.step else 3)
             say(f"{label} {bar:<{_BAR_WIDTH}} {count:>5} {count / summary.counts.scored:>6.1%}")
-    tables = [(grid_table(group, _group_rows(own, summary)), len(own)) for group, own in summary.groups.items()]
+    tables = [
+        (grid_table(group, _group_rows(members, summary)), len(members)) for group, members in summary.groups.items()
+    ]
     for title, rows in summary.tables.items():
         tables.append((_numbered_matrix(rows) if title == "confusion" else grid_table(title, rows), len(rows)))
     for table, length in tables:
@@ -116,10 +118,11 @@ def _spending(spending: Spending) -> str:
     if now.lost_requests and now.usd:
         cost += f"; {now.lost_requests:,} requests that gave no reply count at their highest cost"
     probes = ""
-    if (probed := spending.probes) and (probed.requests or probed.usd):
-        probes = f", {probed.requests + probed.lost_requests} probes" + (
-            f" for {dollars(probed.usd)}" if probed.usd else ""
-        )
+    probed = spending.probes
+    if probed and (probed.requests or probed.usd):
+        probes = f", {probed.requests + probed.lost_requests} probes"
+        if probed.usd:
+            probes += f" for {dollars(probed.usd)}"
     return (
         f"{now.requests:,} new replies, {max(0, total.requests - now.requests):,} from the store{probes}; "
         f"{total.input_tokens:,} tokens in and {total.output_tokens:,} out in all"
