@@ -40,7 +40,8 @@ class Inputs(BaseModel):
     @classmethod
     def of_run(cls, folder: Path) -> "Inputs | None":
         try:
-            saved = json.loads(path.read_bytes()) if (path := folder / INPUTS / _NAME).is_file() else None
+            path = folder / INPUTS / _NAME
+            saved = json.loads(path.read_bytes()) if path.is_file() else None
             if saved := migrate_inputs(folder, saved):
                 return cls.model_validate(saved)._with_defaults()
         except (OSError, ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
@@ -53,7 +54,9 @@ class Inputs(BaseModel):
             TypeAdapter(Settings).validate_python(self.settings)
         except ValidationError as error:
             raise ValueError(f"`{dotted(error.errors()[0]['loc'])}` is of the wrong type.") from error
-        del self.settings["tracking"]["uri"]  # Where a run is logged is never the folder's choice.
+        del self.settings["tracking"][
+            "uri"
+        ]  # The folder may be someone else's, so it must not choose MLflow's address.
         return self
 
     def path_of(self, name: str) -> Path:
@@ -62,11 +65,13 @@ class Inputs(BaseModel):
     def copy_of(self, name: str, folder: Path) -> Path | None:
         """The copy of a file or of a folder that a setting names, if there is one."""
         path = self.path_of(name)
-        for own in (own for own in self.files if own.copied_to):
-            copy = folder / INPUTS / str(own.copied_to)
-            if Path(own.path).is_relative_to(path) and copy.is_file():
-                depth = len(Path(own.path).relative_to(path).parts)
-                if depth < len(Path(str(own.copied_to)).parts):
+        for file in self.files:
+            if not file.copied_to:
+                continue
+            copy = folder / INPUTS / file.copied_to
+            if Path(file.path).is_relative_to(path) and copy.is_file():
+                depth = len(Path(file.path).relative_to(path).parts)
+                if depth < len(Path(file.copied_to).parts):
                     return [copy, *copy.parents][depth]
         return None
 
@@ -90,13 +95,12 @@ def _completed(saved: Any, defaults: Any, prefix: str) -> dict[str, Any]:
 
 def keep_inputs(folder: Path, settings: Settings, read: Mapping[Path, NotedFile], versions: dict[str, str]) -> None:
     """`read` has the files that were read, and whether each is wording. The copies keep their relative places."""
-    bundled, elsewhere = CONF_DIR / "templates", [SAMPLES_DIR, absolute(cache_folder(settings.cache_dir))]
-    is_own_task = ":" in settings.task.source or "." in settings.task.source
-    files = {
-        path: noted.is_wording
-        for path, noted in read.items()
-        if not any(map(path.is_relative_to, elsewhere[is_own_task:]))
-    }
+    bundled = CONF_DIR / "templates"
+    not_kept = [absolute(cache_folder(settings.cache_dir))]
+    is_users_task = ":" in settings.task.source or "." in settings.task.source
+    if not is_users_task:
+        not_kept.append(SAMPLES_DIR)
+    files = {path: noted.is_wording for path, noted in read.items() if not any(map(path.is_relative_to, not_kept))}
     parts = {path: content() for path in files if (content := read[path].content)}
     sizes = (len(parts[path]) if path in parts else path.stat().st_size for path in files if not files[path])
     copies_data = sum(sizes) <= MOST_DATA_BYTES
@@ -105,16 +109,19 @@ def keep_inputs(folder: Path, settings: Settings, read: Mapping[Path, NotedFile]
     kept.from_environment = [list(place) for place in places_of_secrets(settings)]
     copies = {}
     for path, is_wording in files.items():
-        place = (
-            Path("templates", path.relative_to(bundled))
-            if path.is_relative_to(bundled)
-            else Path("files", path.relative_to(root))
-        )
-        if is_copied := is_wording or copies_data:
-            copies[f"{INPUTS}/{place.as_posix()}"] = parts[path] if path in parts else path.read_bytes()
-        kept.files.append(
-            InputFile(path=str(path), sha256=sha256_of(path) or "", copied_to=place.as_posix() if is_copied else None)
-        )
-        if is_copied and path in parts:
-            kept.files[-1].copy_sha256 = hashlib.sha256(parts[path]).hexdigest()
+        if path.is_relative_to(bundled):
+            place = Path("templates", path.relative_to(bundled)).as_posix()
+        else:
+            place = Path("files", path.relative_to(root)).as_posix()
+        if not (is_wording or copies_data):
+            file = InputFile(path=str(path), sha256=sha256_of(path) or "", copied_to=None)
+        elif path in parts:
+            copies[f"{INPUTS}/{place}"] = parts[path]
+            file = InputFile(path=str(path), sha256=sha256_of(path) or "", copied_to=place)
+            file.copy_sha256 = hashlib.sha256(parts[path]).hexdigest()
+        else:
+            whole = path.read_bytes()
+            copies[f"{INPUTS}/{place}"] = whole
+            file = InputFile(path=str(path), sha256=hashlib.sha256(whole).hexdigest(), copied_to=place)
+        kept.files.append(file)
     Manifest(folder).write(copies | {f"{INPUTS}/{_NAME}": to_json(kept.model_dump(), indent=2)})
