@@ -46,6 +46,11 @@ from vivid_exp.scoring.record import Record
 Json = dict[str, Any]
 
 
+def needs_migration(summary: Json) -> bool:
+    """Whether `migrate` has anything to add to the summary, for which it needs the run's records."""
+    return "inputs" not in summary or "fingerprints" not in summary["provenance"] or "definitions" not in summary
+
+
 def migrate(folder: Path, summary: Json, lines: list[Json]) -> None:
     """Adds, in place, what later releases save."""
     if "inputs" not in summary:
@@ -170,7 +175,7 @@ def _add_fingerprints(folder: Path, summary: Json, lines: list[Json]) -> None:
 
 
 def _ids_hash(summary: Json, lines: list[Json]) -> str:
-    """The records give the ids if they are of all the items, as they are when they give the content's hash."""
+    """The hash of the ids is known only if the records cover all the items, which the content's hash shows."""
     first_repeat = {(line["id"], line.get("turn")): line for line in lines}.values()
     for added in ((), (BASELINE, BASELINE_CONVERSATION), (BASELINE, BASELINE_CONVERSATION, CONVERSATION)):
         columns = [

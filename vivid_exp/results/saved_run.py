@@ -21,7 +21,7 @@ from vivid_exp.results.agreement import CORRECTED, KeptRatings
 from vivid_exp.results.discovery import find_runs
 from vivid_exp.results.fingerprints import Fingerprints
 from vivid_exp.results.manifest import Manifest
-from vivid_exp.results.migration import migrate, migrate_ratings
+from vivid_exp.results.migration import migrate, migrate_ratings, needs_migration
 from vivid_exp.results.summary import Summary
 from vivid_exp.scoring.record import ONLY_IN_JSON, Record, SavedVerdict, to_table
 
@@ -35,9 +35,8 @@ class SavedRun:
     folder: Path
     summary: Summary
     records: Sequence[Record]
-    further_files: Mapping[str, bytes] = field(
-        default_factory=dict
-    )  # A run that was loaded has left these on the disk.
+    # A run that was loaded from its folder leaves these files on the disk.
+    further_files: Mapping[str, bytes] = field(default_factory=dict)
     is_written: bool = True
 
     def write(self) -> None:
@@ -75,10 +74,12 @@ class SavedRun:
             yield record.model_copy(update=changes)
 
     def with_ratings(self, kept: KeptRatings) -> "SavedRun":
-        if kept.items_sha256 != self.summary.provenance.items_sha256:  # They are an earlier run's, in this folder.
+        if (
+            kept.items_sha256 != self.summary.provenance.items_sha256
+        ):  # The ratings are of an earlier run in this folder.
             return self
-        own = {name: metric for name, metric in self.summary.metrics.items() if name not in CORRECTED}
-        summary = self.summary.model_copy(update={"agreement": kept.agreement, "metrics": own | kept.metrics})
+        metrics = {name: metric for name, metric in self.summary.metrics.items() if name not in CORRECTED}
+        summary = self.summary.model_copy(update={"agreement": kept.agreement, "metrics": metrics | kept.metrics})
         drawn = set(kept.drawn)
         records = [
             record.rated(kept.ratings.get(record.key), kept.comments.get(record.key), place in drawn)
@@ -97,7 +98,7 @@ class SavedRun:
         return self.summary.provenance.fingerprints
 
     def cluster_of(self, record: Record) -> str:
-        """This is equal for one item in any run, also where a rating sheet has given the item another id."""
+        """The record's cluster, under a name that is the same in every run, even if the item's id is not."""
         if role := self.summary.cluster_field:
             return str(record.inputs[role])
         if declared := record.cluster or (record.id if record.turn else None):
@@ -106,8 +107,11 @@ class SavedRun:
 
     def data_of(self, record: Record) -> dict[str, str | float]:
         """The record's inputs without those that its run has added."""
-        added = [CONVERSATION] * bool(self.summary.spoken_inputs or record.turn)
-        added += [BASELINE, BASELINE_CONVERSATION] * self.summary.of_pairs
+        added = []
+        if self.summary.spoken_inputs or record.turn:
+            added.append(CONVERSATION)
+        if self.summary.of_pairs:
+            added += [BASELINE, BASELINE_CONVERSATION]
         return {role: text for role, text in record.inputs.items() if role not in added}
 
     @cached_property
@@ -139,6 +143,17 @@ def _cause(error: Exception) -> str:
         return repr(error)
     first = error.errors()[0]
     return f"{'.'.join(map(str, first['loc']))}: {first['msg'].lower()}"
+
+
+def load_summary(folder: Path) -> Summary:
+    """A run's summary. The records are checked against their hash, but parsed only for a migration."""
+    written, _ = read_run(folder)
+    if needs_migration(written):
+        return SavedRun.load(folder).summary
+    try:
+        return Summary.model_validate(written)
+    except ValidationError as error:
+        raise damaged(folder, _cause(error)) from error
 
 
 def load_runs(folders: Sequence[Path]) -> list[SavedRun]:

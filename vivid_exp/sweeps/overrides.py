@@ -20,20 +20,24 @@ log = logging.getLogger(__name__)
 
 def read_overrides(configs: Composer, given: Sequence[str], multirun: bool = False) -> tuple[list[str], bool]:
     """In a sweep, a comma parts values. Only the composed settings can tell a sweep, since a preset may make one."""
-    if not multirun and not configs.implies_sweep(alone := expand(given, sweeping=False)):
-        return alone, False
+    if not multirun:
+        alone = expand(given, sweeping=False)
+        if not configs.implies_sweep(alone):
+            return alone, False
     return expand(given, sweeping=True), True
 
 
 def _sets_of_answers(sweep: Sweep) -> list[Path]:
     """One run for each set of answers. Runs that differ only in their judge have the same answers."""
-    from vivid_exp.results.saved_run import SavedRun
+    from vivid_exp.results.saved_run import load_summary
 
     found: dict[str, Path] = {}
-    for run in (SavedRun.load(folder) for folder in sweep.job_folders() if (folder / "summary.json").is_file()):
-        provenance = run.summary.provenance
+    for folder in sweep.job_folders():
+        if not (folder / "summary.json").is_file():
+            continue
+        provenance = load_summary(folder).provenance
         sample = [provenance.seed, provenance.limit, provenance.repeats, provenance.predictions]
-        found.setdefault(digest([run.fingerprints.model_dump(exclude={"judge"}), sample]), run.folder)
+        found.setdefault(digest([provenance.fingerprints.model_dump(exclude={"judge"}), sample]), folder)
     return list(found.values())
 
 
@@ -43,9 +47,14 @@ def _task_of_saved_answers(overrides: Sequence[str]) -> list[str]:
     if "task.predictions" not in given or given.keys() & {"task", "task.source", "experiment"}:
         return []
     path = Path(given["task.predictions"].strip("'\"")).expanduser()
-    path = path if path.exists() else Path(str(path).split(",")[0].strip("'\""))
-    sweep = Sweep.at(path)
-    runs = _sets_of_answers(sweep) if sweep else [path.parent if path.name in ("items.jsonl", "items.csv") else path]
+    if not path.exists():  # The value may list several runs.
+        path = Path(str(path).split(",")[0].strip("'\""))
+    if sweep := Sweep.at(path):
+        runs = _sets_of_answers(sweep)
+    elif path.name in ("items.jsonl", "items.csv"):
+        runs = [path.parent]
+    else:
+        runs = [path]
     if not (runs := [run for run in runs if (run / "summary.json").is_file()]):
         return []
     from vivid_exp.results.inputs import Inputs
@@ -74,7 +83,8 @@ def _task_of_saved_answers(overrides: Sequence[str]) -> list[str]:
 def expand(overrides: Sequence[str], sweeping: bool) -> list[str]:
     """Rewrite shorthand for Hydra: unquoted text, a user's own task, a sweep's saved answers, and new columns."""
     expanded = _task_of_saved_answers(overrides)
-    for override in (with_quotes_if_needed(given, sweeping) for given in overrides):
+    for given in overrides:
+        override = with_quotes_if_needed(given, sweeping)
         key, _, value = override.partition("=")
         is_users = [bool(re.search(r"\.ya?ml\W*$|:", part, re.IGNORECASE)) for part in value.split(",")]
         if key == "task" and any(is_users):
