@@ -32,7 +32,8 @@ def list_runs(folders: Sequence[Path]) -> list[dict[str, Any]]:
     for folder in dict.fromkeys(run for root in folders for run in run_folders(root)):
         try:
             row = _finished(read_summary(folder))
-            row |= {} if (folder / ITEMS_FILE).is_file() else {"status": "damaged"}
+            if not (folder / ITEMS_FILE).is_file():
+                row["status"] = "damaged"
         except (ConfigError, LookupError, TypeError, AttributeError, ValueError) as error:
             if is_damaged := (folder / SUMMARY_FILE).exists() or (folder / ITEMS_FILE).exists():
                 log.warning("%s", error if isinstance(error, ConfigError) else damaged(folder, repr(error)))
@@ -46,7 +47,8 @@ def _finished(summary: dict[str, Any]) -> dict[str, Any]:
     provenance = summary["provenance"]
     origin = {**provenance, **provenance.get("predictions", {})}
     costs = [spending[part]["usd"] for spending in summary["usage"].values() for part in spending if part != "total"]
-    is_cut_short = _stops_early(provenance["settings"]) and not summary.get("stopped")  # It has ended only a round.
+    # A run that no stopping rule has ended yet has only finished one of its rounds.
+    is_cut_short = _stops_early(provenance["settings"]) and not summary.get("stopped")
     datetime.fromisoformat(provenance["started"])  # This raises ValueError for a damaged date.
     estimate, stop = summary["metrics"].get(summary["headline"], {}), summary.get("stopped")
     if isinstance(stop, dict):
@@ -97,5 +99,6 @@ def _resuming(folder: Path) -> str:
             return f"{command_name()} {shlex.join(given)}"
     with suppress(OSError, ValueError, LookupError, TypeError):
         is_raced = json.loads((folder / INPUTS / "settings.json").read_bytes())["settings"]["until"]
-        folder = from_here(sweep.folder) if is_raced and (sweep := Sweep.of_run(folder)) else folder
+        if is_raced and (sweep := Sweep.of_run(folder)):
+            folder = from_here(sweep.folder)
     return f"{command_name()} rerun {shlex.quote(str(folder))}"

@@ -77,7 +77,7 @@ class Leaderboard(BaseModel):
         for run in sorted(self.runs, key=lambda run: -run.total):  # The fullest run has the task's own order.
             for group, members in run.groups.items():
                 labels.setdefault(group, {}).update(dict.fromkeys(members))
-        return {group: list(own) for group, own in labels.items()}
+        return {group: list(members) for group, members in labels.items()}
 
 
 class Corrected(Difference):
@@ -86,7 +86,9 @@ class Corrected(Difference):
     p_adjusted: float
     rated: int  # People have rated both answers to this many items.
     claim: Literal["holds", "reversed", "not_shown"]  # This is about the judge's order of the two.
-    ratings_needed: int | None  # About this many more would settle it. None if it is settled, or if all would not.
+    ratings_needed: (
+        int | None
+    )  # About this many more ratings would settle the claim, if it is open and any number would.
 
 
 class AdjustedDifference(Difference):

@@ -13,7 +13,7 @@ from vivid_exp.results.sweep_file import Sweep
 
 log = logging.getLogger(__name__)
 
-_COPIES = {"mlruns", "mlartifacts", EARLIER}  # These hold runs' files too, which count only when they are named.
+_COPIES = {"mlruns", "mlartifacts", EARLIER}  # These hold copies of runs, and are searched only if the user names them.
 
 
 def run_folders(root: Path) -> Iterator[Path]:
@@ -27,15 +27,17 @@ def run_folders(root: Path) -> Iterator[Path]:
             or (INPUTS in folders and (folder / INPUTS / "settings.json").is_file())
         )
         is_run |= SUMMARY_FILE in files and "items.csv" in files
-        if is_run and (not (sweep := sweep_at(folder.parent)) or sweep.holds(folder)):
-            yield folder
+        if is_run:
+            sweep = sweep_at(folder.parent)
+            if not sweep or sweep.holds(folder):
+                yield folder
         passed_over = _COPIES | ({INPUTS} if is_run else set())
         kept = (name for name in folders if name not in passed_over and not name.startswith("."))
         folders[:] = sorted(kept, key=lambda name: re.sub(r"\d+", lambda number: number[0].zfill(12), name))
 
 
 def find_runs(folders: Sequence[Path]) -> list[Path]:
-    """The runs that have results. One that has lost a part of them is named, and never skipped in silence."""
+    """The runs that have results. A run that has lost its summary gets a warning, or an error if it is the only one."""
     found: dict[Path, Path] = {}
     for given in folders:
         if not (folder := given.expanduser()).is_dir():

@@ -42,7 +42,7 @@ class Manifest:
 
     @property
     def paths(self) -> list[Path]:
-        """These include the manifest itself, which goes wherever its files go."""
+        """The paths of our files and of the manifest itself, which moves with them."""
         return [self.folder / name for name in (*self.names, MANIFEST) if _is_there(self.folder / name)]
 
     def require_free(self, names: Iterable[str]) -> None:

@@ -6,7 +6,9 @@ from vivid_exp.stats.estimates import Estimate
 
 def number_text(value: float, bounds: Bounds | None) -> str:
     highest = bounds.high if bounds else 1
-    return f"{value:z.{3 if highest <= 1 else 2 if highest <= 10 else 1}f}"
+    if highest <= 1:
+        return f"{value:z.3f}"
+    return f"{value:z.2f}" if highest <= 10 else f"{value:z.1f}"
 
 
 def interval_text(interval: Estimate | Bounds, bounds: Bounds | None) -> str:

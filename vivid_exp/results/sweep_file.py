@@ -54,7 +54,10 @@ class Sweep:
 
     @classmethod
     def of_run(cls, folder: Path) -> "Sweep | None":
-        return next((sweep for sweep in map(cls.at, folder.resolve().parents) if sweep and sweep.holds(folder)), None)
+        for sweep in map(cls.at, folder.resolve().parents):
+            if sweep and sweep.holds(folder):
+                return sweep
+        return None
 
     def holds(self, run: Path) -> bool:
         """Whether the run is a job of this sweep, and not of an earlier one in the same folder."""
@@ -66,7 +69,9 @@ class Sweep:
     def end_job(self, number: int, problem: str | None, folder: Path | None) -> None:
         """Record a job's problem, if any, and the folder that it wrote, if any."""
         job = self.content["jobs"][number]
-        job["problem"], job["folder"] = problem, _inside(self.folder, folder) if folder else job["folder"]
+        job["problem"] = problem
+        if folder:
+            job["folder"] = _inside(self.folder, folder)
         with suppress(OSError):  # The comparison reports a full disk.
             Manifest(self.folder).write({SWEEP_FILE: to_json(self.content, indent=2)})
 

@@ -18,20 +18,24 @@ log = logging.getLogger(__name__)
 
 
 def track(run: SavedRun, settings: TrackingSettings) -> str | None:
-    """Says how to see the run, or gives None if it was not logged."""
+    """Logs a run, and returns how to see it in MLflow, or None if it was not logged."""
     logged = _try(run, settings) if settings.uri else None
     return logged[0] if logged else None
 
 
 def track_all(runs: Sequence[tuple[Path, TrackingSettings]], aside: bool = False) -> list[bool]:
     """Prints how to see the runs, and returns whether each that reached MLflow was new to it."""
-    pages, new, failures = dict[str, None](), list[bool](), list[TrackingSettings]()
+    pages: dict[str, None] = {}
+    new = []
+    failures: list[TrackingSettings] = []
     for folder, settings in runs:
-        if not settings.uri or failures.count(settings) >= 2:  # One failure may be the folder's fault.
+        # One failure may be the folder's fault, but after two the store is given up on.
+        if not settings.uri or failures.count(settings) >= 2:
             continue
         if logged := _try(folder, settings):
-            pages[logged[0]] = None
-            new.append(logged[1])
+            page, is_new = logged
+            pages[page] = None
+            new.append(is_new)
         else:
             failures.append(settings)
     for page in pages:

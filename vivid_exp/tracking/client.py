@@ -60,9 +60,9 @@ def _log_new(client: Any, experiment_id: str, run: SavedRun, tags: dict[str, str
 
     summary = run.summary
     started, ended = _milliseconds(summary.provenance.started), _milliseconds(summary.provenance.ended)
-    run_name = printable(values.run_name(run, Sweep.of_run(run.folder)))[:200] + (
-        "" if summary.complete else " (incomplete)"
-    )
+    run_name = printable(values.run_name(run, Sweep.of_run(run.folder)))[:200]
+    if not summary.complete:
+        run_name += " (incomplete)"
     run_id = client.create_run(experiment_id, started, tags, run_name).info.run_id
     finished = False
     try:
@@ -87,12 +87,13 @@ def _log_later_ratings(client: Any, logged: Any, run: SavedRun) -> None:
     changed = {key: value for key, value in of_ratings.items() if logged.data.metrics.get(key) != value}
     for key, value in changed.items():
         client.log_metric(logged.info.run_id, key, value)
-    for name in (AGREEMENT_FILE, "report.html") if changed else ():
-        client.log_artifact(logged.info.run_id, str(run.folder / name))
+    if changed:
+        for name in (AGREEMENT_FILE, "report.html"):
+            client.log_artifact(logged.info.run_id, str(run.folder / name))
 
 
 def _parent(client: Any, experiment_id: str, sweep: Sweep) -> str:
-    """One for each experiment that the sweep's runs are in, since MLflow nests runs only within one."""
+    """The id of the sweep's parent run. Each experiment gets one, since MLflow nests runs only within an experiment."""
     about = sweep.content
     if found := client.search_runs([experiment_id], f"tags.sweep_id = '{about['id']}'"):
         parent = found[0]

@@ -51,19 +51,18 @@ def parameters(summary: Summary) -> dict[str, str]:
 def run_name(run: SavedRun, sweep: Sweep | None) -> str:
     """MLflow cuts long names. So in a sweep, the judge is named only where it varies, and so is any other setting."""
     asked, _, judge = run.summary.name.partition(", judge ")
-    judge = judge if judge.startswith("judge") or not judge else f"judge {judge}"
+    if judge and not judge.startswith("judge"):
+        judge = f"judge {judge}"
     if not sweep:
         return ", ".join(filter(None, [asked, judge]))
     jobs = [job["overrides"] for job in sweep.content["jobs"]]
-    own = jobs[[folder.resolve() for folder in sweep.job_folders()].index(run.folder.resolve())]
-    apart = [override.lstrip("+") for override in own if not all(override in other for other in jobs)]
-    others = [
-        override.rpartition("/")[2] if "/" in override else override
-        for override in apart
-        if not _IN_THE_NAME.match(override)
-    ]
-    judges = [judge] if judge and any(override.startswith(("judge", "experiment")) for override in apart) else []
-    return ", ".join([asked, *others, *judges])
+    overrides = jobs[[folder.resolve() for folder in sweep.job_folders()].index(run.folder.resolve())]
+    apart = [override.lstrip("+") for override in overrides if not all(override in other for other in jobs)]
+    names = [asked]
+    names += [override.rpartition("/")[2] for override in apart if not _IN_THE_NAME.match(override)]
+    if judge and any(override.startswith(("judge", "experiment")) for override in apart):
+        names.append(judge)
+    return ", ".join(names)
 
 
 def _as_text(value: object) -> str:
@@ -73,15 +72,17 @@ def _as_text(value: object) -> str:
 
 
 def metrics(summary: Summary) -> Iterator[tuple[str, float, int]]:
-    """Names, values and steps. The UI sorts by name and makes sections at slashes, so these put the mean first."""
+    """Each metric's name, value and step. The UI sorts by name, so the names are chosen to put the mean first."""
     yield from _estimates("", summary.metrics)
-    yield from _estimates("agreement.", summary.agreement.metrics if summary.agreement else {})
+    if summary.agreement:
+        yield from _estimates("agreement.", summary.agreement.metrics)
     yield from ((f"n_{name}", count, 0) for name, count in summary.counts)
     yield from ((f"n_{name}", count, 0) for name, count in summary.lapses.items() if name != "truncated")
-    for point, count in summary.distribution.items() if summary.counts.scored else ():
-        yield f"score_distribution.{point}", count, 0
-        # With the score as the step, the UI draws several runs' distributions in one chart.
-        yield "share_by_score", count / summary.counts.scored, round(float(point) * (100 if summary.step else 1))
+    if summary.counts.scored:
+        for point, count in summary.distribution.items():
+            yield f"score_distribution.{point}", count, 0
+            # With the score as the step, the UI draws several runs' distributions in one chart.
+            yield "share_by_score", count / summary.counts.scored, round(float(point) * (100 if summary.step else 1))
     for group, members in summary.groups.items():
         for label, member in members.items():
             if headline := member.metrics.get(summary.headline):
@@ -94,9 +95,9 @@ def metrics(summary: Summary) -> Iterator[tuple[str, float, int]]:
     for role, spending in summary.usage.items():
         yield f"usage.{role}_input_tokens", spending.total.input_tokens, 0
         yield f"usage.{role}_output_tokens", spending.total.output_tokens, 0
-        yield from (
-            (f"usage.{role}_usd_{part}", usage.usd, 0) for part, usage in spending if usage and usage.usd is not None
-        )
+        for part, usage in spending:
+            if usage and usage.usd is not None:
+                yield f"usage.{role}_usd_{part}", usage.usd, 0
 
 
 def of_ratings(summary: Summary) -> list[tuple[str, float, int]]:
