@@ -73,7 +73,11 @@ class Result:
         import pandas as pd
 
         records = list(SavedRun.load(self.folder).whole_records())
-        return pd.DataFrame(to_table(records)).assign(prompt=[own.prompt for own in records]).astype({"score": float})
+        return (
+            pd.DataFrame(to_table(records))
+            .assign(prompt=[record.prompt for record in records])
+            .astype({"score": float})
+        )
 
     def _repr_html_(self) -> str | None:
         return summary_html(Summary.model_validate(self.summary)) if "inputs" in self.summary else None
@@ -108,7 +112,10 @@ def _as_overrides(
         ("judge", judge, "function", "judge.model.name"),
         ("task", task, "own", "task.source"),
     ):
-        if not (values := list(given) if isinstance(given, list | tuple) else [] if given is None else [given]):
+        if given is None:
+            continue
+        values = list(given) if isinstance(given, list | tuple) else [given]
+        if not values:
             continue
         if all(isinstance(value, str | Path) for value in values):
             overrides.append(f"{group}={','.join(map(str, values))}")
@@ -194,11 +201,12 @@ def sweep(
     ended = Sweep.at(path)
     if ended and status == BAD_INPUT:
         raise ConfigError(ended.content["jobs"][0]["problem"])
-    results = [load(job) for job in (ended.job_folders() if ended else []) if (job / "summary.json").is_file()]
+    results = []
+    if ended:
+        results = [load(job) for job in ended.job_folders() if (job / "summary.json").is_file()]
     written = path / "comparison.json"
-    return SweepResult(
-        path, results, _Comparison(json.loads(written.read_bytes())) if written.is_file() else {}, not status
-    )
+    comparison = _Comparison(json.loads(written.read_bytes())) if written.is_file() else {}
+    return SweepResult(path, results, comparison, complete=not status)
 
 
 def load(folder: str | Path) -> Result:
@@ -213,7 +221,7 @@ _Place = str | Path | Result | SweepResult
 
 
 def _paths(places: Sequence[_Place]) -> list[Path]:
-    return [own.folder if isinstance(own, Result | SweepResult) else Path(own) for own in places]
+    return [place.folder if isinstance(place, Result | SweepResult) else Path(place) for place in places]
 
 
 def compare(*folders: _Place, out: str | Path | None = None, shared_items: bool = False) -> dict[str, Any]:
@@ -245,6 +253,6 @@ def agree(
     sheet: str | None = None,
 ) -> dict[str, Any]:
     """Does what the `agree` command does, and returns what it prints with --json."""
-    judges, people = ([own] if isinstance(own, str) else own for own in (judge, human))
+    judges, people = ([given] if isinstance(given, str) else given for given in (judge, human))
     options = ratings.AgreeOptions(judges, people, cluster, encoding, sheet, epsilon, raters or {})
     return ratings.agree(_paths(paths), options, TrackingSettings.from_environment()).to_json()

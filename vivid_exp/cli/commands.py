@@ -66,15 +66,20 @@ def _check(parser: argparse.ArgumentParser, arguments: Sequence[str]) -> int:
     from vivid_exp.render.check import print_check
     from vivid_exp.results.saved_run import SavedRun
 
-    if several := next((folder for folder in (args.new, args.against) if find_runs([folder])[1:]), None):
-        raise ConfigError(f"{several} holds several runs, and check takes one. Name its folder.")
+    for folder in (args.new, args.against):
+        if len(find_runs([folder])) > 1:
+            raise ConfigError(f"{folder} holds several runs, and check takes one. Name its folder.")
     new, old = (SavedRun.load(find_runs([folder])[0]) for folder in (args.new, args.against))
     require_comparable(new, old)
-    if unfinished := next((run for run in (new, old) if not run.summary.complete), None):
-        complain(f"{unfinished.folder} is incomplete, so the check cannot pass. Finish that run first.")
-        return INCOMPLETE
-    print_check(found := check(new, old, args.margin), new.summary, old.summary, args.margin)
-    return WORSE if found.is_worse else INCOMPLETE if found.remembered else COMPLETE
+    for run in (new, old):
+        if not run.summary.complete:
+            complain(f"{run.folder} is incomplete, so the check cannot pass. Finish that run first.")
+            return INCOMPLETE
+    found = check(new, old, args.margin)
+    print_check(found, new.summary, old.summary, args.margin)
+    if found.is_worse:
+        return WORSE
+    return INCOMPLETE if found.remembered else COMPLETE
 
 
 def _export(parser: argparse.ArgumentParser, arguments: Sequence[str]) -> int:
@@ -153,7 +158,8 @@ def _agree(parser: argparse.ArgumentParser, arguments: Sequence[str]) -> int:
     add("--json", action="store_true", help="print JSON")
     args, tracking = _with_tracking(parser, arguments)
     raters: dict[str, list[str]] = {}
-    for name, _, files in (given.partition("=") for given in args.rater):
+    for given in args.rater:
+        name, _, files = given.partition("=")
         if not (name and files):
             raise ConfigError("--rater takes a name and that person's sheets, as in --rater first=a.xlsx,b.xlsx")
         raters.setdefault(name, []).extend(files.split(","))

@@ -28,9 +28,10 @@ def runs(parser: argparse.ArgumentParser, arguments: Sequence[str]) -> int:
     parser.add_argument("--since", metavar="DATE", type=date.fromisoformat, default=date.min, help="as in 2026-12-01")
     parser.add_argument("--json", action="store_true", help="print JSON")
     args = parser.parse_intermixed_args(arguments)
+    folders = args.folders or [folder for folder in (Path("outputs"), Path("multirun")) if folder.is_dir()]
     rows = [
         row
-        for row in list_runs(args.folders or [own for own in (Path("outputs"), Path("multirun")) if own.is_dir()])
+        for row in list_runs(folders)
         if all(getattr(args, name).casefold() in _searched(row, name).casefold() for name in _FILTERS)
         and args.status in (None, "complete" if row["status"] == "complete" else "incomplete")
         and _local_time(row).date() >= args.since
@@ -79,11 +80,15 @@ def store(parser: argparse.ArgumentParser, arguments: Sequence[str]) -> int:
     if args.json:
         print(json.dumps(list(map(asdict, models)), indent=2, default=str))
     else:
-        lines = [[own.name, own.where, f"{own.replies:,}", _size(own.bytes), own.folder.name] for own in models]
-        total = ["in all", "", f"{sum(own.replies for own in models):,}", _size(sum(own.bytes for own in models)), ""]
-        _print_table([["model", "served by", "replies", "size", "folder"], *lines, *([] if args.remove else [total])])
+        lines = [
+            [model.name, model.where, f"{model.replies:,}", _size(model.bytes), model.folder.name] for model in models
+        ]
+        if not args.remove:
+            replies = sum(model.replies for model in models)
+            lines.append(["in all", "", f"{replies:,}", _size(sum(model.bytes for model in models)), ""])
+        _print_table([["model", "served by", "replies", "size", "folder"], *lines])
     if args.remove:
-        batches = f" So would {models[0].batches} batches that are not collected." * bool(models[0].batches)
+        batches = f" So would {models[0].batches} batches that are not collected." if models[0].batches else ""
         print(f"These replies would go, and a later run would pay for them again.{batches}", file=sys.stderr)
         if args.yes or (sys.stdin.isatty() and input("Remove them? [y/N] ").strip().lower() in ("y", "yes")):
             models[0].remove()

@@ -101,7 +101,9 @@ def _show_with_hydra(args: Namespace, config_dir: Path | None) -> int:
 def _list_presets(groups: Sequence[str], config_dir: Path | None) -> str:
     lines = []
     for group in groups:
-        names = presets(group, config_dir) + (["and any model preset"] if group == "judge" else [])
+        names = presets(group, config_dir)
+        if group == "judge":
+            names = [*names, "and any model preset"]
         lines.append(
             textwrap.fill(", ".join(names), 100, initial_indent=f"  {group + '=':<12}", subsequent_indent=" " * 14)
         )

@@ -11,6 +11,7 @@ from vivid_exp.config.secrets import as_written
 from vivid_exp.config.settings import Settings
 from vivid_exp.core.errors import ConfigError
 from vivid_exp.core.files import from_here, sha256_of
+from vivid_exp.data import hub
 from vivid_exp.data.run_files import HYDRAS_FILES, INPUTS, RESULT_FILES, RUN_LOG, SUMMARY_FILE
 from vivid_exp.render.comparison import FILES
 from vivid_exp.results.inputs import Inputs
@@ -56,8 +57,10 @@ def taking_folder(folder: Path, jobs: Mapping[Path, Settings]) -> Iterator[None]
 
 
 def _claim(folder: Path, names: Sequence[str], unless_there: str) -> None:
-    """A log is only added to. One that is there already may be the user's, and stays theirs."""
-    Manifest(folder).claim([*names, *([] if (folder / unless_there).exists() else [unless_there])])
+    """Claims the names, and a log unless it exists. An existing log may be the user's, and is only appended to."""
+    if not (folder / unless_there).exists():
+        names = [*names, unless_there]
+    Manifest(folder).claim(names)
 
 
 def _is_repeated(run: Path, settings: Settings) -> bool:
@@ -76,7 +79,8 @@ def _refuse_to_move_inputs(moved: Sequence[Path], folder: Path, jobs: Sequence[S
             "copies": (task.source, task.data, task.ratings, task.templates, prompt.template, judge.template),
         }
         for kind, names in inputs.items():
-            for source in (Path(name.removeprefix("hf:")).expanduser().resolve() for name in names if name):
+            for name in filter(None, names):
+                source = Path(name.removeprefix(hub.PREFIX)).expanduser().resolve()
                 holds_copies = INPUTS in source.parts and any(source in path.parents for path in moved)
                 if source in moved or source / SUMMARY_FILE in moved or holds_copies:
                     raise ConfigError(
@@ -87,7 +91,10 @@ def _refuse_to_move_inputs(moved: Sequence[Path], folder: Path, jobs: Sequence[S
 def _put_back(moved: Sequence[Path], aside: Path, folder: Path, written_to: Sequence[Path]) -> None:
     begun = [path for place in written_to for path in Manifest(place).paths]
     for path in begun:
-        shutil.rmtree(path) if path.is_dir() else path.unlink()
+        if path.is_dir():
+            shutil.rmtree(path)
+        else:
+            path.unlink()
     archived = [aside / path.relative_to(folder) for path in moved]
     for source, path in zip(archived, moved, strict=True):
         move(source, path)

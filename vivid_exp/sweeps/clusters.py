@@ -125,7 +125,7 @@ def _on_a_worker(working_directory: Path, parts: Mapping[int, Part], config: Dic
     is_a_round = job.settings.stops_early
     if outcomes[0].error or not is_a_round:
         report(job, None, outcomes[0])
-    # A whole job's results are in its folder, and an exception may not survive the journey.
+    # A whole job's results are in its folder, and an exception may be impossible to pickle.
     return replace(outcomes[0], run=outcomes[0].run if is_a_round else None, error=None)
 
 
@@ -144,8 +144,11 @@ def request_for(settings: Settings, launcher: str) -> Allocation:
     hardware = settings.hardware
     if hardware.gpus is not None or launcher not in LAUNCH:
         return Allocation(hardware.gpus or 0, hardware)
-    models = [settings.model] if settings.asks_model else []
-    models += [settings.judge.model] if find_task(settings.task).needs_judge else []
+    models = []
+    if settings.asks_model:
+        models.append(settings.model)
+    if find_task(settings.task).needs_judge:
+        models.append(settings.judge.model)
     local = [model for model in models if model.is_local and hardware.device != "cpu"]
     wanted = [model.gpus_wanted(hardware) for model in local]
     if None in wanted:
@@ -195,23 +198,23 @@ def _on_slurm(batch: Batch) -> "list[Future[JobReturn]]":
             batch.requests[number].hardware,
             batch.requests[number].gpus,
         )
-        own = config.hydra.launcher
+        options = config.hydra.launcher
         ours = {
             "partition": hardware.partition,
             "cpus_per_task": hardware.cpus or _CPUS_PER_GPU * gpus or None,
             "mem_gb": hardware.memory_gb or _MEMORY_GB_PER_GPU * gpus or None,
             "gres": ":".join(filter(None, ["gpu", hardware.gpu_type, str(gpus)])) if gpus else None,
         }
-        # Slurm refuses two ways of asking for one thing, and what the user gave the launcher itself wins.
-        others = {
+        # Slurm refuses two ways of asking for one thing, so an option that the user gave the launcher replaces ours.
+        alternatives = {
             "cpus_per_task": ["cpus_per_gpu"],
             "mem_gb": ["mem_per_gpu", "mem_per_cpu"],
             "gres": ["gpus_per_node", "gpus_per_task"],
         }
-        own.update(
-            {key: value for key, value in ours.items() if all(own[k] is None for k in [key, *others.get(key, [])])}
-        )
-        own.timeout_min = hardware.time_min or own.timeout_min
+        for key, value in ours.items():
+            if all(options[name] is None for name in [key, *alternatives.get(key, [])]):
+                options[key] = value
+        options.timeout_min = hardware.time_min or options.timeout_min
         launcher = Plugins.instance().instantiate_launcher(batch.context, batch.work, config)
         futures.append(_in_a_thread(launcher, overrides, number))
     return futures
@@ -236,9 +239,9 @@ def _on_ray(batch: Batch) -> "list[Future[JobReturn]]":
     import ray
     from hydra_plugins.hydra_ray_launcher._launcher_util import launch_job_on_ray, start_ray
 
-    own = batch.master.hydra.launcher.ray
+    ray_config = batch.master.hydra.launcher.ray
     try:
-        start_ray(own.init)
+        start_ray(ray_config.init)
     except (ConnectionError, ValueError) as error:
         raise ConfigError(f"Cannot start or reach Ray: {error}") from error
     futures, present = [], ray.cluster_resources()
@@ -257,7 +260,7 @@ def _on_ray(batch: Batch) -> "list[Future[JobReturn]]":
     for number, overrides in batch.overrides.items():
         config = batch.configs.job_config(batch.master, overrides, number)
         # Each job gets a worker of its own, so that its memory is freed.
-        remote = OmegaConf.create({"max_calls": 1, **wanted[number], **own.remote})
+        remote = OmegaConf.create({"max_calls": 1, **wanted[number], **ray_config.remote})
         futures.append(launch_job_on_ray(batch.context, remote, config, batch.work, Singleton.get_state()).future())
     return futures
 

@@ -31,7 +31,9 @@ def compare_folders(folders: Sequence[Path], out: Path | None, show: bool, share
         max(0, len(sweep.content["jobs"]) - sum(run.folder.resolve().is_relative_to(folder) for run in runs))
         for folder, sweep in sweeps.items()
     )
-    runs, notes = on_shared_items(runs) if shared_items else (runs, [])
+    notes: list[str] = []
+    if shared_items:
+        runs, notes = on_shared_items(runs)
     out = out or Path("comparisons", f"{datetime.now():%Y-%m-%d/%H-%M-%S-%f}")
     return _compare_into(out, runs, [*notes, *_about_missing(missing)], show)
 
@@ -39,9 +41,13 @@ def compare_folders(folders: Sequence[Path], out: Path | None, show: bool, share
 def compare_sweep(sweep: Sweep, folders: Sequence[Path], show: bool) -> None:
     """The runs whose answers the sweep has judged anew are compared too, so that both judges are shown."""
     runs, earlier = list(map(SavedRun.load, folders)), []
-    for path in dict.fromkeys(own["path"] for run in runs if (own := run.summary.provenance.predictions)):
+    saved_answers = [run.summary.provenance.predictions for run in runs]
+    for path in dict.fromkeys(answers["path"] for answers in saved_answers if answers):
+        if Path(path).name != "items.jsonl":
+            continue
         with suppress(ConfigError):
-            if Path(path).name == "items.jsonl" and (source := SavedRun.load(Path(path).parent)).scores:
+            source = SavedRun.load(Path(path).parent)
+            if source.scores:
                 earlier.append(source)
     _compare_into(sweep.folder, [*earlier, *runs], _about_missing(len(sweep.content["jobs"]) - len(runs)), show)
 

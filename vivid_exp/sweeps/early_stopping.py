@@ -43,7 +43,7 @@ class _Entrant:
 
     @property
     def has_failed(self) -> bool:
-        """A few unscored items end no race, but a spent budget or a refused key does."""
+        """A spent budget or a refused key is a failure, and a few unscored items are not."""
         return not self.outcome.run or isinstance(self.outcome.run.summary.stopped, str)
 
     def end_round(self, outcome: Outcome) -> None:
@@ -59,7 +59,7 @@ class _Entrant:
 
 def check_stopping_rule(jobs: Sequence[Job], tasks: Sequence[Task]) -> None:
     def shared(settings: Settings, task: Task) -> dict[str, object]:
-        """A judge has a fingerprint only once it has been asked, so here its settings stand for that."""
+        """What the jobs must share. A judge has no fingerprint before it is asked, so its settings are compared."""
         judge = without_neutral(asdict(replace(settings.judge, label=None)), "judge")
         judge |= {key: _content(judge.get(key)) for key in ("template", "baseline")}
         if task.judge and settings.judge.model.is_local:
@@ -106,7 +106,10 @@ def stop_early(jobs: Sequence[Job], tasks: Sequence[Task], launcher: Launcher, o
             launcher.run(jobs, parts, lambda number, outcome: entrants[number].end_round(outcome))
 
     try:
-        (_race if jobs[0].settings.until else _sharpen)(entrants, play)
+        if jobs[0].settings.until:
+            _race(entrants, play)
+        else:
+            _sharpen(entrants, play)
     except KeyboardInterrupt:
         for entrant in entrants:
             if entrant.run:

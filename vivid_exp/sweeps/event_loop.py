@@ -12,8 +12,9 @@ T = TypeVar("T")
 
 class EventLoop:
     def __init__(self) -> None:
-        self._runner, self._thread = asyncio.Runner(), None
-        with suppress(RuntimeError):
+        self._runner = asyncio.Runner()
+        self._thread: ThreadPoolExecutor | None = None
+        with suppress(RuntimeError):  # This is raised if the thread runs no loop, and then no other thread is needed.
             asyncio.get_running_loop()
             self._thread = ThreadPoolExecutor(1)
 

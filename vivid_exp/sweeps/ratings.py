@@ -30,14 +30,13 @@ class AgreeOptions:
     encoding: str | None = None
     sheet: str | None = None
     epsilon: float | None = None
-    raters: Mapping[str, Sequence[str | Path]] = field(
-        default_factory=dict
-    )  # Each rater has the files that they filled.
+    raters: Mapping[str, Sequence[str | Path]] = field(default_factory=dict)  # These are each rater's files.
 
 
 def agree(paths: Sequence[Path], options: AgreeOptions, tracking: TrackingSettings) -> Agreements:
     """`paths` are runs and their sheets, or one table whose columns the options name."""
-    if not 0 <= (epsilon := USUAL_EPSILON if options.epsilon is None else options.epsilon) <= 1:
+    epsilon = USUAL_EPSILON if options.epsilon is None else options.epsilon
+    if not 0 <= epsilon <= 1:
         raise ConfigError("--epsilon must be from 0 to 1: about 0.2 for experts, and 0.1 for a crowd.")
     of_runs = [path for path in paths if path.is_dir() and any(run_folders(path))]
     if not of_runs or options.judges or options.people or options.cluster:
@@ -52,7 +51,8 @@ def agree(paths: Sequence[Path], options: AgreeOptions, tracking: TrackingSettin
         runs, notes = keep_ratings(runs, sheets, Layout.for_command((), options.encoding), raters)
         for run in runs:
             write_run_report(run)
-        for sweep in {own.folder: own for run in runs if (own := Sweep.of_run(run.folder))}.values():
+        sweeps = {sweep.folder: sweep for run in runs if (sweep := Sweep.of_run(run.folder))}
+        for sweep in sweeps.values():
             compare_sweep(sweep, find_runs([from_here(sweep.folder)]), show=False)
             log.info("The leaderboard in %s now has the ratings.", from_here(sweep.folder))
         track_all([(run.folder, tracking) for run in runs], aside=True)

@@ -185,9 +185,14 @@ def _differences(inputs: Inputs, run: Path) -> Iterator[str]:
             yield f"The copy {copy} is gone, and {from_here(original)} is {state}."
         elif copy and sha256_of(copy) != (file.copy_sha256 or file.sha256):
             yield f"{copy} is not as the run left it."
-        elif (now := sha256_of(original)) != file.sha256 and (now or not copy):
-            remedy = "The run's own copy is used." if copy else "It was too large to copy, so the results may differ."
-            yield f"{from_here(original)} {'differs from the one that the run read' if now else 'is gone'}. {remedy}"
+        else:
+            now = sha256_of(original)
+            if now != file.sha256 and (now or not copy):
+                state = "differs from the one that the run read" if now else "is gone"
+                remedy = (
+                    "The run's own copy is used." if copy else "It was too large to copy, so the results may differ."
+                )
+                yield f"{from_here(original)} {state}. {remedy}"
     if not inputs.files and not (run / INPUTS).is_dir():
         yield "This run kept no copies, so its files are read as they are now."
     for package, version in versions().items():

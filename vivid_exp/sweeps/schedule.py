@@ -117,7 +117,7 @@ def _steps(run: Run) -> list[_Step]:
 
 
 def _ordered(steps: list[_Step]) -> list[_Step]:
-    """A judge waits until all its answers exist. Only models that judge each other cannot all load once."""
+    """Orders the steps by model, with each judge after its answers. Only models that judge each other load twice."""
     ordered: list[_Step] = []
     while steps:
         answered_by = {step.run: step.resource for step in steps if step.is_first}

@@ -28,7 +28,7 @@ def scorers_named_in(task_file: Path) -> list[str]:
 def demands(
     settings: Json, interpolated: Collection[Place], overrides: Sequence[str], task_files_scorers: Sequence[str]
 ) -> list[str]:
-    """A sentence for each thing that needs trust. What the user's `overrides` replace is no longer the folder's."""
+    """A sentence for each thing that needs trust. A setting that the user's `overrides` replace needs none."""
     given = dict(override.lstrip("+~").partition("=")[::2] for override in overrides)
     judge = settings["judge"]
     models = {"model": settings["model"], "judge.model": judge["model"]}

@@ -62,7 +62,7 @@ COMMANDS = {
         ("model",),
         ("task", "num_fewshot", "dataset", "rebuild_eval_data", *_LOCAL, *_COMMON),
     ),
-    # Scripts pass it an input too, although it judges what it has generated.
+    # Users' scripts pass full-pipeline an input too, although it judges what it has generated.
     "full-pipeline": Command("generate, then judge", ("model",), ("judge_model", *_GENERATE), ("input", "model_col")),
 }
 
