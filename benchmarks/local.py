@@ -25,10 +25,13 @@ def against_lm_eval(folder):
     records = lines(folder / "ours/items.jsonl")
     (folder / "prompts.json").write_text(json.dumps([record["prompt"] for record in records]))
     walls = {}
-    for size in (32, 64):  # smaller ones are slower
+    for size in (32, 64):  # Smaller batches are slower.
         walls[size] = measure([sys.executable, HERE / "peers/lm_eval_hf.py", SMALL_MODEL, str(size)], folder).wall
         replies = json.loads((folder / "replies.json").read_bytes())
-        same = sum(r["reply"].rstrip("\ufffd") == own.rstrip("\ufffd") for r, own in zip(records, replies, strict=True))
+        same = sum(
+            record["reply"].rstrip("\ufffd") == reply.rstrip("\ufffd")
+            for record, reply in zip(records, replies, strict=True)
+        )
         report(f"lm-eval hf, batch {size}", f"{walls[size]:.0f} s, {same} of {len(records)} replies equal to ours")
     ratio = min(walls.values()) / ours
     report("vivid_topic", f"{ours:.0f} s, {ratio:.1f} times as fast as the best of those", "3", ratio >= 3)

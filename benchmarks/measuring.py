@@ -64,7 +64,7 @@ def our_job(url):
 class Cost:
     wall: float
     cpu: float
-    megabytes: float  # the peak of the sum over its processes
+    megabytes: float  # This is the peak of the sum over the command's processes.
 
 
 def measure(command, folder, status=0, **variables):
@@ -74,8 +74,10 @@ def measure(command, folder, status=0, **variables):
         process = psutil.Popen(command, cwd=folder, env=os.environ | variables, stdout=output, stderr=output)
         while True:
             with suppress(psutil.Error):
-                peak = max(peak, sum(own.memory_info().rss for own in [process, *process.children(recursive=True)]))
-            for _ in range(20):  # the end is looked for more often than the memory, which costs more
+                peak = max(
+                    peak, sum(member.memory_info().rss for member in [process, *process.children(recursive=True)])
+                )
+            for _ in range(20):  # Reading the memory is slow, so it is done less often than polling.
                 if process.poll() is None:
                     time.sleep(0.005)
             if process.returncode is not None:

@@ -44,7 +44,7 @@ def races(draws=300):
         scores = wildbench(name)
         ends = [race(RANDOM.permutation(scores)) for _ in range(draws)]
         share, kept = (
-            np.mean([own for own, _ in ends]),
+            np.mean([cost for cost, _ in ends]),
             np.mean([scores.mean(axis=0).argmax() in left for _, left in ends]),
         )
         report(name, f"{share:.1%} of the full cost; the best is kept in {kept:.1%}", f"{target:.0%}", share <= target)
@@ -60,12 +60,12 @@ def suspects(draws=200):
     for runs in (4, 8, 12):
         found = []
         for _ in range(draws):
-            own = scores[:, RANDOM.choice(scores.shape[1], runs, replace=False)].copy()
-            planted = RANDOM.choice(len(own), len(own) // 20, replace=False)
-            own[planted] = 11 - own[planted]
-            correlations, covariances = item_total(own)
+            sample = scores[:, RANDOM.choice(scores.shape[1], runs, replace=False)].copy()
+            planted = RANDOM.choice(len(sample), len(sample) // 20, replace=False)
+            sample[planted] = 11 - sample[planted]
+            correlations, covariances = item_total(sample)
             listed = [n for n in np.argsort(covariances) if correlations[n] < 0]
-            found.append([np.isin(planted, listed[: len(own) // part]).mean() for part in (20, 10)])
+            found.append([np.isin(planted, listed[: len(sample) // part]).mean() for part in (20, 10)])
         report(
             f"Planted faults found with {runs} runs",
             "{:.0%} in the first 5% of the items, {:.0%} in the list".format(*np.mean(found, axis=0)),
@@ -79,19 +79,23 @@ def claims(draws=10, rated=40):
     for column in rows.filter(regex="_(beluga|orca|mistral|llama|chatgpt)"):
         both = rows.assign(people=rows.filter(like=f"{column.partition('_')[0]}_human").mean(axis=1))
         judge, people = (
-            both.pivot(index="prompt_id", columns="system", values=own).to_numpy() for own in (column, "people")
+            both.pivot(index="prompt_id", columns="system", values=values).to_numpy() for values in (column, "people")
         )
         gaps = [(judge[:, a] - judge[:, b], people[:, a] - people[:, b]) for a, b in combinations(range(11), 2)]
-        tested = [("the judge", [paired_means(own, 0 * own, 6) for own, _ in gaps])]
+        tested = [("the judge", [paired_means(gap, 0 * gap, 6) for gap, _ in gaps])]
         for _ in range(draws):
             is_rated = RANDOM.permutation(96) < rated
             found = (
-                correct(range(96), own, np.where(is_rated, truth, None), [False] * 96, (-4, 4)) for own, truth in gaps
+                correct(range(96), by_judge, np.where(is_rated, truth, None), [False] * 96, (-4, 4))
+                for by_judge, truth in gaps
             )
             tested.append(
                 (
                     f"corrected by {rated} items",
-                    [by_students_t(96, own.estimate.value, own.error, own.freedom, "") for own in found],
+                    [
+                        by_students_t(96, correction.estimate.value, correction.error, correction.freedom, "")
+                        for correction in found
+                    ],
                 )
             )
         for name, found in tested:
@@ -109,4 +113,6 @@ def claims(draws=10, rated=40):
 
 
 if __name__ == "__main__":
-    races(), suspects(), claims()
+    races()
+    suspects()
+    claims()

@@ -34,8 +34,10 @@ class Items:
 
     def __init__(self, kind, n):
         self.top, self.n = 1 if kind == "binary" else 5, n
-        self.ease, own = RANDOM.beta(0.5, 1.8, n), np.arange(n) // 5 if kind == "clustered" else np.arange(n)
-        self.ease, self.clusters = 0.8 * self.ease[own] + 0.2 * self.ease, own.tolist()
+        ease = RANDOM.beta(0.5, 1.8, n)
+        clusters = np.arange(n) // 5 if kind == "clustered" else np.arange(n)
+        self.ease = 0.8 * ease[clusters] + 0.2 * ease
+        self.clusters = clusters.tolist()
 
     def scores(self, skill=1.0):
         return RANDOM.binomial(self.top, np.minimum(1, skill * self.ease)).astype(float)
@@ -70,10 +72,11 @@ def of_means(kind, n, truth, median):
     yield "false alarms: three runs, Holm", 3 * min(gap.p for gap in gaps[:3]) < ALPHA
     samples = items.by_name(a, slice(2 * n // 3)), items.by_name(b, slice(n // 3, n))
     yield "false alarms: different samples", partly_paired_means(*samples, dict(enumerate(clusters))).p < ALPHA
-    yield (
-        "overall, three tasks",
-        covers(mean_over_tasks([(own := Items(kind, n)).mean(own.scores()) for _ in range(3)]), truth),
-    )
+    tasks = []
+    for _ in range(3):
+        task = Items(kind, n)
+        tasks.append(task.mean(task.scores()))
+    yield "overall, three tasks", covers(mean_over_tasks(tasks), truth)
 
     rated = np.isin(np.arange(n), RANDOM.choice(n, RATED[n], replace=False))
 
@@ -88,7 +91,7 @@ def of_means(kind, n, truth, median):
     yield "(the biased judge alone)", paired_means(flattered, items.judged(b), top, clusters).p < ALPHA
 
     systems = [[items.scores(RANDOM.normal(1, 0.1)) for _ in range(3)] for _ in range(2)]
-    spreads = [SeedSpread.of_means([items.by_name(own) for own in runs], dict(enumerate(clusters))) for runs in systems]
+    spreads = [SeedSpread.of_means([items.by_name(run) for run in runs], dict(enumerate(clusters))) for runs in systems]
     yield (
         "system of three seeds",
         covers(estimate_with_seeds(items.mean(np.concatenate(systems[0]), clusters * 3), spreads[0]), truth),
@@ -102,7 +105,7 @@ def means(draws=1000):
         many = Items(kind, 2_000_000)
         truth, median = many.top * 0.5 / 2.3, np.median(many.scores())
         for n in RATED:
-            yield f"{kind} {n}", (own for _ in range(draws) for own in of_means(kind, n, truth, median))
+            yield f"{kind} {n}", (outcome for _ in range(draws) for outcome in of_means(kind, n, truth, median))
 
 
 def sentences(count):
@@ -121,7 +124,7 @@ def of_resampled(n, truths, texts):
     people, names = items.scores(), list(map(str, range(n)))
     judge, other = items.judged(people, 0.3), items.judged(people, 0.3)
     rows, others = (
-        [Row(name, own, (rating,)) for name, own, rating in zip(names, side, people, strict=True)]
+        [Row(name, score, (rating,)) for name, score, rating in zip(names, side, people, strict=True)]
         for side in (judge, other)
     )
     gaps, labels = RANDOM.normal(50, 100, n).round(), RANDOM.integers(4, size=n)
@@ -129,12 +132,12 @@ def of_resampled(n, truths, texts):
         np.where(RANDOM.random(n) < 0.5, labels, RANDOM.integers(4, size=n)),
         texts[RANDOM.integers(len(texts), size=n)],
     )
-    won = [(RANDOM.random(n) < expit(0.3 + own)).astype(float) for own in (np.tanh(gaps / 100), 0, 0)]
+    won = [(RANDOM.random(n) < expit(0.3 + lead)).astype(float) for lead in (np.tanh(gaps / 100), 0, 0)]
     bleu = [corpus_statistic("bleu", counts[:, side]) for side in range(2)]
     found = {
         **{
-            name: own
-            for name, own in agreement(rows, ("kappa", "kappa_quadratic", "kendall")).metrics.items()
+            name: metric
+            for name, metric in agreement(rows, ("kappa", "kappa_quadratic", "kendall")).metrics.items()
             if name != "within_one"
         },
         "kendall, by jackknife": with_jackknife_interval(correlation("kendall", judge, people), names),
@@ -147,14 +150,14 @@ def of_resampled(n, truths, texts):
         "Bradley–Terry": bradley_terry([(0, 1)] * n + [(1, 2)] * n, np.concatenate(won[1:]), names * 2)[0],
     }
     if not truths:
-        yield from ((name, own.value) for name, own in found.items())
+        yield from ((name, estimate.value) for name, estimate in found.items())
         return
-    yield from ((name, covers(own, truths[name])) for name, own in found.items())
+    yield from ((name, covers(estimate, truths[name])) for name, estimate in found.items())
     for name, statistics in {
-        "two judges": [agreement_statistic("kappa", own) for own in (rows, others)],
+        "two judges": [agreement_statistic("kappa", side) for side in (rows, others)],
         "two BLEU scores": bleu,
     }.items():
-        sides = [jackknife(own, names) for own in statistics]
+        sides = [jackknife(statistic, names) for statistic in statistics]
         yield f"false alarms: {name}", all(sides) and paired_jackknife(n, *sides).p < ALPHA
     yield "false alarms: skipped rows", p_skipped_at_random(judge[n // 4 :], judge[: n // 4]) < 0.03
 
@@ -164,9 +167,9 @@ def resampled(draws=200):
     texts = np.concatenate([texts, texts[:, ::-1]])  # The two sets of answers are then exactly as good.
     # These truths have no formula. One large sample alone may be off by enough to cost five points of coverage.
     large = [dict(of_resampled(60_000, None, texts)) for _ in range(8)]
-    truths = {name: np.mean([own[name] for own in large]) for name in large[0]}
+    truths = {name: np.mean([sample[name] for sample in large]) for name in large[0]}
     for n in RATED:
-        yield f"{n}", (own for _ in range(draws) for own in of_resampled(n, truths, texts))
+        yield f"{n}", (outcome for _ in range(draws) for outcome in of_resampled(n, truths, texts))
 
 
 def of_precision(kind, skill):
@@ -184,7 +187,10 @@ def of_precision(kind, skill):
 def precision(draws=1000):
     """Where high scores are rare, the first round is often all zeros."""
     for kind, skill in [*((kind, 1) for kind in KINDS), ("skewed", 0.02), ("binary", 0.1)]:
-        yield kind + (", rare" if skill < 1 else ""), (own for _ in range(draws) for own in of_precision(kind, skill))
+        yield (
+            kind + (", rare" if skill < 1 else ""),
+            (outcome for _ in range(draws) for outcome in of_precision(kind, skill)),
+        )
 
 
 def print_table(part):
@@ -193,15 +199,15 @@ def print_table(part):
         seen = defaultdict(list)
         for name, outcome in outcomes:
             seen[name].append(outcome)
-        for name, own in seen.items():
-            rate = 100 * np.mean(own)
+        for name, values in seen.items():
+            rate = 100 * np.mean(values)
             met = rate <= 6 if name.startswith("false") else name.startswith("(") or 93 <= rate <= 97
             table[name][column] = f"{rate:.1f}" if met else f"**{rate:.1f}**"
     columns = list(dict.fromkeys(column for row in table.values() for column in row))
     for line in [
         [f"{part.__name__}, %", *columns],
         ["---"] * (len(columns) + 1),
-        *([name, *(row.get(own, "") for own in columns)] for name, row in table.items()),
+        *([name, *(row.get(column, "") for column in columns)] for name, row in table.items()),
     ]:
         print(f"| {' | '.join(line)} |", flush=True)
 

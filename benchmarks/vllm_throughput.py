@@ -48,7 +48,7 @@ async def main(folder):
     managed = ["model=smollm2_135m", "model.engine=vllm", "hardware=cpu", f"hardware.vllm_command={quoted(command)}"]
     managed += ["hardware.vllm_args=[--enforce-eager]", "hardware.max_model_len=1024"]
     resources = Resources()
-    warm_up = prepare(resources, folder, *managed)  # starts the server, and fills its prefix cache for all alike
+    warm_up = prepare(resources, folder, *managed)  # This run starts the server, and fills its prefix cache.
     backend = warm_up.models["model"].backend
     try:
         await ours(warm_up)
@@ -57,9 +57,11 @@ async def main(folder):
         hosted = ["model=api", f"model.name={backend.name}", f"model.base_url={endpoint.url}"]
         ways = {"bare": [], "Managed": managed, "As model=api": [*hosted, "model.api_key_env=SERVER_KEY"]}
         seconds = dict.fromkeys(ways, 0)
-        for seed, name in enumerate([*ways, *reversed(ways)], start=1):  # there and back, against drift
-            run = ways[name] and prepare(resources, folder, *ways[name], f"seed={seed}")
-            seconds[name] += await (ours(run) if run else bare(endpoint, warm_up))
+        for seed, name in enumerate([*ways, *reversed(ways)], start=1):  # Running both orders cancels any drift.
+            if name == "bare":
+                seconds[name] += await bare(endpoint, warm_up)
+            else:
+                seconds[name] += await ours(prepare(resources, folder, *ways[name], f"seed={seed}"))
     finally:
         await backend.close()
     for name in list(ways)[1:]:
