@@ -21,7 +21,6 @@ from vivid_exp.results.discovery import find_runs
 from vivid_exp.results.saved_run import SavedRun, load_runs
 from vivid_exp.results.summary import Summary
 from vivid_exp.results.sweep_file import Sweep
-from vivid_exp.running.stages import INTERRUPTED
 from vivid_exp.scoring.record import to_table
 from vivid_exp.sweeps import ratings
 from vivid_exp.sweeps.archive import taking_folder
@@ -62,10 +61,6 @@ class Result:
     @property
     def complete(self) -> bool:
         return bool(self.summary["status"] == "complete")
-
-    @property
-    def interrupted(self) -> bool:
-        return bool(self.summary["stopped"] == INTERRUPTED)
 
     @cached_property
     def items(self) -> "DataFrame":
