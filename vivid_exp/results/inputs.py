@@ -4,7 +4,6 @@ import hashlib
 import json
 import os
 from collections.abc import Mapping
-from dataclasses import fields, is_dataclass
 from pathlib import Path
 from typing import Any, Self
 
@@ -16,7 +15,7 @@ from vivid_exp.core.errors import ConfigError
 from vivid_exp.core.files import CONF_DIR, SAMPLES_DIR, NotedFile, absolute, cache_folder, sha256_of, to_json
 from vivid_exp.data.run_files import INPUTS
 from vivid_exp.results.manifest import Manifest
-from vivid_exp.results.migration import migrate_inputs
+from vivid_exp.results.migration import migrate_inputs, migrate_settings
 
 MOST_DATA_BYTES = 20_000_000
 _NAME = "settings.json"
@@ -49,7 +48,7 @@ class Inputs(BaseModel):
         return None
 
     def _with_defaults(self) -> Self:
-        self.settings = _completed(self.settings, Settings(), "")
+        self.settings = migrate_settings(self.settings, Settings())
         try:
             TypeAdapter(Settings).validate_python(self.settings)
         except ValidationError as error:
@@ -74,23 +73,6 @@ class Inputs(BaseModel):
                 if depth < len(Path(file.copied_to).parts):
                     return [copy, *copy.parents][depth]
         return None
-
-
-def _completed(saved: Any, defaults: Any, prefix: str) -> dict[str, Any]:
-    """The saved settings, with those that later releases have added. Raises ValueError for any of another shape."""
-    if not isinstance(saved, dict):
-        raise ValueError(f"`{prefix.rstrip('.')}` is missing, or is no mapping.")
-    names = [spec.name for spec in fields(defaults)]
-    if unknown := [key for key in saved if key not in names]:
-        raise ValueError(f"`{prefix}{unknown[0]}` is no setting of this vivid-exp.")
-    completed = {}
-    for name in names:
-        default = getattr(defaults, name)
-        if is_dataclass(default):
-            completed[name] = _completed(saved.get(name), default, f"{prefix}{name}.")
-        else:
-            completed[name] = saved.get(name, default)
-    return completed
 
 
 def keep_inputs(folder: Path, settings: Settings, read: Mapping[Path, NotedFile], versions: dict[str, str]) -> None:

@@ -6,6 +6,7 @@ import re
 from collections.abc import Sequence
 from contextlib import suppress
 from copy import deepcopy
+from dataclasses import fields, is_dataclass
 from pathlib import Path, PurePath
 from statistics import fmean
 from typing import Any
@@ -79,6 +80,23 @@ def migrate_inputs(folder: Path, saved: Json | None) -> Json | None:
         if "headers" in place[:3] and isinstance(value, str) and "${" in value
     ]
     return saved | {"from_environment": [*saved.get("from_environment", ()), *headers]}
+
+
+def migrate_settings(saved: Any, defaults: Any, prefix: str = "") -> Json:
+    """The saved settings, with those that later releases have added. Raises ValueError for any of another shape."""
+    if not isinstance(saved, dict):
+        raise ValueError(f"`{prefix.rstrip('.')}` is missing, or is no mapping.")
+    names = [spec.name for spec in fields(defaults)]
+    if unknown := [key for key in saved if key not in names]:
+        raise ValueError(f"`{prefix}{unknown[0]}` is no setting of this vivid-exp.")
+    completed = {}
+    for name in names:
+        default = getattr(defaults, name)
+        if is_dataclass(default):
+            completed[name] = migrate_settings(saved.get(name), default, f"{prefix}{name}.")
+        else:
+            completed[name] = saved.get(name, default)
+    return completed
 
 
 def migrate_sweep(folder: Path, sweep: Json) -> None:
