@@ -4,8 +4,8 @@ import textwrap
 from collections.abc import Mapping
 
 from vivid_exp.render.console import cell_text, grid_table, plain_console, say
-from vivid_exp.render.rough_intervals import rough_interval_notes
 from vivid_exp.results.agreement import AgreementWithPeople, JudgeAgreement
+from vivid_exp.results.numbers import rough_interval_notes
 from vivid_exp.stats.raters import FEWEST_FOR_ALT_TEST
 
 

@@ -4,9 +4,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from vivid_exp.render.cells import FEW, INCOMPLETE, TIED, Cell, CellGrid, estimate_cell, p_cell
-from vivid_exp.render.rough_intervals import rough_interval_notes
 from vivid_exp.results.comparison import Comparison, Corrected, Headline, Leaderboard, RankedRun, RunPair, System
-from vivid_exp.results.numbers import number_text
+from vivid_exp.results.numbers import number_text, rough_interval_notes
 from vivid_exp.stats.paired import ALPHA
 
 FEW_ITEMS = 10

@@ -4,10 +4,9 @@ from collections.abc import Iterator, Mapping
 
 from vivid_exp.core.text import digest
 from vivid_exp.render.cells import INCOMPLETE, TIED, Cell, CellGrid, estimate_cell, p_cell
-from vivid_exp.render.rough_intervals import rough_interval_notes
 from vivid_exp.results.agreement import Panel
 from vivid_exp.results.comparison import Comparison, JudgeChange, JudgesAgainstPeople, Leaderboard
-from vivid_exp.results.numbers import interval_text, number_text
+from vivid_exp.results.numbers import interval_text, number_text, rough_interval_notes
 from vivid_exp.scoring.metrics import Bounds
 
 _HEADINGS = {"kappa": "kappa", "kappa_quadratic": "quadratic kappa", "kendall": "Kendall", "spearman": "Spearman"}

@@ -7,8 +7,7 @@ from rich.table import Table
 from vivid_exp.models.costs import dollars
 from vivid_exp.render.agreement import print_agreement
 from vivid_exp.render.console import MOST_ROWS, cell_text, grid_table, plain_console, say
-from vivid_exp.render.rough_intervals import rough_interval_notes
-from vivid_exp.results.numbers import interval_text, number_text
+from vivid_exp.results.numbers import interval_text, number_text, rough_interval_notes
 from vivid_exp.results.summary import Spending, Summary, Tally
 from vivid_exp.scoring.metrics import Median, ShareAt
 from vivid_exp.stats.estimates import Estimate, Grid, Metrics
