@@ -10,7 +10,7 @@ from vivid_exp.core.text import digest, printable
 from vivid_exp.data import spreadsheets
 from vivid_exp.render.cells import Cell, CellGrid
 from vivid_exp.render.console import plain_console
-from vivid_exp.render.sections import sections
+from vivid_exp.render.grids import sections
 from vivid_exp.results.comparison import Comparison
 from vivid_exp.stats.estimates import Estimate
 

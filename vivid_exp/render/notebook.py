@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from html import escape
 
 from vivid_exp.render.cells import Cell, CellGrid, estimate_cell
-from vivid_exp.render.sections import sections
+from vivid_exp.render.grids import sections
 from vivid_exp.results.comparison import Comparison
 from vivid_exp.results.summary import Summary
 

@@ -7,10 +7,9 @@ from dataclasses import asdict
 from typing import Any
 
 from vivid_exp.core.files import CONF_DIR, to_json
-from vivid_exp.render.grids import FEW_ITEMS, TableGrids, claim_text
+from vivid_exp.render.grids import FEW_ITEMS, TableGrids, across_tables, claim_text, general_notes
 from vivid_exp.render.judge_grids import judge_grids
 from vivid_exp.render.page_items import page_items
-from vivid_exp.render.sections import across_tables, general_notes
 from vivid_exp.results.comparison import Comparison, Leaderboard, RunPair
 from vivid_exp.results.saved_run import SavedRun
 
