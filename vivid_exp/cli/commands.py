@@ -1,4 +1,4 @@
-"""Commands on saved results. Each is the first word of the command line, and imports what it needs when it is run."""
+"""The commands: starting a run or a sweep, and those on saved results. Each imports what it needs when it is run."""
 
 import argparse
 import json
@@ -7,14 +7,35 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from vivid_exp.cli import listings
+from vivid_exp.config.composer import Preset, composer
 from vivid_exp.config.settings import TrackingSettings
 from vivid_exp.core.errors import COMPLETE, INCOMPLETE, WORSE, ConfigError, suggest
 from vivid_exp.core.files import command_name
-from vivid_exp.core.users_code import users_imports
+from vivid_exp.core.users_code import Reference, users_imports
 from vivid_exp.render.logs import complain
 from vivid_exp.results.discovery import find_runs
+from vivid_exp.sweeps.overrides import read_overrides
 
 _RUNS = "a run, a sweep, or a folder of them"
+
+
+def launch(
+    given: Sequence[str],
+    multirun: bool,
+    config_dir: Path | None = None,
+    references: Sequence[Reference] = (),
+    presets: Sequence[Preset] = (),
+) -> int:
+    """Starts a run or a sweep from the overrides that a user gave."""
+    with composer(config_dir, references, presets) as configs:
+        overrides, is_sweep = read_overrides(configs, given, multirun)
+        alone = None if is_sweep else configs.compose(overrides)  # A mistake is reported before the slow imports.
+        from vivid_exp.sweeps.hydra_jobs import run_one, run_sweep
+
+        try:
+            return run_one(configs, *alone) if alone else run_sweep(configs, overrides)
+        except OSError as error:
+            raise ConfigError(f"Cannot write the run's folder: {error}. Fix that, or set hydra.run.dir.") from error
 
 
 def run_command(name: str, arguments: Sequence[str]) -> int:
@@ -45,7 +66,7 @@ def _rerun(parser: argparse.ArgumentParser, arguments: Sequence[str]) -> int:
     args = parser.parse_intermixed_args(arguments)
     if any(override.startswith("experiment=") for override in args.overrides):
         raise ConfigError("rerun takes its experiment from the folder. Give the settings to change one by one.")
-    from vivid_exp.cli.launch import launch
+    from vivid_exp.cli.commands import launch
     from vivid_exp.sweeps.rerun import plan_rerun
 
     with users_imports():

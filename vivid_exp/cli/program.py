@@ -14,8 +14,7 @@ from typing import NoReturn
 import hydra
 from hydra._internal.utils import get_args_parser
 
-from vivid_exp.cli.commands import run_command
-from vivid_exp.cli.launch import launch
+from vivid_exp.cli.commands import launch, run_command
 from vivid_exp.config.composer import GROUPS, composer, presets, register_schemas
 from vivid_exp.core.errors import BAD_INPUT, COMPLETE, INCOMPLETE, ConfigError, NoModel
 from vivid_exp.core.files import CONF_DIR, command_name
