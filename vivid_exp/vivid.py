@@ -59,14 +59,14 @@ def _run(command: str, flags: Mapping[str, object]) -> Path:
 
 
 def build_zero_shot_message(phrase: str) -> str:
-    return _filled("zero_shot.j2", phrase=compose(phrase))
+    return _render_template("zero_shot.j2", phrase=compose(phrase))
 
 
 def build_few_shot_message(phrase: str, examples: Sequence[tuple[str, str]] | None = None) -> str:
     """`examples` are pairs of a phrase and its meaning. By default they are three bundled, model-written ones."""
     if examples is not None:
         shown = [{"phrase": compose(example), "reference": compose(meaning)} for example, meaning in examples]
-        return _filled("few_shot.j2", phrase=compose(phrase), examples=shown)
+        return _render_template("few_shot.j2", phrase=compose(phrase), examples=shown)
     with composer() as configs:
         settings, _ = configs.compose(["model=smollm2_135m", "judge=none", "prompt=few_shot", "task.data=sample"])
     solver = EXPLAIN.load(settings).solver
@@ -75,10 +75,12 @@ def build_few_shot_message(phrase: str, examples: Sequence[tuple[str, str]] | No
 
 
 def build_judge_prompt(phrase: str, reference: str, prediction: str) -> str:
-    return _filled("judge_aspect.j2", phrase=compose(phrase), reference=compose(reference), prediction=prediction)
+    return _render_template(
+        "judge_aspect.j2", phrase=compose(phrase), reference=compose(reference), prediction=prediction
+    )
 
 
-def _filled(name: str, **values: object) -> str:
+def _render_template(name: str, **values: object) -> str:
     constants = {"low": 0, "high": 5, "cot": False}
     return Template(CONF_DIR / "templates" / EXPLAIN.name / name, values, [], constants).render(**values)
 

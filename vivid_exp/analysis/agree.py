@@ -102,7 +102,7 @@ def keep_ratings(
         notes.append(f"{len(strays)} of the {len(ratings)} rated answers are in none of these runs, and are left out.")
     runs = with_ratings(runs, filled)
     for run in runs:
-        _keep(run)
+        _write_ratings(run)
     if earlier := {record.key for run in runs for record in run.records if record.ratings} - ratings.keys():
         notes.append(f"{len(earlier)} answers that these sheets do not list keep their earlier ratings.")
     if unscored := sum(bool(record.ratings) and record.score is None for run in runs for record in run.records):
@@ -125,7 +125,7 @@ def agree_in_runs(runs: Sequence[SavedRun], notes: Sequence[str], epsilon: float
         if not found:
             continue
         found.warnings = agreement_warnings(members)
-        corrected = [_corrected(run) for run in members if run in judged]
+        corrected = [_corrected_run(run) for run in members if run in judged]
         judge_notes = list(notes)
         if not found.warnings and not all(run.corrected_mean for run in corrected):
             judge_notes.append(
@@ -150,7 +150,7 @@ def _require_scores(runs: Sequence[SavedRun]) -> None:
             raise ConfigError(f"{run.folder} has no scores from a judge to compare with people's.")
 
 
-def _keep(run: SavedRun) -> None:
+def _write_ratings(run: SavedRun) -> None:
     records, summary = run.records, run.summary
     kept = KeptRatings(
         items_sha256=summary.provenance.items_sha256,
@@ -168,7 +168,7 @@ def _keep(run: SavedRun) -> None:
         raise ConfigError(f"Cannot write in {run.folder}: {error}. Pass a copy of the run.") from error
 
 
-def _corrected(run: SavedRun) -> CorrectedRun:
+def _corrected_run(run: SavedRun) -> CorrectedRun:
     summary = run.summary
     return CorrectedRun(
         name=summary.name,

@@ -20,7 +20,7 @@ def ratings(names: Mapping[SavedRun, str], tables: Mapping[SavedRun, int]) -> li
         for linked in _connected_runs(sides, len(players)):
             baselines = {sides[run][1] for run in linked}
             if len(baselines) > 1:
-                found += _rated({run: sides[run] for run in linked}, players, tables)
+                found += _fit_ratings({run: sides[run] for run in linked}, players, tables)
     return found
 
 
@@ -64,7 +64,7 @@ def _connected_runs(sides: Mapping[SavedRun, tuple[int, int]], players: int) -> 
     return sorted(groups.values(), key=lambda group: runs.index(group[-1]))
 
 
-def _rated(
+def _fit_ratings(
     sides: Mapping[SavedRun, tuple[int, int]], names: Sequence[str], tables: Mapping[SavedRun, int]
 ) -> list[Rating]:
     numbers = sorted({number for pair in sides.values() for number in pair})

@@ -92,7 +92,7 @@ def _first_difference(run: SavedRun, other: SavedRun) -> tuple[str, str]:
 def difference_between(run: SavedRun, other: SavedRun) -> str:
     """The setting that keeps two runs apart, with both of its values."""
     kind, part = _first_difference(run, other)
-    values, hint = [_text(conditions(run).get(part)), _text(conditions(other).get(part))], ""
+    values, hint = [_value_text(conditions(run).get(part)), _value_text(conditions(other).get(part))], ""
     if "true" in values:  # A switch that is off is left out of a fingerprint.
         values = ["true" if value == "true" else "false" for value in values]
     match part:
@@ -123,7 +123,7 @@ def difference_between(run: SavedRun, other: SavedRun) -> str:
     return f"another {kind} ({_SHOWN_AS.get(part, part)} is {values[0]}, not {values[1]}).{hint}"
 
 
-def _text(value: object) -> str:
+def _value_text(value: object) -> str:
     if isinstance(value, str):
         return value
     return "none" if value is None else json.dumps(value, ensure_ascii=False)
@@ -141,10 +141,10 @@ def _changed_rows(run: SavedRun, other: SavedRun) -> str:
     if not (same := len(ours.keys() & theirs.keys()) - len(changed)):
         return ""
     lists = {"Changed": changed, "Only here": [*ours.keys() - theirs], "Only there": [*theirs.keys() - ours]}
-    named = "".join(f" {title}: {_some_of(units)}." for title, units in lists.items() if units)
+    named = "".join(f" {title}: {_first_few(units)}." for title, units in lists.items() if units)
     return f"{named} `compare --shared-items` compares the {same} items that are the same."
 
 
-def _some_of(names: Sequence[str]) -> str:
+def _first_few(names: Sequence[str]) -> str:
     more = len(names) - _MOST_NAMED
     return "; ".join(sorted(names)[:_MOST_NAMED]) + (f" and {more} more" if more > 0 else "")

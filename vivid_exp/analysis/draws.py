@@ -32,15 +32,15 @@ def with_ratings(runs: Sequence[SavedRun], sheets: Sheets) -> list[SavedRun]:
     }
     found: dict[SavedRun, SavedRun] = {}
     for members in comparable_sets(runs):
-        rated = [_attached(run, sheets, listed, earlier) for run in members]
+        rated = [_attach_ratings(run, sheets, listed, earlier) for run in members]
         on_sheets = bool(sheets.draws or sheets.drawn_by_answers)
-        warning = _about_skipping([record for run in rated for record in run.records], on_sheets)
-        found |= {run: _summarised(rated_run, warning) for run, rated_run in zip(members, rated, strict=True)}
+        warning = _skipping_warning_of([record for run in rated for record in run.records], on_sheets)
+        found |= {run: _with_agreement(rated_run, warning) for run, rated_run in zip(members, rated, strict=True)}
     return [found[run] for run in runs]
 
 
-def _attached(run: SavedRun, sheets: Sheets, listed: set[str], earlier: dict[str, Record]) -> SavedRun:
-    drawn = _drawn(run, sheets, listed | earlier.keys(), sheets.ratings.keys() | earlier.keys())
+def _attach_ratings(run: SavedRun, sheets: Sheets, listed: set[str], earlier: dict[str, Record]) -> SavedRun:
+    drawn = _drawn_places(run, sheets, listed | earlier.keys(), sheets.ratings.keys() | earlier.keys())
     records = []
     for place, record in enumerate(run.records):
         ratings = comments = None
@@ -54,7 +54,7 @@ def _attached(run: SavedRun, sheets: Sheets, listed: set[str], earlier: dict[str
     return replace(run, records=records)
 
 
-def _drawn(run: SavedRun, sheets: Sheets, listed: Collection[str], rated: Collection[str]) -> set[int]:
+def _drawn_places(run: SavedRun, sheets: Sheets, listed: Collection[str], rated: Collection[str]) -> set[int]:
     """The places of the records that a sheet drew from this run, down to the last one that is rated.
 
     A sheet from another run holds only the answers that both gave, which are often the easy ones. A sheet from this
@@ -79,7 +79,7 @@ def _drawn(run: SavedRun, sheets: Sheets, listed: Collection[str], rated: Collec
     return found
 
 
-def _about_skipping(records: Sequence[Record], on_sheets: bool) -> str | None:
+def _skipping_warning_of(records: Sequence[Record], on_sheets: bool) -> str | None:
     due = {record.key: record for record in records if is_judged(record) and (record.drawn_at_random or not on_sheets)}
     rated = [record.score or 0 for record in due.values() if record.ratings]
     skipped = [record.score or 0 for record in due.values() if not record.ratings]
@@ -97,7 +97,7 @@ def skipping_warning(rated: Sequence[float], skipped: Sequence[float], on_sheets
     )
 
 
-def _summarised(run: SavedRun, warning: str | None) -> SavedRun:
+def _with_agreement(run: SavedRun, warning: str | None) -> SavedRun:
     if warning:  # The ratings are then no random sample.
         run = replace(
             run, records=[record.rated(record.ratings, record.rater_comments, False) for record in run.records]

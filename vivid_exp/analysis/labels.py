@@ -30,10 +30,10 @@ def rubric_names(runs: Sequence[SavedRun]) -> list[str]:
     """The name of the file that holds each run's rubric."""
     settings = [run.summary.provenance.settings for run in runs]
     files = [PurePath(given["judge"]["template"] or given["task"]["source"]).name for given in settings]
-    return _dated(files, [(run.summary.provenance.judge or {}).get("template_sha256") for run in runs], runs)
+    return _add_versions(files, [(run.summary.provenance.judge or {}).get("template_sha256") for run in runs], runs)
 
 
-def _dated(names: Sequence[str], hashes: Sequence[object], runs: Sequence[SavedRun]) -> list[str]:
+def _add_versions(names: Sequence[str], hashes: Sequence[object], runs: Sequence[SavedRun]) -> list[str]:
     """Where one file has had several contents, each is numbered in the order of its first use, and dated."""
     first_use: dict[str, dict[object, str]] = defaultdict(dict)
     for name, content, run in sorted(
@@ -59,12 +59,14 @@ def judge_names(runs: Sequence[SavedRun]) -> list[str | None]:
         for judge in judges
     ]
     tasks = [run.summary.provenance.task for run in judged]
-    names = _told_apart(names, list(zip(names, tasks, strict=True)), "rubric", rubric_names(judged), _hashes(judges))
+    names = _add_where_different(
+        names, list(zip(names, tasks, strict=True)), "rubric", rubric_names(judged), _hashes(judges)
+    )
     # The baseline is named beside the judge, and a table shows its own metric.
     parts = [without(run.fingerprints.judge, ("baseline", "metric")) for run in judged]
     for key in _keys_in(parts):
         values = [of_run.get(key) for of_run in parts]
-        names = _told_apart(names, list(zip(names, tasks, strict=True)), key.removeprefix("model."), values)
+        names = _add_where_different(names, list(zip(names, tasks, strict=True)), key.removeprefix("model."), values)
     return list(map(dict(zip(judged, names, strict=True)).get, runs))
 
 
@@ -87,7 +89,7 @@ def name_runs(runs: Sequence[SavedRun], by_seed: bool = True) -> list[tuple[str,
     for key in _keys_in(parts):
         # A prompt may bring a token limit of its own, so that counts only between runs with one prompt.
         peers = list(zip(models, prompts, strict=True)) if key == "max_tokens" else models
-        models = _told_apart(models, peers, key, [of_run.get(key) for of_run in parts])
+        models = _add_where_different(models, peers, key, [of_run.get(key) for of_run in parts])
     seen, named = Counter[tuple[str, str]](), []
     for model, prompt in zip(models, prompts, strict=True):
         seen[model, prompt] += 1
@@ -108,30 +110,32 @@ def _prompt_names(runs: Sequence[SavedRun], origins: Sequence[Description], by_s
     ]
     for key in runs[0].summary.provenance.options:
         peers = [prompt.get("label") for prompt in asked]
-        names = _told_apart(names, peers, key, [origin["options"].get(key) for origin in origins])
+        names = _add_where_different(names, peers, key, [origin["options"].get(key) for origin in origins])
     settings, parts = [run.summary.provenance.settings for run in runs], [run.fingerprints.prompt for run in runs]
     for key in ("shots", "examples_from"):
-        names = _told_apart(names, names, key.removesuffix("_from"), [prompt.get(key) for prompt in asked])
+        names = _add_where_different(names, names, key.removesuffix("_from"), [prompt.get(key) for prompt in asked])
     paths = [given["prompt"].get("examples") for given in settings]  # Files in two folders may have one name.
-    names = _told_apart(names, names, "examples", paths, _hashes(parts, "examples_sha256"))
+    names = _add_where_different(names, names, "examples", paths, _hashes(parts, "examples_sha256"))
     sample_keys = ["seed"] if by_seed else []
     if not any(run.summary.early_stop for run in runs):
         sample_keys.append("limit")
     for key in (*sample_keys, "repeats"):
-        names = _told_apart(names, names, key, [origin.get(key) for origin in origins])
+        names = _add_where_different(names, names, key, [origin.get(key) for origin in origins])
     files = [
         PurePath(prompt.get("template") or given["prompt"]["template"] or given["task"]["source"]).name
         for prompt, given in zip(asked, settings, strict=True)
     ]
     # A task has a wording for each strategy. The strategy is part of the name, so that those are not dated as versions.
-    wordings = _dated(
+    wordings = _add_versions(
         [f"{prompt.get('strategy')}/{file}" for prompt, file in zip(asked, files, strict=True)], _hashes(asked), runs
     )
-    names = _told_apart(names, names, "template", [wording.partition("/")[2] for wording in wordings], _hashes(asked))
-    systems = _dated([prompt.get("system", "none") for prompt in asked], _hashes(asked, "system_sha256"), runs)
-    names = _told_apart(names, names, "system", systems, _hashes(asked, "system_sha256"))
+    names = _add_where_different(
+        names, names, "template", [wording.partition("/")[2] for wording in wordings], _hashes(asked)
+    )
+    systems = _add_versions([prompt.get("system", "none") for prompt in asked], _hashes(asked, "system_sha256"), runs)
+    names = _add_where_different(names, names, "system", systems, _hashes(asked, "system_sha256"))
     for key in _keys_in(parts):
-        names = _told_apart(names, names, key, [of_run.get(key) for of_run in parts])
+        names = _add_where_different(names, names, key, [of_run.get(key) for of_run in parts])
     return names
 
 
@@ -148,11 +152,11 @@ def _model_name(run: SavedRun, origin: Description) -> str:
     return PurePath(origin["model"]["name"]).name + (f"+{PurePath(adapter).name}" if adapter else "")
 
 
-def _told_apart(
+def _add_where_different(
     labels: Sequence[str], peers: Sequence[object], key: str, values: Sequence[Any], contents: Sequence[object] = ()
 ) -> list[str]:
     """Adds `key` and its value to each label whose peers differ in it, or in `contents` where those are given."""
-    texts = [_short(key, value) for value in values]
+    texts = [_setting_text(key, value) for value in values]
     seen = defaultdict(set)
     for group, content, value in zip(peers, contents or texts, values, strict=True):
         if value != UNKNOWN:
@@ -163,7 +167,7 @@ def _told_apart(
     ]
 
 
-def _short(key: str, value: Any) -> str:
+def _setting_text(key: str, value: Any) -> str:
     if isinstance(value, str) and re.fullmatch("[0-9a-f]{40,}", value):
         key, value = key.removesuffix("_sha256"), value[:6]
     text = json.dumps(value, ensure_ascii=False, sort_keys=True) if isinstance(value, dict | list) else str(value)

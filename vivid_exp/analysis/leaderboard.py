@@ -164,7 +164,7 @@ def _rank(
     rows = [_row(run, *labels) for run, labels in zip(members, names, strict=True)]
     runs = {row.name: run for row, run in zip(rows, members, strict=True)}
     sign = -1 if members[0].summary.higher_is_better else 1
-    keys = {row.name: sign * (row.value or 0) for row in _rankable(rows, runs)}
+    keys = {row.name: sign * (row.value or 0) for row in _rankable_rows(rows, runs)}
     # A race says nothing about the order among the runs that it dropped, so they are listed by name.
     rows.sort(
         key=lambda row: (
@@ -192,7 +192,7 @@ def _rank(
     return Ranking(rows, runs, pairs)
 
 
-def _rankable(rows: Sequence[RankedRun], runs: Mapping[str, SavedRun]) -> list[RankedRun]:
+def _rankable_rows(rows: Sequence[RankedRun], runs: Mapping[str, SavedRun]) -> list[RankedRun]:
     """A mean over a small sample must not outrank one over all the data. Nor may missing scores decide a rank."""
 
     def size(row: RankedRun) -> int:
@@ -200,7 +200,7 @@ def _rankable(rows: Sequence[RankedRun], runs: Mapping[str, SavedRun]) -> list[R
         items = len({record.id for record in run.records})
         return min(run.summary.provenance.limit or items, items)
 
-    def reach(row: RankedRun) -> tuple[float, float]:
+    def possible_range(row: RankedRun) -> tuple[float, float]:
         return (row.mean_range.low, row.mean_range.high) if row.mean_range else (row.value or 0, row.value or 0)
 
     rivals = [row for row in rows if row.value is not None and not row.dropped_at and (row.complete or row.mean_range)]
@@ -208,8 +208,8 @@ def _rankable(rows: Sequence[RankedRun], runs: Mapping[str, SavedRun]) -> list[R
     rivals = [row for row in rivals if size(row) == fullest]
 
     def is_clear_of_rivals(row: RankedRun) -> bool:
-        low, high = reach(row)
-        others = [reach(other) for other in rivals if other is not row]
+        low, high = possible_range(row)
+        others = [possible_range(other) for other in rivals if other is not row]
         return bool(others) and all(other_high < low or high < other_low for other_low, other_high in others)
 
     return [row for row in rivals if row.complete or is_clear_of_rivals(row)]

@@ -18,21 +18,23 @@ def overall(boards: Sequence[Board]) -> tuple[list[Overall], list[str]]:
     if len(chosen := _one_for_each_task(boards)) < 2:
         return [], []
     # Tasks may have different prompts. Where each model has only one in every task, systems are matched by model.
-    by_model = all(len({system.model for system in _ranked(board)}) == len(_ranked(board)) for board in chosen)
+    by_model = all(
+        len({system.model for system in _ranked_systems(board)}) == len(_ranked_systems(board)) for board in chosen
+    )
     tasks = [board.table.task for board in chosen]
     scaled, names = defaultdict[str, dict[str, Estimate]](dict), dict[str, str]()
-    entries = [(board, system) for board in chosen for system in _ranked(board)]
+    entries = [(board, system) for board in chosen for system in _ranked_systems(board)]
     matched = alike(entries, lambda entry: _identity(*entry, by_model))
     key_of = {(system.table, system.name): str(number) for number, same in enumerate(matched) for _, system in same}
     for board in chosen:
         table = board.table
         task = f"{table.task} (table {table.table})" if tasks.count(table.task) > 1 else table.task
-        keys = [key_of[system.table, system.name] for system in _ranked(board)]
-        for key, system in zip(keys, _ranked(board), strict=True):
+        keys = [key_of[system.table, system.name] for system in _ranked_systems(board)]
+        for key, system in zip(keys, _ranked_systems(board), strict=True):
             name = system.model if by_model else system.name
             if keys.count(key) > 1:
                 key += f" {name}"
-            scaled[key][task], names[key] = _scaled(system, table), max(names.get(key, ""), name, key=len)
+            scaled[key][task], names[key] = _on_unit_scale(system, table), max(names.get(key, ""), name, key=len)
     means = {
         key: mean_over_tasks(list(by_task.values())) for key, by_task in scaled.items() if len(by_task) == len(chosen)
     }
@@ -54,17 +56,17 @@ def overall(boards: Sequence[Board]) -> tuple[list[Overall], list[str]]:
     return rows, notes if rows else []
 
 
-def _ranked(board: Board) -> list[System]:
+def _ranked_systems(board: Board) -> list[System]:
     return [system for system in board.systems if system.rank]
 
 
 def _one_for_each_task(boards: Sequence[Board]) -> list[Board]:
     def preference(board: Board) -> tuple[int, str]:
-        return len(_ranked(board)), max(run.summary.provenance.started for run in board.by_run.runs.values())
+        return len(_ranked_systems(board)), max(run.summary.provenance.started for run in board.by_run.runs.values())
 
     chosen: list[Board] = []
     for board in sorted(boards, key=preference, reverse=True):
-        if board.table.bounds and _ranked(board) and not any(_is_one_task(board, other) for other in chosen):
+        if board.table.bounds and _ranked_systems(board) and not any(_is_one_task(board, other) for other in chosen):
             chosen.append(board)
     return sorted(chosen, key=lambda board: board.table.table)
 
@@ -90,7 +92,7 @@ def _identity(board: Board, system: System, by_model: bool) -> Parts:
     return model | {"prompt": None if by_model else [prompt.get("strategy"), prompt.get("label")]}
 
 
-def _scaled(system: System, table: Leaderboard) -> Estimate:
+def _on_unit_scale(system: System, table: Leaderboard) -> Estimate:
     assert table.bounds and system.value is not None
     worst, best = table.bounds.low, table.bounds.high
     if not table.higher_is_better:

@@ -126,9 +126,9 @@ def add_corrections(pairs: Sequence[RunPair], runs: Mapping[str, SavedRun], spre
     for pair in pairs:
         if pair.a not in scores or pair.b not in scores:
             continue
-        if correction := _correct(scores[pair.a], scores[pair.b], runs[pair.a]):
+        if correction := _correct_difference(scores[pair.a], scores[pair.b], runs[pair.a]):
             of_seeds = [spreads[name] for name in (pair.a, pair.b) if name in spreads]
-            found.append((pair, correction, _tested(pair, correction, of_seeds)))
+            found.append((pair, correction, _test_correction(pair, correction, of_seeds)))
     adjusted = holm([gap.p for *_, gap in found])
     unsettled = sum(p >= ALPHA for p in adjusted)
     for (pair, correction, gap), p in zip(found, adjusted, strict=True):
@@ -167,7 +167,7 @@ def _scores_of(run: SavedRun) -> dict[str, _Scores]:
     return found
 
 
-def _correct(a: Mapping[str, _Scores], b: Mapping[str, _Scores], run: SavedRun) -> Correction | None:
+def _correct_difference(a: Mapping[str, _Scores], b: Mapping[str, _Scores], run: SavedRun) -> Correction | None:
     """People would find no difference between identical answers, nor dispute scores that are given by rule."""
     units = [unit for unit in a if unit in b]
     both = [(a[unit], b[unit]) for unit in units]
@@ -183,7 +183,7 @@ def _correct(a: Mapping[str, _Scores], b: Mapping[str, _Scores], run: SavedRun) 
     return correct([run.clusters[unit] for unit in units], judge, people, settled, (-width, width))
 
 
-def _tested(pair: RunPair, correction: Correction, spreads: Sequence[SeedSpread]) -> Difference:
+def _test_correction(pair: RunPair, correction: Correction, spreads: Sequence[SeedSpread]) -> Difference:
     estimate = correction.estimate
     gap = by_students_t(pair.n, estimate.value, max(correction.error, 1e-12), correction.freedom, "prediction-powered")
     # Where the judge and people never disagreed, the interval is wider than the error, and the test must follow it.

@@ -54,7 +54,10 @@ def draw_sheet(runs: Sequence[SavedRun], size: int, seed: int, exclude: Sequence
         raise ConfigError(
             "These runs have no answer left to rate." if answers else "These runs have no answer to rate."
         )
-    rows = [{"id": draw.id_of(key), **_shown(answers[key][1], first), "score": None, "comment": None} for key in drawn]
+    rows = [
+        {"id": draw.id_of(key), **_columns_for_raters(answers[key][1], first), "score": None, "comment": None}
+        for key in drawn
+    ]
     reached = {record.unit for place, record in answers.values() if place <= answers[drawn[-1]][0]}
     outlook = _outlook(runs, len(reached), len(drawn))
     return RatingSheet(rows, len(answers), None if first.of_pairs else scale, str(first.provenance.guide), outlook)
@@ -76,7 +79,7 @@ def _common_scale(runs: Sequence[SavedRun]) -> Scale:
     return scale
 
 
-def _shown(record: Record, summary: Summary) -> dict[str, object]:
+def _columns_for_raters(record: Record, summary: Summary) -> dict[str, object]:
     fields = shown_fields({role: str(text) for role, text in record.inputs.items()}, summary.spoken_inputs)
     if not summary.of_pairs:
         return {**fields, "prediction": record.prediction}

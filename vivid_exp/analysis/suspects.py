@@ -33,7 +33,7 @@ def suspect_items(table: int, runs: Sequence[SavedRun]) -> list[SuspectItem]:
     correlations, covariances = item_total(scores)
     records = [{record.unit: record for record in reversed(run.records)} for run in runs]
     all_low = scores.max(axis=1) <= bounds.low + _LOW * (bounds.high - bounds.low)
-    agreed = [n for n in np.flatnonzero(all_low) if _agree([of_run[units[n]] for of_run in records])]
+    agreed = [n for n in np.flatnonzero(all_low) if _answers_agree([of_run[units[n]] for of_run in records])]
     reversed_ = [n for n in np.argsort(covariances, kind="stable") if correlations[n] < -1e-9 and n not in agreed]
     suspects = []
     for n in [*agreed, *reversed_][: max(_MOST, round(_MOST_SHARE * len(units)))]:
@@ -52,7 +52,7 @@ def suspect_items(table: int, runs: Sequence[SavedRun]) -> list[SuspectItem]:
     return suspects
 
 
-def _agree(records: Sequence[Record]) -> bool:
+def _answers_agree(records: Sequence[Record]) -> bool:
     """Whether the runs gave much the same answer. If they all fail in different ways, the item is only hard."""
     if not all(record.is_rateable for record in records):
         return False

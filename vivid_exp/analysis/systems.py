@@ -36,14 +36,14 @@ def duplicates(runs: Sequence[SavedRun]) -> dict[SavedRun, SavedRun]:
             (record.unit, record.repeat, record.prediction, record.score) for record in run.records if record.is_scored
         }
 
-    def worth(run: SavedRun) -> tuple[int, bool, int, bool]:
+    def completeness(run: SavedRun) -> tuple[int, bool, int, bool]:
         labelled = any("label" in (origin_of(run).get(part) or ()) for part in ("model", "prompt", "judge"))
         return run.summary.counts.scored, bool(run.summary.agreement), len(run.summary.definitions), labelled
 
     found: dict[SavedRun, SavedRun] = {}
     system_of = {run: number for number, members in enumerate(systems_of(runs)) for run in members}
     alike: dict[object, list[SavedRun]] = defaultdict(list)
-    for run in sorted(runs, key=worth, reverse=True):
+    for run in sorted(runs, key=completeness, reverse=True):
         kept = alike[system_of[run], origin_of(run)["seed"], run.summary.counts.total]
         if original := next((other for other in kept if results(run) <= results(other)), None):
             found[run] = original

@@ -32,7 +32,7 @@ def runs(parser: argparse.ArgumentParser, arguments: Sequence[str]) -> int:
     rows = [
         row
         for row in list_runs(folders)
-        if all(getattr(args, name).casefold() in _searched(row, name).casefold() for name in _FILTERS)
+        if all(getattr(args, name).casefold() in _text_to_search(row, name).casefold() for name in _FILTERS)
         and args.status in (None, "complete" if row["status"] == "complete" else "incomplete")
         and _local_time(row).date() >= args.since
     ]
@@ -47,7 +47,7 @@ def runs(parser: argparse.ArgumentParser, arguments: Sequence[str]) -> int:
     return COMPLETE
 
 
-def _searched(row: dict[str, Any], field: str) -> str:
+def _text_to_search(row: dict[str, Any], field: str) -> str:
     """A model with a label is found by its name too."""
     return f"{row[field] or ''}\n{row.get(f'{field}_name') or ''}"
 

@@ -66,7 +66,7 @@ def _size(text: str) -> int:
 def page_items(tables: Sequence[Sequence[SavedRun]]) -> tuple[list[dict[str, Any]], Texts, list[str]]:
     """Each table's items and answers, the texts that they refer to, and notes on the texts that are left out."""
     runs, notes = [run for table in tables for run in table], []
-    texts, shown = Texts(), {run: [_shown(record, run) for record in run.whole_records()] for run in runs}
+    texts, shown = Texts(), {run: [_answer_of(record, run) for record in run.whole_records()] for run in runs}
     texts.longest = _longest_that_fits({text for run in runs for text in _texts_of(run, shown[run])})
     found = [_items(table, texts) for table in tables]
     if texts.longest:
@@ -126,7 +126,7 @@ class _Answer:
         return [*figures, *map(texts.add, (record.prediction, self.note, self.comments, record.reasoning)), *labelled]
 
 
-def _shown(whole: Record, run: SavedRun) -> _Answer:
+def _answer_of(whole: Record, run: SavedRun) -> _Answer:
     has_conversation = bool(run.summary.spoken_inputs or whole.turn)
     conversation = messages_in(str(whole.inputs[CONVERSATION])) if has_conversation else []
     verdicts = (

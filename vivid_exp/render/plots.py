@@ -50,7 +50,7 @@ def run_plot(summary: Summary) -> bytes | None:
         figure.suptitle(f"{_label(summary.name, 70 * len(panels))}\n{result}")
         for axes, draw in zip(figure.subplots(1, len(panels), squeeze=False)[0], panels, strict=True):
             draw(axes, summary)
-        return _saved(figure, "png", dpi=120)
+        return _file_content(figure, "png", dpi=120)
 
 
 def _draw_histogram(axes: Axes, summary: Summary) -> None:
@@ -106,7 +106,7 @@ def comparison_plots(comparison: Comparison) -> dict[str, bytes]:
                 _name_rows(axes, names)
                 ConstrainedLayoutEngine().execute(figure)  # One layout serves both formats.
                 for suffix in ("pdf", "png"):
-                    files[f"figures/table{table.table}_{kind}.{suffix}"] = _saved(figure, suffix, dpi=200)
+                    files[f"figures/table{table.table}_{kind}.{suffix}"] = _file_content(figure, suffix, dpi=200)
     return files
 
 
@@ -181,7 +181,7 @@ def _label(text: str, room: int = 40) -> str:
     return text if len(text) <= room else f"{text[: room // 2]}…{text[-room // 2 + 1 :]}"
 
 
-def _saved(figure: Figure, suffix: str, dpi: int) -> bytes:
+def _file_content(figure: Figure, suffix: str, dpi: int) -> bytes:
     figure.savefig(content := io.BytesIO(), format=suffix, dpi=dpi)
     return content.getvalue()
 

@@ -31,19 +31,19 @@ def list_runs(folders: Sequence[Path]) -> list[dict[str, Any]]:
     rows = []
     for folder in dict.fromkeys(run for root in folders for run in run_folders(root)):
         try:
-            row = _finished(read_summary(folder))
+            row = _row_from_summary(read_summary(folder))
             if not (folder / ITEMS_FILE).is_file():
                 row["status"] = "damaged"
         except (ConfigError, LookupError, TypeError, AttributeError, ValueError) as error:
             if is_damaged := (folder / SUMMARY_FILE).exists() or (folder / ITEMS_FILE).exists():
                 log.warning("%s", error if isinstance(error, ConfigError) else damaged(folder, repr(error)))
-            row = _begun(folder) | {"status": "damaged" if is_damaged else "unfinished"}
-        resume = None if row["status"] == "complete" else _resuming(folder)
+            row = _row_from_settings(folder) | {"status": "damaged" if is_damaged else "unfinished"}
+        resume = None if row["status"] == "complete" else _resume_command(folder)
         rows.append(dict.fromkeys(_FIELDS) | row | {"folder": str(folder), "resume": resume})
     return sorted(rows, key=lambda row: row["date"])
 
 
-def _finished(summary: dict[str, Any]) -> dict[str, Any]:
+def _row_from_summary(summary: dict[str, Any]) -> dict[str, Any]:
     provenance = summary["provenance"]
     origin = {**provenance, **provenance.get("predictions", {})}
     costs = [spending[part]["usd"] for spending in summary["usage"].values() for part in spending if part != "total"]
@@ -72,7 +72,7 @@ def _stops_early(settings: dict[str, Any]) -> bool:
     return bool(settings.get("until") or settings.get("precision"))
 
 
-def _begun(folder: Path) -> dict[str, Any]:
+def _row_from_settings(folder: Path) -> dict[str, Any]:
     row = {"date": datetime.fromtimestamp(folder.stat().st_mtime, UTC).isoformat(timespec="milliseconds")}
     with suppress(OSError, ValueError, LookupError, TypeError, AttributeError):
         settings = json.loads((folder / INPUTS / "settings.json").read_bytes())["settings"]
@@ -91,7 +91,7 @@ def _name(description: dict[str, Any] | None, key: str = "name") -> str | None:
     return str(name) if name else None
 
 
-def _resuming(folder: Path) -> str:
+def _resume_command(folder: Path) -> str:
     """The run's own command where Hydra has kept it, and otherwise `rerun`."""
     with suppress(OSError, yaml.YAMLError, TypeError):
         given = yaml.safe_load((folder / ".hydra" / "overrides.yaml").read_bytes())

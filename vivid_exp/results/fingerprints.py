@@ -49,13 +49,13 @@ def fingerprints_of(provenance: Mapping[str, Any], headline: str, scale: Sequenc
         "language": None if provenance.get("judge") else provenance.get("text_metrics", {}).get("language"),
         "score_method": provenance.get("score_method_sha256"),
     }
-    judge = _judge(provenance.get("judge"), settings) | _given(scoring)
+    judge = _judge(provenance.get("judge"), settings) | _without_none(scoring)
     return Fingerprints(data=data_parts(provenance), prompt=prompt, model=model, judge=judge)
 
 
 def data_parts(provenance: Mapping[str, Any]) -> Parts:
-    about_items = _described(provenance["data"], "data")
-    return _given({"task": provenance["task"], **about_items, "options": provenance.get("choices")})
+    about_items = _identifying_parts(provenance["data"], "data")
+    return _without_none({"task": provenance["task"], **about_items, "options": provenance.get("choices")})
 
 
 def _prompt(provenance: Mapping[str, Any], settings: Mapping[str, Any]) -> Parts:
@@ -65,13 +65,13 @@ def _prompt(provenance: Mapping[str, Any], settings: Mapping[str, Any]) -> Parts
     chosen = (
         plain_parts(settings["prompt"], "prompt") | plain_parts(settings["task"], "task") | plain_parts(settings, "")
     )
-    return chosen | options | _described(described, "prompt") | _given({"examples_sha256": examples})
+    return chosen | options | _identifying_parts(described, "prompt") | _without_none({"examples_sha256": examples})
 
 
 def _model(described: Mapping[str, Any] | None, chosen: Mapping[str, Any], settings: Mapping[str, Any]) -> Parts:
     if not described:
         return {}
-    parts = {"name": described["name"]} | _described(described, "model") | plain_parts(chosen, "model")
+    parts = {"name": described["name"]} | _identifying_parts(described, "model") | plain_parts(chosen, "model")
     if described.get("engine") != "api":
         return parts | plain_parts(settings["hardware"], "hardware")
     snapshots = [name for name in described.get("reported_names", ()) if name != described["name"]]
@@ -85,15 +85,17 @@ def _judge(described: Mapping[str, Any] | None, settings: Mapping[str, Any]) -> 
     of_model = {key: value for key, value in described.items() if key not in _OF_THE_JUDGING}
     model = {f"model.{key}": value for key, value in _model(of_model, settings["judge"]["model"], settings).items()}
     return (
-        model | _given({key: described.get(key) for key in _OF_THE_JUDGING}) | plain_parts(settings["judge"], "judge")
+        model
+        | _without_none({key: described.get(key) for key in _OF_THE_JUDGING})
+        | plain_parts(settings["judge"], "judge")
     )
 
 
-def _described(description: Mapping[str, Any], kind: str) -> Parts:
-    return _given({key: value for key, value in description.items() if key not in _OBSERVED[kind]})
+def _identifying_parts(description: Mapping[str, Any], kind: str) -> Parts:
+    return _without_none({key: value for key, value in description.items() if key not in _OBSERVED[kind]})
 
 
-def _given(parts: Mapping[str, Any]) -> Parts:
+def _without_none(parts: Mapping[str, Any]) -> Parts:
     return {key: value for key, value in parts.items() if value is not None}
 
 

@@ -29,7 +29,7 @@ class Sweep:
             "name": name,
             "started": datetime.now(UTC).isoformat(timespec="milliseconds"),
             "jobs": [
-                {"overrides": list(overrides), "problem": "It has not ended.", "folder": _inside(folder, place)}
+                {"overrides": list(overrides), "problem": "It has not ended.", "folder": _relative_path(folder, place)}
                 for overrides, place in zip(jobs, folders, strict=True)
             ],
         }
@@ -61,7 +61,7 @@ class Sweep:
 
     def holds(self, run: Path) -> bool:
         """Whether the run is a job of this sweep, and not of an earlier one in the same folder."""
-        return _inside(self.folder, run) in [job["folder"] for job in self.content["jobs"]]
+        return _relative_path(self.folder, run) in [job["folder"] for job in self.content["jobs"]]
 
     def job_folders(self) -> list[Path]:
         return [self.folder / job["folder"] for job in self.content["jobs"]]
@@ -71,10 +71,10 @@ class Sweep:
         job = self.content["jobs"][number]
         job["problem"] = problem
         if folder:
-            job["folder"] = _inside(self.folder, folder)
+            job["folder"] = _relative_path(self.folder, folder)
         with suppress(OSError):  # The comparison reports a full disk.
             Manifest(self.folder).write({SWEEP_FILE: to_json(self.content, indent=2)})
 
 
-def _inside(sweep: Path, run: Path) -> str:
+def _relative_path(sweep: Path, run: Path) -> str:
     return os.path.relpath(run.resolve(), sweep.resolve())

@@ -216,11 +216,11 @@ def _on_slurm(batch: Batch) -> "list[Future[JobReturn]]":
                 options[key] = value
         options.timeout_min = hardware.time_min or options.timeout_min
         launcher = Plugins.instance().instantiate_launcher(batch.context, batch.work, config)
-        futures.append(_in_a_thread(launcher, overrides, number))
+        futures.append(_launch_in_a_thread(launcher, overrides, number))
     return futures
 
 
-def _in_a_thread(launcher: Any, overrides: Sequence[str], number: int) -> "Future[JobReturn]":
+def _launch_in_a_thread(launcher: Any, overrides: Sequence[str], number: int) -> "Future[JobReturn]":
     """Launch one job in a daemon thread, so that Ctrl-C does not wait for the cluster."""
     future: Future[JobReturn] = Future()
 
@@ -250,7 +250,7 @@ def _on_ray(batch: Batch) -> "list[Future[JobReturn]]":
         hardware = request.hardware
         ours = {"num_gpus": request.gpus, "num_cpus": hardware.cpus, "memory": (hardware.memory_gb or 0) * 2**30}
         wanted.append({key: value for key, value in (ours | {"accelerator_type": hardware.gpu_type}).items() if value})
-    if _started_here():
+    if _ray_was_started_here():
         for key, resource in {"num_gpus": "GPU", "num_cpus": "CPU", "memory": "memory"}.items():
             if (most := max(options.get(key, 0) for options in wanted)) > present.get(resource, 0):
                 raise ConfigError(
@@ -265,7 +265,7 @@ def _on_ray(batch: Batch) -> "list[Future[JobReturn]]":
     return futures
 
 
-def _started_here() -> bool:
+def _ray_was_started_here() -> bool:
     """Whether this process started Ray. A cluster that was already there may grow on demand."""
     from ray._private.worker import _global_node
 

@@ -35,7 +35,7 @@ def compare_folders(folders: Sequence[Path], out: Path | None, show: bool, share
     if shared_items:
         runs, notes = on_shared_items(runs)
     out = out or Path("comparisons", f"{datetime.now():%Y-%m-%d/%H-%M-%S-%f}")
-    return _compare_into(out, runs, [*notes, *_about_missing(missing)], show)
+    return _compare_into(out, runs, [*notes, *_missing_jobs_notes(missing)], show)
 
 
 def compare_sweep(sweep: Sweep, folders: Sequence[Path], show: bool) -> None:
@@ -49,10 +49,10 @@ def compare_sweep(sweep: Sweep, folders: Sequence[Path], show: bool) -> None:
             source = SavedRun.load(Path(path).parent)
             if source.scores:
                 earlier.append(source)
-    _compare_into(sweep.folder, [*earlier, *runs], _about_missing(len(sweep.content["jobs"]) - len(runs)), show)
+    _compare_into(sweep.folder, [*earlier, *runs], _missing_jobs_notes(len(sweep.content["jobs"]) - len(runs)), show)
 
 
-def _about_missing(jobs: int) -> list[str]:
+def _missing_jobs_notes(jobs: int) -> list[str]:
     return [f"{jobs} of the sweep's jobs left no results, and are not shown."] if jobs else []
 
 

@@ -61,12 +61,12 @@ def check_stopping_rule(jobs: Sequence[Job], tasks: Sequence[Task]) -> None:
     def shared(settings: Settings, task: Task) -> dict[str, object]:
         """What the jobs must share. A judge has no fingerprint before it is asked, so its settings are compared."""
         judge = without_neutral(asdict(replace(settings.judge, label=None)), "judge")
-        judge |= {key: _content(judge.get(key)) for key in ("template", "baseline")}
+        judge |= {key: _hash_or_name(judge.get(key)) for key in ("template", "baseline")}
         if task.judge and settings.judge.model.is_local:
             judge["hardware"] = without_neutral(asdict(settings.hardware), "hardware")
         declared = task.declare()
         return {
-            "task": [_content(settings.task.source), settings.task.name, _content(settings.task.data)],
+            "task": [_hash_or_name(settings.task.source), settings.task.name, _hash_or_name(settings.task.data)],
             "judge": judge,
             "metric": [declared.headline, declared.definitions[declared.headline].code_sha256],
             "seed": settings.seed,
@@ -90,7 +90,7 @@ def check_stopping_rule(jobs: Sequence[Job], tasks: Sequence[Task]) -> None:
             )
 
 
-def _content(name: str | None) -> str | None:
+def _hash_or_name(name: str | None) -> str | None:
     """Files are told apart by what they hold, because each job of a `rerun` reads its own copies."""
     return name and (sha256_of(Path(name)) or sha256_of(Path(name, ITEMS_FILE)) or name)
 
@@ -109,7 +109,7 @@ def stop_early(jobs: Sequence[Job], tasks: Sequence[Task], launcher: Launcher, o
         if jobs[0].settings.until:
             _race(entrants, play)
         else:
-            _sharpen(entrants, play)
+            _run_until_precise(entrants, play)
     except KeyboardInterrupt:
         for entrant in entrants:
             if entrant.run:
@@ -117,7 +117,7 @@ def stop_early(jobs: Sequence[Job], tasks: Sequence[Task], launcher: Launcher, o
         raise
     for number, entrant in enumerate(entrants):
         try:
-            outcome = _concluded(entrant)
+            outcome = _conclude(entrant)
         except RunStopped as error:  # One folder that cannot be written must not cost the others their results.
             outcome = Outcome.of_error(error)
         on_end(number, outcome)
@@ -167,11 +167,11 @@ def _lead(rival: _Entrant, entrant: _Entrant) -> Difference | None:
     if not are_comparable(rival.run, entrant.run):  # The judge's snapshot may have changed between the two.
         return None
     higher, lower = (rival.run, entrant.run) if entrant.run.summary.higher_is_better else (entrant.run, rival.run)
-    at_its_lowest, at_its_highest = _filled(higher, "low"), _filled(lower, "high")
+    at_its_lowest, at_its_highest = _with_missing_scores_at(higher, "low"), _with_missing_scores_at(lower, "high")
     return difference(at_its_lowest, at_its_highest) if at_its_lowest and at_its_highest else None
 
 
-def _filled(run: SavedRun, end: Literal["low", "high"]) -> SavedRun | None:
+def _with_missing_scores_at(run: SavedRun, end: Literal["low", "high"]) -> SavedRun | None:
     """The run with one end of the scale for each missing score. None if the headline has no such end."""
     summary = run.summary
     if summary.complete:
@@ -185,7 +185,7 @@ def _filled(run: SavedRun, end: Literal["low", "high"]) -> SavedRun | None:
     )
 
 
-def _sharpen(entrants: Sequence[_Entrant], play: _Play) -> None:
+def _run_until_precise(entrants: Sequence[_Entrant], play: _Play) -> None:
     left = dict(enumerate(entrants))
     while left:
         for entrant in left.values():
@@ -205,7 +205,7 @@ def _sharpen(entrants: Sequence[_Entrant], play: _Play) -> None:
         left = {number: entrant for number, entrant in left.items() if not (entrant.reason or entrant.has_failed)}
 
 
-def _concluded(entrant: _Entrant) -> Outcome:
+def _conclude(entrant: _Entrant) -> Outcome:
     """Writes the last round, with the reason for the stop and what all the rounds have spent."""
     run, settings = entrant.run, entrant.job.settings
     if not run:

@@ -51,7 +51,7 @@ def plan_rerun(folder: Path, overrides: Sequence[str], trusted: bool) -> Rerun:
     runs = {run: _inputs_of(run) for run in (sweep.job_folders() if sweep else [folder])}
     if not trusted:
         _refuse_without_trust(folder, runs, overrides)
-    remarks = [remark for run, inputs in runs.items() for remark in _differences(inputs, run)]
+    remarks = [remark for run, inputs in runs.items() for remark in _changes_since_the_run(inputs, run)]
     for remark in dict.fromkeys(remarks):
         log.warning("%s", remark)
     references = _classes_from_copies(runs) if trusted else []
@@ -175,7 +175,7 @@ def _is_changed_template(file: InputFile) -> bool:
     return str(file.copied_to).startswith("templates/") and sha256_of(CONF_DIR / str(file.copied_to)) != file.sha256
 
 
-def _differences(inputs: Inputs, run: Path) -> Iterator[str]:
+def _changes_since_the_run(inputs: Inputs, run: Path) -> Iterator[str]:
     for file in inputs.files:
         copy = run / INPUTS / file.copied_to if file.copied_to else None
         is_bundled = str(file.copied_to).startswith("templates/")

@@ -56,7 +56,7 @@ def advance_all(runs: Sequence[Run], loop: EventLoop, keeps_model: bool) -> Gene
         while steps:
             taken = list(takewhile(lambda step: step.batched and step.stages == steps[0].stages, steps)) or steps[:1]
             del steps[: len(taken)]
-            for step, outcome in zip(taken, _take(taken, loop), strict=True):
+            for step, outcome in zip(taken, _run_together(taken, loop), strict=True):
                 run = step.run
                 if outcome is None:
                     half_done.append(run)
@@ -80,7 +80,7 @@ def advance_all(runs: Sequence[Run], loop: EventLoop, keeps_model: bool) -> Gene
             loop.run(backend.close())
 
 
-def _take(steps: Sequence[_Step], loop: EventLoop) -> list[_Outcome | None]:
+def _run_together(steps: Sequence[_Step], loop: EventLoop) -> list[_Outcome | None]:
     """Takes the steps at the same time. The outcome is None for a run that has another step to come."""
 
     async def advance() -> list[asyncio.Task[None]]:

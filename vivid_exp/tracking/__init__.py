@@ -19,7 +19,7 @@ log = logging.getLogger(__name__)
 
 def track(run: SavedRun, settings: TrackingSettings) -> str | None:
     """Logs a run, and returns how to see it in MLflow, or None if it was not logged."""
-    logged = _try(run, settings) if settings.uri else None
+    logged = _try_to_log(run, settings) if settings.uri else None
     return logged[0] if logged else None
 
 
@@ -32,7 +32,7 @@ def track_all(runs: Sequence[tuple[Path, TrackingSettings]], aside: bool = False
         # One failure may be the folder's fault, but after two the store is given up on.
         if not settings.uri or failures.count(settings) >= 2:
             continue
-        if logged := _try(folder, settings):
+        if logged := _try_to_log(folder, settings):
             page, is_new = logged
             pages[page] = None
             new.append(is_new)
@@ -49,11 +49,11 @@ def sync(folders: Sequence[Path], settings: TrackingSettings) -> bool:
     return len(new) == len(folders)
 
 
-def _try(run: SavedRun | Path, settings: TrackingSettings) -> tuple[str, bool] | None:
+def _try_to_log(run: SavedRun | Path, settings: TrackingSettings) -> tuple[str, bool] | None:
     try:
         saved = SavedRun.load(run) if isinstance(run, Path) else run
         experiment_id, is_new = log_run(saved, str(settings.uri), settings.experiment)
-        return _page(str(settings.uri), experiment_id, saved.summary.headline or "mean"), is_new
+        return _how_to_view(str(settings.uri), experiment_id, saved.summary.headline or "mean"), is_new
     except Exception as error:  # MLflow passes on the errors of whatever store it uses.
         cause = _without_password(str(error).strip().partition("\n")[0])[:300]
         folder, remedy = run if isinstance(run, Path) else run.folder, "Check tracking.uri, then log it with `sync`."
@@ -61,7 +61,7 @@ def _try(run: SavedRun | Path, settings: TrackingSettings) -> tuple[str, bool] |
         return None
 
 
-def _page(uri: str, experiment_id: str, headline: str) -> str:
+def _how_to_view(uri: str, experiment_id: str, headline: str) -> str:
     # The UI's start page is about traces. This one has charts, and sorting its runs unfolds each sweep's row.
     view = {"workflowType": "machine_learning", "compareRunsMode": "CHART"}
     view |= {"orderByKey": f"metrics.`{legal_name(headline)}`", "orderByAsc": "false"}

@@ -45,7 +45,7 @@ def log_run(run: SavedRun, uri: str, experiment: str | None) -> tuple[str, bool]
         if summary.verdict:
             tags["verdict"] = summary.verdict.text
         if sweep := Sweep.of_run(run.folder):
-            tags["mlflow.parentRunId"] = _parent(client, experiment_id, sweep)
+            tags["mlflow.parentRunId"] = _parent_run(client, experiment_id, sweep)
         for earlier in client.search_runs([experiment_id], f"tags.summary_sha256 = '{fingerprint}'"):
             if "logged" in earlier.data.tags:
                 _log_later_ratings(client, earlier, run)
@@ -92,7 +92,7 @@ def _log_later_ratings(client: Any, logged: Any, run: SavedRun) -> None:
             client.log_artifact(logged.info.run_id, str(run.folder / name))
 
 
-def _parent(client: Any, experiment_id: str, sweep: Sweep) -> str:
+def _parent_run(client: Any, experiment_id: str, sweep: Sweep) -> str:
     """The id of the sweep's parent run. Each experiment gets one, since MLflow nests runs only within an experiment."""
     about = sweep.content
     if found := client.search_runs([experiment_id], f"tags.sweep_id = '{about['id']}'"):
