@@ -39,7 +39,8 @@ def against_lm_eval(folder):
 
 def against_padding(folder):
     """The references are judged as answers. Each time includes loading the model."""
-    seconds, verdicts = [], []
+    seconds = []
+    verdicts = []
     for kinds in (packed.MODEL_TYPES, ()):
         job = ["task.predictions=data.csv", "task.columns.prediction=Meaning", "judge=smollm2_135m", f"limit={JUDGED}"]
         with chdir(folder), patch.object(packed, "MODEL_TYPES", kinds):
@@ -47,7 +48,8 @@ def against_padding(folder):
             result = vivid_exp.run(*job, *LOCAL, f"store_dir=store{len(seconds)}", "tracking.uri=null")
             seconds.append(time.perf_counter() - start)
             verdicts.append([record["judge_reply"] for record in lines(result.folder / "items.jsonl")])
-    ratio, same = seconds[1] / seconds[0], sum(map(str.__eq__, *verdicts))
+    ratio = seconds[1] / seconds[0]
+    same = sum(map(str.__eq__, *verdicts))
     figure = f"{seconds[0]:.0f} s, {ratio:.1f} times as fast as padded batches, {same} of {JUDGED} verdicts equal"
     report("Judging", figure, "2", ratio >= 2)
 

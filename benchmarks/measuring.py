@@ -68,7 +68,8 @@ class Cost:
 
 
 def measure(command, folder, status=0, **variables):
-    peak, start = 0, time.perf_counter()
+    peak = 0
+    start = time.perf_counter()
     before = os.times()
     with (folder / "output.txt").open("w") as output:
         process = psutil.Popen(command, cwd=folder, env=os.environ | variables, stdout=output, stderr=output)
@@ -82,7 +83,8 @@ def measure(command, folder, status=0, **variables):
                     time.sleep(0.005)
             if process.returncode is not None:
                 break
-    wall, after = time.perf_counter() - start, os.times()
+    wall = time.perf_counter() - start
+    after = os.times()
     if process.returncode != status:
         sys.exit(f"{command} ended with {process.returncode}:\n{(folder / 'output.txt').read_text()[-3000:]}")
     cpu = after.children_user + after.children_system - before.children_user - before.children_system

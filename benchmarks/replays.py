@@ -14,7 +14,8 @@ from vivid_exp.stats.item_analysis import item_total
 from vivid_exp.stats.paired import ALPHA, by_students_t, holm, paired_means
 from vivid_exp.stats.stopping_rules import is_shown_worse, race_rounds
 
-DATA, RANDOM = Path(os.environ["VIVID_TEST_DATA"]), np.random.default_rng(0)
+DATA = Path(os.environ["VIVID_TEST_DATA"])
+RANDOM = np.random.default_rng(0)
 
 
 def wildbench(name):
@@ -25,7 +26,10 @@ def wildbench(name):
 
 def race(scores):
     """The share of the full cost, and the runs that are left."""
-    left, spent, sizes = set(range(runs := scores.shape[1])), 0, race_rounds(len(scores))
+    runs = scores.shape[1]
+    left = set(range(runs))
+    spent = 0
+    sizes = race_rounds(len(scores))
     for before, size in zip([0, *sizes], sizes, strict=False):
         spent += len(left) * (size - before)
         ranked = sorted(left, key=lambda run: -scores[:size, run].mean())
@@ -43,10 +47,8 @@ def races(draws=300):
     for name, target in (("scores.csv", 0.10), ("scores_gpt4o.csv", 0.35)):
         scores = wildbench(name)
         ends = [race(RANDOM.permutation(scores)) for _ in range(draws)]
-        share, kept = (
-            np.mean([cost for cost, _ in ends]),
-            np.mean([scores.mean(axis=0).argmax() in left for _, left in ends]),
-        )
+        share = np.mean([cost for cost, _ in ends])
+        kept = np.mean([scores.mean(axis=0).argmax() in left for _, left in ends])
         report(name, f"{share:.1%} of the full cost; the best is kept in {kept:.1%}", f"{target:.0%}", share <= target)
     # The risk is highest where the best is no better than the rest: here each item's scores are dealt out at random.
     scores = wildbench("scores.csv")[:, :6]
@@ -74,7 +76,8 @@ def suspects(draws=200):
 
 def claims(draws=10, rated=40):
     """HANNA's judges rank 11 systems on 96 prompts. The truth is the mean of all the people's ratings."""
-    rows, outcomes = pd.read_csv(DATA / "hanna/ratings.csv"), {"the judge": [], f"corrected by {rated} items": []}
+    rows = pd.read_csv(DATA / "hanna/ratings.csv")
+    outcomes = {"the judge": [], f"corrected by {rated} items": []}
     gc.freeze()  # statsmodels collects all garbage in each Holm correction.
     for column in rows.filter(regex="_(beluga|orca|mistral|llama|chatgpt)"):
         both = rows.assign(people=rows.filter(like=f"{column.partition('_')[0]}_human").mean(axis=1))

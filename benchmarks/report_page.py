@@ -63,7 +63,8 @@ with tempfile.TemporaryDirectory() as folder, chdir(folder):
     vivid_exp.compare("runs", out="all")
     with sync_playwright() as playwright:
         page = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page()
-        one, sixteen = seconds(page, "runs/0/report.html"), seconds(page, "all/report.html")
+        one = seconds(page, "runs/0/report.html")
+        sixteen = seconds(page, "all/report.html")
     print(f"{Path('all/report.html').stat().st_size / 1e6:.0f} MB")
     for name, taken in sixteen.items():
         print(f"{name}: {taken:.2f} s, {taken / one[name]:.1f} times one run's")

@@ -33,7 +33,8 @@ class Items:
     """Items differ in ease, which skews the scores. In clusters of five, most of an item's ease is its cluster's."""
 
     def __init__(self, kind, n):
-        self.top, self.n = 1 if kind == "binary" else 5, n
+        self.top = 1 if kind == "binary" else 5
+        self.n = n
         ease = RANDOM.beta(0.5, 1.8, n)
         clusters = np.arange(n) // 5 if kind == "clustered" else np.arange(n)
         self.ease = 0.8 * ease[clusters] + 0.2 * ease
@@ -61,8 +62,12 @@ def covers(estimate, truth):
 
 def of_means(kind, n, truth, median):
     items = Items(kind, n)
-    a, b, c, worse = items.scores(), items.scores(), items.scores(), items.scores(0.6)
-    clusters, top = items.clusters, items.top
+    a = items.scores()
+    b = items.scores()
+    c = items.scores()
+    worse = items.scores(0.6)
+    clusters = items.clusters
+    top = items.top
     gaps = [paired_means(*pair, top, clusters) for pair in ((a, b), (a, c), (b, c), (a, worse))]
     yield "mean or accuracy", covers(items.mean(a), truth)
     if top > 1:
@@ -103,14 +108,16 @@ def of_means(kind, n, truth, median):
 def means(draws=1000):
     for kind in KINDS:
         many = Items(kind, 2_000_000)
-        truth, median = many.top * 0.5 / 2.3, np.median(many.scores())
+        truth = many.top * 0.5 / 2.3
+        median = np.median(many.scores())
         for n in RATED:
             yield f"{kind} {n}", (outcome for _ in range(draws) for outcome in of_means(kind, n, truth, median))
 
 
 def sentences(count):
     """BLEU's counts for references of 15 words, and for two sets of answers that each get some of them wrong."""
-    metrics, found = TextMetrics(None), []
+    metrics = TextMetrics(None)
+    found = []
     for ease in RANDOM.beta(4, 2, count):
         words = RANDOM.integers(500, size=15).astype(str)
         answers = (" ".join(np.where(RANDOM.random(15) < ease, words, "x")) for _ in range(2))
@@ -121,17 +128,18 @@ def sentences(count):
 def of_resampled(n, truths, texts):
     """With no `truths`, this gives each estimate itself."""
     items = Items("skewed", n)
-    people, names = items.scores(), list(map(str, range(n)))
-    judge, other = items.judged(people, 0.3), items.judged(people, 0.3)
+    people = items.scores()
+    names = list(map(str, range(n)))
+    judge = items.judged(people, 0.3)
+    other = items.judged(people, 0.3)
     rows, others = (
         [Row(name, score, (rating,)) for name, score, rating in zip(names, side, people, strict=True)]
         for side in (judge, other)
     )
-    gaps, labels = RANDOM.normal(50, 100, n).round(), RANDOM.integers(4, size=n)
-    chosen, counts = (
-        np.where(RANDOM.random(n) < 0.5, labels, RANDOM.integers(4, size=n)),
-        texts[RANDOM.integers(len(texts), size=n)],
-    )
+    gaps = RANDOM.normal(50, 100, n).round()
+    labels = RANDOM.integers(4, size=n)
+    chosen = np.where(RANDOM.random(n) < 0.5, labels, RANDOM.integers(4, size=n))
+    counts = texts[RANDOM.integers(len(texts), size=n)]
     won = [(RANDOM.random(n) < expit(0.3 + lead)).astype(float) for lead in (np.tanh(gaps / 100), 0, 0)]
     bleu = [corpus_statistic("bleu", counts[:, side]) for side in range(2)]
     found = {
@@ -174,10 +182,12 @@ def resampled(draws=200):
 
 def of_precision(kind, skill):
     items = Items(kind, 1636)
-    scores, truth = items.scores(skill), skill * items.top * 0.5 / 2.3
+    scores = items.scores(skill)
+    truth = skill * items.top * 0.5 / 2.3
     wide = 0.04 if items.top > 1 else 0.08
     for name, share in {"a wide interval": wide, "half as wide": wide / 2}.items():
-        n, estimate = 0, None
+        n = 0
+        estimate = None
         while half_width(estimate) > share * items.top and n < items.n:
             n = next_size(n, estimate, share * items.top, items.n)
             estimate = items.mean(scores[:n], items.clusters[:n])

@@ -36,7 +36,8 @@ async def bare(endpoint, run):
         async with session.post(f"{endpoint.url}/chat/completions", json=body) as reply:
             assert (await reply.json())["usage"]["completion_tokens"] == TOKENS
 
-    start, key = time.perf_counter(), {"Authorization": f"Bearer {endpoint.api_key}"}
+    start = time.perf_counter()
+    key = {"Authorization": f"Bearer {endpoint.api_key}"}
     unlimited = {"connector": aiohttp.TCPConnector(limit=0), "timeout": aiohttp.ClientTimeout()}
     async with aiohttp.ClientSession(headers=key, **unlimited) as session:
         await asyncio.gather(*(ask(session, trial.transcript) for trial in run.trials))

@@ -39,7 +39,8 @@ def agree_in_table(
     table = read_table(path, layout)
 
     def column(name: str) -> str:
-        if not (found := find_column(table, name)):
+        found = find_column(table, name)
+        if not found:
             raise ConfigError(f"{path} has no column {name}. {suggest(name, table.columns)}")
         return found
 
@@ -50,7 +51,8 @@ def agree_in_table(
     if len({*judges, *people}) < len(judges) + len(people):
         raise ConfigError("Each --judge and each --human must name a different column.")
     refuse_a_row_of_totals(table)
-    results, by_judge = [], {}
+    results = []
+    by_judge = {}
     for judge in judges:
         by_judge[judge], skipped = _rated_rows(table, judge, people, cluster)
         rated = list(by_judge[judge].values())
@@ -70,9 +72,11 @@ def _rated_rows(
     table: Table, judge: str, people: Sequence[str], cluster: str | None
 ) -> tuple[dict[str, Rated], list[float]]:
     """The rows that have both scores, and the judge's scores of those that people left blank."""
-    rated, skipped = dict[str, Rated](), []
+    rated: dict[str, Rated] = {}
+    skipped = []
     for row in table.rows:
-        score, name = number_in(table, row, judge), f"line {row.line}"
+        score = number_in(table, row, judge)
+        name = f"line {row.line}"
         ratings = {rater: rating for rater in people if (rating := number_in(table, row, rater)) is not None}
         if ratings and score is not None:
             # Resampling orders the clusters by name, so a name must not depend on the skipped lines above its row.
@@ -88,12 +92,14 @@ def keep_ratings(
 ) -> tuple[list[SavedRun], list[str]]:
     """Writes the sheets' ratings into each run's folder. Returns the runs with them, and notes on what is left out."""
     _require_scores(runs)
-    first, notes = runs[0].summary, []
+    first = runs[0].summary
+    notes = []
     kinds = {(run.summary.scale, run.summary.of_pairs, run.summary.provenance.guide is None) for run in runs}
     if not first.scale or kinds != {(first.scale, first.of_pairs, False)}:
         raise ConfigError("Sheets are for runs of one judged task. Pass the runs that they were drawn from.")
     filled = read_sheets(sheets, first.scale, layout, first.of_pairs, raters)
-    if not (ratings := filled.ratings):
+    ratings = filled.ratings
+    if not ratings:
         raise ConfigError(f"No score has been filled in yet, in {', '.join(map(str, sheets))}.")
     strays = ratings.keys() - {record.key for run in runs for record in run.records}
     if len(strays) == len(ratings):
@@ -151,7 +157,8 @@ def _require_scores(runs: Sequence[SavedRun]) -> None:
 
 
 def _write_ratings(run: SavedRun) -> None:
-    records, summary = run.records, run.summary
+    records = run.records
+    summary = run.summary
     kept = KeptRatings(
         items_sha256=summary.provenance.items_sha256,
         answers_sha256=run.answers_in_order_hash,

@@ -32,7 +32,8 @@ def _players(
 
     def number_of(name: str, answers: dict[str, object]) -> int:
         for number, (_, known) in enumerate(players):
-            if (shared := known.keys() & answers.keys()) and all(known[unit] == answers[unit] for unit in shared):
+            shared = known.keys() & answers.keys()
+            if shared and all(known[unit] == answers[unit] for unit in shared):
                 known |= answers
                 return number
         taken = sum(other.partition(" #")[0] == name for other, _ in players)
@@ -74,7 +75,8 @@ def _fit_ratings(
         for unit, score in run.scores.items()
     ]
     estimates = bradley_terry(*zip(*games, strict=True))
-    task, among = next(iter(sides)).summary.provenance.task, sorted({tables[run] for run in sides})
+    task = next(iter(sides)).summary.provenance.task
+    among = sorted({tables[run] for run in sides})
     rows = [
         Rating(
             **dict(estimate),

@@ -23,8 +23,10 @@ def compare_runs(runs: Sequence[SavedRun], notes: Sequence[str] = ()) -> Compari
         make_board(members, place + 1, key, judge, why_apart(examples[place], examples[:place]))
         for place, (members, key, judge) in enumerate(zip(sets, table_keys(sets), judge_names(examples), strict=True))
     ]
-    tables, systems = [board.table for board in boards], [system for board in boards for system in board.systems]
-    subjects, (overall_rows, about_overall) = by_subject(boards), overall(boards)
+    tables = [board.table for board in boards]
+    systems = [system for board in boards for system in board.systems]
+    subjects = by_subject(boards)
+    overall_rows, about_overall = overall(boards)
     names = {run: name for board in boards for name, run in board.by_run.runs.items()}
     numbers = {run: board.table.table for board in boards for run in board.by_run.runs.values()}
     return Comparison(
@@ -52,7 +54,8 @@ def _panel(boards: Sequence[Board], names: dict[SavedRun, str]) -> Panel | None:
 def _race(board: Board) -> Race | None:
     stops = {name: run.summary.early_stop for name, run in board.by_run.runs.items()}
     raced = {name: stop for name, stop in stops.items() if stop and stop.by == "until"}
-    if not (left := [name for name, stop in raced.items() if stop.reason != "dropped"]):
+    left = [name for name, stop in raced.items() if stop.reason != "dropped"]
+    if not left:
         return None
     paid = [stop for stop in raced.values() if stop.paid]
     return Race(

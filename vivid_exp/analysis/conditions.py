@@ -92,7 +92,8 @@ def _first_difference(run: SavedRun, other: SavedRun) -> tuple[str, str]:
 def difference_between(run: SavedRun, other: SavedRun) -> str:
     """The setting that keeps two runs apart, with both of its values."""
     kind, part = _first_difference(run, other)
-    values, hint = [_value_text(conditions(run).get(part)), _value_text(conditions(other).get(part))], ""
+    values = [_value_text(conditions(run).get(part)), _value_text(conditions(other).get(part))]
+    hint = ""
     if "true" in values:  # A switch that is off is left out of a fingerprint.
         values = ["true" if value == "true" else "false" for value in values]
     match part:
@@ -138,7 +139,8 @@ def _changed_rows(run: SavedRun, other: SavedRun) -> str:
             opening = str(next(iter(fields.values())))[:30]
             roles = [role for role in fields if fields[role] != theirs[unit].get(role)]
             changed.append(f"{unit} ({opening}: {', '.join(roles)})")
-    if not (same := len(ours.keys() & theirs.keys()) - len(changed)):
+    same = len(ours.keys() & theirs.keys()) - len(changed)
+    if not same:
         return ""
     lists = {"Changed": changed, "Only here": [*ours.keys() - theirs], "Only there": [*theirs.keys() - ours]}
     named = "".join(f" {title}: {_first_few(units)}." for title, units in lists.items() if units)

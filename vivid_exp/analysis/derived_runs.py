@@ -29,7 +29,8 @@ def recounted(like: SavedRun, records: Sequence[Record]) -> SavedRun:
 
 def on_shared_items(runs: Sequence[SavedRun]) -> tuple[list[SavedRun], list[str]]:
     """Cuts runs on several versions of one task's data down to the items that are the same. Returns notes too."""
-    cut, notes = {}, []
+    cut = {}
+    notes = []
     for members in comparable_sets(runs, apart_from=["data"]):
         # Runs on one version may have samples of different sizes, and keep those.
         versions = defaultdict[str, set[tuple[str, int | None, str]]](set)

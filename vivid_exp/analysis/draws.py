@@ -88,7 +88,8 @@ def _skipping_warning_of(records: Sequence[Record], on_sheets: bool) -> str | No
 
 def skipping_warning(rated: Sequence[float], skipped: Sequence[float], on_sheets: bool) -> str | None:
     """The arguments are the judge's scores of the answers that people rated, and of those that they passed over."""
-    if (p := p_skipped_at_random(rated, skipped)) >= (_SKIPPED_ON_A_SHEET if on_sheets else _SKIPPED_IN_A_TABLE):
+    p = p_skipped_at_random(rated, skipped)
+    if p >= (_SKIPPED_ON_A_SHEET if on_sheets else _SKIPPED_IN_A_TABLE):
         return None
     return (
         f"The raters skipped {len(skipped)} answers, and not at random: the judge scored them unlike the {len(rated)} "
@@ -102,7 +103,8 @@ def _with_agreement(run: SavedRun, warning: str | None) -> SavedRun:
         run = replace(
             run, records=[record.rated(record.ratings, record.rater_comments, False) for record in run.records]
         )
-    summary, rated = run.summary, rated_answers([run])
+    summary = run.summary
+    rated = rated_answers([run])
     if agreement := against_people(list(rated.values()), summary.display_factor):
         drawn = {record.key for record in run.records if record.drawn_at_random}
         strays = len(rated.keys() - drawn)

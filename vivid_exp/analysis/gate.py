@@ -38,7 +38,8 @@ def require_comparable(new: SavedRun, old: SavedRun) -> None:
 
 def check(new: SavedRun, old: SavedRun, margin: float) -> Check:
     """The new run is worse where the whole 95% interval of the difference lies beyond the margin."""
-    if not (gap := difference(new, old)) or gap.low is None or gap.high is None:
+    gap = difference(new, old)
+    if not gap or gap.low is None or gap.high is None:
         raise ConfigError("The two runs cannot be compared: they have no scores that can be tested item by item.")
     sign = 1 if new.summary.higher_is_better else -1
     falls = {unit: sign * (old.scores[unit] - score) for unit, score in new.scores.items() if unit in old.scores}

@@ -66,7 +66,8 @@ def judges_against_people(tables: Sequence[Board]) -> JudgesAgainstPeople | None
 
 
 def _ranked_judge(judged: Board, rows: Sequence[Row]) -> RankedJudge:
-    found, factor = agreement(rows, _SHOWN), _runs(judged)[0].summary.display_factor
+    found = agreement(rows, _SHOWN)
+    factor = _runs(judged)[0].summary.display_factor
     return RankedJudge(
         table=judged.table.table,
         judge=str(judged.table.judge),
@@ -111,12 +112,14 @@ def changes_of_judge(tables: Sequence[Board]) -> Iterator[JudgeChange]:
 
 def _change_of_judge(first: Board, second: Board) -> JudgeChange | None:
     """What changes on the answers that both have judged."""
-    before, after = _verdicts(first), _verdicts(second)
+    before = _verdicts(first)
+    after = _verdicts(second)
     rows = [Row(before[key][0], after[key][1], (before[key][1],)) for key in before if key in after]
     bounds = first.table.bounds
     if not rows or not bounds:
         return None
-    factor, width = _runs(first)[0].summary.display_factor, bounds.high - bounds.low
+    factor = _runs(first)[0].summary.display_factor
+    width = bounds.high - bounds.low
     shifts = in_clusters([row.cluster for row in rows], [factor * (row.judge - row.people[0]) for row in rows])
     found = agreement(rows, ("kappa", "kappa_quadratic", "spearman"))
     del found.metrics["bias"]

@@ -90,7 +90,8 @@ def name_runs(runs: Sequence[SavedRun], by_seed: bool = True) -> list[tuple[str,
         # A prompt may bring a token limit of its own, so that counts only between runs with one prompt.
         peers = list(zip(models, prompts, strict=True)) if key == "max_tokens" else models
         models = _add_where_different(models, peers, key, [of_run.get(key) for of_run in parts])
-    seen, named = Counter[tuple[str, str]](), []
+    seen = Counter[tuple[str, str]]()
+    named = []
     for model, prompt in zip(models, prompts, strict=True):
         seen[model, prompt] += 1
         named.append((model + (f" #{seen[model, prompt]}" if seen[model, prompt] > 1 else ""), prompt))
@@ -111,7 +112,8 @@ def _prompt_names(runs: Sequence[SavedRun], origins: Sequence[Description], by_s
     for key in runs[0].summary.provenance.options:
         peers = [prompt.get("label") for prompt in asked]
         names = _add_where_different(names, peers, key, [origin["options"].get(key) for origin in origins])
-    settings, parts = [run.summary.provenance.settings for run in runs], [run.fingerprints.prompt for run in runs]
+    settings = [run.summary.provenance.settings for run in runs]
+    parts = [run.fingerprints.prompt for run in runs]
     for key in ("shots", "examples_from"):
         names = _add_where_different(names, names, key.removesuffix("_from"), [prompt.get(key) for prompt in asked])
     paths = [given["prompt"].get("examples") for given in settings]  # Files in two folders may have one name.
@@ -146,7 +148,8 @@ def _model_name(run: SavedRun, origin: Description) -> str:
     if run.summary.verdict:
         return "control answers"
     if "model" not in origin:
-        saved, column = PurePath(origin["path"]), settings["task"]["columns"].get("prediction")
+        saved = PurePath(origin["path"])
+        column = settings["task"]["columns"].get("prediction")
         return str(column or (saved.parent.name if saved.stem == "items" else saved.stem))
     adapter = settings["model"]["adapter"]
     return PurePath(origin["model"]["name"]).name + (f"+{PurePath(adapter).name}" if adapter else "")

@@ -38,7 +38,8 @@ class Board:
 def make_board(runs: Sequence[SavedRun], number: int, key: str, judge: str | None, apart_because: str | None) -> Board:
     originals = duplicates(runs)
     members = [run for run in runs if run not in originals]
-    names, first = name_runs(members), members[0].summary
+    names = name_runs(members)
+    first = members[0].summary
     further, mixed = _further_metrics(runs)
     by_run = _rank(number, members, names, {}, further)
     alike = systems_of(members)
@@ -109,7 +110,8 @@ def _with_duplicates(
     number: int, ranking: Ranking, originals: Mapping[SavedRun, SavedRun]
 ) -> tuple[list[RankedRun], list[RunPair]]:
     """A duplicate is listed after its original, and takes over that one's rank and tests, so it changes neither."""
-    rows, twins = [], {}
+    rows = []
+    twins = {}
     for row in ranking.rows:
         original = ranking.runs[row.name]
         rows.append(row)
@@ -122,7 +124,8 @@ def _with_duplicates(
                 duplicate.rank = row.rank
                 duplicate.tied_with_best = row.tied_with_best
                 twins[duplicate.name] = row.name
-    tested, pairs = {(pair.a, pair.b): pair for pair in ranking.pairs}, []
+    tested = {(pair.a, pair.b): pair for pair in ranking.pairs}
+    pairs = []
     for a, b in combinations(twins, 2):
         if pair := tested.get((twins[a], twins[b])):
             pairs.append(pair.model_copy(update={"a": a, "b": b}))
@@ -135,17 +138,20 @@ def _systems(
     number: int, alike: Sequence[list[SavedRun]], by_run: Ranking, further: Collection[str]
 ) -> tuple[Ranking, list[System]]:
     name_of = {run: name for name, run in by_run.runs.items()}
-    seeds, spreads = {}, {}
+    seeds = {}
+    spreads = {}
     for runs in map(seeds_that_count, alike):
         system, spread_by_metric = merged(runs)
-        seeds[system], spreads[system] = runs, spread_by_metric
+        seeds[system] = runs
+        spreads[system] = spread_by_metric
     ranking = by_run
     if any(len(runs) > 1 for runs in alike):
         ranking = _rank(number, list(seeds), name_runs(list(seeds), by_seed=False), spreads, further)
     systems = []
     for row in ranking.rows:
         system = ranking.runs[row.name]
-        runs, spread = seeds[system], spreads[system].get(system.summary.headline)
+        runs = seeds[system]
+        spread = spreads[system].get(system.summary.headline)
         seed_sd = math.sqrt(spread.variance) if spread else None
         systems.append(System(**dict(row), table=number, runs=[name_of[run] for run in runs], seed_sd=seed_sd))
     tied = {name: system.tied_with_best for system in systems for name in system.runs}
@@ -216,7 +222,8 @@ def _rankable_rows(rows: Sequence[RankedRun], runs: Mapping[str, SavedRun]) -> l
 
 
 def _row(run: SavedRun, model: str, prompt: str) -> RankedRun:
-    summary, stop = run.summary, run.summary.early_stop
+    summary = run.summary
+    stop = run.summary.early_stop
 
     def headline(tally: Tally) -> Headline:
         estimate = tally.metrics.get(summary.headline)
@@ -245,7 +252,8 @@ def _row(run: SavedRun, model: str, prompt: str) -> RankedRun:
 
 
 def _was_edited(run: SavedRun) -> bool:
-    summary, scores = run.summary, [record.score for record in run.records if record.score is not None]
+    summary = run.summary
+    scores = [record.score for record in run.records if record.score is not None]
     if not (summary.statistic == "mean" and summary.estimate and summary.bounds and scores):
         return False
     mean = max(summary.bounds.low, summary.display_factor * fmean(scores))
@@ -253,7 +261,9 @@ def _was_edited(run: SavedRun) -> bool:
 
 
 def _notes(table: Leaderboard, ranking: Ranking, runs: Sequence[SavedRun]) -> list[str]:
-    notes, rows, pairs = [run.summary.verdict.text for run in runs if run.summary.verdict], ranking.rows, ranking.pairs
+    notes = [run.summary.verdict.text for run in runs if run.summary.verdict]
+    rows = ranking.rows
+    pairs = ranking.pairs
     if smallest := table.detectable_difference:
         items = round(median(pair.n for pair in pairs))
         notes.append(
@@ -262,7 +272,8 @@ def _notes(table: Leaderboard, ranking: Ranking, runs: Sequence[SavedRun]) -> li
         )
     if len({frozenset(ranking.runs[row.name].clusters) for row in rows if not row.dropped_at}) > 1:
         notes.append("The runs cover different samples of the data. A test pairs the items that its two runs share.")
-    if (majority := table.majority_baseline) is not None:
+    majority = table.majority_baseline
+    if majority is not None:
         below = sum(row.value is not None and row.value <= majority for row in rows)
         failing = f" {below} of the {len(rows)} runs do no better." if below else ""
         notes.append(f"The majority baseline, which always gives the commonest answer, is {majority:.3f}.{failing}")

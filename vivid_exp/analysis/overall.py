@@ -15,14 +15,16 @@ from vivid_exp.stats.estimates import Estimate
 
 def overall(boards: Sequence[Board]) -> tuple[list[Overall], list[str]]:
     """The systems that are ranked in every task, by their mean over the tasks. Returns notes too."""
-    if len(chosen := _one_for_each_task(boards)) < 2:
+    chosen = _one_for_each_task(boards)
+    if len(chosen) < 2:
         return [], []
     # Tasks may have different prompts. Where each model has only one in every task, systems are matched by model.
     by_model = all(
         len({system.model for system in _ranked_systems(board)}) == len(_ranked_systems(board)) for board in chosen
     )
     tasks = [board.table.task for board in chosen]
-    scaled, names = defaultdict[str, dict[str, Estimate]](dict), dict[str, str]()
+    scaled = defaultdict[str, dict[str, Estimate]](dict)
+    names: dict[str, str] = {}
     entries = [(board, system) for board in chosen for system in _ranked_systems(board)]
     matched = alike(entries, lambda entry: _identity(*entry, by_model))
     key_of = {(system.table, system.name): str(number) for number, same in enumerate(matched) for _, system in same}
@@ -34,7 +36,8 @@ def overall(boards: Sequence[Board]) -> tuple[list[Overall], list[str]]:
             name = system.model if by_model else system.name
             if keys.count(key) > 1:
                 key += f" {name}"
-            scaled[key][task], names[key] = _on_unit_scale(system, table), max(names.get(key, ""), name, key=len)
+            scaled[key][task] = _on_unit_scale(system, table)
+            names[key] = max(names.get(key, ""), name, key=len)
     means = {
         key: mean_over_tasks(list(by_task.values())) for key, by_task in scaled.items() if len(by_task) == len(chosen)
     }
@@ -84,7 +87,8 @@ def _is_one_task(one: Board, other: Board) -> bool:
 def _identity(board: Board, system: System, by_model: bool) -> Parts:
     """Names are unique only within a table, so systems are matched by those settings that no task decides."""
     run = board.by_system.runs[system.name]
-    origin, prompt = origin_of(run), origin_of(run).get("prompt", {})
+    origin = origin_of(run)
+    prompt = origin.get("prompt", {})
     model: Parts = {"name": system.model}
     if "model" in origin:
         temperature = run.summary.provenance.settings["model"]["temperature"]

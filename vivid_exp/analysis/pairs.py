@@ -71,7 +71,8 @@ def _test_all(
 
 def difference(a: SavedRun, b: SavedRun) -> Difference | None:
     """The headline of `a` minus that of `b`."""
-    shared, statistic = sorted(a.scores.keys() & b.scores.keys()), a.summary.statistic
+    shared = sorted(a.scores.keys() & b.scores.keys())
+    statistic = a.summary.statistic
     is_nested = a.clusters.keys() <= b.clusters.keys() or b.clusters.keys() <= a.clusters.keys()
     if statistic != b.summary.statistic:
         return None
@@ -151,13 +152,16 @@ def _claim(pair: RunPair, for_people: Difference, p_adjusted: float) -> Literal[
 
 def _scores_of(run: SavedRun) -> dict[str, _Scores]:
     """Where only some of an item's repeats are rated, the judge's error on those stands for its error on the rest."""
-    by_unit, found, factor = defaultdict(list), {}, run.summary.display_factor
+    by_unit = defaultdict(list)
+    found = {}
+    factor = run.summary.display_factor
     for record in run.records:
         if record.is_scored:
             by_unit[record.unit].append(record)
     for unit, records in by_unit.items():
         errors = [rating - (record.score or 0) for record in records if (rating := random_rating(record)) is not None]
-        rateable, judge = fmean(record.is_rateable for record in records), run.scores[unit]
+        rateable = fmean(record.is_rateable for record in records)
+        judge = run.scores[unit]
         people: float | None = None
         if errors:
             people = judge + factor * rateable * fmean(errors)
@@ -177,7 +181,8 @@ def _correct_difference(a: Mapping[str, _Scores], b: Mapping[str, _Scores], run:
     rated = {
         run.clusters[u] for u, gap, fixed in zip(units, people, settled, strict=True) if gap is not None and not fixed
     }
-    if len(rated) < FEWEST_RATED or not (bounds := run.summary.bounds):
+    bounds = run.summary.bounds
+    if len(rated) < FEWEST_RATED or not bounds:
         return None
     width = bounds.high - bounds.low
     return correct([run.clusters[unit] for unit in units], judge, people, settled, (-width, width))

@@ -46,14 +46,16 @@ def panel_against_people(by_judge: Mapping[str, Mapping[str, Rated]]) -> Panel:
     """Tests the panel against the best single judge. That judge is picked on the same ratings, which favours it."""
     panel = Panel(task=None, judges=list(by_judge))
     first, *others = by_judge.values()
-    if not (keys := [key for key in first if all(key in rated for rated in others)]):
+    keys = [key for key in first if all(key in rated for rated in others)]
+    if not keys:
         return panel
     singles = {judge: [rated[key].row for key in keys] for judge, rated in by_judge.items()}
     rows = [
         Row(of_answer[0].cluster, fmean(row.judge for row in of_answer), of_answer[0].people)
         for of_answer in zip(*singles.values(), strict=True)
     ]
-    panel.n, panel.metrics = len(rows), agreement(rows, ("pearson", "spearman", "kendall")).metrics
+    panel.n = len(rows)
+    panel.metrics = agreement(rows, ("pearson", "spearman", "kendall")).metrics
 
     def pearson(scored: Sequence[Row]) -> list[float] | None:
         if "pearson" in why_not(scored):

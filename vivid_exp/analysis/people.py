@@ -72,7 +72,8 @@ def against_people(
     def gap(answer: RatedAnswer) -> float:
         return abs(answer.score - fmean(answer.ratings.values()))
 
-    found, answers = agreement([item.row for item in rated]), [item.answer for item in rated]
+    found = agreement([item.row for item in rated])
+    answers = [item.answer for item in rated]
     found.metrics["bias"] = found.metrics["bias"].times(display_factor)
     if alpha := krippendorffs_alpha([item.row.people for item in rated], [item.cluster for item in rated]):
         found.metrics["raters_alpha"] = alpha
@@ -98,16 +99,16 @@ def _between_raters(rated: Sequence[Rated]) -> list[TwoRaters]:
 
 def corrected_metrics(run: SavedRun) -> Metrics:
     """The corrected means, on the headline's scale. An incomplete run has none, nor has one with few random ratings."""
-    summary, records, factor = run.summary, run.records, run.summary.display_factor
+    summary = run.summary
+    records = run.records
+    factor = run.summary.display_factor
     people = [None if (rating := random_rating(record)) is None else factor * rating for record in records]
     clusters = [run.clusters[record.unit] for record in records]
     rated = {cluster for cluster, rating in zip(clusters, people, strict=True) if rating is not None}
     if not (summary.complete and summary.bounds) or len(rated) < FEWEST_RATED:
         return {}
-    judge, by_rule = (
-        [factor * (record.score or 0) for record in records],
-        [record.status in NO_ANSWER for record in records],
-    )
+    judge = [factor * (record.score or 0) for record in records]
+    by_rule = [record.status in NO_ANSWER for record in records]
     bounds = summary.bounds.low, summary.bounds.high
     return {
         "corrected_mean": correct(clusters, judge, people, by_rule, bounds).estimate,

@@ -38,7 +38,9 @@ def draw_sheet(runs: Sequence[SavedRun], size: int, seed: int, exclude: Sequence
     """Items are drawn, each with the answers of all the runs, so that the runs can be compared on the same ones."""
     if size < 1 or seed < 0:
         raise ConfigError("--n must be at least 1, and --seed at least 0.")
-    first, scale, draw = runs[0].summary, _common_scale(runs), Draw(seed)
+    first = runs[0].summary
+    scale = _common_scale(runs)
+    draw = Draw(seed)
     answers: dict[str, tuple[tuple[int, str], Record]] = {}
     for run in runs:
         for record in run.records:
@@ -50,7 +52,8 @@ def draw_sheet(runs: Sequence[SavedRun], size: int, seed: int, exclude: Sequence
     done = read_sheets(find_sheets(exclude), scale, Layout.for_command((), None), first.of_pairs).listed
     done |= {record.key for run in runs for record in run.records if record.ratings}
     # The rows stay in the order of the draw, so that those above any line are a random sample too.
-    if not (drawn := sorted(answers.keys() - done, key=lambda key: (answers[key][0], key))[:size]):
+    drawn = sorted(answers.keys() - done, key=lambda key: (answers[key][0], key))[:size]
+    if not drawn:
         raise ConfigError(
             "These runs have no answer left to rate." if answers else "These runs have no answer to rate."
         )
@@ -70,7 +73,8 @@ def _common_scale(runs: Sequence[SavedRun]) -> Scale:
     scale = runs[0].summary.scale
     if not scale or len({(run.summary.provenance.task, run.summary.scale, *run.summary.inputs) for run in runs}) > 1:
         raise ConfigError("One sheet has one task and one scale. Make a sheet for each task's runs.")
-    if len(by_guide := {run.summary.provenance.guide: run for run in runs}) > 1:
+    by_guide = {run.summary.provenance.guide: run for run in runs}
+    if len(by_guide) > 1:
         examples = list(by_guide.values())
         found = "; ".join(f"{name} in {run.folder}" for name, run in zip(rubric_names(examples), examples, strict=True))
         raise ConfigError(
@@ -91,7 +95,8 @@ def _columns_for_raters(record: Record, summary: Summary) -> dict[str, object]:
 
 def _outlook(runs: Sequence[SavedRun], items: int, rows: int) -> str:
     """What the ratings will be able to show. People's scores are taken to vary as much as the judge's."""
-    scored, bounds = [run.scores for run in runs if run.scores], runs[0].summary.bounds
+    scored = [run.scores for run in runs if run.scores]
+    bounds = runs[0].summary.bounds
     reach = f"The ratings will cover {items} items"
     if len(runs) > 1:
         reach += f", each in all {len(runs)} runs"

@@ -27,7 +27,8 @@ def suspect_items(table: int, runs: Sequence[SavedRun]) -> list[SuspectItem]:
     bounds = runs[0].summary.bounds
     if not bounds or runs[0].summary.of_pairs:
         return []
-    if len(units := [unit for unit in runs[0].scores if all(unit in run.scores for run in runs)]) < 3:
+    units = [unit for unit in runs[0].scores if all(unit in run.scores for run in runs)]
+    if len(units) < 3:
         return []
     scores = np.array([[run.scores[unit] for run in runs] for unit in units])
     correlations, covariances = item_total(scores)

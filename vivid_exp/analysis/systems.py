@@ -68,7 +68,8 @@ def merged(runs: Sequence[SavedRun]) -> tuple[SavedRun, dict[str, SeedSpread]]:
         if name == first.summary.headline or all(run.summary.definitions.get(name) == metric for run in runs)
     }
     system = recounted(replace(first, summary=first.summary.model_copy(update={"definitions": shared})), records)
-    summary, spreads = system.summary, {}
+    summary = system.summary
+    spreads = {}
     for name, metric in shared.items():
         seeds = [run.on_metric(name) for run in runs if name in run.summary.metrics]
         if not metric.on_leaderboard and name != summary.headline:

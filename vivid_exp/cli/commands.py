@@ -110,7 +110,8 @@ def _export(parser: argparse.ArgumentParser, arguments: Sequence[str]) -> int:
     parser.add_argument("--organization", metavar="NAME", default="unknown", help="who made the runs")
     relationships = ["first_party", "third_party", "collaborative", "other"]
     parser.add_argument("--relationship", choices=relationships, default="other", help="theirs to the model; other")
-    args, status = parser.parse_intermixed_args(arguments), COMPLETE
+    args = parser.parse_intermixed_args(arguments)
+    status = COMPLETE
     from vivid_exp.render.every_eval_ever import export
     from vivid_exp.results.saved_run import load_runs
 
@@ -205,7 +206,8 @@ def _with_tracking(
     parser: argparse.ArgumentParser, arguments: Sequence[str]
 ) -> tuple[argparse.Namespace, TrackingSettings]:
     parser.epilog = "It takes tracking.uri=URI and tracking.experiment=NAME too."
-    tracking, rest = TrackingSettings.from_environment(), []
+    tracking = TrackingSettings.from_environment()
+    rest = []
     for argument in arguments:
         key, _, value = argument.partition("=")
         if key in ("tracking.uri", "tracking.experiment"):

@@ -60,7 +60,8 @@ def _cells(row: dict[str, Any]) -> list[str]:
     headline = "-" if row["value"] is None else f"{row['headline']} {row['value']:.3f}"
     cost = "-" if row["cost"] is None else f"${row['cost']:.2f}"
     names = (row[name] or "-" for name in _FILTERS)
-    status, stop = row["status"], row["stopped"]
+    status = row["status"]
+    stop = row["stopped"]
     if isinstance(stop, dict) and stop["n"] < stop["of"]:
         status = f"{'dropped' if stop['reason'] == 'dropped' else 'stopped'} at {stop['n']}"
     return [f"{_local_time(row):%Y-%m-%d %H:%M}", *names, headline, status, cost, row["folder"]]

@@ -11,7 +11,8 @@ from vivid_exp.results.summary import Summary
 
 
 def print_check(found: Check, new: Summary, old: Summary, margin: float) -> None:
-    bounds, gap = new.bounds, found.gap
+    bounds = new.bounds
+    gap = found.gap
     line = [Cell(new.headline), *(estimate_cell(value, bounds) for value in (old.estimate, new.estimate, gap.estimate))]
     header = ["", "old", "new", "new minus old", "n", "p"]
     print_grid(

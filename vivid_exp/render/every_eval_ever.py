@@ -22,7 +22,8 @@ _Json = dict[str, Any]
 
 def export(run: SavedRun, out: Path, organization: str, relationship: str) -> Path:
     """The files' name follows from the run, so exporting it again replaces them."""
-    summary, provenance = run.summary, run.summary.provenance
+    summary = run.summary
+    provenance = run.summary.provenance
     saved = provenance.predictions or {}
     model = _model_info(provenance.model or saved.get("model") or {"name": PurePath(saved.get("path", "audit")).stem})
     name = uuid.UUID(digest([provenance.items_sha256, provenance.started])[:32], version=4)
@@ -92,7 +93,9 @@ def _model_info(model: Description) -> _Json:
 
 
 def _result(metric: str, summary: Summary) -> _Json:
-    provenance, estimate, is_headline = summary.provenance, summary.metrics[metric], metric == summary.headline
+    provenance = summary.provenance
+    estimate = summary.metrics[metric]
+    is_headline = metric == summary.headline
     lower_is_better = not summary.higher_is_better if is_headline else "perplexity" in metric or "per_byte" in metric
     config: _Json = {"metric_name": metric, "lower_is_better": lower_is_better}
     if is_headline and summary.bounds:
@@ -120,7 +123,8 @@ def _result(metric: str, summary: Summary) -> _Json:
 
 def _row(record: Record, run: SavedRun) -> _Json:
     """The format wants to know if an answer is correct. On a scale, that is taken to mean the highest score."""
-    summary, answer = run.summary, record.prediction or ""
+    summary = run.summary
+    answer = record.prediction or ""
     fields = shown_fields({role: str(text) for role, text in run.data_of(record).items()}, summary.spoken_inputs)
     reference = fields.pop("reference", None)
     messages = messages_in(str(record.inputs[CONVERSATION])) if summary.spoken_inputs or record.turn else []
@@ -128,7 +132,8 @@ def _row(record: Record, run: SavedRun) -> _Json:
         {"turn_idx": n, "role": role, "content": text}
         for n, (role, text) in enumerate([*messages, ("assistant", answer)])
     ]
-    score, is_conversation = record.score or 0.0, len(messages) > 1
+    score = record.score or 0.0
+    is_conversation = len(messages) > 1
     return {
         "sample_id": record.unit,
         "interaction_type": "multi_turn" if is_conversation else "single_turn",

@@ -45,7 +45,9 @@ class TableGrids:
 
     @property
     def notes(self) -> list[str]:
-        table, systems, notes = self.table, self.systems, []
+        table = self.table
+        systems = self.systems
+        notes = []
         if self.is_contest:
             notes += [
                 f"{TIED} The best, or not told apart from it (paired test with Holm's correction, p of 0.05 or more)."
@@ -74,9 +76,11 @@ class TableGrids:
         return [*self.by_people(), self._ranking(), *self.further(), *self._differences(), *self._by_group()]
 
     def by_people(self) -> Iterator[CellGrid]:
-        if not (corrected := [(pair, pair.corrected) for pair in self.pairs if pair.corrected]):
+        corrected = [(pair, pair.corrected) for pair in self.pairs if pair.corrected]
+        if not corrected:
             return
-        table, bounds = self.table, self.table.bounds
+        table = self.table
+        bounds = self.table.bounds
         lines = [
             [
                 Cell(system.name),
@@ -120,10 +124,8 @@ class TableGrids:
         prompts = [prompt for prompt in self.table.prompts if any(system.prompt == prompt for system in self.systems)]
         prompts = list(dict.fromkeys([*prompts, *(system.prompt for system in self.systems)]))
         if len(prompts) > _MOST_PROMPTS:
-            header, lines = (
-                ["run", self.table.headline, "n"],
-                [[Cell(system.name), *self._score(system)] for system in self.systems],
-            )
+            header = ["run", self.table.headline, "n"]
+            lines = [[Cell(system.name), *self._score(system)] for system in self.systems]
         else:
             by_place = {(system.model, system.prompt): system for system in self.systems}
             header = ["model", *(text for prompt in prompts for text in (prompt, "n"))]
@@ -146,7 +148,8 @@ class TableGrids:
     def further(self) -> Iterator[CellGrid]:
         """Each seed's own result, corrected means that have no ranking, and the metrics beside the headline."""
         counted = {name for system in self.systems if not system.dropped_at for name in system.runs}
-        table, runs = self.table, [run for run in self.table.runs if run.name in counted]
+        table = self.table
+        runs = [run for run in self.table.runs if run.name in counted]
 
         def cells(run: RankedRun, *names: str) -> list[Cell]:
             scales = (table.bounds if name in (table.headline, "mean", "corrected_mean") else None for name in names)
@@ -202,7 +205,8 @@ class TableGrids:
         yield CellGrid(f"{self.key}-metric-differences", title, header, lines)
 
     def _differences(self) -> Iterator[CellGrid]:
-        names, bounds = {system.name: _name(system) for system in self.systems}, self.table.bounds
+        names = {system.name: _name(system) for system in self.systems}
+        bounds = self.table.bounds
         lines = [
             [names[pair.b], estimate_cell(pair.estimate, bounds), Cell(f"{pair.n:,}"), p_cell(pair.p_adjusted)]
             for pair in self._against_best
@@ -212,7 +216,8 @@ class TableGrids:
             yield CellGrid(f"{self.key}-differences", title, ["run", "difference", "n", "Holm p"], lines)
 
     def _by_group(self) -> Iterator[CellGrid]:
-        table, runs = self.table, [system for system in self.systems if not system.dropped_at]
+        table = self.table
+        runs = [system for system in self.systems if not system.dropped_at]
         if not runs or runs[0].value is None:
             return
 
@@ -279,7 +284,8 @@ def sections(comparison: Comparison) -> list[tuple[str, CellGrid]]:
 
 
 def general_notes(comparison: Comparison) -> list[str]:
-    if not (race := comparison.race):
+    race = comparison.race
+    if not race:
         return comparison.notes
     outcome = f"leads, and is not told apart from {'; '.join(race.undecided)}" if race.undecided else "is the best"
     told = (
@@ -303,7 +309,8 @@ def across_tables(comparison: Comparison) -> Iterator[CellGrid]:
         ]
         title = f"Overall: the mean over {len(tasks)} tasks, each scaled from 0 to 1, and its 95% interval"
         yield CellGrid(f"overall-{digest(sorted(tasks))[:6]}", title, ["system", "rank", "overall", *tasks], rows)
-    by_tables, keys = defaultdict(list), {table.table: table.key for table in comparison.tables}
+    by_tables = defaultdict(list)
+    keys = {table.table: table.key for table in comparison.tables}
     for rating in comparison.ratings:
         by_tables[tuple(rating.tables)].append(rating)
     for tables, ratings in by_tables.items():

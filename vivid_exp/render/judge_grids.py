@@ -42,7 +42,9 @@ def panel_grid(panel: Panel, bounds: Bounds | None, key: str = "") -> CellGrid:
 
 
 def _against_people(found: JudgesAgainstPeople, tables: Mapping[int, Leaderboard]) -> CellGrid:
-    judges, shown, rows = found.judges, ("kappa", "kappa_quadratic", "kendall"), []
+    judges = found.judges
+    shown = ("kappa", "kappa_quadratic", "kendall")
+    rows = []
     for judge in judges:
         bounds = tables[judge.table].bounds
         twice = sum(other.judge == judge.judge for other in judges) > 1
@@ -76,7 +78,8 @@ def _against_people(found: JudgesAgainstPeople, tables: Mapping[int, Leaderboard
 
 
 def _change(change: JudgeChange, first: Leaderboard, second: Leaderboard) -> CellGrid:
-    metrics, bounds = change.metrics, first.bounds
+    metrics = change.metrics
+    bounds = first.bounds
     notes = [
         f"On {change.n:,} verdicts, the two give the same score to {metrics['exact'].value:.0%}"
         + "".join(f"; {heading} {metrics[name].value:.2f}" for name, heading in _HEADINGS.items() if name in metrics)

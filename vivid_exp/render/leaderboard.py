@@ -40,7 +40,8 @@ def print_comparison(comparison: Comparison) -> None:
 
 
 def print_grid(grid: CellGrid) -> None:
-    console, table = plain_console(), Table(box=None, padding=(0, 1), header_style="bold")
+    console = plain_console()
+    table = Table(box=None, padding=(0, 1), header_style="bold")
     console.print("\n" + _one_line(grid.title), style="bold", soft_wrap=True)
     for place, heading in enumerate(grid.header):
         table.add_column(_one_line(heading), justify="right" if place else "left")
@@ -69,7 +70,8 @@ def suspects_to_csv(comparison: Comparison) -> bytes:
 
 
 def to_csv(comparison: Comparison) -> bytes:
-    tables, rows = comparison.tables, []
+    tables = comparison.tables
+    rows = []
     labels = dict.fromkeys(
         (group, label) for table in tables for group, members in table.group_labels.items() for label in members
     )

@@ -41,7 +41,8 @@ def _has_other_handlers() -> bool:
 
 
 def show_messages() -> None:
-    _log.handlers, _log.propagate = [_Stderr()], False
+    _log.handlers = [_Stderr()]
+    _log.propagate = False
     _log.setLevel(logging.INFO)
 
 

@@ -57,7 +57,8 @@ def to_page(comparison: Comparison, runs: Sequence[SavedRun]) -> bytes:
 
 
 def _table(table: Leaderboard, runs: Sequence[SavedRun], comparison: Comparison) -> dict[str, Any]:
-    grids, places = TableGrids.of(table, comparison), {run.name: place for place, run in enumerate(table.runs)}
+    grids = TableGrids.of(table, comparison)
+    places = {run.name: place for place, run in enumerate(table.runs)}
     numbers = {system.name: number for number, system in enumerate(grids.systems)}
     shown = {"tables", "statuses", "warnings", "agreement", "metrics"}
     return {

@@ -29,8 +29,10 @@ def thumbnails(items: Sequence[Item]) -> dict[str, bytes]:
     for item in items:
         if not item.images:
             continue
-        (picture := to_rgb(item.images[0])).thumbnail((_THUMBNAIL_PIXELS, _THUMBNAIL_PIXELS))
-        picture.save(content := io.BytesIO(), "JPEG", quality=70)
+        picture = to_rgb(item.images[0])
+        picture.thumbnail((_THUMBNAIL_PIXELS, _THUMBNAIL_PIXELS))
+        content = io.BytesIO()
+        picture.save(content, "JPEG", quality=70)
         found[item.id] = base64.b64encode(content.getvalue()).decode()
     return {THUMBNAILS_FILE: to_json(found)} if found else {}
 
@@ -65,8 +67,10 @@ def _size(text: str) -> int:
 
 def page_items(tables: Sequence[Sequence[SavedRun]]) -> tuple[list[dict[str, Any]], Texts, list[str]]:
     """Each table's items and answers, the texts that they refer to, and notes on the texts that are left out."""
-    runs, notes = [run for table in tables for run in table], []
-    texts, shown = Texts(), {run: [_answer_of(record, run) for record in run.whole_records()] for run in runs}
+    runs = [run for table in tables for run in table]
+    notes = []
+    texts = Texts()
+    shown = {run: [_answer_of(record, run) for record in run.whole_records()] for run in runs}
     texts.longest = _longest_that_fits({text for run in runs for text in _texts_of(run, shown[run])})
     found = [_items(table, texts) for table in tables]
     if texts.longest:
@@ -160,7 +164,8 @@ def _texts_of(run: SavedRun, answers: Sequence[_Answer]) -> Iterator[str]:
 
 
 def _longest_that_fits(texts: set[str]) -> int | None:
-    sizes, room = sorted(map(_size, texts)), TEXT_BYTES - _OVERHEAD * len(texts)
+    sizes = sorted(map(_size, texts))
+    room = TEXT_BYTES - _OVERHEAD * len(texts)
     for place, size in enumerate(sizes):
         if size * (len(sizes) - place) > room:
             return max(_SHORTEST_CUT, int(0.98 * room / (len(sizes) - place)))

@@ -31,7 +31,8 @@ _MOST_LABELS = 30
 
 def run_plot(summary: Summary) -> bytes | None:
     """A PNG, if anything is scored. Its axes are the same for every run of a task, so that two compare by eye."""
-    if not (headline := summary.estimate):
+    headline = summary.estimate
+    if not headline:
         return None
     panels = []
     if len(summary.distribution) > 2:
@@ -89,7 +90,8 @@ def comparison_plots(comparison: Comparison) -> dict[str, bytes]:
     files = {}
     for whole in comparison.tables:
         systems = (system for system in comparison.systems if system.table == whole.table and not system.dropped_at)
-        if not (runs := [system for system in systems if system.value is not None]):
+        runs = [system for system in systems if system.value is not None]
+        if not runs:
             continue
         table = whole.model_copy(update={"runs": runs})
         plots = {"intervals": (_draw_intervals, 6.5, 0.9)}
@@ -102,7 +104,8 @@ def comparison_plots(comparison: Comparison) -> dict[str, bytes]:
         for kind, (draw, width, margin) in plots.items():
             with _style([names, labels]):
                 figure = Figure(figsize=(width, margin + 0.26 * len(runs)))
-                draw(axes := figure.subplots(), table)
+                axes = figure.subplots()
+                draw(axes, table)
                 _name_rows(axes, names)
                 ConstrainedLayoutEngine().execute(figure)  # One layout serves both formats.
                 for suffix in ("pdf", "png"):
@@ -123,7 +126,8 @@ def _draw_intervals(axes: Axes, table: Leaderboard) -> None:
 
 def _draw_distributions(axes: Axes, table: Leaderboard) -> None:
     runs = table.runs
-    points, left = sorted({point for run in runs for point in run.distribution}, key=float), [0.0] * len(runs)
+    points = sorted({point for run in runs for point in run.distribution}, key=float)
+    left = [0.0] * len(runs)
     for place, point in enumerate(points):
         shares = [100 * run.distribution.get(point, 0) / run.scored for run in runs]
         colour = colormaps["viridis"](place / (len(points) - 1))
@@ -182,7 +186,8 @@ def _label(text: str, room: int = 40) -> str:
 
 
 def _file_content(figure: Figure, suffix: str, dpi: int) -> bytes:
-    figure.savefig(content := io.BytesIO(), format=suffix, dpi=dpi)
+    content = io.BytesIO()
+    figure.savefig(content, format=suffix, dpi=dpi)
     return content.getvalue()
 
 

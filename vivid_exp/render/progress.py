@@ -15,7 +15,9 @@ _LINE_EVERY_S = 10.0
 
 class StageProgress:
     def __init__(self, name: str, total: int, bars: Progress | None) -> None:
-        self._name, self._total, self._bars = name, total, bars
+        self._name = name
+        self._total = total
+        self._bars = bars
         self._bar = bars.add_task(name, total=total, start=False, pace="") if bars else None
         self._done = self._stored = 0
         self._started: float | None = None
@@ -45,7 +47,8 @@ class StageProgress:
     def _pace(self) -> str:
         """Stored replies take no time, so they stay out of the rate."""
         parts = [f"{self._stored} needed no request"] if self._stored else []
-        if (new := self._done - self._stored) and self._started is not None:
+        new = self._done - self._stored
+        if new and self._started is not None:
             rate = new / max(time.monotonic() - self._started, 1e-3)
             parts += [f"{rate:.2f}/s", f"{timedelta(seconds=round((self._total - self._done) / rate))} left"]
         return ", ".join(parts)

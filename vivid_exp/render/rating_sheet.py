@@ -24,9 +24,11 @@ def write_sheet(sheet: RatingSheet, out: Path) -> str:
     )
     rubric_file = out.with_name(f"{out.stem}_rubric.txt")
     if out.suffix.lower() == ".xlsx":
-        files, where = {out: _workbook(sheet.rows, guide, sheet.scale)}, "on its second sheet"
+        files = {out: _workbook(sheet.rows, guide, sheet.scale)}
+        where = "on its second sheet"
     else:
-        files, where = {rubric_file: guide.encode(), out: to_csv(sheet.rows)}, f"in {rubric_file}"
+        files = {rubric_file: guide.encode(), out: to_csv(sheet.rows)}
+        where = f"in {rubric_file}"
     try:
         for path, content in files.items():
             write_atomically(path, content)
@@ -42,8 +44,10 @@ def _workbook(rows: Rows, guide: str, scale: Scale | None) -> bytes:
     from openpyxl.worksheet.datavalidation import DataValidation
 
     workbook = openpyxl.Workbook()
-    ratings, rubric = workbook.active, workbook.create_sheet("rubric")
-    ratings.title, ratings.freeze_panes = "ratings", "A2"
+    ratings = workbook.active
+    rubric = workbook.create_sheet("rubric")
+    ratings.title = "ratings"
+    ratings.freeze_panes = "A2"
     fill_sheet(ratings, [list(rows[0]), *(row.values() for row in rows)])
     fill_sheet(rubric, [[line] for line in guide.splitlines()])
     widths = {"id": 16, "prediction": 70, "answer_a": 60, "answer_b": 60, "score": 8, "comment": 24}
@@ -59,11 +63,15 @@ def _workbook(rows: Rows, guide: str, scale: Scale | None) -> bytes:
     scores = [row[-2] for row in ratings.iter_rows(min_row=2)]
     for cell in scores:
         cell.fill = PatternFill("solid", fgColor="FFF8DC")
-    allowed, rule = "A, B or tie.", DataValidation("list", '"A,B,tie"', allow_blank=True)
+    allowed = "A, B or tie."
+    rule = DataValidation("list", '"A,B,tie"', allow_blank=True)
     if scale:
         allowed = f"A whole number from {scale.low} to {scale.high}. See the sheet `rubric`."
         rule = DataValidation("whole", str(scale.low), str(scale.high), operator="between", allow_blank=True)
-    rule.error, rule.prompt, rule.showErrorMessage, rule.showInputMessage = allowed, allowed, True, True
+    rule.error = allowed
+    rule.prompt = allowed
+    rule.showErrorMessage = True
+    rule.showInputMessage = True
     rule.add(f"{scores[0].coordinate}:{scores[-1].coordinate}")
     ratings.add_data_validation(rule)
     return saved(workbook)

@@ -24,7 +24,8 @@ _STOPS = {
 
 def print_summary(summary: Summary, brief: bool = False) -> None:
     """`brief` leaves out the histogram and the tables, which a sweep's comparison has."""
-    counts, statuses = summary.counts, ", ".join(f"{count} {status}" for status, count in summary.statuses.items())
+    counts = summary.counts
+    statuses = ", ".join(f"{count} {status}" for status, count in summary.statuses.items())
     say(f"\n{summary.provenance.task}: {summary.name}", "bold")
     say(f"{counts.total} total, {counts.scored} scored, {counts.unscored} unscored ({statuses})")
     if summary.read_as and summary.read_as["form"] < sum(summary.read_as.values()):
@@ -56,13 +57,18 @@ def print_summary(summary: Summary, brief: bool = False) -> None:
 
 
 def _print_metrics(summary: Summary) -> None:
-    name, metrics, bounds = summary.headline, summary.metrics, summary.bounds
-    if (headline := summary.estimate) and not summary.verdict:  # A mean over an audit's control answers says nothing.
-        value, interval = number_text(headline.value, bounds), interval_text(headline, bounds)
+    name = summary.headline
+    metrics = summary.metrics
+    bounds = summary.bounds
+    headline = summary.estimate
+    if headline and not summary.verdict:  # A mean over an audit's control answers says nothing.
+        value = number_text(headline.value, bounds)
+        interval = interval_text(headline, bounds)
         title = _TITLES.get(name, name[:1].upper() + name[1:])
         say(f"\n{title} {value}{interval and f', 95% interval {interval}'}", "bold")
         if corrected := metrics.get("corrected_mean"):
-            value, interval = number_text(corrected.value, bounds), interval_text(corrected, bounds)
+            value = number_text(corrected.value, bounds)
+            interval = interval_text(corrected, bounds)
             say(f"Corrected by people's ratings: {value}, 95% interval {interval}", "bold")
         if _has_median(summary):
             shares = [f"share of {point}s {share:.1%}" for point, share in _shares(metrics, summary).items()]
@@ -112,7 +118,8 @@ def _print_what_is_missing(summary: Summary) -> None:
 
 
 def _spending(spending: Spending) -> str:
-    now, total = spending.now, spending.total
+    now = spending.now
+    total = spending.total
     cost = f"; {dollars(now.usd)} now, {dollars(total.usd)} in all" if total.usd or now.usd else ""
     if now.lost_requests and now.usd:
         cost += f"; {now.lost_requests:,} requests that gave no reply count at their highest cost"

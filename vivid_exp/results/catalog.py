@@ -35,7 +35,8 @@ def list_runs(folders: Sequence[Path]) -> list[dict[str, Any]]:
             if not (folder / ITEMS_FILE).is_file():
                 row["status"] = "damaged"
         except (ConfigError, LookupError, TypeError, AttributeError, ValueError) as error:
-            if is_damaged := (folder / SUMMARY_FILE).exists() or (folder / ITEMS_FILE).exists():
+            is_damaged = (folder / SUMMARY_FILE).exists() or (folder / ITEMS_FILE).exists()
+            if is_damaged:
                 log.warning("%s", error if isinstance(error, ConfigError) else damaged(folder, repr(error)))
             row = _row_from_settings(folder) | {"status": "damaged" if is_damaged else "unfinished"}
         resume = None if row["status"] == "complete" else _resume_command(folder)
@@ -47,10 +48,11 @@ def _row_from_summary(summary: dict[str, Any]) -> dict[str, Any]:
     provenance = summary["provenance"]
     origin = {**provenance, **provenance.get("predictions", {})}
     costs = [spending[part]["usd"] for spending in summary["usage"].values() for part in spending if part != "total"]
-    # A run that no stopping rule has ended yet has only finished one of its rounds.
+    # A run with a stopping rule is unfinished until the rule ends it, even if its last round is complete.
     is_cut_short = _stops_early(provenance["settings"]) and not summary.get("stopped")
     datetime.fromisoformat(provenance["started"])  # This raises ValueError for a damaged date.
-    estimate, stop = summary["metrics"].get(summary["headline"], {}), summary.get("stopped")
+    estimate = summary["metrics"].get(summary["headline"], {})
+    stop = summary.get("stopped")
     if isinstance(stop, dict):
         stop = stop | {"n": int(stop["n"]), "of": int(stop["of"]), "reason": str(stop["reason"])}
     return {

@@ -40,7 +40,8 @@ def find_runs(folders: Sequence[Path]) -> list[Path]:
     """The runs that have results. A run that has lost its summary gets a warning, or an error if it is the only one."""
     found: dict[Path, Path] = {}
     for given in folders:
-        if not (folder := given.expanduser()).is_dir():
+        folder = given.expanduser()
+        if not folder.is_dir():
             raise ConfigError(f"There is no folder {given}.")
         runs = [run for run in run_folders(folder) if (run / ITEMS_FILE).is_file() or (run / SUMMARY_FILE).is_file()]
         if not runs:

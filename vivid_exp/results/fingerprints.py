@@ -35,13 +35,17 @@ class Fingerprints(BaseModel):
 
 
 def fingerprints_of(provenance: Mapping[str, Any], headline: str, scale: Sequence[float] | None) -> Fingerprints:
-    settings, saved = provenance["settings"], provenance.get("predictions")
+    settings = provenance["settings"]
+    saved = provenance.get("predictions")
     if not saved:
-        prompt, model = _prompt(provenance, settings), _model(provenance.get("model"), settings["model"], settings)
+        prompt = _prompt(provenance, settings)
+        model = _model(provenance.get("model"), settings["model"], settings)
     elif origin := saved.get("fingerprints"):  # Answers that are judged again are still those of their first run.
-        prompt, model = origin["prompt"], origin["model"]
+        prompt = origin["prompt"]
+        model = origin["model"]
     else:
-        prompt, model = {}, {"answers": saved["sha256"], "column": settings["task"]["columns"].get("prediction")}
+        prompt = {}
+        model = {"answers": saved["sha256"], "column": settings["task"]["columns"].get("prediction")}
     scoring = {
         "scale": scale and list(scale),
         "baseline": (provenance.get("baseline") or {}).get("answers_sha256"),

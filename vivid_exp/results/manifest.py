@@ -54,7 +54,8 @@ class Manifest:
 
     def claim(self, names: Iterable[str]) -> None:
         """Records files that a library or a child process is about to write."""
-        self.require_free(names := list(names))
+        names = list(names)
+        self.require_free(names)
         self._record(dict.fromkeys(names))
 
     def write(self, files: Mapping[str, bytes]) -> None:
@@ -67,7 +68,8 @@ class Manifest:
             write_atomically(self.folder / name, content)
 
     def remove(self, names: Iterable[str]) -> None:
-        self._keep_edits(ours := [name for name in names if name in self._files])
+        ours = [name for name in names if name in self._files]
+        self._keep_edits(ours)
         for name in ours:
             (self.folder / name).unlink(missing_ok=True)
             del self._files[name]

@@ -123,7 +123,9 @@ def migrate_ratings(kept: Json, records: Sequence[Record]) -> None:
 
 def _declare_records(summary: Json, lines: list[Json]) -> None:
     """The first release's summary did not say what its records hold."""
-    names, headline, points = list(lines[0]), summary["headline"], list(map(int, summary["distribution"]))
+    names = list(lines[0])
+    headline = summary["headline"]
+    points = list(map(int, summary["distribution"]))
     inputs = names[names.index("score") + 1 : names.index("prediction")]
     # A group that was an input too overwrote that input's text with its labels.
     overwritten = [role for role in inputs if isinstance(lines[0][role], list)]
@@ -136,7 +138,8 @@ def _declare_records(summary: Json, lines: list[Json]) -> None:
     if headline == "kendall":
         summary |= {"statistic": "kendall", "cluster_field": "article", "human_field": "human"}
     elif summary["provenance"]["settings"]["task"]["source"] == "lm_eval":
-        scores, value = [line["score"] for line in lines if line["score"] is not None], summary["metrics"].get(headline)
+        scores = [line["score"] for line in lines if line["score"] is not None]
+        value = summary["metrics"].get(headline)
         is_mean = scores and value and math.isclose(value["value"], fmean(scores), abs_tol=1e-9)
         summary["statistic"] = "mean" if is_mean else None
     for line in lines:
@@ -174,7 +177,8 @@ def _definition(name: str, summary: Json, lines: list[Json]) -> Metric | None:
 
 
 def _add_fingerprints(folder: Path, summary: Json, lines: list[Json]) -> None:
-    provenance, bounds = summary["provenance"], summary["bounds"]
+    provenance = summary["provenance"]
+    bounds = summary["bounds"]
     provenance["table_key"] = _table_key(summary)
     provenance["data"]["ids_sha256"] = _ids_hash(summary, lines)
     known = deepcopy(provenance)
@@ -182,7 +186,8 @@ def _add_fingerprints(folder: Path, summary: Json, lines: list[Json]) -> None:
         known["score_method_sha256"] = UNKNOWN
     if prompt := known.get("prompt"):
         prompt |= {"task_keys_sha256": UNKNOWN, "examples_sha256": _examples_hash(folder, prompt)}
-    if (saved := known.get("predictions")) and "model" in saved:
+    saved = known.get("predictions")
+    if saved and "model" in saved:
         # Such a run kept the description of the model that gave its answers, but not that model's settings.
         origin = known | {"predictions": None, "model": saved["model"], "prompt": saved.get("prompt")}
         saved["fingerprints"] = first = fingerprints_of(origin, "", None).model_dump()
@@ -216,8 +221,10 @@ def _examples_hash(folder: Path, prompt: Json) -> str | None:
 
 def _table_key(summary: Json) -> str:
     """The key that the second release gave the run's table, and so its LaTeX labels."""
-    provenance, bounds = summary["provenance"], summary["bounds"]
-    judge, data = provenance.get("judge") or {}, provenance["data"]
+    provenance = summary["provenance"]
+    bounds = summary["bounds"]
+    judge = provenance.get("judge") or {}
+    data = provenance["data"]
     of_judge = ("name", "base_url", "revision", "adapter", "extra_body", "chat_template_kwargs", "routing_headers")
     language = None if judge else provenance.get("text_metrics", {}).get("language")
     conditions = {
@@ -249,7 +256,8 @@ def files_of_earlier_release(folder: Path) -> list[str]:
     names: list[str] = []
     if b"\nstore_dir:" in _content(folder / HYDRAS_FILES[0]):
         names += [*HYDRAS_FILES, RUN_LOG]
-    if "settings" in (inputs := _object(folder / INPUTS / "settings.json")):
+    inputs = _object(folder / INPUTS / "settings.json")
+    if "settings" in inputs:
         copies = [file.get("copied_to") for file in inputs.get("files", ())]
         names += [f"{INPUTS}/{name}" for name in ("settings.json", *filter(None, copies))] + [RUN_LOG, *VLLM_FILES]
     settings = _object(folder / SUMMARY_FILE).get("provenance", {}).get("settings")

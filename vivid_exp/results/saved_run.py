@@ -43,7 +43,8 @@ class SavedRun:
         lines = b"".join(to_json(record.to_line()) + b"\n" for record in self.records)
         self.summary.provenance.items_sha256 = hashlib.sha256(lines).hexdigest()
         files = {ITEMS_FILE: lines, "items.csv": to_csv(to_table(self.records)), **self.further_files}
-        (manifest := Manifest(self.folder)).require_free([*files, SUMMARY_FILE])
+        manifest = Manifest(self.folder)
+        manifest.require_free([*files, SUMMARY_FILE])
         manifest.remove([SUMMARY_FILE])  # An older summary must never describe these records.
         manifest.write(files | {SUMMARY_FILE: as_json(self.summary)})
 
@@ -56,7 +57,8 @@ class SavedRun:
             migrate(folder, written, lines)
             summary = Summary.model_validate(written)
             run = cls(folder, summary, [Record.from_line(line, summary.inputs, summary.group_names) for line in lines])
-            if (kept := folder / AGREEMENT_FILE).is_file():
+            kept = folder / AGREEMENT_FILE
+            if kept.is_file():
                 ratings = json.loads(kept.read_bytes())
                 migrate_ratings(ratings, run.records)
                 run = run.with_ratings(KeptRatings.model_validate(ratings))
@@ -130,10 +132,12 @@ class SavedRun:
     @cached_property
     def scores(self) -> dict[str, float]:
         """Each unit's mean over its scored repeats, on the headline's scale."""
-        metric, factor = self.summary.definitions[self.summary.headline], self.summary.display_factor
+        metric = self.summary.definitions[self.summary.headline]
+        factor = self.summary.display_factor
         by_unit = defaultdict(list)
         for record in self.records:
-            if (value := metric.value(record)) is not None:
+            value = metric.value(record)
+            if value is not None:
                 by_unit[record.unit].append(value)
         return {unit: factor * fmean(values) for unit, values in by_unit.items()}
 

@@ -24,7 +24,8 @@ log = logging.getLogger(__name__)
 @contextmanager
 def taking_folder(folder: Path, jobs: Mapping[Path, Settings]) -> Iterator[None]:
     """`jobs` are by their folders. If the new command turns out to be wrong, the earlier results go back."""
-    folder, jobs = folder.resolve(), {path.resolve(): settings for path, settings in jobs.items()}
+    folder = folder.resolve()
+    jobs = {path.resolve(): settings for path, settings in jobs.items()}
     is_sweep = folder not in jobs
     if is_sweep:
         Manifest(folder).require_free([SWEEP_FILE, "multirun.yaml", *FILES])
@@ -35,7 +36,8 @@ def taking_folder(folder: Path, jobs: Mapping[Path, Settings]) -> Iterator[None]
     earlier_jobs = [job.resolve() for job in sweep.job_folders()] if sweep else []
     places = [place for place in dict.fromkeys([folder, *earlier_jobs, *jobs]) if place.is_relative_to(folder)]
     finished = [place for place in places if SUMMARY_FILE in Manifest(place).names]
-    moved, aside = [], place_for_earlier_results(folder)
+    moved = []
+    aside = place_for_earlier_results(folder)
     if not all(place in jobs and _is_repeated(place, jobs[place]) for place in finished):
         moved = [path for place in places for path in Manifest(place).paths]
         _refuse_to_move_inputs(moved, folder, list(jobs.values()))
@@ -73,7 +75,9 @@ def _is_repeated(run: Path, settings: Settings) -> bool:
 
 def _refuse_to_move_inputs(moved: Sequence[Path], folder: Path, jobs: Sequence[Settings]) -> None:
     for settings in jobs:
-        task, prompt, judge = settings.task, settings.prompt, settings.judge
+        task = settings.task
+        prompt = settings.prompt
+        judge = settings.judge
         inputs = {
             "answers": (task.predictions, judge.baseline),
             "copies": (task.source, task.data, task.ratings, task.templates, prompt.template, judge.template),

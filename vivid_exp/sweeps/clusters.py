@@ -66,7 +66,9 @@ class Cluster:
 
     def __init__(self, configs: Composer, overrides: list[str], listed: Sequence[Sequence[str]]) -> None:
         """`overrides` are the sweep's, and `listed` are each job's."""
-        self._configs, self._overrides, self._listed = configs, overrides, listed
+        self._configs = configs
+        self._overrides = overrides
+        self._listed = listed
         self._master = configs.master(overrides)
         self._name = launcher_of(self._master)
         self._allocations: list[Allocation] = []
@@ -193,11 +195,9 @@ def _on_slurm(batch: Batch) -> "list[Future[JobReturn]]":
     watch_the_queue()
     futures = []
     for number, overrides in batch.overrides.items():
-        config, hardware, gpus = (
-            copy.deepcopy(batch.master),
-            batch.requests[number].hardware,
-            batch.requests[number].gpus,
-        )
+        config = copy.deepcopy(batch.master)
+        hardware = batch.requests[number].hardware
+        gpus = batch.requests[number].gpus
         options = config.hydra.launcher
         ours = {
             "partition": hardware.partition,
@@ -244,7 +244,8 @@ def _on_ray(batch: Batch) -> "list[Future[JobReturn]]":
         start_ray(ray_config.init)
     except (ConnectionError, ValueError) as error:
         raise ConfigError(f"Cannot start or reach Ray: {error}") from error
-    futures, present = [], ray.cluster_resources()
+    futures = []
+    present = ray.cluster_resources()
     wanted: list[dict[str, Any]] = []
     for request in batch.requests:
         hardware = request.hardware
@@ -252,7 +253,8 @@ def _on_ray(batch: Batch) -> "list[Future[JobReturn]]":
         wanted.append({key: value for key, value in (ours | {"accelerator_type": hardware.gpu_type}).items() if value})
     if _ray_was_started_here():
         for key, resource in {"num_gpus": "GPU", "num_cpus": "CPU", "memory": "memory"}.items():
-            if (most := max(options.get(key, 0) for options in wanted)) > present.get(resource, 0):
+            most = max(options.get(key, 0) for options in wanted)
+            if most > present.get(resource, 0):
                 raise ConfigError(
                     f"A job needs {resource} {most}, and this machine's Ray has {present.get(resource, 0):.0f}, so it "
                     "would wait for ever. Set RAY_ADDRESS to a cluster's, or ask for less: hardware.gpus=0 uses none."

@@ -40,7 +40,8 @@ def compare_folders(folders: Sequence[Path], out: Path | None, show: bool, share
 
 def compare_sweep(sweep: Sweep, folders: Sequence[Path], show: bool) -> None:
     """The runs whose answers the sweep has judged anew are compared too, so that both judges are shown."""
-    runs, earlier = list(map(SavedRun.load, folders)), []
+    runs = list(map(SavedRun.load, folders))
+    earlier = []
     saved_answers = [run.summary.provenance.predictions for run in runs]
     for path in dict.fromkeys(answers["path"] for answers in saved_answers if answers):
         if Path(path).name != "items.jsonl":
@@ -57,7 +58,8 @@ def _missing_jobs_notes(jobs: int) -> list[str]:
 
 
 def _compare_into(out: Path, runs: Sequence[SavedRun], notes: Sequence[str], show: bool) -> Comparison:
-    write_comparison(comparison := compare_runs(runs, notes), runs, out)
+    comparison = compare_runs(runs, notes)
+    write_comparison(comparison, runs, out)
     if show:
         print_comparison(comparison)
         if suspects := len(comparison.suspect_items):

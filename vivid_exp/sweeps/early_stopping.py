@@ -147,9 +147,11 @@ def _race(entrants: Sequence[_Entrant], play: _Play) -> None:
         if any(entrant.has_failed for entrant in left.values()):
             return
         for entrant in left.values():
-            entrant.n, entrant.rounds = size, round_number
+            entrant.n = size
+            entrant.rounds = round_number
         for rival, entrant in permutations(left.values(), 2):
-            if (gap := _lead(rival, entrant)) and is_shown_worse(gap, len(entrants), len(sizes)):
+            gap = _lead(rival, entrant)
+            if gap and is_shown_worse(gap, len(entrants), len(sizes)):
                 entrant.reason = "dropped"
         for entrant in left.values():
             if entrant.reason:
@@ -167,7 +169,8 @@ def _lead(rival: _Entrant, entrant: _Entrant) -> Difference | None:
     if not are_comparable(rival.run, entrant.run):  # The judge's snapshot may have changed between the two.
         return None
     higher, lower = (rival.run, entrant.run) if entrant.run.summary.higher_is_better else (entrant.run, rival.run)
-    at_its_lowest, at_its_highest = _with_missing_scores_at(higher, "low"), _with_missing_scores_at(lower, "high")
+    at_its_lowest = _with_missing_scores_at(higher, "low")
+    at_its_highest = _with_missing_scores_at(lower, "high")
     return difference(at_its_lowest, at_its_highest) if at_its_lowest and at_its_highest else None
 
 
@@ -207,7 +210,8 @@ def _run_until_precise(entrants: Sequence[_Entrant], play: _Play) -> None:
 
 def _conclude(entrant: _Entrant) -> Outcome:
     """Writes the last round, with the reason for the stop and what all the rounds have spent."""
-    run, settings = entrant.run, entrant.job.settings
+    run = entrant.run
+    settings = entrant.job.settings
     if not run:
         return entrant.outcome
     summary = run.summary

@@ -111,7 +111,9 @@ class ThisProcess:
 
 def report(job: Job, task: Task | None, outcome: Outcome, prints: bool = True) -> None:
     """Prints a job's results, and logs them to MLflow."""
-    error, run, settings = outcome.error, outcome.run, job.settings
+    error = outcome.error
+    run = outcome.run
+    settings = job.settings
     if error and prints:
         complain(error if isinstance(error, ConfigError | RunStopped) else "".join(traceback.format_exception(error)))
     if not run:

@@ -35,7 +35,8 @@ def run_one(configs: Composer, settings: Settings, config: DictConfig) -> int:
     if settings.dry_run:
         return _dry_run([Job(settings, Path())])
     # This follows Hydra's own `run`, but does not compose the config again.
-    config.hydra.mode, callbacks = RunMode.RUN, Callbacks(config)
+    config.hydra.mode = RunMode.RUN
+    callbacks = Callbacks(config)
     callbacks.on_run_start(config=config, config_name="config")
     context = HydraContext(configs.app.config_loader, callbacks)
 
@@ -43,7 +44,8 @@ def run_one(configs: Composer, settings: Settings, config: DictConfig) -> int:
         return execute([Job(settings, job_folder())], ThisProcess())[0].status
 
     HydraConfig.instance().set_config(config)  # The folder's name may refer to ${hydra:...}.
-    with taking_folder(folder := Path(config.hydra.run.dir), {folder: settings}):
+    folder = Path(config.hydra.run.dir)
+    with taking_folder(folder, {folder: settings}):
         ended = run_job(work, config, "hydra.run.dir", None, context)
         callbacks.on_run_end(config=config, config_name="config", job_return=ended)
         return int(ended.return_value)

@@ -55,14 +55,17 @@ def _task_of_saved_answers(overrides: Sequence[str]) -> list[str]:
         runs = [path.parent]
     else:
         runs = [path]
-    if not (runs := [run for run in runs if (run / "summary.json").is_file()]):
+    runs = [run for run in runs if (run / "summary.json").is_file()]
+    if not runs:
         return []
     from vivid_exp.results.inputs import Inputs
 
     saved = [(run, inputs) for run in runs if (inputs := Inputs.of_run(run))]
-    if len(sources := {inputs.settings["task"]["source"] for _, inputs in saved}) > 1:
+    sources = {inputs.settings["task"]["source"] for _, inputs in saved}
+    if len(sources) > 1:
         raise ConfigError(f"{path} holds runs of several tasks: {', '.join(sorted(sources))}. Judge each run's folder.")
-    (run, inputs), source = saved[0], sources.pop()
+    run, inputs = saved[0]
+    source = sources.pop()
     is_from_here = (run / INPUTS).is_dir() and Path(inputs.directory) == Path.cwd()
     runs_code = ":" in source
     if is_yaml(source):

@@ -45,7 +45,8 @@ def agree(paths: Sequence[Path], options: AgreeOptions, tracking: TrackingSettin
         table = load_runs(of_runs)[0].folder / "items.jsonl" if of_runs else paths[0]
         layout = Layout.for_command([*options.judges, *options.people], options.encoding, options.sheet)
         return agree_in_table(table, options.judges, options.people, options.cluster, layout, epsilon)
-    runs, notes = load_runs(of_runs), list[str]()
+    runs = load_runs(of_runs)
+    notes: list[str] = []
     raters = {path.resolve(): name for name, files in options.raters.items() for path in find_sheets(files)}
     if sheets := find_sheets([*(path for path in paths if path not in of_runs), *raters]):
         runs, notes = keep_ratings(runs, sheets, Layout.for_command((), options.encoding), raters)

@@ -55,7 +55,8 @@ def plan_rerun(folder: Path, overrides: Sequence[str], trusted: bool) -> Rerun:
     for remark in dict.fromkeys(remarks):
         log.warning("%s", remark)
     references = _classes_from_copies(runs) if trusted else []
-    presets, names = [], []
+    presets = []
+    names = []
     for number, (run, inputs) in enumerate(runs.items()):
         settings = _settings_of(inputs, run)
         name = _preset_name(number, settings)
@@ -75,7 +76,8 @@ def _preset_name(number: int, settings: dict[str, Any]) -> str:
 
 
 def _inputs_of(run: Path) -> Inputs:
-    if not (inputs := Inputs.of_run(run)):
+    inputs = Inputs.of_run(run)
+    if not inputs:
         raise ConfigError(f"{run} holds no run that has begun. Give its own command again.")
     return inputs
 
@@ -94,7 +96,8 @@ def _refuse_without_trust(folder: Path, runs: Mapping[Path, Inputs], overrides: 
 
 def _settings_of(inputs: Inputs, run: Path) -> dict[str, Any]:
     """The run's settings, changed to read its copies."""
-    settings, task = inputs.settings, inputs.settings["task"]
+    settings = inputs.settings
+    task = inputs.settings["task"]
     task_file = inputs.path_of(task["source"])
     for group, keys in _PATHS.items():
         for key in keys:
@@ -103,7 +106,8 @@ def _settings_of(inputs: Inputs, run: Path) -> dict[str, Any]:
                 with suppress(OSError, ValueError, RuntimeError):  # A system prompt's text may be no possible path.
                     settings[group][key] = _place_of(name, inputs, run)
     _find_task_files_data(inputs, run, task_file)
-    if (rated := run / AGREEMENT_FILE).is_file():
+    rated = run / AGREEMENT_FILE
+    if rated.is_file():
         task["ratings"] = str(rated)
     if any(map(_is_changed_template, inputs.files)):
         task["templates"] = str(run / INPUTS / "templates" / task["source"])
@@ -129,8 +133,9 @@ def _place_of(name: str, inputs: Inputs, run: Path) -> str:
 
 def _find_store(inputs: Inputs, run: Path) -> str:
     """A store that was handed over with the run lies beside it, or beside a folder above it."""
-    given, models = Path(inputs.settings["store_dir"]).expanduser(), inputs.settings
-    names = [model["name"] for model in (models["model"], models["judge"]["model"]) if model["name"]]
+    given = Path(inputs.settings["store_dir"]).expanduser()
+    models = (inputs.settings["model"], inputs.settings["judge"]["model"])
+    names = [model["name"] for model in models if model["name"]]
     if not (given.is_absolute() and given.is_dir()):
         for folder in run.resolve().parents:
             for name in dict.fromkeys([given.name, Settings.store_dir]):
@@ -138,7 +143,8 @@ def _find_store(inputs: Inputs, run: Path) -> str:
                     return str(from_here(folder / name))
     if given.is_dir():
         return str(given)
-    return str(earlier) if (earlier := inputs.path_of(str(given))).is_dir() else given.name
+    earlier = inputs.path_of(str(given))
+    return str(earlier) if earlier.is_dir() else given.name
 
 
 def _classes_from_copies(runs: Mapping[Path, Inputs]) -> list[Reference]:

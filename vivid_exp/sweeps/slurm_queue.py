@@ -17,7 +17,8 @@ class _Queue(InfoWatcher):  # type: ignore[misc]
             super().update_if_long_enough(mode)
 
     def update(self) -> None:
-        submitted, self._last_status_check = set(self._registered), time.time()
+        submitted = set(self._registered)
+        self._last_status_check = time.time()
         with suppress(OSError, subprocess.SubprocessError):  # A busy controller is asked again later.
             command = ["squeue", "--me", "--all", "--noheader", "--format=%i"]
             queued = subprocess.run(command, capture_output=True, text=True, check=True, timeout=60).stdout.split()

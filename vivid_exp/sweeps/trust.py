@@ -86,7 +86,8 @@ def _of_model(key: str, model: Json, users_address: str | None) -> Iterator[Dema
         yield f"{key}.trust_remote_code", f"run the Python code that comes with {model['name']}"
     if model["vllm_args"]:
         yield f"{key}.vllm_args", _about_vllm_args(model["vllm_args"])
-    if (variable := model["api_key_env"]) and not _goes_to_its_provider(model, users_address or model["base_url"]):
+    variable = model["api_key_env"]
+    if variable and not _goes_to_its_provider(model, users_address or model["base_url"]):
         yield f"{key}.api_key_env", f"send the variable {variable} to {_address(model, users_address)}"
 
 

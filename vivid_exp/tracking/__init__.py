@@ -56,7 +56,8 @@ def _try_to_log(run: SavedRun | Path, settings: TrackingSettings) -> tuple[str, 
         return _how_to_view(str(settings.uri), experiment_id, saved.summary.headline or "mean"), is_new
     except Exception as error:  # MLflow passes on the errors of whatever store it uses.
         cause = _without_password(str(error).strip().partition("\n")[0])[:300]
-        folder, remedy = run if isinstance(run, Path) else run.folder, "Check tracking.uri, then log it with `sync`."
+        folder = run if isinstance(run, Path) else run.folder
+        remedy = "Check tracking.uri, then log it with `sync`."
         log.warning("MLflow did not get this run, whose results are safe in %s. %s %s", folder, remedy, cause)
         return None
 

@@ -34,7 +34,8 @@ def prepare_store(uri: str | None) -> None:
 
 def log_run(run: SavedRun, uri: str, experiment: str | None) -> tuple[str, bool]:
     """The experiment's id, and whether the run was new to it."""
-    summary, provenance = run.summary, run.summary.provenance
+    summary = run.summary
+    provenance = run.summary.provenance
     fingerprint = hashlib.sha256((run.folder / "summary.json").read_bytes()).hexdigest()
     with _lock(uri):
         client = _connect(uri)
@@ -59,7 +60,8 @@ def _log_new(client: Any, experiment_id: str, run: SavedRun, tags: dict[str, str
     from mlflow.entities import Metric, Param
 
     summary = run.summary
-    started, ended = _milliseconds(summary.provenance.started), _milliseconds(summary.provenance.ended)
+    started = _milliseconds(summary.provenance.started)
+    ended = _milliseconds(summary.provenance.ended)
     run_name = printable(values.run_name(run, Sweep.of_run(run.folder)))[:200]
     if not summary.complete:
         run_name += " (incomplete)"
@@ -131,7 +133,8 @@ def _set_defaults() -> None:
 
 def _lock(uri: str) -> AbstractContextManager[Any]:
     """Processes that create one SQLite store at the same time crash, and two might log one folder."""
-    return FileLock(f"{path}.lock", timeout=300) if (path := _database(uri)) else nullcontext()
+    path = _database(uri)
+    return FileLock(f"{path}.lock", timeout=300) if path else nullcontext()
 
 
 def _database(uri: str) -> Path | None:

@@ -96,7 +96,8 @@ def provider_of(name: str) -> str | None:
 def api_keys(flags: Flags) -> dict[str, str]:
     """The keys that replace those of the environment, by their variables. Each goes to only one provider."""
     keys = {}
-    if (key := os.environ.get("OPENAI_API_KEY", "")).startswith("AIza"):  # The reference tool keeps Gemini's there.
+    key = os.environ.get("OPENAI_API_KEY", "")
+    if key.startswith("AIza"):  # The reference tool keeps Gemini's there.
         keys = {"OPENAI_API_KEY": "", "GEMINI_API_KEY": os.environ.get("GEMINI_API_KEY") or key}
     if flags.api_key:
         used = {provider_of(flags.model)}
@@ -112,7 +113,8 @@ def api_keys(flags: Flags) -> dict[str, str]:
 
 def for_model(flags: Flags, group: str) -> list[str]:
     """`group` is `model` or `judge`. A model that has a preset gets it."""
-    name, key = (flags.model, "model") if group == "model" else (flags.judge_model, "judge.model")
+    name = flags.model if group == "model" else flags.judge_model
+    key = "model" if group == "model" else "judge.model"
     pace = {f"{key}.requests_per_minute": 60 / flags.api_delay if flags.api_delay else None}
     if not name:  # The task's default judge is left unnamed, so that its successor may stand in.
         return as_overrides(pace)

@@ -56,7 +56,8 @@ def carry_out(flags: Flags) -> Ending:
 def _generate_and_judge(flags: Flags) -> Ending:
     # The judge's key is checked before anything is paid for.
     checked_task(_job([*_for_generating(flags), *for_model(flags, "judge")]).settings)
-    generated, column = _generate(flags), _explanation_column(flags)
+    generated = _generate(flags)
+    column = _explanation_column(flags)
     if not any(row.cells.get(column) for row in read_table(generated.path).rows):
         return generated
     judged = _judge(flags, generated.path, column)
@@ -73,7 +74,8 @@ def _explanation_column(flags: Flags) -> str:
 
 
 def _generate(flags: Flags) -> Ending:
-    job, column = _job([*_for_generating(flags), "judge=none"]), _explanation_column(flags)
+    job = _job([*_for_generating(flags), "judge=none"])
+    column = _explanation_column(flags)
     table = checked_task(job.settings).dataset.table
     assert table
     rows = _rows_of(table)
@@ -96,7 +98,8 @@ def _judge(flags: Flags, source: Path, name: str) -> Ending:
     column = find_column(table, name)
     if not column:
         raise ConfigError(f"{source} has no column {name}. {suggest(name, table.columns)}")
-    rows, score_column = _rows_of(table), f"{column.removesuffix('_explanation')}_score"
+    rows = _rows_of(table)
+    score_column = f"{column.removesuffix('_explanation')}_score"
     scores = [number_in(table, row, score_column, _SCALE) for row in table.rows]
     earlier = sum(score is not None for score in scores)
     # A blank is a row that `generate` has not reached, unless it noted that the model gave no answer.
@@ -173,12 +176,14 @@ def _discriminate(flags: Flags) -> Ending:
     shots = ["prompt=few_shot", f"prompt.shots={flags.num_fewshot}"] if flags.num_fewshot else ["prompt=zero_shot"]
     names = ["topic", "pattern"] if flags.task == "both" else [flags.task]
     jobs = [_job([f"task=vivid_{name}", *for_model(flags, "model"), *shots, *for_data(flags)]) for name in names]
-    outcomes, results = execute(jobs, ThisProcess()), {}
+    outcomes = execute(jobs, ThisProcess())
+    results = {}
     path = _new_path(flags, f"discriminate_{safe_model_name(flags.model)}_{flags.task}", ".json")
     for name, outcome in zip(names, outcomes, strict=True):
         if outcome.folder:
             results[name] = SavedRun.load(outcome.folder).summary.model_dump()
-            if (raw := outcome.folder / "lm_eval").is_dir():
+            raw = outcome.folder / "lm_eval"
+            if raw.is_dir():
                 shutil.copytree(raw, path.with_suffix("") / name)
     about = {"model": flags.model, "task": flags.task, "num_fewshot": flags.num_fewshot}
     _write(path, to_json(about | {"results": results}, indent=2))
@@ -216,7 +221,8 @@ def safe_model_name(name: str) -> str:
 
 
 def _write_rows(flags: Flags, stem: str, rows: _Rows) -> Path:
-    columns, path = dict.fromkeys(name for row in rows for name in row), _new_path(flags, stem, ".csv")
+    columns = dict.fromkeys(name for row in rows for name in row)
+    path = _new_path(flags, stem, ".csv")
     _write(path, to_csv([columns | row for row in rows]))
     return path
 
