@@ -13,7 +13,7 @@ from scipy.special import expit
 from vivid_exp.analysis.overall import mean_over_tasks
 from vivid_exp.scoring.text.metrics import TextMetrics, corpus_statistic
 from vivid_exp.stats.agreement import Row, agreement, agreement_statistic
-from vivid_exp.stats.classification import f1_scores
+from vivid_exp.stats.classification import f1_statistic
 from vivid_exp.stats.corrected import correct
 from vivid_exp.stats.correlations import correlation, with_jackknife_interval
 from vivid_exp.stats.estimates import in_clusters, mean_with_interval, median_with_interval, share_with_interval
@@ -141,6 +141,7 @@ def of_resampled(n, truths, texts):
     chosen = np.where(RANDOM.random(n) < 0.5, labels, RANDOM.integers(4, size=n))
     counts = texts[RANDOM.integers(len(texts), size=n)]
     won = [(RANDOM.random(n) < expit(0.3 + lead)).astype(float) for lead in (np.tanh(gaps / 100), 0, 0)]
+    macro_f1 = f1_statistic(np.eye(4, dtype=bool)[labels], np.eye(4, dtype=bool)[chosen], "macro")
     bleu = [corpus_statistic("bleu", counts[:, side]) for side in range(2)]
     found = {
         **{
@@ -150,9 +151,7 @@ def of_resampled(n, truths, texts):
         },
         "kendall, by jackknife": with_jackknife_interval(correlation("kendall", judge, people), names),
         "raters_alpha": krippendorffs_alpha(list(zip(people, items.scores(), strict=True)), names),
-        "macro_f1": f1_scores(np.eye(4, dtype=bool)[labels], np.eye(4, dtype=bool)[chosen], "abcd", names)[0][
-            "macro_f1"
-        ],
+        "macro_f1": bootstrap(macro_f1, names, 2000, lambda value, _: None),
         "bleu": bootstrap(bleu[0], names, 1000, lambda value, _: None),
         "length-controlled win rate": length_controlled_win_rate(won[0], gaps.tolist(), names),
         "Bradley–Terry": bradley_terry([(0, 1)] * n + [(1, 2)] * n, np.concatenate(won[1:]), names * 2)[0],
