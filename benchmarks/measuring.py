@@ -64,23 +64,27 @@ def our_job(url):
 class Cost:
     wall: float
     cpu: float
-    megabytes: float  # the peak of the sum over its processes
+    megabytes: float  # This is the peak of the sum over the command's processes.
 
 
 def measure(command, folder, status=0, **variables):
-    peak, start = 0, time.perf_counter()
+    peak = 0
+    start = time.perf_counter()
     before = os.times()
     with (folder / "output.txt").open("w") as output:
         process = psutil.Popen(command, cwd=folder, env=os.environ | variables, stdout=output, stderr=output)
         while True:
             with suppress(psutil.Error):
-                peak = max(peak, sum(own.memory_info().rss for own in [process, *process.children(recursive=True)]))
-            for _ in range(20):  # the end is looked for more often than the memory, which costs more
+                peak = max(
+                    peak, sum(member.memory_info().rss for member in [process, *process.children(recursive=True)])
+                )
+            for _ in range(20):  # Reading the memory is slow, so it is done less often than polling.
                 if process.poll() is None:
                     time.sleep(0.005)
             if process.returncode is not None:
                 break
-    wall, after = time.perf_counter() - start, os.times()
+    wall = time.perf_counter() - start
+    after = os.times()
     if process.returncode != status:
         sys.exit(f"{command} ended with {process.returncode}:\n{(folder / 'output.txt').read_text()[-3000:]}")
     cpu = after.children_user + after.children_system - before.children_user - before.children_system

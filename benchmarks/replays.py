@@ -14,7 +14,8 @@ from vivid_exp.stats.item_analysis import item_total
 from vivid_exp.stats.paired import ALPHA, by_students_t, holm, paired_means
 from vivid_exp.stats.stopping_rules import is_shown_worse, race_rounds
 
-DATA, RANDOM = Path(os.environ["VIVID_TEST_DATA"]), np.random.default_rng(0)
+DATA = Path(os.environ["VIVID_TEST_DATA"])
+RANDOM = np.random.default_rng(0)
 
 
 def wildbench(name):
@@ -25,7 +26,10 @@ def wildbench(name):
 
 def race(scores):
     """The share of the full cost, and the runs that are left."""
-    left, spent, sizes = set(range(runs := scores.shape[1])), 0, race_rounds(len(scores))
+    runs = scores.shape[1]
+    left = set(range(runs))
+    spent = 0
+    sizes = race_rounds(len(scores))
     for before, size in zip([0, *sizes], sizes, strict=False):
         spent += len(left) * (size - before)
         ranked = sorted(left, key=lambda run: -scores[:size, run].mean())
@@ -43,10 +47,8 @@ def races(draws=300):
     for name, target in (("scores.csv", 0.10), ("scores_gpt4o.csv", 0.35)):
         scores = wildbench(name)
         ends = [race(RANDOM.permutation(scores)) for _ in range(draws)]
-        share, kept = (
-            np.mean([own for own, _ in ends]),
-            np.mean([scores.mean(axis=0).argmax() in left for _, left in ends]),
-        )
+        share = np.mean([cost for cost, _ in ends])
+        kept = np.mean([scores.mean(axis=0).argmax() in left for _, left in ends])
         report(name, f"{share:.1%} of the full cost; the best is kept in {kept:.1%}", f"{target:.0%}", share <= target)
     # The risk is highest where the best is no better than the rest: here each item's scores are dealt out at random.
     scores = wildbench("scores.csv")[:, :6]
@@ -60,12 +62,12 @@ def suspects(draws=200):
     for runs in (4, 8, 12):
         found = []
         for _ in range(draws):
-            own = scores[:, RANDOM.choice(scores.shape[1], runs, replace=False)].copy()
-            planted = RANDOM.choice(len(own), len(own) // 20, replace=False)
-            own[planted] = 11 - own[planted]
-            correlations, covariances = item_total(own)
+            sample = scores[:, RANDOM.choice(scores.shape[1], runs, replace=False)].copy()
+            planted = RANDOM.choice(len(sample), len(sample) // 20, replace=False)
+            sample[planted] = 11 - sample[planted]
+            correlations, covariances = item_total(sample)
             listed = [n for n in np.argsort(covariances) if correlations[n] < 0]
-            found.append([np.isin(planted, listed[: len(own) // part]).mean() for part in (20, 10)])
+            found.append([np.isin(planted, listed[: len(sample) // part]).mean() for part in (20, 10)])
         report(
             f"Planted faults found with {runs} runs",
             "{:.0%} in the first 5% of the items, {:.0%} in the list".format(*np.mean(found, axis=0)),
@@ -74,24 +76,29 @@ def suspects(draws=200):
 
 def claims(draws=10, rated=40):
     """HANNA's judges rank 11 systems on 96 prompts. The truth is the mean of all the people's ratings."""
-    rows, outcomes = pd.read_csv(DATA / "hanna/ratings.csv"), {"the judge": [], f"corrected by {rated} items": []}
+    rows = pd.read_csv(DATA / "hanna/ratings.csv")
+    outcomes = {"the judge": [], f"corrected by {rated} items": []}
     gc.freeze()  # statsmodels collects all garbage in each Holm correction.
     for column in rows.filter(regex="_(beluga|orca|mistral|llama|chatgpt)"):
         both = rows.assign(people=rows.filter(like=f"{column.partition('_')[0]}_human").mean(axis=1))
         judge, people = (
-            both.pivot(index="prompt_id", columns="system", values=own).to_numpy() for own in (column, "people")
+            both.pivot(index="prompt_id", columns="system", values=values).to_numpy() for values in (column, "people")
         )
         gaps = [(judge[:, a] - judge[:, b], people[:, a] - people[:, b]) for a, b in combinations(range(11), 2)]
-        tested = [("the judge", [paired_means(own, 0 * own, 6) for own, _ in gaps])]
+        tested = [("the judge", [paired_means(gap, 0 * gap, 6) for gap, _ in gaps])]
         for _ in range(draws):
             is_rated = RANDOM.permutation(96) < rated
             found = (
-                correct(range(96), own, np.where(is_rated, truth, None), [False] * 96, (-4, 4)) for own, truth in gaps
+                correct(range(96), by_judge, np.where(is_rated, truth, None), [False] * 96, (-4, 4))
+                for by_judge, truth in gaps
             )
             tested.append(
                 (
                     f"corrected by {rated} items",
-                    [by_students_t(96, own.estimate.value, own.error, own.freedom, "") for own in found],
+                    [
+                        by_students_t(96, correction.estimate.value, correction.error, correction.freedom, "")
+                        for correction in found
+                    ],
                 )
             )
         for name, found in tested:
@@ -109,4 +116,6 @@ def claims(draws=10, rated=40):
 
 
 if __name__ == "__main__":
-    races(), suspects(), claims()
+    races()
+    suspects()
+    claims()

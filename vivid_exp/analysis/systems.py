@@ -29,19 +29,21 @@ def systems_of(runs: Sequence[SavedRun]) -> list[list[SavedRun]]:
 
 
 def duplicates(runs: Sequence[SavedRun]) -> dict[SavedRun, SavedRun]:
-    """Each run that another one repeats, or has finished, with that other one."""
+    """Maps each run whose results are all in another run to that other run."""
 
     def results(run: SavedRun) -> set[object]:
-        return {(own.unit, own.repeat, own.prediction, own.score) for own in run.records if own.is_scored}
+        return {
+            (record.unit, record.repeat, record.prediction, record.score) for record in run.records if record.is_scored
+        }
 
-    def worth(run: SavedRun) -> tuple[int, bool, int, bool]:
+    def completeness(run: SavedRun) -> tuple[int, bool, int, bool]:
         labelled = any("label" in (origin_of(run).get(part) or ()) for part in ("model", "prompt", "judge"))
         return run.summary.counts.scored, bool(run.summary.agreement), len(run.summary.definitions), labelled
 
     found: dict[SavedRun, SavedRun] = {}
     system_of = {run: number for number, members in enumerate(systems_of(runs)) for run in members}
     alike: dict[object, list[SavedRun]] = defaultdict(list)
-    for run in sorted(runs, key=worth, reverse=True):
+    for run in sorted(runs, key=completeness, reverse=True):
         kept = alike[system_of[run], origin_of(run)["seed"], run.summary.counts.total]
         if original := next((other for other in kept if results(run) <= results(other)), None):
             found[run] = original
@@ -66,7 +68,8 @@ def merged(runs: Sequence[SavedRun]) -> tuple[SavedRun, dict[str, SeedSpread]]:
         if name == first.summary.headline or all(run.summary.definitions.get(name) == metric for run in runs)
     }
     system = recounted(replace(first, summary=first.summary.model_copy(update={"definitions": shared})), records)
-    summary, spreads = system.summary, {}
+    summary = system.summary
+    spreads = {}
     for name, metric in shared.items():
         seeds = [run.on_metric(name) for run in runs if name in run.summary.metrics]
         if not metric.on_leaderboard and name != summary.headline:
@@ -102,7 +105,7 @@ def _widened(estimate: Estimate, spread: SeedSpread, bounds: Bounds | None) -> E
 
 
 def seeds_that_count(runs: Sequence[SavedRun]) -> list[SavedRun]:
-    """One run for each seed of a system. A seed that is not complete does not cost the complete ones their rank."""
+    """One run for each seed of a system. Incomplete seeds are left out if any is complete, so the system has a rank."""
     by_seed: dict[object, SavedRun] = {}
     for run in sorted(runs, key=lambda run: (-run.summary.counts.scored, run.summary.provenance.started)):
         by_seed.setdefault(origin_of(run)["seed"], run)

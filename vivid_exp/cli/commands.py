@@ -1,4 +1,4 @@
-"""Commands on saved results. Each is the first word of the command line, and imports what it needs when it is run."""
+"""The commands: starting a run or a sweep, and those on saved results. Each imports what it needs when it is run."""
 
 import argparse
 import json
@@ -7,14 +7,35 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from vivid_exp.cli import listings
+from vivid_exp.config.composer import Preset, composer
 from vivid_exp.config.settings import TrackingSettings
 from vivid_exp.core.errors import COMPLETE, INCOMPLETE, WORSE, ConfigError, suggest
 from vivid_exp.core.files import command_name
-from vivid_exp.core.users_code import users_imports
+from vivid_exp.core.users_code import Reference, users_imports
 from vivid_exp.render.logs import complain
 from vivid_exp.results.discovery import find_runs
+from vivid_exp.sweeps.overrides import read_overrides
 
 _RUNS = "a run, a sweep, or a folder of them"
+
+
+def launch(
+    given: Sequence[str],
+    multirun: bool,
+    config_dir: Path | None = None,
+    references: Sequence[Reference] = (),
+    presets: Sequence[Preset] = (),
+) -> int:
+    """Starts a run or a sweep from the overrides that a user gave."""
+    with composer(config_dir, references, presets) as configs:
+        overrides, is_sweep = read_overrides(configs, given, multirun)
+        alone = None if is_sweep else configs.compose(overrides)  # A mistake is reported before the slow imports.
+        from vivid_exp.sweeps.hydra_jobs import run_one, run_sweep
+
+        try:
+            return run_one(configs, *alone) if alone else run_sweep(configs, overrides)
+        except OSError as error:
+            raise ConfigError(f"Cannot write the run's folder: {error}. Fix that, or set hydra.run.dir.") from error
 
 
 def run_command(name: str, arguments: Sequence[str]) -> int:
@@ -45,7 +66,7 @@ def _rerun(parser: argparse.ArgumentParser, arguments: Sequence[str]) -> int:
     args = parser.parse_intermixed_args(arguments)
     if any(override.startswith("experiment=") for override in args.overrides):
         raise ConfigError("rerun takes its experiment from the folder. Give the settings to change one by one.")
-    from vivid_exp.cli.launch import launch
+    from vivid_exp.cli.commands import launch
     from vivid_exp.sweeps.rerun import plan_rerun
 
     with users_imports():
@@ -66,15 +87,20 @@ def _check(parser: argparse.ArgumentParser, arguments: Sequence[str]) -> int:
     from vivid_exp.render.check import print_check
     from vivid_exp.results.saved_run import SavedRun
 
-    if several := next((folder for folder in (args.new, args.against) if find_runs([folder])[1:]), None):
-        raise ConfigError(f"{several} holds several runs, and check takes one. Name its folder.")
+    for folder in (args.new, args.against):
+        if len(find_runs([folder])) > 1:
+            raise ConfigError(f"{folder} holds several runs, and check takes one. Name its folder.")
     new, old = (SavedRun.load(find_runs([folder])[0]) for folder in (args.new, args.against))
     require_comparable(new, old)
-    if unfinished := next((run for run in (new, old) if not run.summary.complete), None):
-        complain(f"{unfinished.folder} is incomplete, so the check cannot pass. Finish that run first.")
-        return INCOMPLETE
-    print_check(found := check(new, old, args.margin), new.summary, old.summary, args.margin)
-    return WORSE if found.is_worse else INCOMPLETE if found.remembered else COMPLETE
+    for run in (new, old):
+        if not run.summary.complete:
+            complain(f"{run.folder} is incomplete, so the check cannot pass. Finish that run first.")
+            return INCOMPLETE
+    found = check(new, old, args.margin)
+    print_check(found, new.summary, old.summary, args.margin)
+    if found.is_worse:
+        return WORSE
+    return INCOMPLETE if found.remembered else COMPLETE
 
 
 def _export(parser: argparse.ArgumentParser, arguments: Sequence[str]) -> int:
@@ -84,7 +110,8 @@ def _export(parser: argparse.ArgumentParser, arguments: Sequence[str]) -> int:
     parser.add_argument("--organization", metavar="NAME", default="unknown", help="who made the runs")
     relationships = ["first_party", "third_party", "collaborative", "other"]
     parser.add_argument("--relationship", choices=relationships, default="other", help="theirs to the model; other")
-    args, status = parser.parse_intermixed_args(arguments), COMPLETE
+    args = parser.parse_intermixed_args(arguments)
+    status = COMPLETE
     from vivid_exp.render.every_eval_ever import export
     from vivid_exp.results.saved_run import load_runs
 
@@ -153,7 +180,8 @@ def _agree(parser: argparse.ArgumentParser, arguments: Sequence[str]) -> int:
     add("--json", action="store_true", help="print JSON")
     args, tracking = _with_tracking(parser, arguments)
     raters: dict[str, list[str]] = {}
-    for name, _, files in (given.partition("=") for given in args.rater):
+    for given in args.rater:
+        name, _, files = given.partition("=")
         if not (name and files):
             raise ConfigError("--rater takes a name and that person's sheets, as in --rater first=a.xlsx,b.xlsx")
         raters.setdefault(name, []).extend(files.split(","))
@@ -178,7 +206,8 @@ def _with_tracking(
     parser: argparse.ArgumentParser, arguments: Sequence[str]
 ) -> tuple[argparse.Namespace, TrackingSettings]:
     parser.epilog = "It takes tracking.uri=URI and tracking.experiment=NAME too."
-    tracking, rest = TrackingSettings.from_environment(), []
+    tracking = TrackingSettings.from_environment()
+    rest = []
     for argument in arguments:
         key, _, value = argument.partition("=")
         if key in ("tracking.uri", "tracking.experiment"):

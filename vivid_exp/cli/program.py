@@ -14,8 +14,7 @@ from typing import NoReturn
 import hydra
 from hydra._internal.utils import get_args_parser
 
-from vivid_exp.cli.commands import run_command
-from vivid_exp.cli.launch import launch
+from vivid_exp.cli.commands import launch, run_command
 from vivid_exp.config.composer import GROUPS, composer, presets, register_schemas
 from vivid_exp.core.errors import BAD_INPUT, COMPLETE, INCOMPLETE, ConfigError, NoModel
 from vivid_exp.core.files import CONF_DIR, command_name
@@ -101,7 +100,9 @@ def _show_with_hydra(args: Namespace, config_dir: Path | None) -> int:
 def _list_presets(groups: Sequence[str], config_dir: Path | None) -> str:
     lines = []
     for group in groups:
-        names = presets(group, config_dir) + (["and any model preset"] if group == "judge" else [])
+        names = presets(group, config_dir)
+        if group == "judge":
+            names = [*names, "and any model preset"]
         lines.append(
             textwrap.fill(", ".join(names), 100, initial_indent=f"  {group + '=':<12}", subsequent_indent=" " * 14)
         )

@@ -26,7 +26,7 @@ class _LogFile(logging.FileHandler):
     def emit(self, record: logging.LogRecord) -> None:
         with suppress(OSError):
             super().emit(record)
-        # Python shows warnings by itself only while there is no handler at all, and this one must not end that.
+        # Python prints warnings by itself only while there is no handler, so this handler prints them in its place.
         is_first = next(iter(_open_files.get()), self) is self
         if is_first and record.levelno >= logging.WARNING and logging.lastResort and not _has_other_handlers():
             logging.lastResort.handle(record)
@@ -41,7 +41,8 @@ def _has_other_handlers() -> bool:
 
 
 def show_messages() -> None:
-    _log.handlers, _log.propagate = [_Stderr()], False
+    _log.handlers = [_Stderr()]
+    _log.propagate = False
     _log.setLevel(logging.INFO)
 
 

@@ -7,8 +7,7 @@ from rich.table import Table
 from vivid_exp.models.costs import dollars
 from vivid_exp.render.agreement import print_agreement
 from vivid_exp.render.console import MOST_ROWS, cell_text, grid_table, plain_console, say
-from vivid_exp.render.rough_intervals import rough_interval_notes
-from vivid_exp.results.numbers import interval_text, number_text
+from vivid_exp.results.numbers import interval_text, number_text, rough_interval_notes
 from vivid_exp.results.summary import Spending, Summary, Tally
 from vivid_exp.scoring.metrics import Median, ShareAt
 from vivid_exp.stats.estimates import Estimate, Grid, Metrics
@@ -25,7 +24,8 @@ _STOPS = {
 
 def print_summary(summary: Summary, brief: bool = False) -> None:
     """`brief` leaves out the histogram and the tables, which a sweep's comparison has."""
-    counts, statuses = summary.counts, ", ".join(f"{count} {status}" for status, count in summary.statuses.items())
+    counts = summary.counts
+    statuses = ", ".join(f"{count} {status}" for status, count in summary.statuses.items())
     say(f"\n{summary.provenance.task}: {summary.name}", "bold")
     say(f"{counts.total} total, {counts.scored} scored, {counts.unscored} unscored ({statuses})")
     if summary.read_as and summary.read_as["form"] < sum(summary.read_as.values()):
@@ -57,13 +57,18 @@ def print_summary(summary: Summary, brief: bool = False) -> None:
 
 
 def _print_metrics(summary: Summary) -> None:
-    name, metrics, bounds = summary.headline, summary.metrics, summary.bounds
-    if (headline := summary.estimate) and not summary.verdict:  # A mean over an audit's control answers says nothing.
-        value, interval = number_text(headline.value, bounds), interval_text(headline, bounds)
+    name = summary.headline
+    metrics = summary.metrics
+    bounds = summary.bounds
+    headline = summary.estimate
+    if headline and not summary.verdict:  # A mean over an audit's control answers says nothing.
+        value = number_text(headline.value, bounds)
+        interval = interval_text(headline, bounds)
         title = _TITLES.get(name, name[:1].upper() + name[1:])
         say(f"\n{title} {value}{interval and f', 95% interval {interval}'}", "bold")
         if corrected := metrics.get("corrected_mean"):
-            value, interval = number_text(corrected.value, bounds), interval_text(corrected, bounds)
+            value = number_text(corrected.value, bounds)
+            interval = interval_text(corrected, bounds)
             say(f"Corrected by people's ratings: {value}, 95% interval {interval}", "bold")
         if _has_median(summary):
             shares = [f"share of {point}s {share:.1%}" for point, share in _shares(metrics, summary).items()]
@@ -86,7 +91,9 @@ def _print_details(summary: Summary) -> None:
             bar = block * round(_BAR_WIDTH * count / max(summary.distribution.values()))
             label = point.rjust(4 if summary.step else 3)
             say(f"{label} {bar:<{_BAR_WIDTH}} {count:>5} {count / summary.counts.scored:>6.1%}")
-    tables = [(grid_table(group, _group_rows(own, summary)), len(own)) for group, own in summary.groups.items()]
+    tables = [
+        (grid_table(group, _group_rows(members, summary)), len(members)) for group, members in summary.groups.items()
+    ]
     for title, rows in summary.tables.items():
         tables.append((_numbered_matrix(rows) if title == "confusion" else grid_table(title, rows), len(rows)))
     for table, length in tables:
@@ -111,15 +118,17 @@ def _print_what_is_missing(summary: Summary) -> None:
 
 
 def _spending(spending: Spending) -> str:
-    now, total = spending.now, spending.total
+    now = spending.now
+    total = spending.total
     cost = f"; {dollars(now.usd)} now, {dollars(total.usd)} in all" if total.usd or now.usd else ""
     if now.lost_requests and now.usd:
         cost += f"; {now.lost_requests:,} requests that gave no reply count at their highest cost"
     probes = ""
-    if (probed := spending.probes) and (probed.requests or probed.usd):
-        probes = f", {probed.requests + probed.lost_requests} probes" + (
-            f" for {dollars(probed.usd)}" if probed.usd else ""
-        )
+    probed = spending.probes
+    if probed and (probed.requests or probed.usd):
+        probes = f", {probed.requests + probed.lost_requests} probes"
+        if probed.usd:
+            probes += f" for {dollars(probed.usd)}"
     return (
         f"{now.requests:,} new replies, {max(0, total.requests - now.requests):,} from the store{probes}; "
         f"{total.input_tokens:,} tokens in and {total.output_tokens:,} out in all"

@@ -31,24 +31,28 @@ def list_runs(folders: Sequence[Path]) -> list[dict[str, Any]]:
     rows = []
     for folder in dict.fromkeys(run for root in folders for run in run_folders(root)):
         try:
-            row = _finished(read_summary(folder))
-            row |= {} if (folder / ITEMS_FILE).is_file() else {"status": "damaged"}
+            row = _row_from_summary(read_summary(folder))
+            if not (folder / ITEMS_FILE).is_file():
+                row["status"] = "damaged"
         except (ConfigError, LookupError, TypeError, AttributeError, ValueError) as error:
-            if is_damaged := (folder / SUMMARY_FILE).exists() or (folder / ITEMS_FILE).exists():
+            is_damaged = (folder / SUMMARY_FILE).exists() or (folder / ITEMS_FILE).exists()
+            if is_damaged:
                 log.warning("%s", error if isinstance(error, ConfigError) else damaged(folder, repr(error)))
-            row = _begun(folder) | {"status": "damaged" if is_damaged else "unfinished"}
-        resume = None if row["status"] == "complete" else _resuming(folder)
+            row = _row_from_settings(folder) | {"status": "damaged" if is_damaged else "unfinished"}
+        resume = None if row["status"] == "complete" else _resume_command(folder)
         rows.append(dict.fromkeys(_FIELDS) | row | {"folder": str(folder), "resume": resume})
     return sorted(rows, key=lambda row: row["date"])
 
 
-def _finished(summary: dict[str, Any]) -> dict[str, Any]:
+def _row_from_summary(summary: dict[str, Any]) -> dict[str, Any]:
     provenance = summary["provenance"]
     origin = {**provenance, **provenance.get("predictions", {})}
     costs = [spending[part]["usd"] for spending in summary["usage"].values() for part in spending if part != "total"]
-    is_cut_short = _stops_early(provenance["settings"]) and not summary.get("stopped")  # It has ended only a round.
+    # A run with a stopping rule is unfinished until the rule ends it, even if its last round is complete.
+    is_cut_short = _stops_early(provenance["settings"]) and not summary.get("stopped")
     datetime.fromisoformat(provenance["started"])  # This raises ValueError for a damaged date.
-    estimate, stop = summary["metrics"].get(summary["headline"], {}), summary.get("stopped")
+    estimate = summary["metrics"].get(summary["headline"], {})
+    stop = summary.get("stopped")
     if isinstance(stop, dict):
         stop = stop | {"n": int(stop["n"]), "of": int(stop["of"]), "reason": str(stop["reason"])}
     return {
@@ -70,7 +74,7 @@ def _stops_early(settings: dict[str, Any]) -> bool:
     return bool(settings.get("until") or settings.get("precision"))
 
 
-def _begun(folder: Path) -> dict[str, Any]:
+def _row_from_settings(folder: Path) -> dict[str, Any]:
     row = {"date": datetime.fromtimestamp(folder.stat().st_mtime, UTC).isoformat(timespec="milliseconds")}
     with suppress(OSError, ValueError, LookupError, TypeError, AttributeError):
         settings = json.loads((folder / INPUTS / "settings.json").read_bytes())["settings"]
@@ -89,7 +93,7 @@ def _name(description: dict[str, Any] | None, key: str = "name") -> str | None:
     return str(name) if name else None
 
 
-def _resuming(folder: Path) -> str:
+def _resume_command(folder: Path) -> str:
     """The run's own command where Hydra has kept it, and otherwise `rerun`."""
     with suppress(OSError, yaml.YAMLError, TypeError):
         given = yaml.safe_load((folder / ".hydra" / "overrides.yaml").read_bytes())
@@ -97,5 +101,6 @@ def _resuming(folder: Path) -> str:
             return f"{command_name()} {shlex.join(given)}"
     with suppress(OSError, ValueError, LookupError, TypeError):
         is_raced = json.loads((folder / INPUTS / "settings.json").read_bytes())["settings"]["until"]
-        folder = from_here(sweep.folder) if is_raced and (sweep := Sweep.of_run(folder)) else folder
+        if is_raced and (sweep := Sweep.of_run(folder)):
+            folder = from_here(sweep.folder)
     return f"{command_name()} rerun {shlex.quote(str(folder))}"

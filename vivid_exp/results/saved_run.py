@@ -21,7 +21,7 @@ from vivid_exp.results.agreement import CORRECTED, KeptRatings
 from vivid_exp.results.discovery import find_runs
 from vivid_exp.results.fingerprints import Fingerprints
 from vivid_exp.results.manifest import Manifest
-from vivid_exp.results.migration import migrate, migrate_ratings
+from vivid_exp.results.migration import migrate, migrate_ratings, needs_migration
 from vivid_exp.results.summary import Summary
 from vivid_exp.scoring.record import ONLY_IN_JSON, Record, SavedVerdict, to_table
 
@@ -35,16 +35,16 @@ class SavedRun:
     folder: Path
     summary: Summary
     records: Sequence[Record]
-    further_files: Mapping[str, bytes] = field(
-        default_factory=dict
-    )  # A run that was loaded has left these on the disk.
+    # A run that was loaded from its folder leaves these files on the disk.
+    further_files: Mapping[str, bytes] = field(default_factory=dict)
     is_written: bool = True
 
     def write(self) -> None:
         lines = b"".join(to_json(record.to_line()) + b"\n" for record in self.records)
         self.summary.provenance.items_sha256 = hashlib.sha256(lines).hexdigest()
         files = {ITEMS_FILE: lines, "items.csv": to_csv(to_table(self.records)), **self.further_files}
-        (manifest := Manifest(self.folder)).require_free([*files, SUMMARY_FILE])
+        manifest = Manifest(self.folder)
+        manifest.require_free([*files, SUMMARY_FILE])
         manifest.remove([SUMMARY_FILE])  # An older summary must never describe these records.
         manifest.write(files | {SUMMARY_FILE: as_json(self.summary)})
 
@@ -57,7 +57,8 @@ class SavedRun:
             migrate(folder, written, lines)
             summary = Summary.model_validate(written)
             run = cls(folder, summary, [Record.from_line(line, summary.inputs, summary.group_names) for line in lines])
-            if (kept := folder / AGREEMENT_FILE).is_file():
+            kept = folder / AGREEMENT_FILE
+            if kept.is_file():
                 ratings = json.loads(kept.read_bytes())
                 migrate_ratings(ratings, run.records)
                 run = run.with_ratings(KeptRatings.model_validate(ratings))
@@ -75,10 +76,12 @@ class SavedRun:
             yield record.model_copy(update=changes)
 
     def with_ratings(self, kept: KeptRatings) -> "SavedRun":
-        if kept.items_sha256 != self.summary.provenance.items_sha256:  # They are an earlier run's, in this folder.
+        if (
+            kept.items_sha256 != self.summary.provenance.items_sha256
+        ):  # The ratings are of an earlier run in this folder.
             return self
-        own = {name: metric for name, metric in self.summary.metrics.items() if name not in CORRECTED}
-        summary = self.summary.model_copy(update={"agreement": kept.agreement, "metrics": own | kept.metrics})
+        metrics = {name: metric for name, metric in self.summary.metrics.items() if name not in CORRECTED}
+        summary = self.summary.model_copy(update={"agreement": kept.agreement, "metrics": metrics | kept.metrics})
         drawn = set(kept.drawn)
         records = [
             record.rated(kept.ratings.get(record.key), kept.comments.get(record.key), place in drawn)
@@ -97,7 +100,7 @@ class SavedRun:
         return self.summary.provenance.fingerprints
 
     def cluster_of(self, record: Record) -> str:
-        """This is equal for one item in any run, also where a rating sheet has given the item another id."""
+        """The record's cluster, under a name that is the same in every run, even if the item's id is not."""
         if role := self.summary.cluster_field:
             return str(record.inputs[role])
         if declared := record.cluster or (record.id if record.turn else None):
@@ -106,8 +109,11 @@ class SavedRun:
 
     def data_of(self, record: Record) -> dict[str, str | float]:
         """The record's inputs without those that its run has added."""
-        added = [CONVERSATION] * bool(self.summary.spoken_inputs or record.turn)
-        added += [BASELINE, BASELINE_CONVERSATION] * self.summary.of_pairs
+        added = []
+        if self.summary.spoken_inputs or record.turn:
+            added.append(CONVERSATION)
+        if self.summary.of_pairs:
+            added += [BASELINE, BASELINE_CONVERSATION]
         return {role: text for role, text in record.inputs.items() if role not in added}
 
     @cached_property
@@ -126,10 +132,12 @@ class SavedRun:
     @cached_property
     def scores(self) -> dict[str, float]:
         """Each unit's mean over its scored repeats, on the headline's scale."""
-        metric, factor = self.summary.definitions[self.summary.headline], self.summary.display_factor
+        metric = self.summary.definitions[self.summary.headline]
+        factor = self.summary.display_factor
         by_unit = defaultdict(list)
         for record in self.records:
-            if (value := metric.value(record)) is not None:
+            value = metric.value(record)
+            if value is not None:
                 by_unit[record.unit].append(value)
         return {unit: factor * fmean(values) for unit, values in by_unit.items()}
 
@@ -139,6 +147,17 @@ def _cause(error: Exception) -> str:
         return repr(error)
     first = error.errors()[0]
     return f"{'.'.join(map(str, first['loc']))}: {first['msg'].lower()}"
+
+
+def load_summary(folder: Path) -> Summary:
+    """A run's summary. The records are checked against their hash, but parsed only for a migration."""
+    written, _ = read_run(folder)
+    if needs_migration(written):
+        return SavedRun.load(folder).summary
+    try:
+        return Summary.model_validate(written)
+    except ValidationError as error:
+        raise damaged(folder, _cause(error)) from error
 
 
 def load_runs(folders: Sequence[Path]) -> list[SavedRun]:

@@ -11,6 +11,7 @@ from vivid_exp.config.secrets import as_written
 from vivid_exp.config.settings import Settings
 from vivid_exp.core.errors import ConfigError
 from vivid_exp.core.files import from_here, sha256_of
+from vivid_exp.data import hub
 from vivid_exp.data.run_files import HYDRAS_FILES, INPUTS, RESULT_FILES, RUN_LOG, SUMMARY_FILE
 from vivid_exp.render.comparison import FILES
 from vivid_exp.results.inputs import Inputs
@@ -23,7 +24,8 @@ log = logging.getLogger(__name__)
 @contextmanager
 def taking_folder(folder: Path, jobs: Mapping[Path, Settings]) -> Iterator[None]:
     """`jobs` are by their folders. If the new command turns out to be wrong, the earlier results go back."""
-    folder, jobs = folder.resolve(), {path.resolve(): settings for path, settings in jobs.items()}
+    folder = folder.resolve()
+    jobs = {path.resolve(): settings for path, settings in jobs.items()}
     is_sweep = folder not in jobs
     if is_sweep:
         Manifest(folder).require_free([SWEEP_FILE, "multirun.yaml", *FILES])
@@ -34,7 +36,8 @@ def taking_folder(folder: Path, jobs: Mapping[Path, Settings]) -> Iterator[None]
     earlier_jobs = [job.resolve() for job in sweep.job_folders()] if sweep else []
     places = [place for place in dict.fromkeys([folder, *earlier_jobs, *jobs]) if place.is_relative_to(folder)]
     finished = [place for place in places if SUMMARY_FILE in Manifest(place).names]
-    moved, aside = [], place_for_earlier_results(folder)
+    moved = []
+    aside = place_for_earlier_results(folder)
     if not all(place in jobs and _is_repeated(place, jobs[place]) for place in finished):
         moved = [path for place in places for path in Manifest(place).paths]
         _refuse_to_move_inputs(moved, folder, list(jobs.values()))
@@ -56,8 +59,10 @@ def taking_folder(folder: Path, jobs: Mapping[Path, Settings]) -> Iterator[None]
 
 
 def _claim(folder: Path, names: Sequence[str], unless_there: str) -> None:
-    """A log is only added to. One that is there already may be the user's, and stays theirs."""
-    Manifest(folder).claim([*names, *([] if (folder / unless_there).exists() else [unless_there])])
+    """Claims the names, and a log unless it exists. An existing log may be the user's, and is only appended to."""
+    if not (folder / unless_there).exists():
+        names = [*names, unless_there]
+    Manifest(folder).claim(names)
 
 
 def _is_repeated(run: Path, settings: Settings) -> bool:
@@ -70,13 +75,16 @@ def _is_repeated(run: Path, settings: Settings) -> bool:
 
 def _refuse_to_move_inputs(moved: Sequence[Path], folder: Path, jobs: Sequence[Settings]) -> None:
     for settings in jobs:
-        task, prompt, judge = settings.task, settings.prompt, settings.judge
+        task = settings.task
+        prompt = settings.prompt
+        judge = settings.judge
         inputs = {
             "answers": (task.predictions, judge.baseline),
             "copies": (task.source, task.data, task.ratings, task.templates, prompt.template, judge.template),
         }
         for kind, names in inputs.items():
-            for source in (Path(name.removeprefix("hf:")).expanduser().resolve() for name in names if name):
+            for name in filter(None, names):
+                source = Path(name.removeprefix(hub.PREFIX)).expanduser().resolve()
                 holds_copies = INPUTS in source.parts and any(source in path.parents for path in moved)
                 if source in moved or source / SUMMARY_FILE in moved or holds_copies:
                     raise ConfigError(
@@ -87,7 +95,10 @@ def _refuse_to_move_inputs(moved: Sequence[Path], folder: Path, jobs: Sequence[S
 def _put_back(moved: Sequence[Path], aside: Path, folder: Path, written_to: Sequence[Path]) -> None:
     begun = [path for place in written_to for path in Manifest(place).paths]
     for path in begun:
-        shutil.rmtree(path) if path.is_dir() else path.unlink()
+        if path.is_dir():
+            shutil.rmtree(path)
+        else:
+            path.unlink()
     archived = [aside / path.relative_to(folder) for path in moved]
     for source, path in zip(archived, moved, strict=True):
         move(source, path)

@@ -66,7 +66,9 @@ class Cluster:
 
     def __init__(self, configs: Composer, overrides: list[str], listed: Sequence[Sequence[str]]) -> None:
         """`overrides` are the sweep's, and `listed` are each job's."""
-        self._configs, self._overrides, self._listed = configs, overrides, listed
+        self._configs = configs
+        self._overrides = overrides
+        self._listed = listed
         self._master = configs.master(overrides)
         self._name = launcher_of(self._master)
         self._allocations: list[Allocation] = []
@@ -125,7 +127,7 @@ def _on_a_worker(working_directory: Path, parts: Mapping[int, Part], config: Dic
     is_a_round = job.settings.stops_early
     if outcomes[0].error or not is_a_round:
         report(job, None, outcomes[0])
-    # A whole job's results are in its folder, and an exception may not survive the journey.
+    # A whole job's results are in its folder, and an exception may be impossible to pickle.
     return replace(outcomes[0], run=outcomes[0].run if is_a_round else None, error=None)
 
 
@@ -144,8 +146,11 @@ def request_for(settings: Settings, launcher: str) -> Allocation:
     hardware = settings.hardware
     if hardware.gpus is not None or launcher not in LAUNCH:
         return Allocation(hardware.gpus or 0, hardware)
-    models = [settings.model] if settings.asks_model else []
-    models += [settings.judge.model] if find_task(settings.task).needs_judge else []
+    models = []
+    if settings.asks_model:
+        models.append(settings.model)
+    if find_task(settings.task).needs_judge:
+        models.append(settings.judge.model)
     local = [model for model in models if model.is_local and hardware.device != "cpu"]
     wanted = [model.gpus_wanted(hardware) for model in local]
     if None in wanted:
@@ -190,34 +195,32 @@ def _on_slurm(batch: Batch) -> "list[Future[JobReturn]]":
     watch_the_queue()
     futures = []
     for number, overrides in batch.overrides.items():
-        config, hardware, gpus = (
-            copy.deepcopy(batch.master),
-            batch.requests[number].hardware,
-            batch.requests[number].gpus,
-        )
-        own = config.hydra.launcher
+        config = copy.deepcopy(batch.master)
+        hardware = batch.requests[number].hardware
+        gpus = batch.requests[number].gpus
+        options = config.hydra.launcher
         ours = {
             "partition": hardware.partition,
             "cpus_per_task": hardware.cpus or _CPUS_PER_GPU * gpus or None,
             "mem_gb": hardware.memory_gb or _MEMORY_GB_PER_GPU * gpus or None,
             "gres": ":".join(filter(None, ["gpu", hardware.gpu_type, str(gpus)])) if gpus else None,
         }
-        # Slurm refuses two ways of asking for one thing, and what the user gave the launcher itself wins.
-        others = {
+        # Slurm refuses two ways of asking for one thing, so an option that the user gave the launcher replaces ours.
+        alternatives = {
             "cpus_per_task": ["cpus_per_gpu"],
             "mem_gb": ["mem_per_gpu", "mem_per_cpu"],
             "gres": ["gpus_per_node", "gpus_per_task"],
         }
-        own.update(
-            {key: value for key, value in ours.items() if all(own[k] is None for k in [key, *others.get(key, [])])}
-        )
-        own.timeout_min = hardware.time_min or own.timeout_min
+        for key, value in ours.items():
+            if all(options[name] is None for name in [key, *alternatives.get(key, [])]):
+                options[key] = value
+        options.timeout_min = hardware.time_min or options.timeout_min
         launcher = Plugins.instance().instantiate_launcher(batch.context, batch.work, config)
-        futures.append(_in_a_thread(launcher, overrides, number))
+        futures.append(_launch_in_a_thread(launcher, overrides, number))
     return futures
 
 
-def _in_a_thread(launcher: Any, overrides: Sequence[str], number: int) -> "Future[JobReturn]":
+def _launch_in_a_thread(launcher: Any, overrides: Sequence[str], number: int) -> "Future[JobReturn]":
     """Launch one job in a daemon thread, so that Ctrl-C does not wait for the cluster."""
     future: Future[JobReturn] = Future()
 
@@ -236,20 +239,22 @@ def _on_ray(batch: Batch) -> "list[Future[JobReturn]]":
     import ray
     from hydra_plugins.hydra_ray_launcher._launcher_util import launch_job_on_ray, start_ray
 
-    own = batch.master.hydra.launcher.ray
+    ray_config = batch.master.hydra.launcher.ray
     try:
-        start_ray(own.init)
+        start_ray(ray_config.init)
     except (ConnectionError, ValueError) as error:
         raise ConfigError(f"Cannot start or reach Ray: {error}") from error
-    futures, present = [], ray.cluster_resources()
+    futures = []
+    present = ray.cluster_resources()
     wanted: list[dict[str, Any]] = []
     for request in batch.requests:
         hardware = request.hardware
         ours = {"num_gpus": request.gpus, "num_cpus": hardware.cpus, "memory": (hardware.memory_gb or 0) * 2**30}
         wanted.append({key: value for key, value in (ours | {"accelerator_type": hardware.gpu_type}).items() if value})
-    if _started_here():
+    if _ray_was_started_here():
         for key, resource in {"num_gpus": "GPU", "num_cpus": "CPU", "memory": "memory"}.items():
-            if (most := max(options.get(key, 0) for options in wanted)) > present.get(resource, 0):
+            most = max(options.get(key, 0) for options in wanted)
+            if most > present.get(resource, 0):
                 raise ConfigError(
                     f"A job needs {resource} {most}, and this machine's Ray has {present.get(resource, 0):.0f}, so it "
                     "would wait for ever. Set RAY_ADDRESS to a cluster's, or ask for less: hardware.gpus=0 uses none."
@@ -257,12 +262,12 @@ def _on_ray(batch: Batch) -> "list[Future[JobReturn]]":
     for number, overrides in batch.overrides.items():
         config = batch.configs.job_config(batch.master, overrides, number)
         # Each job gets a worker of its own, so that its memory is freed.
-        remote = OmegaConf.create({"max_calls": 1, **wanted[number], **own.remote})
+        remote = OmegaConf.create({"max_calls": 1, **wanted[number], **ray_config.remote})
         futures.append(launch_job_on_ray(batch.context, remote, config, batch.work, Singleton.get_state()).future())
     return futures
 
 
-def _started_here() -> bool:
+def _ray_was_started_here() -> bool:
     """Whether this process started Ray. A cluster that was already there may grow on demand."""
     from ray._private.worker import _global_node
 

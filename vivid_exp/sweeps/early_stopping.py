@@ -43,7 +43,7 @@ class _Entrant:
 
     @property
     def has_failed(self) -> bool:
-        """A few unscored items end no race, but a spent budget or a refused key does."""
+        """A spent budget or a refused key is a failure, and a few unscored items are not."""
         return not self.outcome.run or isinstance(self.outcome.run.summary.stopped, str)
 
     def end_round(self, outcome: Outcome) -> None:
@@ -59,14 +59,14 @@ class _Entrant:
 
 def check_stopping_rule(jobs: Sequence[Job], tasks: Sequence[Task]) -> None:
     def shared(settings: Settings, task: Task) -> dict[str, object]:
-        """A judge has a fingerprint only once it has been asked, so here its settings stand for that."""
+        """What the jobs must share. A judge has no fingerprint before it is asked, so its settings are compared."""
         judge = without_neutral(asdict(replace(settings.judge, label=None)), "judge")
-        judge |= {key: _content(judge.get(key)) for key in ("template", "baseline")}
+        judge |= {key: _hash_or_name(judge.get(key)) for key in ("template", "baseline")}
         if task.judge and settings.judge.model.is_local:
             judge["hardware"] = without_neutral(asdict(settings.hardware), "hardware")
         declared = task.declare()
         return {
-            "task": [_content(settings.task.source), settings.task.name, _content(settings.task.data)],
+            "task": [_hash_or_name(settings.task.source), settings.task.name, _hash_or_name(settings.task.data)],
             "judge": judge,
             "metric": [declared.headline, declared.definitions[declared.headline].code_sha256],
             "seed": settings.seed,
@@ -90,7 +90,7 @@ def check_stopping_rule(jobs: Sequence[Job], tasks: Sequence[Task]) -> None:
             )
 
 
-def _content(name: str | None) -> str | None:
+def _hash_or_name(name: str | None) -> str | None:
     """Files are told apart by what they hold, because each job of a `rerun` reads its own copies."""
     return name and (sha256_of(Path(name)) or sha256_of(Path(name, ITEMS_FILE)) or name)
 
@@ -106,7 +106,10 @@ def stop_early(jobs: Sequence[Job], tasks: Sequence[Task], launcher: Launcher, o
             launcher.run(jobs, parts, lambda number, outcome: entrants[number].end_round(outcome))
 
     try:
-        (_race if jobs[0].settings.until else _sharpen)(entrants, play)
+        if jobs[0].settings.until:
+            _race(entrants, play)
+        else:
+            _run_until_precise(entrants, play)
     except KeyboardInterrupt:
         for entrant in entrants:
             if entrant.run:
@@ -114,7 +117,7 @@ def stop_early(jobs: Sequence[Job], tasks: Sequence[Task], launcher: Launcher, o
         raise
     for number, entrant in enumerate(entrants):
         try:
-            outcome = _concluded(entrant)
+            outcome = _conclude(entrant)
         except RunStopped as error:  # One folder that cannot be written must not cost the others their results.
             outcome = Outcome.of_error(error)
         on_end(number, outcome)
@@ -144,9 +147,11 @@ def _race(entrants: Sequence[_Entrant], play: _Play) -> None:
         if any(entrant.has_failed for entrant in left.values()):
             return
         for entrant in left.values():
-            entrant.n, entrant.rounds = size, round_number
+            entrant.n = size
+            entrant.rounds = round_number
         for rival, entrant in permutations(left.values(), 2):
-            if (gap := _lead(rival, entrant)) and is_shown_worse(gap, len(entrants), len(sizes)):
+            gap = _lead(rival, entrant)
+            if gap and is_shown_worse(gap, len(entrants), len(sizes)):
                 entrant.reason = "dropped"
         for entrant in left.values():
             if entrant.reason:
@@ -164,11 +169,12 @@ def _lead(rival: _Entrant, entrant: _Entrant) -> Difference | None:
     if not are_comparable(rival.run, entrant.run):  # The judge's snapshot may have changed between the two.
         return None
     higher, lower = (rival.run, entrant.run) if entrant.run.summary.higher_is_better else (entrant.run, rival.run)
-    at_its_lowest, at_its_highest = _filled(higher, "low"), _filled(lower, "high")
+    at_its_lowest = _with_missing_scores_at(higher, "low")
+    at_its_highest = _with_missing_scores_at(lower, "high")
     return difference(at_its_lowest, at_its_highest) if at_its_lowest and at_its_highest else None
 
 
-def _filled(run: SavedRun, end: Literal["low", "high"]) -> SavedRun | None:
+def _with_missing_scores_at(run: SavedRun, end: Literal["low", "high"]) -> SavedRun | None:
     """The run with one end of the scale for each missing score. None if the headline has no such end."""
     summary = run.summary
     if summary.complete:
@@ -182,7 +188,7 @@ def _filled(run: SavedRun, end: Literal["low", "high"]) -> SavedRun | None:
     )
 
 
-def _sharpen(entrants: Sequence[_Entrant], play: _Play) -> None:
+def _run_until_precise(entrants: Sequence[_Entrant], play: _Play) -> None:
     left = dict(enumerate(entrants))
     while left:
         for entrant in left.values():
@@ -202,9 +208,10 @@ def _sharpen(entrants: Sequence[_Entrant], play: _Play) -> None:
         left = {number: entrant for number, entrant in left.items() if not (entrant.reason or entrant.has_failed)}
 
 
-def _concluded(entrant: _Entrant) -> Outcome:
+def _conclude(entrant: _Entrant) -> Outcome:
     """Writes the last round, with the reason for the stop and what all the rounds have spent."""
-    run, settings = entrant.run, entrant.job.settings
+    run = entrant.run
+    settings = entrant.job.settings
     if not run:
         return entrant.outcome
     summary = run.summary

@@ -28,7 +28,7 @@ def scorers_named_in(task_file: Path) -> list[str]:
 def demands(
     settings: Json, interpolated: Collection[Place], overrides: Sequence[str], task_files_scorers: Sequence[str]
 ) -> list[str]:
-    """A sentence for each thing that needs trust. What the user's `overrides` replace is no longer the folder's."""
+    """A sentence for each thing that needs trust. A setting that the user's `overrides` replace needs none."""
     given = dict(override.lstrip("+~").partition("=")[::2] for override in overrides)
     judge = settings["judge"]
     models = {"model": settings["model"], "judge.model": judge["model"]}
@@ -86,7 +86,8 @@ def _of_model(key: str, model: Json, users_address: str | None) -> Iterator[Dema
         yield f"{key}.trust_remote_code", f"run the Python code that comes with {model['name']}"
     if model["vllm_args"]:
         yield f"{key}.vllm_args", _about_vllm_args(model["vllm_args"])
-    if (variable := model["api_key_env"]) and not _goes_to_its_provider(model, users_address or model["base_url"]):
+    variable = model["api_key_env"]
+    if variable and not _goes_to_its_provider(model, users_address or model["base_url"]):
         yield f"{key}.api_key_env", f"send the variable {variable} to {_address(model, users_address)}"
 
 

@@ -18,20 +18,24 @@ log = logging.getLogger(__name__)
 
 
 def track(run: SavedRun, settings: TrackingSettings) -> str | None:
-    """Says how to see the run, or gives None if it was not logged."""
-    logged = _try(run, settings) if settings.uri else None
+    """Logs a run, and returns how to see it in MLflow, or None if it was not logged."""
+    logged = _try_to_log(run, settings) if settings.uri else None
     return logged[0] if logged else None
 
 
 def track_all(runs: Sequence[tuple[Path, TrackingSettings]], aside: bool = False) -> list[bool]:
     """Prints how to see the runs, and returns whether each that reached MLflow was new to it."""
-    pages, new, failures = dict[str, None](), list[bool](), list[TrackingSettings]()
+    pages: dict[str, None] = {}
+    new = []
+    failures: list[TrackingSettings] = []
     for folder, settings in runs:
-        if not settings.uri or failures.count(settings) >= 2:  # One failure may be the folder's fault.
+        # One failure may be the folder's fault, but after two the store is given up on.
+        if not settings.uri or failures.count(settings) >= 2:
             continue
-        if logged := _try(folder, settings):
-            pages[logged[0]] = None
-            new.append(logged[1])
+        if logged := _try_to_log(folder, settings):
+            page, is_new = logged
+            pages[page] = None
+            new.append(is_new)
         else:
             failures.append(settings)
     for page in pages:
@@ -45,19 +49,20 @@ def sync(folders: Sequence[Path], settings: TrackingSettings) -> bool:
     return len(new) == len(folders)
 
 
-def _try(run: SavedRun | Path, settings: TrackingSettings) -> tuple[str, bool] | None:
+def _try_to_log(run: SavedRun | Path, settings: TrackingSettings) -> tuple[str, bool] | None:
     try:
         saved = SavedRun.load(run) if isinstance(run, Path) else run
         experiment_id, is_new = log_run(saved, str(settings.uri), settings.experiment)
-        return _page(str(settings.uri), experiment_id, saved.summary.headline or "mean"), is_new
+        return _how_to_view(str(settings.uri), experiment_id, saved.summary.headline or "mean"), is_new
     except Exception as error:  # MLflow passes on the errors of whatever store it uses.
         cause = _without_password(str(error).strip().partition("\n")[0])[:300]
-        folder, remedy = run if isinstance(run, Path) else run.folder, "Check tracking.uri, then log it with `sync`."
+        folder = run if isinstance(run, Path) else run.folder
+        remedy = "Check tracking.uri, then log it with `sync`."
         log.warning("MLflow did not get this run, whose results are safe in %s. %s %s", folder, remedy, cause)
         return None
 
 
-def _page(uri: str, experiment_id: str, headline: str) -> str:
+def _how_to_view(uri: str, experiment_id: str, headline: str) -> str:
     # The UI's start page is about traces. This one has charts, and sorting its runs unfolds each sweep's row.
     view = {"workflowType": "machine_learning", "compareRunsMode": "CHART"}
     view |= {"orderByKey": f"metrics.`{legal_name(headline)}`", "orderByAsc": "false"}

@@ -34,7 +34,8 @@ def prepare_store(uri: str | None) -> None:
 
 def log_run(run: SavedRun, uri: str, experiment: str | None) -> tuple[str, bool]:
     """The experiment's id, and whether the run was new to it."""
-    summary, provenance = run.summary, run.summary.provenance
+    summary = run.summary
+    provenance = run.summary.provenance
     fingerprint = hashlib.sha256((run.folder / "summary.json").read_bytes()).hexdigest()
     with _lock(uri):
         client = _connect(uri)
@@ -45,7 +46,7 @@ def log_run(run: SavedRun, uri: str, experiment: str | None) -> tuple[str, bool]
         if summary.verdict:
             tags["verdict"] = summary.verdict.text
         if sweep := Sweep.of_run(run.folder):
-            tags["mlflow.parentRunId"] = _parent(client, experiment_id, sweep)
+            tags["mlflow.parentRunId"] = _parent_run(client, experiment_id, sweep)
         for earlier in client.search_runs([experiment_id], f"tags.summary_sha256 = '{fingerprint}'"):
             if "logged" in earlier.data.tags:
                 _log_later_ratings(client, earlier, run)
@@ -59,10 +60,11 @@ def _log_new(client: Any, experiment_id: str, run: SavedRun, tags: dict[str, str
     from mlflow.entities import Metric, Param
 
     summary = run.summary
-    started, ended = _milliseconds(summary.provenance.started), _milliseconds(summary.provenance.ended)
-    run_name = printable(values.run_name(run, Sweep.of_run(run.folder)))[:200] + (
-        "" if summary.complete else " (incomplete)"
-    )
+    started = _milliseconds(summary.provenance.started)
+    ended = _milliseconds(summary.provenance.ended)
+    run_name = printable(values.run_name(run, Sweep.of_run(run.folder)))[:200]
+    if not summary.complete:
+        run_name += " (incomplete)"
     run_id = client.create_run(experiment_id, started, tags, run_name).info.run_id
     finished = False
     try:
@@ -87,12 +89,13 @@ def _log_later_ratings(client: Any, logged: Any, run: SavedRun) -> None:
     changed = {key: value for key, value in of_ratings.items() if logged.data.metrics.get(key) != value}
     for key, value in changed.items():
         client.log_metric(logged.info.run_id, key, value)
-    for name in (AGREEMENT_FILE, "report.html") if changed else ():
-        client.log_artifact(logged.info.run_id, str(run.folder / name))
+    if changed:
+        for name in (AGREEMENT_FILE, "report.html"):
+            client.log_artifact(logged.info.run_id, str(run.folder / name))
 
 
-def _parent(client: Any, experiment_id: str, sweep: Sweep) -> str:
-    """One for each experiment that the sweep's runs are in, since MLflow nests runs only within one."""
+def _parent_run(client: Any, experiment_id: str, sweep: Sweep) -> str:
+    """The id of the sweep's parent run. Each experiment gets one, since MLflow nests runs only within an experiment."""
     about = sweep.content
     if found := client.search_runs([experiment_id], f"tags.sweep_id = '{about['id']}'"):
         parent = found[0]
@@ -130,7 +133,8 @@ def _set_defaults() -> None:
 
 def _lock(uri: str) -> AbstractContextManager[Any]:
     """Processes that create one SQLite store at the same time crash, and two might log one folder."""
-    return FileLock(f"{path}.lock", timeout=300) if (path := _database(uri)) else nullcontext()
+    path = _database(uri)
+    return FileLock(f"{path}.lock", timeout=300) if path else nullcontext()
 
 
 def _database(uri: str) -> Path | None:
