@@ -56,8 +56,8 @@ def peers():
         with endpoint() as url, scratch() as folder:
             shutil.copytree(HERE / "peers", folder, dirs_exist_ok=True)
             write_items(folder / "data.csv")
-            own = {"BENCH_BASE_URL": url, "BENCH_API_KEY": "none", "HF_HOME": str(folder), "HF_HUB_OFFLINE": "1"}
-            cost = measure(command(url), folder, **own)
+            variables = {"BENCH_BASE_URL": url, "BENCH_API_KEY": "none", "HF_HOME": str(folder), "HF_HUB_OFFLINE": "1"}
+            cost = measure(command(url), folder, **variables)
             assert counts(url)[0] == 2 * ITEMS
         ratios = f"{cost.wall / LIMIT_S:.2f} times the limit, {cost.wall / ours.wall:.2f} times ours"
         report(name, f"{cost.wall:.1f} s, {ratios}, CPU {cost.cpu:.1f} s")
@@ -91,8 +91,8 @@ def starts():
         for model in range(100):
             fill(Store(folder / "reply_store", {"name": f"other-{model}"}), 10_000)
         rerun("With a million replies of other models")
-        (own,) = (folder / "reply_store/v1").glob("model-*/model.json")
-        fill(Store(folder / "reply_store", json.loads(own.read_bytes())), 1_000_000)
+        (identity,) = (folder / "reply_store/v1").glob("model-*/model.json")
+        fill(Store(folder / "reply_store", json.loads(identity.read_bytes())), 1_000_000)
         rerun("And a million of the same model")
 
 

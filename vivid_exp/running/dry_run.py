@@ -43,7 +43,7 @@ async def _estimate(run: Run, claimed: set[tuple[str, str]]) -> dict[str, Any]:
                 await run.task.rehearse(Trial(transcript), models)
     answer_tokens = tested.sampling.max_tokens or 0 if tested else 0
     awaited = tested.stand_ins if tested else set()
-    return {role: _of_role(own, claimed, awaited, answer_tokens) for role, own in models.items()}
+    return {role: _of_role(model, claimed, awaited, answer_tokens) for role, model in models.items()}
 
 
 def _of_role(
@@ -84,29 +84,29 @@ def print_estimates(titles: Sequence[str], estimates: Sequence[Mapping[str, Any]
     shown: set[str] = set()
     for title, roles in zip(titles, estimates, strict=True):
         say(f"\n{title}".rstrip(), "bold")
-        for role, own in roles.items():
-            if own["prompt"] is not None and own["prompt"] not in shown:
-                shown.add(own["prompt"])
+        for role, part in roles.items():
+            if part["prompt"] is not None and part["prompt"] not in shown:
+                shown.add(part["prompt"])
                 say(f"The {role}'s first prompt:", "bold")
-                say("".join(f"  | {line}\n" for line in own["prompt"].splitlines()))
-        for role, own in roles.items():
-            shared = f", {own['shared']:,} shared with an earlier job" if own["shared"] else ""
+                say("".join(f"  | {line}\n" for line in part["prompt"].splitlines()))
+        for role, part in roles.items():
+            shared = f", {part['shared']:,} shared with an earlier job" if part["shared"] else ""
             say(
-                f"{role.capitalize()} {own['name']}: {own['needed']:,} requests needed, {own['stored']:,} stored"
-                f"{shared}; about {own['input_tokens']:,} tokens in and at most {own['most_output_tokens']:,} out; "
-                f"{_range([own])}"
+                f"{role.capitalize()} {part['name']}: {part['needed']:,} requests needed, {part['stored']:,} stored"
+                f"{shared}; about {part['input_tokens']:,} tokens in and at most {part['most_output_tokens']:,} out; "
+                f"{_range([part])}"
             )
-    parts = [own for roles in estimates for own in roles.values()]
-    say(f"\nIn all: {sum(own['needed'] for own in parts):,} requests; {_range(parts)}.", "bold")
+    parts = [part for roles in estimates for part in roles.values()]
+    say(f"\nIn all: {sum(part['needed'] for part in parts):,} requests; {_range(parts)}.", "bold")
     say(
         "The lower price is for the prompts alone, and the higher for every reply at its token limit. Nothing was sent."
     )
 
 
 def _range(parts: Sequence[Mapping[str, Any]]) -> str:
-    known = [own["usd"] for own in parts if own["usd"]["low"] is not None]
-    low, high = (dollars(sum(own[end] for own in known)) for end in ("low", "high"))
+    known = [part["usd"] for part in parts if part["usd"]["low"] is not None]
+    low, high = (dollars(sum(part[end] for part in known)) for end in ("low", "high"))
     priced = low if low == high else f"{low} to {high}"
-    if unknown := ", ".join(dict.fromkeys(own["name"] for own in parts if own["usd"]["low"] is None)):
+    if unknown := ", ".join(dict.fromkeys(part["name"] for part in parts if part["usd"]["low"] is None)):
         return f"the price of {unknown} is unknown" + (f", and the rest is {priced}" if known else "")
     return priced

@@ -52,9 +52,9 @@ def by_name(name: str, folder: Path | None, settings: Settings) -> dict[str, Any
     if folder and not folder.is_dir():
         raise ConfigError(f"task.include_path: there is no folder {folder}.")
     manager = TaskManager(include_path=folder, include_defaults=not folder)
-    own = manager.task_index.get(name)
+    entry = manager.task_index.get(name)
     # The bundled tasks are slow to index, so that is done only for a group or a name that the folder lacks.
-    if folder and (not own or own.kind.name == "GROUP"):
+    if folder and (not entry or entry.kind.name == "GROUP"):
         manager = TaskManager(include_path=folder)
     if name not in manager.task_index:
         hint = suggest(name, manager.all_tasks)
@@ -95,11 +95,11 @@ def _keep_items_out_of_their_examples(task: Any) -> None:
     build, draw = task.fewshot_context, task.sampler.sample
 
     def context(doc: Any, **options: Any) -> Any:
-        own = fold(input_of(task, doc))
+        asked = fold(input_of(task, doc))
 
         def sample(n: int, **more: Any) -> list[Any]:
-            kept = [example for example in draw(n=n, **more) if fold(input_of(task, example)) != own]
-            spares = (spare for spare in task.sampler.df if spare not in kept and fold(input_of(task, spare)) != own)
+            kept = [example for example in draw(n=n, **more) if fold(input_of(task, example)) != asked]
+            spares = (spare for spare in task.sampler.df if spare not in kept and fold(input_of(task, spare)) != asked)
             while len(kept) < n:
                 if (spare := next(spares, None)) is None:
                     raise ConfigError(f"{task.task_name} has too few different items for {n} examples.")

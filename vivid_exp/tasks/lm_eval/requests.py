@@ -24,9 +24,9 @@ def to_request(instance: Any, chat: bool, settings: Settings) -> Request:
     messages = (Message("user", context),) if plain else _turns(json.loads(context))
     if instance.request_type == "loglikelihood":
         return Request(messages, continuation=str(second), plain=plain)
-    own, task = normalize_gen_kwargs(second), settings.task
-    temperature = own.get("temperature", 1.0 if own["do_sample"] else 0.0)
-    max_tokens = (task.max_tokens or own["max_gen_toks"]) + settings.prompt.extra_tokens
+    generation, task = normalize_gen_kwargs(second), settings.task
+    temperature = generation.get("temperature", 1.0 if generation["do_sample"] else 0.0)
+    max_tokens = (task.max_tokens or generation["max_gen_toks"]) + settings.prompt.extra_tokens
     sampling = sampling_for(
         settings.model, temperature if task.temperature is None else task.temperature, max_tokens, settings.seed
     )
