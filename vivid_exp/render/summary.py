@@ -114,6 +114,13 @@ def _print_what_is_missing(summary: Summary) -> None:
         say(summary.stopped, "red")
     if "missing" in summary.statuses:
         say("Complete the saved answers, or use the limit and seed that they were made with.")
+    for role, key in (("model", "model"), ("judge", "judge.model")):
+        described = getattr(summary.provenance, role) or {}
+        if described.get("engine") == "function" and "revision" not in described:
+            say(
+                f"Running again calls the {role} function for every item. To keep its replies, set {key}.revision=NAME."
+            )
+            return
     say("Every reply received is saved. Run the same command again to ask for the rest.")
 
 
