@@ -21,7 +21,9 @@ from vivid_exp.cli.commands import run_command
 from vivid_exp.core.code_hashes import hash_of_scorer
 from vivid_exp.core.transcripts import Answer, Item, Status, Transcript
 from vivid_exp.core.users_code import find_object
+from vivid_exp.results.summary import Summary
 from vivid_exp.scoring.functions import PlainFunctionScorer, function_scorer
+from vivid_exp.tracking.values import metrics as tracked_metrics
 
 
 def scored(function):
@@ -347,3 +349,26 @@ def test_under_one_revision_other_arguments_or_another_lambda_get_their_own_repl
     found = [run("judge=none", "model.revision=v1", model=model, scorers=[length]) for model in [*models, models[0]]]
     assert [values(result)["length"] for result in found] == [1, 2, 3, 4, 1]
     assert found[-1].summary["usage"]["model"]["now"]["requests"] == 0
+
+
+def test_a_run_that_leaves_answers_out_has_no_rank_and_passes_no_check(lab):
+    def if_long(item, prediction):
+        return len(prediction) if prediction else None
+
+    lab.use_items(6)
+    whole = run("judge=none", model=lambda messages: "xx" + xs(1)(messages), scorers=[if_long])
+    picky = run("judge=none", model=lambda messages: "x" * 50 * (len(xs(1)(messages)) > 3), scorers=[if_long])
+    assert [row["rank"] for row in vivid_exp.compare(whole, picky)["tables"][0]["runs"]] == [1, None]
+    with pytest.raises(ConfigError, match="no score for 4 of"):
+        run_command("check", [str(picky.folder), "--against", str(whole.folder)])
+
+
+def test_precision_does_not_stop_on_equal_scores_of_an_unknown_range(lab):
+    lab.use_items(60)
+    assert run("judge=none", "precision=0.2", scorers=[lambda item, text: 0]).summary["stopped"]["n"] == 60
+
+
+def test_no_name_replaces_another_metric_in_mlflow(lab):
+    result = run(judge=lambda _: "Điểm: 3", scorers=[lambda item, text: {"mean_low": 7, "n_scored": 9}])
+    logged = {name: value for name, value, _ in tracked_metrics(Summary.model_validate(result.summary))}
+    assert (logged["mean_low"] < 3, logged["n_scored"], logged["scorer.n_scored"]) == (True, 3, 9)

@@ -34,6 +34,10 @@ def require_comparable(new: SavedRun, old: SavedRun) -> None:
             f"The two runs cannot be compared: they have {len(new.clusters)} and {len(old.clusters)} items, and share "
             f"{shared}. Give both the same limit and seed."
         )
+    if new.summary.complete and (lost := len(old.scores.keys() - new.scores.keys())):
+        raise ConfigError(
+            f"The two runs cannot be compared: the new one has no score for {lost} of the old one's items."
+        )
 
 
 def check(new: SavedRun, old: SavedRun, margin: float) -> Check:

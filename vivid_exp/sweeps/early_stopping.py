@@ -18,6 +18,7 @@ from vivid_exp.models.costs import Usage
 from vivid_exp.results.saved_run import SavedRun
 from vivid_exp.results.summary import EarlyStop, Spending
 from vivid_exp.running.publication import publish
+from vivid_exp.stats.estimates import Estimate
 from vivid_exp.stats.paired import Difference
 from vivid_exp.stats.stopping_rules import half_width, is_shown_worse, next_size, race_rounds
 from vivid_exp.sweeps.jobs import Job, Launcher, OnEnd, Outcome, Part
@@ -188,18 +189,23 @@ def _with_missing_scores_at(run: SavedRun, end: Literal["low", "high"]) -> Saved
     )
 
 
+def _trusted_estimate(run: SavedRun) -> Estimate | None:
+    """Scores with no known range that are all equal so far could still be anything."""
+    return run.summary.estimate if run.summary.bounds or len(set(run.scores.values())) != 1 else None
+
+
 def _run_until_precise(entrants: Sequence[_Entrant], play: _Play) -> None:
     left = dict(enumerate(entrants))
     while left:
         for entrant in left.values():
-            estimate = entrant.run.summary.estimate if entrant.run else None
+            estimate = _trusted_estimate(entrant.run) if entrant.run else None
             entrant.n = next_size(entrant.n, estimate, entrant.job.settings.precision or 0, entrant.total)
             entrant.rounds += 1
         play({number: Part(entrant.n) for number, entrant in left.items()})
         for entrant in left.values():
             if entrant.has_failed or not entrant.run:
                 continue
-            width = half_width(entrant.run.summary.estimate)
+            width = half_width(_trusted_estimate(entrant.run))
             log.info("At %d items, the interval's half-width is %.3g. %s", entrant.n, width, entrant.job.title)
             if width <= (entrant.job.settings.precision or 0):
                 entrant.reason = "precision"

@@ -72,8 +72,19 @@ def _as_text(value: object) -> str:
 
 
 def metrics(summary: Summary) -> Iterator[tuple[str, float, int]]:
-    """Each metric's name, value and step. The UI sorts by name, so the names are chosen to put the mean first."""
-    yield from _estimates("", summary.metrics)
+    """Each metric's name, value and step. A score of the user's gives way to any other metric of its name."""
+    users = [name for name, metric in summary.definitions.items() if metric.code_sha256 and name in summary.metrics]
+    found = list(_built_in_metrics(summary, {k: v for k, v in summary.metrics.items() if k not in users}))
+    for name in users:
+        taken = {key for key, _, _ in found}
+        is_free = taken.isdisjoint([name, f"{name}_low", f"{name}_high"])
+        found += _estimates("" if is_free else "scorer.", {name: summary.metrics[name]})
+    yield from found
+
+
+def _built_in_metrics(summary: Summary, estimates: Metrics) -> Iterator[tuple[str, float, int]]:
+    """The UI sorts by name, so the names are chosen to put the mean first."""
+    yield from _estimates("", estimates)
     if summary.agreement:
         yield from _estimates("agreement.", summary.agreement.metrics)
     yield from ((f"n_{name}", count, 0) for name, count in summary.counts)
