@@ -17,7 +17,7 @@ from vivid_exp.core.text import compose
 from vivid_exp.core.transcripts import Item, Scale
 from vivid_exp.data.templates import Template
 from vivid_exp.scoring.answers import read_answer
-from vivid_exp.scoring.rubric.verdicts import Unreadable, read_score
+from vivid_exp.scoring.rubric.verdicts import Form, Unreadable, read_verdict
 from vivid_exp.tasks.builtin.vivid import ASPECTS, EXPLAIN
 from vivid_exp.tasks.solvers import OneTurn
 
@@ -86,8 +86,9 @@ def _render_template(name: str, **values: object) -> str:
 
 
 def extract_number(text: str) -> float | None:
-    """The overall score, from 0 to 5, that a judge's reply gives. None where it gives none, or could mean several."""
+    """The overall score, from 0 to 5, that a judge's reply gives. None where it gives none in a known form."""
     try:
-        return read_score(read_answer(Reply(text)).text, Scale(0, 5), ASPECTS, "Điểm tổng").score
+        overall = read_verdict(read_answer(Reply(text)).text, Form(Scale(0, 5), "Điểm tổng", aspects=ASPECTS)).overall
     except Unreadable:
         return None
+    return overall.score if overall else None

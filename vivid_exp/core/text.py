@@ -29,6 +29,13 @@ def normalise(reply: str) -> str:
     return unicodedata.normalize("NFKC", _INVISIBLE.sub("", reply)).replace("\r\n", "\n")
 
 
+def normalise_verdict(reply: str) -> str:
+    """Like `normalise`, but an exponent, a fraction or a circled number never becomes plain digits."""
+    if reply.isascii():
+        return reply.replace("\r\n", "\n")
+    return normalise("".join("\ufffd" if unicodedata.category(sign) == "No" else sign for sign in reply))
+
+
 def fold(text: str) -> str:
     """Normalise case, spacing, punctuation and Unicode form for comparison. Accents and maths signs are kept."""
     words = re.findall(r"[^\W_]+|[+*/=<>^%#×÷]|[-−](?= ?\d)|\.(?=\d)", compose(text).casefold())
@@ -44,6 +51,12 @@ def printable(text: str) -> str:
     if text.isprintable():
         return text
     return _CONTROL.sub(lambda match: ascii(match[0])[1:-1], text.replace("\r\n", "\n"))
+
+
+def shortened(reply: str) -> str:
+    """A reply on one line, for a message."""
+    text = " ".join(reply.split())
+    return text if len(text) <= 200 else f"{text[:100]} … {text[-100:]}"
 
 
 def fitted(text: str) -> str:

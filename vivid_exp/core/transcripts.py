@@ -9,7 +9,7 @@ from vivid_exp.core.errors import Filtered, RequestFailed
 from vivid_exp.core.questions import Question
 from vivid_exp.core.requests import Message, Reply
 
-ReadAs = Literal["form", "prose", "asked_again"]
+ReadAs = Literal["form", "asked_again"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -49,6 +49,7 @@ class Status(StrEnum):
     REFUSED = "refused"
     CUT_IN_REASONING = "cut_in_reasoning"
     NO_OPTION = "no_option"
+    NO_ANSWER = "no_answer"
     WRONG_LANGUAGE = "wrong_language"
     # These are not its fault, and get no score.
     PENDING = "pending"
@@ -67,7 +68,9 @@ class Status(StrEnum):
 
 
 ANSWERED = frozenset({Status.OK, Status.TRUNCATED})
-NO_ANSWER = frozenset({Status.EMPTY, Status.REFUSED, Status.CUT_IN_REASONING, Status.NO_OPTION, Status.WRONG_LANGUAGE})
+NO_ANSWER = frozenset(
+    {Status.EMPTY, Status.REFUSED, Status.CUT_IN_REASONING, Status.NO_OPTION, Status.NO_ANSWER, Status.WRONG_LANGUAGE}
+)
 
 
 @dataclass(frozen=True, slots=True)

@@ -28,12 +28,8 @@ def print_summary(summary: Summary, brief: bool = False) -> None:
     statuses = ", ".join(f"{count} {status}" for status, count in summary.statuses.items())
     say(f"\n{summary.provenance.task}: {summary.name}", "bold")
     say(f"{counts.total} total, {counts.scored} scored, {counts.unscored} unscored ({statuses})")
-    if summary.read_as and summary.read_as["form"] < sum(summary.read_as.values()):
-        say(
-            "Verdicts: {form} in the form asked for, {prose} in prose, {asked_again} after asking again".format(
-                **summary.read_as
-            )
-        )
+    if summary.read_as and summary.read_as["asked_again"]:
+        say("Read: {form} at once, {asked_again} after a follow-up".format(**summary.read_as))
     _print_metrics(summary)
     if summary.estimate and not (brief or summary.verdict):
         for note in rough_interval_notes(counts.scored // summary.provenance.settings["repeats"], "items"):
@@ -114,6 +110,9 @@ def _print_what_is_missing(summary: Summary) -> None:
         say(summary.stopped, "red")
     if "missing" in summary.statuses:
         say("Complete the saved answers, or use the limit and seed that they were made with.")
+    if summary.has_many_unreadable:  # The warnings show one such reply, and the same judge would write it again.
+        say("Every reply received is saved. Choose another judge, or have the rubric ask for the verdict's form.")
+        return
     for role, key in (("model", "model"), ("judge", "judge.model")):
         described = getattr(summary.provenance, role) or {}
         if described.get("engine") == "function" and "revision" not in described:

@@ -1,5 +1,6 @@
 """The content of summary.json. docs/results.md describes its fields."""
 
+from collections.abc import Mapping
 from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, JsonValue
@@ -13,9 +14,17 @@ from vivid_exp.scoring.scorer import AuditVerdict
 from vivid_exp.stats.estimates import Estimate, Grid, Metrics, omitted_if_none
 
 _LAPSES = {
-    **{name: name for name in ("empty", "truncated", "refused", "cut_in_reasoning", "no_option", "wrong_language")},
+    **{
+        name: name
+        for name in ("empty", "truncated", "refused", "cut_in_reasoning", "no_option", "no_answer", "wrong_language")
+    },
     "unreadable": "unreadable_verdict",
 }
+
+
+def are_many_unreadable(statuses: Mapping[str, int]) -> bool:
+    tried = sum(statuses.values()) - statuses.get("pending", 0)
+    return statuses.get("unreadable_verdict", 0) > 0.1 * tried
 
 
 class Counts(BaseModel):
@@ -142,6 +151,11 @@ class Summary(Tally, Declaration, _Heading):
     def is_cut_short(self) -> bool:
         stop = self.early_stop
         return self.is_a_round or bool(stop and stop.by == "until" and stop.paid and stop.n < stop.of)
+
+    @property
+    def has_many_unreadable(self) -> bool:
+        """Whether so many verdicts stayed unreadable that running again is no remedy."""
+        return are_many_unreadable(self.statuses)
 
     @property
     def lapses(self) -> dict[str, int]:

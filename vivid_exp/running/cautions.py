@@ -8,6 +8,8 @@ from vivid_exp.config.settings import Settings
 from vivid_exp.core.requests import Reply
 from vivid_exp.core.transcripts import NO_ANSWER, Status
 from vivid_exp.models.model import Model, Models
+from vivid_exp.core.text import shortened
+from vivid_exp.results.summary import are_many_unreadable
 from vivid_exp.running.default_judge import stand_in_notice
 from vivid_exp.running.identification import about_version
 from vivid_exp.running.provenance import replies_of
@@ -27,6 +29,7 @@ _HINTS = {
         "+model.extra_body.reasoning_effort=none."
     ),
     Status.NO_OPTION: "name no option clearly. Read some in items.csv; few_shot shows a model the form.",
+    Status.NO_ANSWER: "hold nothing that could be scored. Read some in items.csv, and check any answer_pattern.",
     Status.WRONG_LANGUAGE: "are in another language than the task's.",
     Status.TRUNCATED: "were cut by the token limit, and are scored as they stand. model.max_tokens sets it.",
 }
@@ -44,6 +47,7 @@ def cautions(settings: Settings, trials: Sequence[Trial], records: Sequence[Reco
         if count and (many_missing if status in NO_ANSWER else count >= _MANY * total):
             lowest = " These get the lowest score." if status in NO_ANSWER else ""
             found.append(f"{count} of {total} answers {hint}{lowest}")
+    found += _about_unreadable(records)
     clusters = {record.cluster for record in records}
     if None not in clusters and len(clusters) < _FEW_CLUSTERS and not settings.judge.audit:
         found.append(
@@ -52,6 +56,17 @@ def cautions(settings: Settings, trials: Sequence[Trial], records: Sequence[Reco
     for role, model in models.items():
         found += _about_backend(role, settings.of_role(role)[0], model, replies_of(role, trials))
     return found
+
+
+def _about_unreadable(records: Sequence[Record]) -> list[str]:
+    if not are_many_unreadable(Counter(record.status.value for record in records)):
+        return []
+    unreadable = [record for record in records if record.status is Status.UNREADABLE_VERDICT]
+    reply = next(verdict.reply for verdict in reversed(unreadable[0].verdicts) if verdict.problem)
+    return [
+        f"{len(unreadable)} verdicts stayed unreadable after their follow-ups. For the item {unreadable[0].id}, the "
+        f"last reply was: {shortened(reply) or '(empty)'}"
+    ]
 
 
 def _about_backend(role: str, key: str, model: Model, replies: Sequence[Reply]) -> list[str]:

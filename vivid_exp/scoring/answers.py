@@ -4,10 +4,12 @@ import re
 import unicodedata
 from collections.abc import Sequence
 
-from vivid_exp.core.requests import Reply
+from vivid_exp.core.requests import Message, Reply
 from vivid_exp.core.transcripts import Answer, Status
 from vivid_exp.models.reasoning import CLOSES, FRAMING, MARKER, OPENS, ORDINARY_TAG, WORDED
 
+NO_ANSWER_TEXT = "(no answer)"  # Some services refuse a conversation that has an empty turn.
+_SHOWN_PART = 10_000
 _ANSWER_TAGS = re.compile(r"\s*+<(answer|response)>(.*?)(?:</\1>\s*+)?", re.DOTALL)
 
 
@@ -32,6 +34,14 @@ def read_answer(reply: Reply, stop: Sequence[str] = (), marker: str | None = Non
         return Answer(Status.REFUSED, reasoning=reasoning)
     # Services that hide their reasoning show a spent token limit as a success with no text.
     return Answer(Status.CUT_IN_REASONING if cut_off or unclosed else Status.EMPTY, reasoning=reasoning)
+
+
+def shown_again(reply: Reply, stop: Sequence[str] = ()) -> Message:
+    """A model's reply as its own turn in a follow-up. Of a reply that is stuck in a loop, the middle is left out."""
+    text = read_answer(reply, stop).text or reply.refusal or NO_ANSWER_TEXT
+    if len(text) > 2 * _SHOWN_PART:
+        text = f"{text[:_SHOWN_PART]}\n…\n{text[-_SHOWN_PART:]}"
+    return Message("assistant", text)
 
 
 def _without_reasoning(reply: Reply) -> tuple[str, list[str], bool]:

@@ -10,7 +10,6 @@ from vivid_exp.scoring.metrics import UNIT, Declaration, Mean
 from vivid_exp.scoring.rubric.judged import JudgeContext, JudgedScorer, judge_values
 from vivid_exp.scoring.rubric.rubric import Rubric
 
-_REMINDER = "Be brief. Your last line must be “Verdict: yes” or “Verdict: no”."
 _WORDS = {"yes": 1.0, "no": 0.0}
 
 
@@ -29,7 +28,7 @@ class ChecklistScorer(JudgedScorer):
         strategy = context.strategy_among(["zero_shot", "cot"])
         places = ["prediction", "criterion"]
         template = context.load_template(source, places, "checklist_ending.j2", cot=strategy == "cot")
-        super().__init__(context, Rubric(template, strategy, Scale(0, 1), "Verdict: {}", _REMINDER, words=_WORDS))
+        super().__init__(context, Rubric(template, strategy, Scale(0, 1), "Verdict: {}", words=_WORDS))
         self._declaration = declaration
         self._prompts(context.example, "")
 

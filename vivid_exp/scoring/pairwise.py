@@ -16,7 +16,6 @@ from vivid_exp.scoring.rubric.scorer import Grading
 from vivid_exp.scoring.scorer import Findings
 
 _WORDS = {"A": 1.0, "B": 0.0, "tie": 0.5}  # These are the scores of the answer that is shown first.
-_REMINDER = "Be brief. Your last line must be “Verdict: A”, “Verdict: B” or “Verdict: tie”."
 _PLACES = ("answer_a", "answer_b")
 
 
@@ -25,7 +24,7 @@ class PairwiseScorer(JudgedScorer):
         """The task's grading says what a good answer is, and which answers lose by rule."""
         strategy = context.strategy_among(["zero_shot", "cot"])
         template = context.load_template(grading.criteria, _PLACES, "pair_ending.j2", **_constants(grading, strategy))
-        rubric = Rubric(template, strategy, Scale(0, 1), "Verdict: {}", _REMINDER, words=_WORDS)
+        rubric = Rubric(template, strategy, Scale(0, 1), "Verdict: {}", words=_WORDS)
         super().__init__(context, rubric, _guide(context, grading))
         self._disqualify = grading.disqualify
         self._prompts(replace(context.example, fields={**context.example.fields, BASELINE: ""}), "")

@@ -4,7 +4,7 @@ import json
 from collections.abc import Mapping, Sequence
 from functools import cached_property
 from statistics import fmean
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, BeforeValidator, Field
 
@@ -80,7 +80,7 @@ class Record(BaseModel):
     lists: dict[str, list[Any]] | None = None
     metrics: Annotated[dict[str, float | None], _EMPTY_IF_NULL] = Field(default_factory=dict)
     scorer_note: str | None = None
-    read_as: ReadAs | None = None
+    read_as: ReadAs | Literal["prose"] | None = None  # Only an earlier release read prose.
     prompts: list[str] | None = None
     prompt_messages: list[dict[str, str]] | None = None
     ratings: Annotated[dict[str, float], _EMPTY_IF_NULL] = Field(default_factory=dict)
@@ -245,7 +245,7 @@ def _about_scores(scores: Sequence[Score]) -> dict[str, Any]:
 
 def _hardest_reading(verdicts: Sequence[Verdict]) -> ReadAs | None:
     used = {verdict.read_as for verdict in verdicts}
-    ways: tuple[ReadAs, ...] = ("asked_again", "prose", "form")
+    ways: tuple[ReadAs, ...] = ("asked_again", "form")
     return next((way for way in ways if way in used), None)
 
 

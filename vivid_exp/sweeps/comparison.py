@@ -93,5 +93,6 @@ def end_sweep(sweep: Sweep, jobs: Sequence[Job], outcomes: Sequence[Outcome]) ->
     if not failures:
         return COMPLETE
     print(f"\n{len(failures)} of {len(jobs)} jobs are not complete:", *failures, sep="\n", file=sys.stderr)
-    print("Run the same command again: it asks only for what is missing.", file=sys.stderr)
+    if any(outcome.is_worth_repeating for outcome in outcomes if outcome.status != COMPLETE):
+        print("Run the same command again: it asks only for what is missing.", file=sys.stderr)
     return BAD_INPUT if all(outcome.status == BAD_INPUT for outcome in outcomes) else INCOMPLETE

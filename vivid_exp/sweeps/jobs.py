@@ -46,6 +46,7 @@ class Outcome:
     folder: Path | None = None  # The folder is None if the job has no results.
     usd: float | None = 0.0  # This is the cost of the job's new requests.
     notice: str | None = None  # The sweep's last lines repeat this.
+    is_worth_repeating: bool = True  # The same command would not mend a job whose verdicts stay unreadable.
     run: SavedRun | None = None  # A sweep drops this once it has reported the job, to free the memory.
     error: Exception | None = None  # This has ended a job in this process, before it had results.
 
@@ -63,7 +64,9 @@ class Outcome:
             cause = summary.stopped if isinstance(summary.stopped, str) else next(iter(summary.errors), "")
             problem = f"{summary.counts.scored} of {summary.counts.total} scored. {cause}"
         status = COMPLETE if summary.complete else INCOMPLETE
-        return cls(status, problem, run.folder, usd, stand_in_notice(settings.judge), run)
+        return cls(
+            status, problem, run.folder, usd, stand_in_notice(settings.judge), not summary.has_many_unreadable, run
+        )
 
 
 OnEnd = Callable[[int, Outcome], None]  # This gets a job's number and its outcome.

@@ -16,12 +16,11 @@ from vivid_exp.data.messages import looks_like_messages, to_messages, unsent_key
 from vivid_exp.data.nested_values import value_in
 from vivid_exp.data.tables import Row
 from vivid_exp.data.templates import Template, values_of
+from vivid_exp.scoring.answers import NO_ANSWER_TEXT
 from vivid_exp.tasks.prompts import SystemPrompt
 from vivid_exp.tasks.table import TaskTable
 
 log = logging.getLogger(__name__)
-
-_NO_ANSWER = "(no answer)"  # Some services refuse a conversation that has an empty turn.
 
 
 @dataclass(frozen=True)
@@ -40,7 +39,7 @@ class Script:
             values = values_of(item)
             messages = [Message("user", self.turns[0].render(**values))]
             for answer, template in zip(answers, self.turns[1:], strict=False):
-                messages += [Message("assistant", answer or _NO_ANSWER), Message("user", template.render(**values))]
+                messages += [Message("assistant", answer or NO_ANSWER_TEXT), Message("user", template.render(**values))]
         first = next(place for place, message in enumerate(messages) if message.role == "user")
         messages[first] = replace(messages[first], images=item.images)
         return (*self.system.messages(item), *messages)

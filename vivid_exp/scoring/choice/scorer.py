@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from statistics import fmean
 
 from vivid_exp.core.questions import Question
+from vivid_exp.core.text import shortened
 from vivid_exp.core.transcripts import Item, Scale, Score, Status, Transcript
 from vivid_exp.models.model import Models
 from vivid_exp.scoring.metrics import Declaration, Metric, Share, label_metrics, right_labels
@@ -117,7 +118,7 @@ def _about_unread(scored: Sequence[Record]) -> list[str]:
     warnings = []
     unread = [record for record in scored if record.status is Status.NO_OPTION]
     if len(unread) > _MANY_UNREAD * len(scored):
-        shown = "".join(f"\n  {record.id}: {_shortened(record.prediction or '')}" for record in unread[:3])
+        shown = "".join(f"\n  {record.id}: {shortened(record.prediction or '')}" for record in unread[:3])
         warnings.append(f"{len(unread)} of {len(scored)} replies were read as no_option, such as:{shown}")
     if low := sum(record.option_mass is not None and record.option_mass < _LOW_MASS for record in scored):
         warnings.append(
@@ -125,8 +126,3 @@ def _about_unread(scored: Sequence[Record]) -> list[str]:
             "so the model meant to start otherwise. Compare with task.mode=chat."
         )
     return warnings
-
-
-def _shortened(reply: str) -> str:
-    text = " ".join(reply.split())
-    return text if len(text) <= 200 else f"{text[:100]} … {text[-100:]}"

@@ -13,14 +13,12 @@ from vivid_exp.core.errors import ConfigError, RequestFailed
 from vivid_exp.core.requests import TOP_LOGPROBS, Message, Reply, Request
 from vivid_exp.core.transcripts import ANSWERED, Failure, Score, Status, Transcript, Verdict
 from vivid_exp.models.model import Model, all_settled, sampling_for
-from vivid_exp.scoring.answers import read_answer
-from vivid_exp.scoring.rubric.probabilities import weighted_score
+from vivid_exp.scoring.answers import read_answer, shown_again
+from vivid_exp.scoring.rubric.probabilities import weighted_score, weighted_word
 from vivid_exp.scoring.rubric.rubric import Rubric
-from vivid_exp.scoring.rubric.totals import read_total
-from vivid_exp.scoring.rubric.verdicts import NoScore, Reading, Unreadable, read_aspects, read_score
-from vivid_exp.scoring.rubric.words import read_word, weighted_word
+from vivid_exp.scoring.rubric.verdicts import Reading, Unreadable, read_verdict
 
-_ASKS = 3  # One run asks this many times for a verdict that it can read.
+FOLLOW_UPS = 2  # After a reply that cannot be read, the judge gets this many further turns.
 
 
 def judge_sampling(settings: JudgeSettings, rubric: Rubric, seed: int, temperature: float | None = None) -> Request:
@@ -109,71 +107,58 @@ class Judge:
             **({"images": True} if self.sees_images else {}),
         }
 
-    async def _ask(self, message: Message, repeat: int, draw: int, verdicts: list[Verdict]) -> None:
-        """Unreadable replies are stored too, so a rerun reads past them and then asks anew."""
+    async def _ask(self, prompt: Message, repeat: int, draw: int, verdicts: list[Verdict]) -> None:
+        """Unreadable replies are stored too, so a rerun reads past them and then begins a new conversation."""
+        messages: tuple[Message, ...] = ()
         for attempt in itertools.count():
-            # Reasons are limited in length only once the judge has failed to end them with a score.
-            constrain = self.constrained and (attempt > 0 or not self.rubric.asks_for_reasons)
-            text = f"{message.text}\n\n{self.rubric.reminder}" if attempt else message.text
-            request = self.model.request((replace(message, text=text),), (repeat, draw, attempt))
-            if self.constrained and self.settings.model.hosted:
-                request = replace(request, schema=self.rubric.schema())
-            elif constrain:
-                request = replace(request, pattern=self.rubric.pattern(self.model.sampling.max_tokens or 0))
+            turn = attempt % (FOLLOW_UPS + 1)
+            if turn:
+                shown = shown_again(verdicts[-1].reply, self.settings.model.stop)
+                messages = (*messages, shown, Message("user", self.rubric.follow_up))
+            else:
+                messages = (prompt,)
+            request = self._request(messages, (repeat, draw, attempt))
             # Further asks go before new items, so that a useless judge shows early.
             verdict = self._read(await self.model.ask(request, urgent=attempt > 0), request)
             verdicts.append(replace(verdict, read_as="asked_again") if attempt else verdict)
-            if verdicts[-1].score is not None or ((attempt + 1) % _ASKS == 0 and self.model.asked_now(request)):
+            if verdict.score is not None or (turn == FOLLOW_UPS and self.model.asked_now(request)):
                 return
+
+    def _request(self, messages: tuple[Message, ...], sample: tuple[int, ...]) -> Request:
+        request = self.model.request(messages, sample)
+        with_reasons = self.rubric.asks_for_reasons and len(messages) == 1
+        if self.constrained and self.settings.model.hosted:
+            return replace(request, schema=self.rubric.schema(with_reasons))
+        return replace(request, pattern=self.rubric.pattern()) if self.constrained and not with_reasons else request
 
     def _read(self, reply: Reply, request: Request) -> Verdict:
         answer, rubric = read_answer(reply, self.settings.model.stop), self.rubric
+
+        def weighed(reading: Reading) -> tuple[float, float | None]:
+            if not request.top_logprobs:
+                return reading.score, None
+            if rubric.words:
+                return weighted_word(reply.tokens, reading, rubric.form)
+            return weighted_score(reply.tokens, answer.text, reading.span, rubric.scale)
+
         try:
             # A score in an unfinished reply may be a first thought.
-            whole = request.pattern and re.fullmatch(request.pattern, answer.text)
-            if answer.status in (Status.TRUNCATED, Status.CUT_IN_REASONING) and not whole:
+            is_whole = request.pattern and re.fullmatch(request.pattern, answer.text)
+            if answer.status in (Status.TRUNCATED, Status.CUT_IN_REASONING) and not is_whole:
                 raise Unreadable(f"it was cut off, so raise {self._model_key}.max_tokens")
             if answer.status not in ANSWERED:
                 raise Unreadable("it has no text")
-            # A constrained reply's first line is free text, and may hold anything.
-            text = answer.text.partition("\n")[2] if whole and rubric.asks_for_reasons else answer.text
-            if rubric.words:
-                word, read_as = read_word(text, rubric.words)
-                score, mass = rubric.words[word], None
-                if request.top_logprobs:
-                    score, mass = weighted_word(reply.tokens, word, rubric.words)
-                return Verdict(reply, score, {}, mass, read_as)
-
-            def weighed(reading: Reading) -> tuple[float, float | None]:
-                if request.top_logprobs:
-                    return weighted_score(reply.tokens, text, reading.span, rubric.scale)
-                return reading.score, None
-
-            if not rubric.verdict_line:
-                readings = read_aspects(text, rubric.scale, rubric.aspects)
-                parts = {name: weighed(part) for name, part in readings.items()}
+            readings = read_verdict(answer.text, rubric.form)
+            if rubric.verdict_line and readings.overall:
+                score, mass = weighed(readings.overall)
+                aspects = {name: reading.score for name, reading in readings.aspects.items()}
+            else:
+                parts = {name: weighed(reading) for name, reading in readings.aspects.items()}
                 aspects = {name: score for name, (score, _) in parts.items()}
-                least = min((mass for _, mass in parts.values() if mass is not None), default=None)
-                in_prose = any(part.read_as == "prose" for part in readings.values())
-                return Verdict(reply, fmean(aspects.values()), aspects, least, "prose" if in_prose else "form")
-            reading = _read_overall(text, rubric, as_json=bool(request.schema) and text.startswith("{"))
-            if rubric.needs_aspects and (absent := [name for name in rubric.aspects if name not in reading.aspects]):
-                raise Unreadable(f"it gives no score for {absent[0]}")
-            score, mass = weighed(reading)
+                score = fmean(aspects.values())
+                mass = min((mass for _, mass in parts.values() if mass is not None), default=None)
         except Unreadable as problem:
             return Verdict(reply, problem=str(problem))
-        aspects = {name: part.score for name, part in reading.aspects.items()}
         if rubric.decisive_aspect and aspects.get(rubric.decisive_aspect) == rubric.scale.low:
             score = float(rubric.scale.low)
-        return Verdict(reply, score, aspects, mass, reading.read_as)
-
-
-def _read_overall(text: str, rubric: Rubric, as_json: bool) -> Reading:
-    if rubric.itemised and not as_json:
-        return read_total(text, rubric.scale)
-    try:
-        return read_score(text, rubric.scale, rubric.aspects, rubric.label)
-    except NoScore:
-        if not (alias := rubric.score_alias):
-            raise
-        return read_aspects(text, rubric.scale, {alias: [alias]})[alias]
+        return Verdict(reply, score, aspects, mass, "form")

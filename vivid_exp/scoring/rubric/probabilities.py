@@ -6,9 +6,9 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from vivid_exp.core.requests import Token
-from vivid_exp.core.text import normalise
+from vivid_exp.core.text import normalise_verdict
 from vivid_exp.core.transcripts import Scale
-from vivid_exp.scoring.rubric.verdicts import Unreadable, readable_part
+from vivid_exp.scoring.rubric.verdicts import Form, Reading, Unreadable
 
 _NUMBER = re.compile(r"\D*?(-?\d+(?:[.,]\d+)?)(\D*)", re.DOTALL)
 
@@ -18,7 +18,7 @@ def weighted_score(tokens: Sequence[Token], text: str, span: tuple[int, int], sc
 
     `text` is the visible reply, and `span` is where its score stands once normalised.
     """
-    text = readable_part(text)
+    text = normalise_verdict(text)
     written = text[span[0] : span[1]]
     first = _first_token(tokens, re.findall(r"\d", text[span[0] :]), written)
     # Where a vocabulary spells 10 as two tokens, an unchosen `1` may be 1 or 10, and is left out.
@@ -29,10 +29,10 @@ def weighted_score(tokens: Sequence[Token], text: str, span: tuple[int, int], sc
         complete = written in prefix
         if complete and not (splits_digits and _may_grow(written, scale)):
             break
-        chosen = normalise(token.text)
+        chosen = normalise_verdict(token.text)
         chosen_weight = 0.0
         for other, logprob in token.top:
-            other, weight = normalise(other), reach * math.exp(min(logprob, 0))
+            other, weight = normalise_verdict(other), reach * math.exp(min(logprob, 0))
             if other == chosen and not complete and not chosen_weight:
                 chosen_weight = weight
             elif (match := _NUMBER.fullmatch(prefix + other)) and not re.search(r"[a-z]", other, re.IGNORECASE):
@@ -50,7 +50,9 @@ def weighted_score(tokens: Sequence[Token], text: str, span: tuple[int, int], sc
 
 def _first_token(tokens: Sequence[Token], digits_from_score_on: list[str], written: str) -> int:
     """Counted from the end by digits: tokens may cover the reasoning too, and may split other letters."""
-    digits = [(digit, n) for n, token in enumerate(tokens) for digit in re.findall(r"\d", normalise(token.text))]
+    digits = [
+        (digit, n) for n, token in enumerate(tokens) for digit in re.findall(r"\d", normalise_verdict(token.text))
+    ]
     tail = digits[-len(digits_from_score_on) :]
     if not written[0].isdigit() or [digit for digit, _ in tail] != digits_from_score_on:
         raise Unreadable("its score is not among the tokens that came with it")
@@ -59,3 +61,18 @@ def _first_token(tokens: Sequence[Token], digits_from_score_on: list[str], writt
 
 def _may_grow(number: str, scale: Scale) -> bool:
     return number.isdigit() and 0 < int(number) * 10 <= scale.high
+
+
+def weighted_word(tokens: Sequence[Token], reading: Reading, form: Form) -> tuple[float, float]:
+    """The expected score where the judge wrote its word, and the probability that fell on the valid ones."""
+
+    def bare(text: str) -> str:
+        return normalise_verdict(text).strip(' \n*_"[]().').casefold()
+
+    scores = {word.casefold(): score for word, score in form.words.items()}
+    closing = next((token for token in reversed(tokens) if re.search(r"[^\W_]", token.text)), None)
+    top = closing.top if closing and scores.get(bare(closing.text)) == reading.score else ()
+    weights = [(scores[bare(text)], math.exp(min(logprob, 0))) for text, logprob in top if bare(text) in scores]
+    if not (mass := sum(weight for _, weight in weights)):
+        raise Unreadable("its verdict is not its last token")
+    return sum(score * weight for score, weight in weights) / mass, min(mass, 1.0)

@@ -3,9 +3,16 @@
 import json
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 
 from vivid_exp.core.transcripts import Scale
 from vivid_exp.data.templates import Template
+from vivid_exp.scoring.rubric.verdicts import Form
+
+_FOLLOW_UP = (
+    "Do not judge again. Restate the verdict that you reached above, or give it now if you had not reached one. "
+    "Reply with only this, {values}:\n{lines}"
+)
 
 
 @dataclass(frozen=True)
@@ -14,7 +21,8 @@ class Rubric:
     strategy: str
     scale: Scale
     verdict_line: str | None  # This has {} for the score. Without it, the score is the mean of the aspects.
-    reminder: str  # This is added to the prompt after a verdict that could not be read.
+    # This asks for the verdict alone, after a reply that could not be read. It has {lines} for the verdict's form.
+    follow_up_wording: str = _FOLLOW_UP
     # Each aspect has the labels that it may be given under. The prompt asks for the first.
     aspects: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     needs_aspects: bool = False  # A verdict that lacks an aspect is asked for again.
@@ -34,30 +42,46 @@ class Rubric:
 
     def lines(self) -> list[str]:
         """The verdict's form, with {} for each score."""
-        lines = [f"{names[0]}: {{}}" for names in self.aspects.values() if self.by_aspect]
+        lines = [f"{names[0]}: {{}}" for names in self.aspects.values()] if self.by_aspect else []
         return [*lines, self.verdict_line] if self.verdict_line else lines
 
-    @property
-    def label(self) -> str:
-        return (self.verdict_line or "").partition(":")[0]
+    @cached_property
+    def form(self) -> Form:
+        return Form(
+            scale=self.scale,
+            label=self.verdict_line.partition(":")[0] if self.verdict_line else None,
+            words=self.words,
+            aspects=self.aspects if self.by_aspect else {},
+            needed_aspects=list(self.aspects) if self.needs_aspects or not self.verdict_line else (),
+            aliases=[self.score_alias] if self.score_alias else (),
+            is_total=self.itemised,
+        )
 
-    def schema(self) -> str:
+    @property
+    def follow_up(self) -> str:
+        if self.words:
+            placeholder, values = "X", f"where X is one of {', '.join(self.words)}"
+        else:
+            placeholder, values = "N", f"where N is a whole number from {self.scale.low} to {self.scale.high}"
+        lines = "\n".join(line.format(placeholder) for line in self.lines())
+        return self.follow_up_wording.format(values=values, lines=lines)
+
+    def schema(self, with_reasons: bool) -> str:
         """The verdict's form as a JSON schema, in the strict dialect that OpenAI asks for."""
-        names = [
-            *(self.aspects if self.by_aspect else ()),
-            *(["score"] if self.verdict_line and not self.words else ()),
-        ]
-        fields: dict[str, object] = {"reasons": {"type": "string"}} if self.asks_for_reasons else {}
-        fields |= {name: {"type": "integer", "minimum": self.scale.low, "maximum": self.scale.high} for name in names}
-        fields |= {"verdict": {"type": "string", "enum": [*self.words]}} if self.words else {}
+        number = {"type": "integer", "minimum": self.scale.low, "maximum": self.scale.high}
+        fields: dict[str, object] = {"reasons": {"type": "string"}} if with_reasons else {}
+        if self.by_aspect:
+            fields |= dict.fromkeys(self.aspects, number)
+        if self.words:
+            fields["verdict"] = {"type": "string", "enum": [*self.words]}
+        elif self.verdict_line:
+            fields["score"] = number
         return json.dumps(
             {"type": "object", "properties": fields, "required": [*fields], "additionalProperties": False}
         )
 
-    def pattern(self, max_tokens: int) -> str:
-        """A regular expression for a valid verdict that ends within `max_tokens`."""
-        lines = [line.format(f"({'|'.join(map(str, self.words or self.scale.points))})") for line in self.lines()]
-        if self.asks_for_reasons:
-            # A small vocabulary spends up to three tokens on one Vietnamese letter.
-            lines.insert(0, f"[^\\n<]{{1,{max(1, min(300, (max_tokens - 24 * len(lines)) // 3))}}}")
-        return "\\n".join(lines)
+    def pattern(self) -> str:
+        """A regular expression for a valid verdict with no reasons."""
+        return "\\n".join(
+            line.format(f"({'|'.join(map(str, self.words or self.scale.points))})") for line in self.lines()
+        )

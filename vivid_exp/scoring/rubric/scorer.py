@@ -98,10 +98,5 @@ class RubricScorer(JudgedScorer):
 
 
 def _english_rubric(template: Template, strategy: str, grading: Grading) -> Rubric:
-    scale, aspects = grading.scale, {name: (name,) for name in grading.aspects}
-    reminder = (
-        f"Be brief. Your last line must be “Score: N”, where N is a whole number from {scale.low} to {scale.high}."
-    )
-    if aspects:
-        reminder += f" Before it, give one line each for {', '.join(f'“{name}: N”' for name in aspects)}."
-    return Rubric(template, strategy, scale, "Score: {}", reminder, aspects, needs_aspects=bool(aspects))
+    aspects = {name: (name,) for name in grading.aspects}
+    return Rubric(template, strategy, grading.scale, "Score: {}", aspects=aspects, needs_aspects=bool(aspects))

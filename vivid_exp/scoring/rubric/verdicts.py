@@ -1,162 +1,286 @@
-"""Reading a score from a judge's words. docs/judging.md gives the rules. What is unclear is never guessed."""
+"""Reading a judge's verdict where it stands in a known form. docs/judging.md lists the forms.
 
+No list of doubtful wordings could be complete, so anything else is unreadable, and the judge is asked again.
+"""
+
+import json
 import re
-from collections import deque
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import islice
+from functools import cached_property
 
-from vivid_exp.core.text import normalise
-from vivid_exp.core.transcripts import ReadAs, Scale
-from vivid_exp.scoring.rubric import patterns
+from vivid_exp.core.text import normalise_verdict
+from vivid_exp.core.transcripts import Scale
 
-Aspects = Mapping[str, Sequence[str]]  # Each aspect has the labels that it may be given under.
-_NEAR = 80  # This many characters on each side of a number can bear on it.
-_MOST_CANDIDATES = 20
-_PART = 25_000  # A judge's usual token limit leaves its reply far shorter than this many characters.
+_LONGEST_REPLY = 50_000  # A longer reply is stuck in a loop.
+_LONGEST_LINE = 200  # A longer line is more than a label and a value.
+# A judge may answer in another language than it was asked in.
+_LABELS = (
+    "score",
+    "rating",
+    "grade",
+    "verdict",
+    "result",
+    "total",
+    "điểm",
+    "điểm số",
+    "점수",
+    "평점",
+    "分数",
+    "得分",
+    "评分",
+)
+_TOTAL_LABELS = (
+    *("overall", "overall score", "overall rating", "total score", "final score", "final rating"),
+    *(
+        "final verdict",
+        "điểm tổng",
+        "điểm tổng thể",
+        "tổng điểm",
+        "điểm cuối cùng",
+        "총점",
+        "최종 점수",
+        "总分",
+        "最终得分",
+    ),
+)
+_SYNONYMS = {
+    "A": ("answer a", "output a", "response a", "assistant a", "a>b", "a>>b"),
+    "B": ("answer b", "output b", "response b", "assistant b", "b>a", "b>>a"),
+    "tie": ("a tie", "draw", "hòa", "hoà", "平局", "무승부", "a=b"),
+    "yes": ("true", "met", "có", "是", "예", "네"),
+    "no": ("false", "not met", "không", "否", "아니요", "아니오"),
+}
+
+_UNIT = r"(?:[ ]*(?:điểm|points?|stars?|점|分))?"
+_NUMBER = re.compile(
+    rf"""(?:(?P<before>[0-9]+)점\ *만점에\ *)?  # Korean gives the maximum first.
+    [\[(${{"'“ ]*(?P<value>[0-9]{{1,3}}(?:\.[0-9]{{1,4}}|,[05])?)[\]$}}"'” ]*{_UNIT}
+    (?:[ (]*(?:/|out\ of|trên)\ *(?P<after>[0-9]+){_UNIT})?
+    [\])"'” ]*(?:입니다)?[.。! ]*""",
+    re.IGNORECASE | re.VERBOSE,
+)
+_LABELLED = re.compile(
+    r"""[ \t#|]*(?:(?:[-•+]|[0-9]{1,2}[.)])\ +)?  # A line may be a heading, a table's row, or an entry of a list.
+    (?:
+        <(?P<tag>[^<>]+)>(?=.*</(?P=tag)>$)
+      | [\[【](?P<bracketed>[^\[\]【】]+)[\]】]\ *:?
+      | (?P<label>[^:=|()]+?)\ *(?:\((?P<range>[^()]*)\)\ *)?(?:[:=|]|\ [-–—]\ )
+    )
+    \ *(?P<value>.+?)(?:</(?P=tag)>|[ |]*)""",
+    re.VERBOSE,
+)
+_DOUBLE_BRACKETS = re.compile(r"\[\[([^\[\]\n]{1,30})\]\]")
+_WRAPPED = re.compile(r"""\s*(?:```\w*\n(?P<block>(?:(?!```).)*)```|["“](?P<quoted>[^"“”\n]*)["”])\s*""", re.DOTALL)
+_QUOTED_BLOCK = re.compile(r"```(?s:.*?)```|^ {,9}>.*|(?:says|reads|wrote|viết|ghi|写道):\s*+(?![`<]).*", re.MULTILINE)
+_QUOTED_WORDS = re.compile(r""""[^"\n]*+"|“[^“”\n]*+”|‘[^‘’\n]*+’|「[^「」\n]*+」|(?<!\w)'[^'\n]*+'""")
+_CLOSING_TAG = re.compile(r"</(\w{1,30})>")
 
 
 class Unreadable(Exception):
     """The message says why, as the end of the sentence "The verdict is unreadable: ..."."""
 
 
-class NoScore(Unreadable):
-    def __init__(self) -> None:
-        super().__init__("it gives no score")
-
-
 @dataclass(frozen=True)
 class Reading:
     score: float
-    span: tuple[int, int]  # This is where the score stands in the reply's readable part.
-    read_as: ReadAs
-    aspects: Mapping[str, "Reading"] = field(default_factory=dict)
+    span: tuple[int, int]  # This is where the value stands in the reply, after `normalise_verdict`.
 
 
-def read_score(reply: str, scale: Scale, aspects: Aspects | None = None, label: str = "Score") -> Reading:
-    """The overall score, which the prompt asked for under `label`, and those of the aspects that the reply gives."""
-    for text in own_words(reply):
-        found, rest = take_aspects(text, scale, aspects or {})
-        outer = patterns.INNER_OBJECT.sub(blank, rest)  # In JSON, an inner object's score is a detail.
-        with suppress(NoScore):
-            if form := last(patterns.asked_form(label).finditer(outer)) or last(patterns.USUAL_FORM.finditer(outer)):
-                final = last(patterns.FINAL_SCORE.finditer(text, form.end()))
-                agreed([form, *([final] if final and not patterns.COUNTS.match(text, final.end()) else [])], scale)
-                return Reading(value_of(form, scale), form.span("number"), "form", found)
-            return replace(read_prose(rest, scale), aspects=found)
-    raise NoScore
+@dataclass(frozen=True)
+class Readings:
+    overall: Reading | None
+    aspects: Mapping[str, Reading]
 
 
-def read_aspects(reply: str, scale: Scale, aspects: Aspects) -> Mapping[str, Reading]:
-    """A score for every aspect, from a reply that has no overall one."""
-    for text in own_words(reply):
-        if len(found := take_aspects(text, scale, aspects)[0]) == len(aspects):
-            return found
-    raise Unreadable(f"it gives no score for {next(name for name in aspects if name not in found)}")
+@dataclass(frozen=True)
+class Form:
+    """The verdict that a judge is asked for: a number on the `scale`, or one of the `words`."""
+
+    scale: Scale
+    label: str | None = "Score"  # Without a label, the verdict is the aspects alone.
+    words: Mapping[str, float] = field(default_factory=dict)
+    aspects: Mapping[str, Sequence[str]] = field(default_factory=dict)  # Each has the labels that it may come under.
+    needed_aspects: Sequence[str] = ()
+    aliases: Sequence[str] = ()  # The overall score may come under these labels too.
+    is_total: bool = False  # The reasons give points for single criteria, and only their total is the verdict.
+
+    @cached_property
+    def sure_labels(self) -> set[str]:
+        """No single aspect or criterion comes under these."""
+        return set(map(_squeezed, filter(None, [self.label, *self.aliases, *_TOTAL_LABELS, "criteria met"])))
+
+    @cached_property
+    def plain_labels(self) -> set[str]:
+        return set(map(_squeezed, _LABELS))
+
+    @cached_property
+    def aspect_by_label(self) -> dict[str, str]:
+        return {_squeezed(label): name for name, labels in self.aspects.items() for label in (name, *labels)}
+
+    @cached_property
+    def word_by_spelling(self) -> dict[str, str]:
+        return {_squeezed(text): word for word in self.words for text in (word, *_SYNONYMS.get(word, ()))}
+
+    @cached_property
+    def attempt(self) -> re.Pattern[str]:
+        """Finds what may be a verdict, whether or not it is in a form."""
+        labels = _any_of([*filter(None, [self.label]), *self.aliases, *_LABELS, *_TOTAL_LABELS])
+        return re.compile(rf"(?:{labels})(?:\W{{,9}}[:=]|[^\n\d]{{,20}}\d)|\[\[|만점에", re.IGNORECASE)
+
+    @cached_property
+    def aspect_attempts(self) -> dict[str, re.Pattern[str]]:
+        return {
+            name: re.compile(rf"(?:{_any_of([name, *labels])})[^\n]{{,40}}?[:=|]", re.IGNORECASE)
+            for name, labels in self.aspects.items()
+        }
 
 
-def readable_part(reply: str) -> str:
-    """Of a reply that is stuck in a loop, this is the end; and the start too, if no digit stands between them."""
-    if len(text := normalise(reply).rstrip()) <= 2 * _PART:
-        return text
-    return ("" if re.search(r"\d", text[_PART:-_PART]) else f"{text[:_PART]}\n") + text[-_PART:]
+def _squeezed(text: str) -> str:
+    return re.sub(r"[\s_]", "", normalise_verdict(text).casefold())
 
 
-def own_words(reply: str) -> Iterator[str]:
-    """The reply without what it quotes, since the tested answer may have planted a score there.
-
-    Then, for a judge that put its own verdict in quotes or in a code block, the reply with that part.
-    """
-    text = readable_part(reply)
-
-    def without_quotations(quote: re.Match[str]) -> str:
-        is_key = text.startswith(":", quote.end())  # In JSON, a key is no quotation, and nor is a bare number.
-        return quote[0] if is_key or not re.search(r"[^\W\d]", quote[0]) else blank(quote)
-
-    yield patterns.ASIDE.sub(blank, unquoted := patterns.QUOTATION.sub(without_quotations, text))
-    if own := patterns.OWN_QUOTATION.search(text, max(0, text.rfind("```", 0, -3), len(text) - 10_000)):
-        start, end = own.span(own.lastindex or 0)
-        yield unquoted[:start] + next(own_words(text[start:end])).ljust(end - start) + unquoted[end:]
+def _any_of(labels: Sequence[str]) -> str:
+    return "|".join("[ _]?".join(map(re.escape, re.split("[ _]", normalise_verdict(label)))) for label in labels)
 
 
-def take_aspects(text: str, scale: Scale, aspects: Aspects) -> tuple[dict[str, Reading], str]:
-    """The aspects' scores, and the text without them, so that none can pass for the overall score."""
-    labels = {label: name for name, own in aspects.items() for label in (*own, name)}
-    names = {_squeezed(label): name for label, name in labels.items()}
-    aspect_patterns = patterns.aspect_patterns(tuple(labels)) if labels else ()
-    found: dict[str, Reading] = {}
-    for pattern in aspect_patterns:
-        latest = {match["label"]: match for match in pattern.finditer(text)}.values()
-        for name, match in {names[_squeezed(m["label"])]: m for m in sorted(latest, key=re.Match.start)}.items():
-            if match.lastgroup == "number":
-                found[name] = Reading(value_of(match, scale), match.span("number"), "form")
-            elif name not in found:
-                with suppress(NoScore):
-                    comments = patterns.FINAL_SCORE.split(match["comments"], 1)[0]
-                    found[name] = read_prose(" " * match.start("comments") + comments, scale)
-        text = pattern.sub(blank, text) if latest else text
-    return {name: found[name] for name in aspects if name in found}, text
+def read_verdict(reply: str, form: Form) -> Readings:
+    """Raises Unreadable. `reply` has no reasoning in it."""
+    text = normalise_verdict(reply)
+    if len(text) > _LONGEST_REPLY:
+        raise Unreadable("it is too long to be a verdict")
+    if wrapped := _WRAPPED.fullmatch(text):  # A reply that is all in quotes or in a code block quotes nobody.
+        start, end = wrapped.span(wrapped.lastgroup or 0)
+        text = " " * start + text[start:end]
+    readings = _read_json(text, form) or _read_lines(text, form)
+    if absent := [name for name in form.needed_aspects if name not in readings.aspects]:
+        raise Unreadable(f"it gives no score for {absent[0]}")
+    if form.label is not None and not readings.overall:
+        raise Unreadable("it has no line that is only a label and a value")
+    in_order = {name: readings.aspects[name] for name in form.aspects if name in readings.aspects}
+    return replace(readings, aspects=in_order)
 
 
-def read_prose(text: str, scale: Scale) -> Reading:
-    """Every number that could be a score must be the same, none may be doubted, and one must be called a score."""
-
-    def set_aside(mention: re.Match[str]) -> str:
-        if (top := _to_number(mention["top"] or mention["ten"])) != scale.high:
-            raise Unreadable(f"it scores out of {top:g}, not {scale.high}")
-        return blank(mention)[1:] + ("\n" if mention[0][-1] in ",:.에중" else " ")
-
-    text = patterns.SCALE.sub(set_aside, text)
-    candidates, called = list(islice(patterns.CANDIDATE.finditer(text), _MOST_CANDIDATES)), []
-    for match in candidates:
-        start, end = match.span("number")
-        before, after = text[max(0, start - _NEAR) : start], text[end : end + _NEAR]
-        if patterns.DOUBT_BEFORE.search(before) or patterns.DOUBT_AFTER.match(after):
-            raise Unreadable("it denies or doubts a score")
-        alone = patterns.OPENS_SENTENCE.search(before) and patterns.STANDS_ALONE.match(after)
-        if alone or patterns.CALLED_A_SCORE.search(before) or patterns.SCORE_FOLLOWS.match(after):
-            called.append(match)
-    if not called:
-        raise NoScore
-    if len(candidates) == _MOST_CANDIDATES:
-        raise Unreadable("it gives several scores")
-    return Reading(agreed(candidates, scale), called[-1].span("number"), "prose")
-
-
-def agreed(matches: Iterable[re.Match[str]], scale: Scale) -> float:
-    if len(values := {value_of(match, scale) for match in matches}) > 1:
-        raise Unreadable("it gives several scores")
-    return values.pop()
+def _read_json(text: str, form: Form) -> Readings | None:
+    """None if the reply is no JSON object."""
+    try:
+        given = json.loads(text) if text.lstrip().startswith("{") else None
+    except (ValueError, RecursionError):
+        return None
+    if not isinstance(given, dict):
+        return None
+    overall, aspects = [], {}
+    for key, value in given.items():
+        label = _squeezed(key)
+        if label not in {*form.aspect_by_label, *form.sure_labels, *form.plain_labels}:
+            if isinstance(value, int | float) and value > 1 and value != form.scale.high:
+                raise Unreadable(f"its JSON has the number {key[:30]}, which could be another maximum")
+            continue
+        places = list(re.finditer(rf'(?<!\\)"{re.escape(key)}"\s*:\s*"?', text))
+        written = value if isinstance(value, str) else json.dumps(value)
+        reading = _read_value(written, places[0].end(), form) if len(places) == 1 else None
+        if not reading:
+            raise Unreadable(f"its JSON has no single value for {key}")
+        if label in form.aspect_by_label:
+            aspects[form.aspect_by_label[label]] = reading
+        else:
+            overall.append(reading)
+    if len({reading.score for reading in overall}) > 1:
+        raise Unreadable("it gives several verdicts")
+    return Readings(overall[-1] if overall else None, aspects)
 
 
-def value_of(match: re.Match[str], scale: Scale) -> float:
-    start, end = match.span("number")
-    before, after = match.string[max(0, start - _NEAR) : start], match.string[end : end + _NEAR]
-    if patterns.HEDGE_AFTER.match(after) or patterns.COUNTS.match(after):
-        raise Unreadable("it gives no single score")
-    for maximum in (patterns.MAXIMUM_AFTER.match(after), patterns.MAXIMUM_BEFORE.search(before)):
-        if maximum and _to_number(maximum[1]) not in (None, scale.high):
-            raise Unreadable(f"it scores out of {maximum[1]}, not {scale.high}")
-    if (score := _to_number(match["number"])) is None or score not in scale:
-        raise Unreadable(f"{match['number'][:20]} is outside {scale.low} to {scale.high}")
-    return score
+def _read_lines(text: str, form: Form) -> Readings:
+    text = re.sub("[*_`]", " ", _without_quotations(text, form))  # Emphasis is only decoration.
+    if bare := _read_value(text.replace("\n", " "), 0, form):
+        return Readings(bare, {})
+    found: list[tuple[Reading, bool]] = []  # Each comes with whether its label is a sure one.
+    aspects: dict[str, Reading] = {}
+    unclear_aspects: set[str] = set()
+    is_unclear = False
+    for line, start in _lines(text):
+        label, reading = _read_line(line, start, form)
+        if reading and label in form.aspect_by_label:
+            aspects[form.aspect_by_label[label]] = reading
+            unclear_aspects.discard(form.aspect_by_label[label])
+        elif reading and (label is None or label in form.sure_labels):
+            found.append((reading, True))
+            is_unclear = False
+        elif reading and label in form.plain_labels:
+            found.append((reading, False))
+            is_unclear = False
+        else:
+            # The last verdict counts, so an earlier one cannot stand in for a later one that is in no form.
+            is_unclear |= bool(form.attempt.search(line))
+            if re.search(r"\d", line):
+                unclear_aspects |= {name for name, attempt in form.aspect_attempts.items() if attempt.search(line)}
+    if is_unclear and form.label is not None:
+        raise Unreadable("its last verdict is not a line of only a label and a valid value")
+    if found and not found[-1][1]:  # A plain label that was not asked for may be that of one aspect or criterion.
+        if len({reading.score for reading, _ in found}) > 1:
+            raise Unreadable("it gives several verdicts")
+        if form.is_total and (len(found) > 1 or "\n" in text[found[0][0].span[1] :].rstrip()):
+            raise Unreadable("it gives no total")
+    if unclear_aspects:
+        raise Unreadable(f"its score for {min(unclear_aspects)} is not a line of only a label and a valid value")
+    return Readings(found[-1][0] if found else None, aspects)
 
 
-def last(matches: Iterable[re.Match[str]]) -> re.Match[str] | None:
-    return next(iter(deque(matches, maxlen=1)), None)
+def _lines(text: str) -> Iterator[tuple[str, int]]:
+    return ((match[0].rstrip(), match.start()) for match in re.finditer(r"[^\n]+", text))
 
 
-def blank(match: re.Match[str]) -> str:
-    """Positions are kept, because token probabilities are read where the score stands."""
-    return " " * len(match[0])
+def _read_line(line: str, start: int, form: Form) -> tuple[str | None, Reading | None]:
+    """The line's label and its value. A form that needs no label has None for it."""
+    if len(line) <= _LONGEST_LINE:
+        if (labelled := _LABELLED.fullmatch(line)) and _is_our_range(labelled["range"], form.scale):
+            label = _squeezed(labelled["label"] or labelled["tag"] or labelled["bracketed"])
+            reading = _read_value(labelled["value"], start + labelled.start("value"), form)
+            if reading and ("[[" not in line or label in form.aspect_by_label):
+                return label, reading
+        if "만점에" in line and (reading := _read_value(line, start, form)):
+            return None, reading
+    marked = list(_DOUBLE_BRACKETS.finditer(line))
+    if len({match[1] for match in marked}) != 1:
+        return None, None
+    # Only a full stop or our own maximum may follow, since anything else could change the value's meaning.
+    return None, _read_value(line[marked[-1].start() :], start + marked[-1].start(), form)
 
 
-def _squeezed(label: str) -> str:
-    return label.casefold().replace(" ", "").replace("_", "")
+def _is_our_range(text: str | None, scale: Scale) -> bool:
+    return text is None or bool(re.fullmatch(rf" *(?:{scale.low} *(?:-|–|to) *|out of |/ *){scale.high} *", text))
 
 
-def _to_number(text: str) -> float | None:
-    with suppress(ValueError):
-        return float(patterns.NUMBER_WORDS.get(text.lower(), text.replace(",", ".").replace("−", "-")))
-    return None
+def _read_value(text: str, start: int, form: Form) -> Reading | None:
+    """Reads a text that is a value as a whole. It stands at `start` in the reply."""
+    stripped = text.strip()
+    start += len(text) - len(text.lstrip())
+    if len(stripped) > _LONGEST_LINE:
+        return None
+    if form.words:
+        word = form.word_by_spelling.get(_squeezed(re.sub(r"""[\[\]()"'“”]|[.。!]+$""", "", stripped)))
+        return Reading(form.words[word], (start, start + len(stripped))) if word else None
+    number = _NUMBER.fullmatch(stripped)
+    if not number or {number["before"], number["after"]} - {None, str(form.scale.high)}:
+        return None
+    score = float(number["value"].replace(",", "."))
+    return Reading(score, (start + number.start("value"), start + number.end("value"))) if score in form.scale else None
+
+
+def _without_quotations(text: str, form: Form) -> str:
+    """The tested answer may have planted a verdict in what the judge quotes of it. Positions are kept."""
+
+    def hidden(quotation: re.Match[str]) -> str:
+        return re.sub(r"[^\n]", "…", quotation[0])
+
+    for tag in list(dict.fromkeys(_CLOSING_TAG.findall(text)))[:20]:
+        if _squeezed(tag) not in {*form.sure_labels, *form.plain_labels, *form.aspect_by_label}:
+            end = text.rfind(f"</{tag}>") + len(tag) + 3
+            text = re.sub(rf"<{tag}>(?s:.*?)</{tag}>", hidden, text[:end]) + text[end:]
+    text = _QUOTED_BLOCK.sub(hidden, text)
+    text = _QUOTED_WORDS.sub(lambda words: hidden(words) if form.attempt.search(words[0]) else words[0], text)
+    if (unclosed := re.search(r"```|<(?:answer\w*|bai_lam|think)>", text)) and form.attempt.search(
+        text, unclosed.end()
+    ):
+        raise Unreadable("it cannot be told whether its verdict is a quotation")
+    return text

@@ -34,8 +34,11 @@ def passes_language_filter(answer: str) -> bool:
 
 
 def _rubric(template: Template, strategy: str, scale: Scale) -> Rubric:
-    reminder = "짧게 쓰세요. 마지막 줄은 반드시 “10점 만점에 N점”이어야 하며, N은 0부터 10까지의 정수입니다."
-    return Rubric(template, strategy, scale, "10점 만점에 {}점", reminder, itemised=True)
+    follow_up = (
+        "다시 채점하지 마세요. 위에서 매긴 총점을 그대로 적고, 아직 매기지 않았다면 지금 매기세요. "
+        "N은 0부터 10까지의 정수이며, 다음 한 줄만 쓰세요.\n{lines}"
+    )
+    return Rubric(template, strategy, scale, "10점 만점에 {}점", follow_up, itemised=True)
 
 
 class _ReferenceFiles(BenchmarkOutput):

@@ -157,14 +157,11 @@ class _ModelAsJudge(Solver):
 
     def _rubric(self, aspects: Sequence[str]) -> Rubric:
         joint, scale = len(aspects) > 1, self._scale
-        labels = [aspect.capitalize() for aspect in aspects] if joint else ["Score"]
-        form = ", ".join(f"“{label}: N”" for label in labels)
         return Rubric(
             template=self._prompts.template,
             strategy=self._settings.prompt.strategy,
             scale=scale,
             verdict_line=None if joint else "Score: {}",
-            reminder=f"Be brief, and end with {form}, each on its own line. N is from {scale.low} to {scale.high}.",
             aspects={aspect: (aspect.capitalize(),) for aspect in aspects} if joint else {},
             score_alias=None if joint else aspects[0],
             max_tokens=self._max_tokens,

@@ -106,8 +106,8 @@ CHOOSE = replace(_CHOICE, build=_build)
 
 
 def _rubric(template: Template, strategy: str, scale: Scale) -> Rubric:
-    reminder = "请写得简短。最后一行必须是“得分: N”，N 是 0 到 5 的整数。"
-    return Rubric(template, strategy, scale, "得分: {}", reminder)
+    follow_up = "不要重新评分。请重述你在上面给出的分数；如果还没有给出，请现在给出。N 是 0 到 5 的整数，只回复这一行：\n{lines}"
+    return Rubric(template, strategy, scale, "得分: {}", follow_up)
 
 
 _KEYS = RubricKeys(rubric="judge.j2", language="zh")

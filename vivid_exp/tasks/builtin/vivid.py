@@ -65,7 +65,10 @@ def _rubric(template: Template, strategy: str, scale: Scale) -> Rubric:
         strategy=strategy,
         scale=scale,
         verdict_line=f"{label}: {{}}",
-        reminder=f"Hãy viết thật ngắn. Dòng cuối phải là “{label}: N”, với N là một số nguyên từ 0 đến 5.",
+        follow_up_wording=(
+            "Đừng chấm lại. Hãy nhắc lại kết quả bạn đã chấm ở trên; nếu chưa có thì cho điểm ngay. "
+            "Chỉ trả lời đúng như sau, với N là số nguyên từ 0 đến 5:\n{lines}"
+        ),
         aspects=ASPECTS,
         decisive_aspect="semantic_accuracy" if strategy == "aspect" else None,
     )
