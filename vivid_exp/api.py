@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Awaitable, Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -165,7 +165,10 @@ def run(
         path = Path(folder or config.hydra.run.dir)
     if settings.dry_run:
         (usage,) = estimate_jobs([Job(settings, path)])
-        return Result(path, {"status": "dry_run", "stopped": None, "estimate": usage})
+        return Result(
+            path,
+            {"status": "dry_run", "stopped": None, "estimate": {role: asdict(needs) for role, needs in usage.items()}},
+        )
     try:
         path.mkdir(parents=True, exist_ok=True)
     except OSError as error:

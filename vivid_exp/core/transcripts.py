@@ -114,6 +114,8 @@ class Choice:
     places: frozenset[int] | None  # This is None if the answer names no option.
     probabilities: Mapping[str, float] | None = None  # With `logprob`, these are by the options' keys.
     option_mass: float | None = None  # With `logprob`, this is the probability that fell on the keys.
+    read_as: ReadAs | None = None  # This says how a written choice was found.
+    follow_up: Reply | None = None  # The model gave this reply when it was asked which option it had chosen.
 
 
 @dataclass(frozen=True, slots=True)

@@ -46,7 +46,9 @@ def summarise(
         spoken_inputs=sorted(first.spoken),
         groups=groups,
         tables=findings.tables,
-        read_as={way: ways[way] for way in get_args(ReadAs)} if any(record.verdicts for record in records) else None,
+        read_as={way: ways[way] for way in get_args(ReadAs)}
+        if any(record.verdicts or record.read_as for record in records)
+        else None,
         verdict=findings.verdict,
         stopped=stopped,
         errors=dict(Counter(record.error for record in records if record.error).most_common(5)),

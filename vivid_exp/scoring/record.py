@@ -67,6 +67,7 @@ class Record(BaseModel):
     right_key: str | None = None
     chosen_key: str | None = None
     chosen: list[str] | None = None
+    follow_up_reply: str | None = None
     # Pairs, checklists and text metrics set these.
     order_scores: list[float] | None = None
     criteria_met: list[CriterionMet] | None = None
@@ -222,6 +223,10 @@ def _about_choice(transcript: Transcript) -> dict[str, Any]:
         columns["right_key"] = question.keys_of(question.right)
         columns["chosen_key"] = None if choice.places is None else question.keys_of(choice.places)
         columns["chosen"] = None if choice.places is None else question.names_of(choice.places)
+        if choice.read_as:
+            columns["read_as"] = choice.read_as
+        if choice.follow_up:
+            columns["follow_up_reply"] = choice.follow_up.text
         if choice.probabilities:
             columns["probabilities"] = choice.probabilities
         if choice.option_mass is not None:

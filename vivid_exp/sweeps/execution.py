@@ -12,7 +12,7 @@ from vivid_exp.core.files import command_name
 from vivid_exp.core.users_code import users_imports
 from vivid_exp.render.logs import complain, logging_to
 from vivid_exp.render.summary import print_summary
-from vivid_exp.running.dry_run import estimate
+from vivid_exp.running.dry_run import Needs, estimate
 from vivid_exp.running.resources import Resources
 from vivid_exp.running.runner import Run
 from vivid_exp.running.stages import INTERRUPTED
@@ -55,7 +55,7 @@ def execute(
     return [outcomes[number] for number in range(len(jobs))]
 
 
-def estimate_jobs(jobs: Sequence[Job]) -> list[dict[str, Any]]:
+def estimate_jobs(jobs: Sequence[Job]) -> list[dict[str, Needs]]:
     """What a dry run finds that each job would ask for, by role."""
     resources = Resources()
     with users_imports(), EventLoop() as loop:

@@ -4,9 +4,11 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 
 from vivid_exp.config.settings import Settings
-from vivid_exp.core.errors import ConfigError
+from vivid_exp.core.errors import ConfigError, RequestFailed
 from vivid_exp.core.questions import Question
-from vivid_exp.core.requests import TOP_LOGPROBS
+from vivid_exp.core.requests import TOP_LOGPROBS, Message
+from vivid_exp.core.text import fold
+from vivid_exp.scoring.answers import read_answer, shown_again
 from vivid_exp.core.transcripts import Answer, Choice, Failure, Item, Status, Transcript
 from vivid_exp.data.sampling import draw_sample
 from vivid_exp.data.templates import values_of
@@ -19,11 +21,19 @@ from vivid_exp.tasks.keys import ChoiceKeys, LabelKeys
 from vivid_exp.tasks.options import Questions, answer_key_of
 from vivid_exp.tasks.prompts import Prompts, SystemPrompt, input_variables
 from vivid_exp.tasks.solvers import Chat, Conversation, OneTurn
-from vivid_exp.tasks.table import DATA_SETTINGS, Definition, TaskTable
+from vivid_exp.tasks.table import DATA_SETTINGS, Definition, FollowUp, TaskTable
 from vivid_exp.tasks.task import Dataset, Solver, Task
 from vivid_exp.tasks.task_type import TaskType
 
 USUAL_MAX_TOKENS = 256
+_FOLLOW_UP_TOKENS = 16  # A follow-up has room for its reply, however low the task's limit is.
+_FOLLOW_UP = FollowUp(
+    one="Do not answer the question anew. Which option did your reply above choose? Reply with only one of: {choices}. "
+    "If it chose none, or several, reply with only: {no_choice}",
+    several="Do not answer the question anew. Which labels did your reply above choose? Reply with only those, with "
+    "commas between them, from: {choices}. If it said that none applies, reply with only: none. If it did not decide, "
+    "reply with only: {no_choice}",
+)
 
 
 def choice_task(definition: Definition, keys: ChoiceKeys) -> TaskType:
@@ -52,17 +62,19 @@ def _assemble(
     if settings.task.mode == "logprob":
         chat.sampling = replace(chat.sampling, max_tokens=1, top_logprobs=TOP_LOGPROBS)
     asker: Solver
+    used: Collection[str] = ()
     if script:
         asker = Conversation(chat, script, table)
         if not keys.labels:
             raise ConfigError("A column of messages cannot show a choice's options. Give the task a `prompt`.")
-        _check_prompt(settings, questions.of(items[0]), used=())
+        _check_prompt(settings, questions.of(items[0]), used)
     else:
         system.messages(items[0])  # A fault in the template shows before any request.
-        asker = OneTurn(chat, choice_prompts(table, system, items, questions))
+        prompts = choice_prompts(table, system, items, questions)
+        asker, used = OneTurn(chat, prompts), prompts.template.uses
     dataset = choice_dataset(table, items, questions)
     scorers = [ChoiceScorer(dataset.items, list(keys.labels)), *users_scorers]
-    return Task(definition.name, settings, dataset, ChoiceSolver(asker), scorers)
+    return Task(definition.name, settings, dataset, ChoiceSolver(asker, ChoiceReader(table, used)), scorers)
 
 
 def task_keys_of(keys: ChoiceKeys) -> Mapping[str, object]:
@@ -119,25 +131,65 @@ def _check_prompt(settings: Settings, question: Question, used: Collection[str])
 class ChoiceSolver(Solver):
     """Has another solver ask the question, and finds which options the reply picks."""
 
-    def __init__(self, asker: Solver) -> None:
-        self._asker = asker
-        self.sampling, self.provenance = asker.sampling, asker.provenance
+    def __init__(self, asker: Solver, reader: "ChoiceReader") -> None:
+        self._asker, self._reader = asker, reader
+        self.sampling, self.provenance, self.marker = asker.sampling, asker.provenance, asker.marker
+        self._reads_first_token = bool(asker.sampling and asker.sampling.reads_first_token)
+        self.follow_ups = 0 if self._reads_first_token else 1
 
     async def solve(self, blank: Transcript, model: Model | None) -> Transcript:
+        assert model
         transcript = await self._asker.solve(blank, model)
         if transcript.failure:
             return transcript
-        if self.sampling and self.sampling.reads_first_token:
-            return _with_likeliest_option(transcript)
-        return with_written_choice(transcript)
+        return (
+            _with_likeliest_option(transcript)
+            if self._reads_first_token
+            else await self._reader.read(transcript, model)
+        )
 
 
-def with_written_choice(transcript: Transcript) -> Transcript:
-    question, answer = transcript.item.question, transcript.answer
-    assert question and answer
-    cut_off = answer.status is Status.TRUNCATED
-    places = read_choice(answer.text, question.keys, question.names, question.takes_several, cut_off)
-    return replace(transcript, choice=Choice(places))
+class ChoiceReader:
+    """Reads a written choice. A reply in no known form gets one follow-up, which asks what it chose."""
+
+    def __init__(self, table: TaskTable, used: Collection[str]) -> None:
+        """`used` are the variables that the prompt uses."""
+        self._wording = table.definition.follow_up or _FOLLOW_UP
+        self._stop, self._used = table.settings.model.stop, used
+
+    async def read(self, transcript: Transcript, model: Model) -> Transcript:
+        question, answer = transcript.item.question, transcript.answer
+        assert question and answer
+        if not transcript.has_answered:
+            return replace(transcript, choice=Choice(None))
+        keys = question.keys if _shows_keys(question, self._used) else ()
+        places = read_choice(
+            answer.text, keys, question.names, question.takes_several, answer.status is Status.TRUNCATED
+        )
+        if places is not None:
+            return replace(transcript, choice=Choice(places, read_as="form"))
+        try:
+            return replace(transcript, choice=await self._follow_up(transcript, question, keys, model))
+        except RequestFailed as error:
+            return replace(transcript, failure=Failure.of_request(error, Status.MODEL_FAILED))
+
+    async def _follow_up(self, transcript: Transcript, question: Question, keys: Sequence[str], model: Model) -> Choice:
+        assert transcript.reply
+        choices = keys or [option.name for option in question.options]
+        # With several labels, `none` is an answer like any other.
+        no_choice = "undecided" if question.takes_several or "none" in map(str.casefold, choices) else "none"
+        wording = self._wording.several if question.takes_several else self._wording.one
+        ask = Message("user", wording.format(choices=", ".join(choices), no_choice=no_choice))
+        messages = (*transcript.messages, shown_again(transcript.reply, self._stop), ask)
+        max_tokens = max(model.sampling.max_tokens or 0, _FOLLOW_UP_TOKENS)
+        reply = await model.ask(model.request(messages, (transcript.repeat,), max_tokens=max_tokens), urgent=True)
+        answer, places = read_answer(reply, self._stop), None
+        if fold(answer.text) != no_choice:
+            cut_off = answer.status is Status.TRUNCATED
+            places = read_choice(answer.text, keys, question.names, question.takes_several, cut_off)
+            if places is None:  # A key may be another option's text too, and this reply was asked for a key.
+                places = read_choice(answer.text, keys, (), question.takes_several, cut_off)
+        return Choice(places, read_as="asked_again", follow_up=reply)
 
 
 def _with_likeliest_option(transcript: Transcript) -> Transcript:

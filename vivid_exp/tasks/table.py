@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import chain
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from pydantic import JsonValue
 
@@ -25,6 +25,13 @@ _HUB_SETTINGS = ("subset", "split", "revision")
 DATA_SETTINGS = ("data", "columns", "encoding", "sheet", "download", "templates", *_HUB_SETTINGS)
 _ROLES_OF_ANSWERS = ("prediction", "rating", "baseline")  # These roles are for tables of answers.
 Groups = dict[str, tuple[str, ...]]
+
+
+class FollowUp(NamedTuple):
+    """How a model is asked what its reply chose. Each text has {choices}, and {no_choice} for the word for none."""
+
+    one: str
+    several: str = ""
 
 
 @dataclass(frozen=True)
@@ -56,6 +63,7 @@ class Definition:
     turns: Sequence[str] = ()
     examples: str | Sequence[str] | None = None
     answer_marker: str | None = None  # A `cot` prompt asks the model to write this before its answer.
+    follow_up: FollowUp | None = None  # By default, this is in English.
     temperature: float = 0.0
     max_tokens: int | None = None  # By default, the usual limit for the kind of task applies.
     scorers: Sequence[str] = ()

@@ -18,6 +18,7 @@ from vivid_exp.data.tables import Table
 from vivid_exp.models.model import Model, Models
 from vivid_exp.scoring.metrics import Declaration, Metric
 from vivid_exp.scoring.record import Record, columns_of, to_records
+from vivid_exp.scoring.rubric.judge import FOLLOW_UPS
 from vivid_exp.scoring.scorer import AnyScorer, BaseScorer, BatchScorer, Findings, Scorer
 
 Provenance = Mapping[str, JsonValue]
@@ -45,6 +46,8 @@ class Dataset:
 class Solver(ABC):
     sampling: Request | None = None  # A solver that asks the tested model has here what its requests have in common.
     provenance: Provenance = {}  # This has the run's `prompt` or `predictions`.
+    follow_ups = 0  # Each of its requests may be followed by this many more, where a reply cannot be read.
+    marker: str | None = None  # This names what the user says every reply has, such as an `answer_pattern`.
 
     @abstractmethod
     async def solve(self, blank: Transcript, model: Model | None) -> Transcript:
@@ -91,7 +94,8 @@ class Trial:
 
     def replies(self, role: str) -> list[Reply]:
         if role == "model":
-            return [self.transcript.reply] if self.transcript.reply else []
+            choice = self.transcript.choice
+            return list(filter(None, [self.transcript.reply, choice.follow_up if choice else None]))
         return [verdict.reply for score in self.scores.values() for verdict in score.verdicts]
 
 
@@ -126,6 +130,10 @@ class Task:
         """The roles that are asked, each with what its requests have in common."""
         samplings = {"model": self.solver.sampling, "judge": self.judge.judge_sampling() if self.judge else None}
         return {role: sampling for role, sampling in samplings.items() if sampling}
+
+    def follow_ups(self, role: str) -> int:
+        """The most follow-ups that one request of this role can have."""
+        return self.solver.follow_ups if role == "model" else FOLLOW_UPS
 
     def needs(self) -> set[Capability]:
         """What the tested model must be able to do."""

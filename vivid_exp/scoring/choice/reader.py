@@ -1,130 +1,147 @@
-"""Which options a reply chooses. What is unclear is no answer: never a guess."""
+"""Reading which options a reply chooses, where it is an option or states one in a known form.
+
+Being mentioned, or coming first, is no evidence. For any other reply, the model is asked which option it chose.
+"""
 
 import math
 import re
 from collections.abc import Sequence
-from itertools import pairwise, takewhile
+from functools import lru_cache
 
 from vivid_exp.core.requests import Token
-from vivid_exp.core.text import normalise
-from vivid_exp.scoring.choice import patterns
-from vivid_exp.scoring.choice.mentions import OUT_OF_RANGE, Mention, find_mentions
+from vivid_exp.core.text import normalise_verdict
 
-_COLON = re.compile(r"\**:")
+_LONGEST_REPLY = 50_000  # A longer reply is stuck in a loop.
+_DECORATION = re.compile(r"""\\text(?:bf)?\b|<eoa>|</answer>|[*_`#"“”「」『』{}$•]""")
+_OPTION_WORD = r"(?:(?:option|choice|label|phương án|lựa chọn|chủ đề|đặc điểm|选项|보기) *)?"
+_ANSWER = (
+    r"(?:(?:the |my )?(?:final |correct |best |right )?(?:answers?|choice|option|labels?)"
+    r"|(?:đáp án|câu trả lời)(?: đúng| cuối cùng)?|trả lời"
+    r"|(?:正确|最终|最佳)?(?:答案|选项)|(?:최종 )?정답|답)"
+)
+_THUS = r"(?:(?:so|thus|therefore|hence|vậy|do đó|因此|所以|综上所述|综上|故|따라서)[ ,]*)?"
+_STATES = rf"{_ANSWER} *(?::\s*|(?:is|are|là|[是为은는]) *(?::\s*)?)|(?:故|应|我)选"
+# A statement must begin its sentence, so that nothing before it can deny it. The marks at the end need not.
+_STATEMENT = re.compile(
+    rf"(?:^|(?<=[.。!]))[ -]{{,20}}+{_THUS}(?:{_STATES})|【答案】[ :]*|<answer>\s*|\\boxed",
+    re.IGNORECASE | re.MULTILINE,
+)
+_BETWEEN = re.compile(r"(?:[\s,;、&]|(?<=\n) *- |\b(?:and|và)\b|[和及와과])+", re.IGNORECASE)
+_SENTENCE_END = re.compile(r"[ \])]*(?:입니다)?[ ]*(?:$|[.!](?=\s|$)|。)", re.MULTILINE)
+_NONE = re.compile(r"\s*(?:none(?: of the above)?|không có|无|없음|\[\])[ .。]*", re.IGNORECASE)
+_LATIN = "A-Za-zÀ-ÖØ-öø-ɏḀ-ỿ"  # Korean and Chinese put no space around a letter, so \b will not do.
+
+Places = frozenset[int]
 
 
 def read_choice(
     reply: str, keys: Sequence[str], names: Sequence[Sequence[str]], several: bool = False, cut_off: bool = False
-) -> frozenset[int] | None:
-    """The places of the chosen options. `keys` are the letters or numbers that they were shown under."""
-    text = normalise(reply).strip()
-    mentions = find_mentions(text, keys, names, several)
-    if several and patterns.NONE.fullmatch(text.partition("\n")[0][:200]):
-        return frozenset()
-    discussed = _gone_through_in_order(mentions, several)
-    offered = [mention for mention in mentions if not mention.ruled_out and mention.start not in discussed]
-    if not (offered := _before_it_runs_on(offered, cut_off)):
+) -> Places | None:
+    """The places of the chosen options, or None if the reply is in no known form.
+
+    `keys` are the letters or numbers that the options were shown under, if any. `names` has each option's texts.
+    """
+    if len(reply) > _LONGEST_REPLY:
         return None
-    found = _stated(offered) or _alone(offered, cut_off or several)
-    if not found and not patterns.ANSWER_LINE.search(text, offered[-1].end):  # That line would give no option.
-        found = _picked(offered) or _opening(offered) or (None if cut_off or discussed else _sole(offered))
-    if found and (revision := patterns.REVISED.search(text, found.end, mentions[-1].start)):
-        found = _after_revision(found, [mention for mention in mentions if mention.start > revision.start()], offered)
-    if not found:
+    text = _plain(reply).strip()
+    options = _options(tuple(keys), tuple(map(tuple, names)), several)
+    whole = options.read(text, 0)
+    if whole and not text[whole[1] :].strip(" .。!\n"):
+        return None if cut_off and several else whole[0]
+    return _stated(text, options, cut_off)
+
+
+def _plain(text: str) -> str:
+    return _DECORATION.sub(" ", normalise_verdict(text))
+
+
+def _stated(text: str, options: "_Options", cut_off: bool) -> Places | None:
+    """A model may revise its answer or make up further questions, so all that it states or opens with must agree."""
+    statements = [options.read(text, statement.end()) for statement in _STATEMENT.finditer(text)]
+    opening = options.read(text, 0)
+    if not (statements and statements[-1]) or len({found[0] for found in [opening, *statements] if found}) > 1:
         return None
-    chosen = _with_the_rest_of_its_list(found, offered) if several else [found]
-    places = {place for mention in chosen for place in mention.places}
-    hedged = any(mention.hedged for mention in chosen) and len(places) > 1
-    if hedged or OUT_OF_RANGE in places or (len(places) > 1 and not several):
+    places, end = statements[-1]
+    if cut_off and end == len(text) and text[-1] not in ".。!":
         return None
-    return frozenset(places)
+    # What follows may take the answer back, in words that we do not know.
+    same_line, _, later_lines = text[end:].partition("\n")
+    if options.mentioned_in(same_line) or options.mentioned_in(later_lines) - places:
+        return None
+    return places
+
+
+class _Options:
+    def __init__(self, keys: Sequence[str], names: Sequence[Sequence[str]], several: bool) -> None:
+        self._keys, self._several = keys, several
+        self._places_by_name: dict[str, set[int]] = {}
+        for place, texts in enumerate(names):
+            for text in texts:
+                if name := " ".join(_plain(text).rstrip(" .。!?").lower().split()):
+                    self._places_by_name.setdefault(name, set()).add(place)
+        longest_first = sorted(self._places_by_name, key=len, reverse=True)
+        any_name = "|".join(" +".join(map(re.escape, name.split())) for name in longest_first) or "(?!)"
+        any_key = "|".join(map(re.escape, sorted(keys, key=len, reverse=True))) or "(?!)"
+        start, end = rf"(?<![{_LATIN}\d])", rf"(?![{_LATIN}\d])"
+        self._name = re.compile(rf"[ (\[]*(?P<name>{any_name})(?:{end}|(?<![{_LATIN}\d]))[ )\]]*", re.IGNORECASE)
+        self._key = re.compile(
+            rf"[ (\[-]*{_OPTION_WORD}[(\[]?(?<!-)(?P<key>{any_key}){end}[ )\]]*[项번]?", re.IGNORECASE
+        )
+        self._text_after_key = re.compile(
+            rf"[ .:、–—(-]*(?P<name>{any_name})(?:{end}|(?<![{_LATIN}\d]))[ )]*", re.IGNORECASE
+        )
+        self._key_mention = re.compile(rf"{start}(?:{any_key}){end}")
+        self._name_mention = re.compile(rf"{start}(?:{any_name}){end}", re.IGNORECASE)
+
+    def read(self, text: str, start: int) -> tuple[Places, int] | None:
+        """The options that stand at `start` and end their sentence, and where that sentence ends."""
+        places: set[int] = set()
+        position = start
+        while found := self._read_one(text, position):
+            places.add(found[0])
+            between = _BETWEEN.match(text, found[1]) if self._several else None
+            if between and self._read_one(text, between.end()):
+                position = between.end()
+                continue
+            end = _SENTENCE_END.match(text, found[1])
+            return (frozenset(places), end.end()) if end else None
+        if self._several and _NONE.fullmatch(text, start):
+            return frozenset(), len(text)
+        return None
+
+    def _read_one(self, text: str, position: int) -> tuple[int, int] | None:
+        """An option's place, and its end. It is given by its key, its text, or its key and then its text."""
+        name, key = self._name.match(text, position), self._key.match(text, position)
+        named = self._named(name["name"]) if name else set()
+        if key and not (name and name.end("name") > key.end("key")):
+            place = [known.lower() for known in self._keys].index(key["key"].lower())
+            if name and name.end("name") == key.end("key") and named != {place}:
+                # A text such as `a` may look like another option's key, and then only a capital letter is the key.
+                is_only_a_key = key["key"] in self._keys and key["key"].lower() != key["key"]
+                if not is_only_a_key:
+                    return None
+            its_text = self._text_after_key.match(text, key.end())
+            if its_text and place in self._named(its_text["name"]):
+                return place, its_text.end()
+            return place, key.end()
+        return (min(named), name.end()) if name and len(named) == 1 else None
+
+    def _named(self, written: str) -> set[int]:
+        return self._places_by_name.get(" ".join(written.lower().split()), set())
+
+    def mentioned_in(self, text: str) -> set[int]:
+        by_key = {self._keys.index(key) for key in self._key_mention.findall(text)}
+        return by_key.union(*map(self._named, self._name_mention.findall(text)))
+
+
+@lru_cache(maxsize=8)
+def _options(keys: tuple[str, ...], names: tuple[tuple[str, ...], ...], several: bool) -> _Options:
+    return _Options(keys, names, several)
 
 
 def option_probabilities(token: Token, keys: Sequence[str]) -> list[float]:
-    """Not renormalised. ` A` and `A` are one option."""
+    """These are not renormalised. ` A` and `A` are one option."""
     return [
-        math.fsum(math.exp(min(logprob, 0)) for text, logprob in token.top if normalise(text).strip() == key)
+        math.fsum(math.exp(min(logprob, 0)) for text, logprob in token.top if normalise_verdict(text).strip() == key)
         for key in keys
     ]
-
-
-def _gone_through_in_order(mentions: Sequence[Mention], several: bool) -> set[int]:
-    """Where a reply repeats or discusses the options from the first on, it chooses none by that. Gives their starts."""
-    listed = [mention for mention in mentions if mention.follows(patterns.OPENS_LINE) or mention.precedes(_COLON)]
-    starts = set()
-    for number, (first, second) in enumerate(pairwise(listed)):
-        if first.places != {0} or second.places != {1} or (several and first.ends_line and second.ends_line):
-            continue
-        # A first line that is only `A` is the answer, unless the other options come straight after it.
-        repeated = patterns.LINE_GAP.fullmatch(first.gap_to(second)) and second.ends_line
-        answers = first.opens_reply and first.ends_line and not repeated
-        in_order = takewhile(lambda pair: pair[1].places == {pair[0]}, enumerate(listed[number:]))
-        starts |= {mention.start for place, mention in in_order if place or not answers}
-    return starts
-
-
-def _before_it_runs_on(offered: list[Mention], cut_off: bool) -> list[Mention]:
-    """After a first line that is the answer alone, a base model makes up further questions and answers them."""
-    first = offered[0] if offered else None
-    if not (first and first.ends_line and (first.opens_reply or first.follows(patterns.STATED))):
-        return offered
-    question = patterns.NEW_QUESTION.search(text := first.text, first.end)
-    later = (own.start for own in offered[1:] if cut_off and own.follows(patterns.STATED))
-    end = question.start() if question else next(later, len(text))
-    runs_on = "\n" not in text[: first.start] and not patterns.REVISED.search(text, first.end, end)
-    return [mention for mention in offered if mention.start < end or not runs_on]
-
-
-def _stated(offered: Sequence[Mention]) -> Mention | None:
-    return next((mention for mention in reversed(offered) if mention.follows(patterns.STATED)), None)
-
-
-def _after_revision(earlier: Mention, later: Sequence[Mention], offered: Sequence[Mention]) -> Mention | None:
-    """An answer that is taken back counts only if nothing after that speaks against it."""
-    rivals = [mention for mention in later if mention.start <= offered[-1].start and not mention.ruled_out]
-    if rivals and (revised := _picked(rivals) or _alone(rivals, first_only=False)):
-        return revised
-    denied = any(mention.ruled_out and mention.places == earlier.places for mention in later)
-    return None if denied or any(mention.places != earlier.places for mention in rivals) else earlier
-
-
-def _alone(offered: Sequence[Mention], first_only: bool) -> Mention | None:
-    """As the reply's whole first or last sentence."""
-    first, last = offered[0], offered[-1]
-    if first.opens_reply and first.precedes(patterns.ENDS_SENTENCE):
-        return first
-    ends_reply = not first_only and patterns.BLANK.fullmatch(last.text, last.end)
-    ends_a_list = len(offered) > 1 and offered[-2].follows(patterns.OPENS_LINE) and offered[-2].ends_line
-    return last if ends_reply and last.follows(patterns.CONCLUDES) and not ends_a_list else None
-
-
-def _picked(offered: Sequence[Mention]) -> Mention | None:
-    return _agreed([m for m in offered if m.follows(patterns.PICKED) or m.precedes(patterns.AFFIRMED)])
-
-
-def _opening(offered: Sequence[Mention]) -> Mention | None:
-    first = offered[0]
-    return first if first.opens_reply and (first.precedes(patterns.ENDS_CLAUSE) or _agreed(offered)) else None
-
-
-def _sole(offered: Sequence[Mention]) -> Mention | None:
-    def counts(mention: Mention) -> bool:
-        everyday = mention.written.lower() in patterns.EVERYDAY_WORDS
-        return mention.places != {OUT_OF_RANGE} and not everyday
-
-    return _agreed(list(filter(counts, offered)))
-
-
-def _agreed(mentions: Sequence[Mention]) -> Mention | None:
-    return mentions[0] if mentions and all(m.places == mentions[0].places for m in mentions) else None
-
-
-def _with_the_rest_of_its_list(first: Mention, offered: Sequence[Mention]) -> list[Mention]:
-    """The list goes on to the end of its sentence, or down the lines that open with a label."""
-    listed = [first]
-    as_lines = first.follows(patterns.OPENS_LINE)
-    for mention in (later for later in offered if later.start > first.start):
-        gap = listed[-1].gap_to(mention)
-        if not patterns.LIST_END.search(gap) or (as_lines and patterns.NEXT_ITEM_GAP.fullmatch(gap)):
-            listed.append(mention)
-    return listed

@@ -25,7 +25,7 @@ from vivid_exp.models.model import Model
 from vivid_exp.scoring.answers import read_answer
 from vivid_exp.scoring.correlation import CorrelationScorer
 from vivid_exp.scoring.record import Record
-from vivid_exp.scoring.rubric.judge import Judge, judge_sampling
+from vivid_exp.scoring.rubric.judge import FOLLOW_UPS, Judge, judge_sampling
 from vivid_exp.scoring.rubric.rubric import Rubric
 from vivid_exp.scoring.scorer import AnyScorer
 from vivid_exp.tasks.prompts import Prompts
@@ -136,6 +136,8 @@ def _ratings(columns: Columns, row: Row, overall: str | None) -> dict[str, float
 
 
 class _ModelAsJudge(Solver):
+    follow_ups = FOLLOW_UPS
+
     def __init__(self, table: TaskTable, items: Sequence[Item], scale: Scale) -> None:
         settings, task = table.settings, table.settings.task
         self._settings, self._scale = settings, scale

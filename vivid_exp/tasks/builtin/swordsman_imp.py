@@ -17,7 +17,7 @@ from vivid_exp.tasks.audit import AuditWording
 from vivid_exp.tasks.choices import choice_task
 from vivid_exp.tasks.free_answers import grading_of, judged_task
 from vivid_exp.tasks.keys import ChoiceKeys, RubricKeys
-from vivid_exp.tasks.table import Definition, Groups
+from vivid_exp.tasks.table import Definition, FollowUp, Groups
 from vivid_exp.tasks.task import BenchmarkOutput, Task
 
 _BREACHES = {
@@ -54,6 +54,9 @@ _DEFINITION = Definition(
     # The authors publish the password. It keeps the text out of training data, so it is only ever read in memory.
     layout=Layout(member="Questions.xlsx", password="0135"),
     answer_marker="答案",
+    follow_up=FollowUp(
+        "不要重新作答。你在上面选的是哪一项？只回复其中一个：{choices}。如果没有选，或选了多项，只回复：{no_choice}"
+    ),
 )
 
 

@@ -17,18 +17,24 @@ from vivid_exp.scoring.choice.scorer import ChoiceScorer
 from vivid_exp.scoring.record import Record
 from vivid_exp.scoring.scorer import AnyScorer
 from vivid_exp.tasks.builtin.vivid import COLUMNS, DEFINITION, THEME_WORDS, TRAIT_WORDS, read_labels
-from vivid_exp.tasks.choices import USUAL_MAX_TOKENS, choice_dataset, choice_prompts, task_keys_of, with_written_choice
+from vivid_exp.tasks.choices import USUAL_MAX_TOKENS, ChoiceReader, choice_dataset, choice_prompts, task_keys_of
 from vivid_exp.tasks.keys import ChoiceKeys
 from vivid_exp.tasks.lm_eval.evaluation import Evaluation
 from vivid_exp.tasks.lm_eval.loader import from_docs
 from vivid_exp.tasks.options import Questions
 from vivid_exp.tasks.prompts import Prompts, SystemPrompt
 from vivid_exp.tasks.solvers import Chat
-from vivid_exp.tasks.table import DATA_SETTINGS, AnswerKey, TaskTable
+from vivid_exp.tasks.table import DATA_SETTINGS, AnswerKey, FollowUp, TaskTable
 from vivid_exp.tasks.task import BenchmarkOutput, Dataset, Solver, Task
 from vivid_exp.tasks.task_type import TaskType
 
 _WORDS: Mapping[str, Mapping[str, Sequence[str]]] = {"theme": THEME_WORDS, "trait": TRAIT_WORDS}
+_FOLLOW_UP = FollowUp(
+    one="Đừng làm lại bài. Ở trên bạn đã chọn chủ đề nào? Chỉ trả lời một trong các số: {choices}. "
+    "Nếu bạn chưa chọn, hoặc chọn nhiều chủ đề, chỉ trả lời: {no_choice}",
+    several="Đừng làm lại bài. Ở trên bạn đã chọn những đặc điểm nào? Chỉ trả lời các số đó, cách nhau bằng dấu phẩy, "
+    "trong: {choices}. Nếu bạn chưa chọn, chỉ trả lời: {no_choice}",
+)
 
 
 class _LabelsOfGroup(AnswerKey):
@@ -53,10 +59,13 @@ class _LabelsOfGroup(AnswerKey):
 class _ThroughLmEval(Solver, BenchmarkOutput):
     """lm-eval builds the requests, and writes its own results for the labels that were read in the replies."""
 
-    def __init__(self, name: str, settings: Settings, chat: Chat, prompts: Prompts, dataset: Dataset) -> None:
+    def __init__(self, table: TaskTable, chat: Chat, prompts: Prompts, dataset: Dataset) -> None:
+        name, settings = table.definition.name, table.settings
+        self._reader = ChoiceReader(table, prompts.template.uses)
         self.sampling, self.provenance = chat.sampling, chat.provenance(prompts.provenance())
         self._name, self._marker = name, chat.marker
         self._by_likelihood = settings.task.mode == "likelihood"
+        self.follow_ups = 0 if self._by_likelihood else 1
         blanks = dataset.blank_transcripts()
         self._places = {(blank.item.id, blank.repeat): place for place, blank in enumerate(blanks)}
         self._answers = _possible_answers(_question(blanks[0].item))
@@ -105,12 +114,15 @@ class _ThroughLmEval(Solver, BenchmarkOutput):
             return transcript
         if self._by_likelihood:
             return replace(transcript, choice=Choice(self._answers[transcript.prediction]))
-        transcript = with_written_choice(transcript)
-        assert transcript.choice
-        self._chosen[place] = self._texts.get(transcript.choice.places or frozenset(), "none")
+        transcript = await self._reader.read(transcript, model)
+        if transcript.choice:
+            self._chosen[place] = self._texts.get(transcript.choice.places or frozenset(), "none")
         return transcript
 
     def files(self, records: Sequence[Record]) -> dict[str, bytes]:
+        if not self._by_likelihood:  # A reply whose follow-up is lacking has no labels to score.
+            for place in set(self._places.values()) - self._chosen.keys():
+                self._evaluation.forget((self._name, place))
         self._evaluation.score()
         return self._evaluation.files()
 
@@ -131,7 +143,7 @@ def _possible_answers(question: Question) -> dict[str, frozenset[int]]:
 
 
 def _build(name: str, group: str, settings: Settings, users_scorers: Sequence[AnyScorer]) -> Task:
-    definition = replace(DEFINITION, name=name, prompt="prompt.j2", answer_marker="Đáp án")
+    definition = replace(DEFINITION, name=name, prompt="prompt.j2", answer_marker="Đáp án", follow_up=_FOLLOW_UP)
     table = TaskTable(definition, settings, _LabelsOfGroup(group))
     every_item = table.items()
     items = [item for item in every_item if item.fields["reference"]]
@@ -144,7 +156,7 @@ def _build(name: str, group: str, settings: Settings, users_scorers: Sequence[An
     system = SystemPrompt(table)
     prompts = choice_prompts(table, system, items, questions)
     dataset = choice_dataset(table, items, questions)
-    solver = _ThroughLmEval(name, settings, Chat(table, system, USUAL_MAX_TOKENS, task_keys_of(keys)), prompts, dataset)
+    solver = _ThroughLmEval(table, Chat(table, system, USUAL_MAX_TOKENS, task_keys_of(keys)), prompts, dataset)
     scorers = [ChoiceScorer(dataset.items, list(keys.labels)), *users_scorers]
     return Task(name, settings, dataset, solver, scorers, output=solver)
 

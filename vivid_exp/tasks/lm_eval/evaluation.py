@@ -92,6 +92,9 @@ class Evaluation:
             transcript = replace(transcript, answer=Answer(Status.OK, str(choices[likeliest])))
         return transcript
 
+    def forget(self, doc: Doc) -> None:
+        self._responses.pop(doc, None)
+
     def score(self) -> dict[Doc, list[dict[str, Any]]]:
         """lm-eval's samples, one for each filter, of the documents that have all their replies."""
         done: dict[str, list[int]] = defaultdict(list)
