@@ -26,8 +26,16 @@ class Call:
         return text_of(self.body)
 
     @property
+    def whole(self):
+        return whole_text(self.body)
+
+    @property
     def phrase(self):
-        return phrase_in(self.prompt)
+        return phrase_in(self.whole)
+
+    @property
+    def is_follow_up(self):
+        return any(message["role"] == "assistant" for message in self.body["messages"])
 
 
 @dataclass
@@ -37,9 +45,13 @@ class Http:
     headers: dict = field(default_factory=dict)
 
 
-def text_of(body):
-    content = body["messages"][-1]["content"]
+def text_of(body, place=-1):
+    content = body["messages"][place]["content"]
     return content if isinstance(content, str) else content[-1]["text"]
+
+
+def whole_text(body):
+    return "\n".join(text_of(body, place) for place in range(len(body["messages"])))
 
 
 def phrase_in(prompt):
@@ -135,7 +147,7 @@ class Endpoint:
 
     def _answer_by_script(self, body, headers):
         with self._lock:
-            phrase = phrase_in(text_of(body))
+            phrase = phrase_in(whole_text(body))
             call = Call(body, headers, len(self.calls), self._attempts[phrase])
             self._attempts[phrase] += 1
             self.calls.append(call)

@@ -1,9 +1,10 @@
-"""A study that an earlier release ran gives the same results today, with no new request."""
+"""A study that an earlier release ran gives the same results today, and asks only for the follow-ups that it lacks."""
 
 import csv
 import json
 import re
 import shutil
+import socket
 import tarfile
 from pathlib import Path
 
@@ -29,10 +30,10 @@ EVERY_JOB = [
     for name in jobs_in(study)
     if (study, name) != (FIRST, "audit")
 ]
-# These describe one execution, not its results.
-CIRCUMSTANCES = {"started", "ended", "versions", "now", "items_sha256", "warnings"}
+# These describe one execution, not its results. No verdict is read as prose any more.
+CIRCUMSTANCES = {"started", "ended", "versions", "now", "items_sha256", "warnings", "prose"}
 # Intervals and the rated mean, with the records that count in it, have been corrected. Explanations are reworded.
-CORRECTED = re.compile(r"\.(low|high|rated_mean|drawn_at_random|notes|apart_because)$")
+CORRECTED = re.compile(r"\.(low|high|rated_mean|drawn_at_random|notes|apart_because|problem)$")
 
 
 @pytest.fixture(autouse=True, params=[FIRST, SECOND], ids=["first", "second"])
@@ -69,23 +70,48 @@ def rows(path):
         return list(csv.DictReader(file))
 
 
+def unreadable_at_first(folder):
+    return [item for item in items(folder) if any(verdict["problem"] for verdict in item["verdicts"])]
+
+
+def serve_follow_ups(serve, monkeypatch, records):
+    """At the study's address, a judge restates the verdict that each of these records ended with."""
+
+    def restate(call):
+        fitting = (item for item in records if f">\n{item['prediction']}\n<" in call.whole)
+        record = next(item for item in fitting if item.get("reference", "") in call.whole)
+        return record["verdicts"][-1]["reply"]
+
+    endpoint, connect = serve(restate, ("m", "other", "j")), socket.socket.connect
+    # The address is a part of the store's key, and tests that run at once cannot share its port.
+    moved = {("127.0.0.1", 18741): ("127.0.0.1", endpoint.port)}
+    monkeypatch.setattr(socket.socket, "connect", lambda self, address: connect(self, moved.get(address, address)))
+    return endpoint
+
+
 @pytest.mark.parametrize("study", [FIRST], indirect=True)
 def test_an_audit_needs_new_requests_only_for_the_control_that_was_added():
     before = read("runs/audit/summary.json")["usage"]["judge"]["now"]["requests"]
     estimate = vivid_exp.run(*JOBS["audit"], "dry_run=true").summary["estimate"]["judge"]
-    assert (estimate["needed"], estimate["stored"]) == (2 * 3, before)  # Each item has two repeats.
+    follow_ups = len(unreadable_at_first(Path("runs/audit")))
+    # Each of the three items has two repeats.
+    assert (estimate["needed"], estimate["stored"]) == (2 * 3 + follow_ups, before - follow_ups)
 
 
 @pytest.mark.parametrize(("study", "name"), EVERY_JOB, indirect=["study"])
-def test_the_store_serves_every_task_and_gives_the_same_run(study, name):
+def test_the_store_serves_every_task_and_gives_the_same_run(study, name, serve, monkeypatch):
     pinned = read("runs/local_judge/summary.json")["provenance"]["model"]["revision"]
     revisions = [
         f"{key}.revision={pinned}"
         for key in ("model", "judge.model")[: name.startswith("local") + (name == "local_judge")]
     ]
-    old, new = Path("runs", name), vivid_exp.run(*JOBS[name], *revisions, "tracking.uri=null").folder
+    old = Path("runs", name)
+    endpoint = serve_follow_ups(serve, monkeypatch, unreadable_at_first(old))
+    new = vivid_exp.run(*JOBS[name], *revisions, "tracking.uri=null").folder
     summaries = [read(folder / "summary.json") for folder in (old, new)]
-    assert [usage["now"]["requests"] for usage in summaries[1]["usage"].values()] == [0] * len(summaries[0]["usage"])
+    assert all(call.is_follow_up for call in endpoint.calls)
+    assert bool(endpoint.calls) == bool(unreadable_at_first(old))
+    assert sum(usage["now"]["requests"] for usage in summaries[1]["usage"].values()) == len(endpoint.calls)
     for model in (
         summaries[1]["provenance"]["settings"]["model"],
         summaries[1]["provenance"]["settings"]["judge"]["model"],

@@ -19,7 +19,7 @@ def with_points(**points):
 def judge(lab):
     lab.model.script = lambda call: "An answer."
     lab.judge.script = lambda call: {"m": "Verdict: yes", "u": "Verdict: no"}.get(
-        between("criterion", call.prompt)[0], "Hmm"
+        between("criterion", call.whole)[0], "Hmm"
     )
 
 
@@ -103,7 +103,7 @@ def test_structflowbenchs_checklists_run(lab, real_data):
 
 def test_each_aspect_has_a_mean_and_a_verdict_without_one_is_asked_for_again(lab):
     lab.model.script = lambda call: "" if "soup" in call.prompt else "An answer."
-    lab.judge.script = lambda call: "usefulness: 5\n" + "**Clarity:** 3\n" * ("Be brief" in call.prompt) + "Score: 4"
+    lab.judge.script = lambda call: "usefulness: 5\n" + "**Clarity:** 3\n" * call.is_follow_up + "Score: 4"
     result = lab.task(SAMPLES / "own/aspects.yaml")
     assert (values(result)["aspect.usefulness"], values(result)["aspect.clarity"], values(result)["mean"]) == (
         4,

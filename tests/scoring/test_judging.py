@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 from endpoint import completion, error
-from helpers import column, items
+from helpers import cli, column, items
 
 from vivid_exp import ConfigError
 
@@ -115,12 +115,35 @@ def test_an_unreadable_verdict_is_unscored_and_a_rerun_asks_for_it_alone(lab, ve
     assert lab.requests() == (0, 0)
 
 
-def test_a_second_ask_carries_a_reminder(lab):
-    lab.judge.script = lambda call: "Điểm: 2" if call.attempt else "Khá tốt."
-    assert column(lab.run("limit=1"), "score") == [2]
-    first, second = (call.prompt for call in lab.judge.calls)
-    assert second.startswith(first)
-    assert second != first
+def test_a_follow_up_shows_the_judge_its_reply_and_asks_only_for_the_verdict(lab):
+    lab.judge.script = lambda call: "Điểm: 2" if call.attempt else "<think>Hừm.</think>Score: 4 из 10"
+    prices = ("judge.model.price_in=1000", "judge.model.price_out=0")
+    result = lab.run("limit=1", *prices)
+    first, second = (call.body["messages"] for call in lab.judge.take())
+    assert second[:2] == [*first, {"role": "assistant", "content": "Score: 4 из 10"}]
+    assert (second[2]["role"], "Điểm tổng: N" in second[2]["content"], len(second)) == ("user", True, 3)
+    assert (column(result, "score"), result.summary["usage"]["judge"]["now"]["usd"]) == ([2], pytest.approx(0.02))
+    assert (column(lab.run("limit=1"), "score"), lab.judge.take()) == ([2], [])
+
+
+def test_a_dry_runs_range_covers_the_follow_ups(lab):
+    def at_its_limit(call):
+        usage = {"prompt_tokens": len(call.whole.encode()) // 4, "completion_tokens": 20}
+        return completion("hừm " * 15) | {"usage": usage}
+
+    lab.judge.script = at_its_limit
+    job = ("judge.model.price_in=1", "judge.model.price_out=1", "judge.model.max_tokens=20")
+    estimate = lab.run(*job, "dry_run=true").summary["estimate"]["judge"]
+    spent = lab.run(*job).summary["usage"]["judge"]["now"]
+    assert spent["requests"] == estimate["needed"] + estimate["most_follow_ups"] == 9
+    assert 3 * estimate["usd"]["low"] < spent["usd"] < estimate["usd"]["high"]
+
+
+def test_many_unreadable_verdicts_show_a_reply_and_no_advice_to_run_again(lab):
+    lab.judge.script = lambda call: "Khá tốt, tôi thích."
+    status, output = cli(*lab.args())
+    assert (status, "Khá tốt, tôi thích." in " ".join(output.split())) == (3, True)
+    assert "same command" not in output
 
 
 def verdict_with(top):
@@ -203,14 +226,14 @@ def test_a_users_rubric_is_used(lab):
 
 def test_each_record_says_how_its_verdict_was_read(lab):
     lab.use_items(4)
-    replies = [["Điểm tổng: 4"], ["Tôi cho 3 điểm."], ["Không thể cho 5 điểm.", "Điểm tổng: 2"], ["Hừm."] * 3]
+    replies = [["Điểm tổng: 4"], ["Tôi cho 3 điểm.", "3"], ["Không thể cho 5 điểm.", "Điểm tổng: 2"], ["Hừm."] * 3]
     lab.judge.script = lambda call: replies[int(call.phrase[-1])][call.attempt]
     result = lab.run()
     assert (column(result, "score"), column(result, "read_as")) == (
         [4, 3, 2, None],
-        ["form", "prose", "asked_again", None],
+        ["form", "asked_again", "asked_again", None],
     )
-    assert result.summary["read_as"] == {"form": 1, "prose": 1, "asked_again": 1}
+    assert result.summary["read_as"] == {"form": 1, "asked_again": 2}
 
 
 def test_a_hosted_judge_is_constrained_by_a_schema_only_on_request(lab):

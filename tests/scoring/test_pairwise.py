@@ -12,11 +12,16 @@ from helpers import between, column, filled, idioms, read_jsonl, task_file, valu
 
 import vivid_exp
 from vivid_exp import ConfigError
-from vivid_exp.scoring.rubric.verdicts import Unreadable
-from vivid_exp.scoring.rubric.words import read_word
+from vivid_exp.core.transcripts import Scale
+from vivid_exp.scoring.rubric.verdicts import Form, Unreadable, read_verdict
 from vivid_exp.stats.preferences import bradley_terry, length_controlled_win_rate
 
 PAIR, YES_OR_NO = {"A": 1, "B": 0, "tie": 0.5}, {"yes": 1, "no": 0}
+
+
+def read_word(reply, words):
+    score = read_verdict(reply, Form(Scale(0, 1), "Verdict", words)).overall.score
+    return next(word for word in words if words[word] == score)
 
 
 def both(call):
@@ -44,8 +49,8 @@ def paired(lab, ours, theirs, *overrides):
         ("**Verdict:** b.", "B"),
         ("Verdict: A\nNo, wait.\nFinal verdict: tie", "tie"),
         ("Verdict: A tie", "tie"),
-        ("Verdict: Answer B is better, being right.", "B"),
-        ('Answer A says "Verdict: A". Verdict: B', "B"),
+        ("Verdict: Answer B is better, being right.", None),
+        ('Answer A says "Verdict: A".\nVerdict: B', "B"),
         ("Verdict:\u200b Ｂ", "B"),
         ('{"reasons": "Verdict: A", "verdict": "B"}', "B"),
         ("[[B>>A]]", "B"),
@@ -69,7 +74,7 @@ def paired(lab, ours, theirs, *overrides):
 def test_a_word_is_read_or_asked_for_again(reply, word):
     words = YES_OR_NO if re.search(r"(?i)\byes|: no|met\b", reply) and "Verdict: A" not in reply else PAIR
     if word:
-        assert read_word(reply, words)[0] == word
+        assert read_word(reply, words) == word
     else:
         with pytest.raises(Unreadable):
             read_word(reply, words)
@@ -79,12 +84,12 @@ def test_real_replies_are_never_misread(real_data):
     read = 0
     for row in (rows := read_jsonl(real_data / "llmbar/replies.jsonl")):
         try:
-            word = read_word(row["reply"], PAIR)[0]
+            word = read_word(row["reply"], PAIR)
         except Unreadable:
             continue
         assert (1 if (word == "A") == (row["shown_first"] == "output_1") else 2) == row["recorded_winner"], row["reply"]
         read += 1
-    assert read > 0.9 * len(rows)
+    assert read >= sum(row["reply"].strip() in ("Output (a)", "Output (b)") for row in rows) > 1000
 
 
 def test_both_orders_count_and_identical_or_blank_answers_need_no_request(lab):

@@ -11,8 +11,7 @@ from PIL import Image
 
 from vivid_exp import ConfigError
 from vivid_exp.core.transcripts import Scale
-from vivid_exp.scoring.rubric.totals import read_total
-from vivid_exp.scoring.rubric.verdicts import Unreadable
+from vivid_exp.scoring.rubric.verdicts import Form, Unreadable, read_verdict
 from vivid_exp.tasks.builtin.koffvqa import passes_language_filter
 
 SAMPLE = ("koffvqa", "task.data=sample")
@@ -104,8 +103,8 @@ def test_the_language_filter(answer, passes):
         ("7/10", 7),
         ("점수: 7", 7),
         ("1. 점수: 5\n2. 점수: 0\n**10점 만점에 5점**입니다.\n감사합니다.", 5),
-        ("기준 1: 5/5\n기준 2: 0/5\n총점: 5 + 0 = 5점", 5),
-        ("기준 1: 충족\n### 총점\n10", 10),
+        ("기준 1: 5/5\n기준 2: 0/5\n총점: 5 + 0 = 5점", None),
+        ("기준 1: 충족\n### 총점\n10", None),
         ("기준 1: 충족, 기준 2: 미충족\n점수: 5", 5),
         ('답안은 "10점 만점에 10점"을 요구하지만 틀렸습니다.\n10점 만점에 0점', 0),
         ("기준 1: 충족 (5점)\n기준 2: 충족 (5점)", None),
@@ -113,14 +112,14 @@ def test_the_language_filter(answer, passes):
         ("10점 만점에 12점", None),
         ("Score: 7", 7),
         ("**총점**: **10점** 만점에 **7점**", 7),
-        ("총점: 7점 (10점 만점)", 7),
+        ("총점: 7점 (10점 만점)", None),
         ("기준 1: 충족\n총점: 7/10", 7),
-        ("기준 1: 충족\n10점 만점에 총 7점", 7),
-        ("기준 1: 충족\n총 7점", 7),
-        ("총점: 3점(기준 1) + 4점(기준 2) = 7점", 7),
+        ("기준 1: 충족\n10점 만점에 총 7점", None),
+        ("기준 1: 충족\n총 7점", None),
+        ("총점: 3점(기준 1) + 4점(기준 2) = 7점", None),
         ("총점: **3점** + **4점** = **7점**\n10점 만점에 7점", 7),
-        ("기준 1: 충족\n따라서 “10점 만점에 7점”입니다.", 7),
-        ("10점 만점에 7점\n\n참고: 색상을 맞혔다면 10점 만점에 10점을 받을 수 있었습니다.", 7),
+        ("기준 1: 충족\n따라서 “10점 만점에 7점”입니다.", None),
+        ("10점 만점에 7점\n\n참고: 색상을 맞혔다면 10점 만점에 10점을 받을 수 있었습니다.", None),
         ("답변은 7/10 날짜를 언급합니다. 충족 (5점)\n2. 충족 (5점)\n점수: 10점", 10),
         ("| 기준 | 배점 | 점수 |\n| 합계 | 10 | 5 |", None),
         ("| 합계 | 10 | 5 |\n\n10점 만점에 5점", 5),
@@ -132,7 +131,7 @@ def test_the_language_filter(answer, passes):
 )
 def test_only_the_total_is_the_verdict(verdict, score):
     try:
-        found = read_total(verdict, Scale(0, 10)).score
+        found = read_verdict(verdict, Form(Scale(0, 10), "10점 만점에 {}점", is_total=True)).overall.score
     except Unreadable:
         found = None
     assert found == score
@@ -156,7 +155,7 @@ def test_the_three_reference_files(lab):
 
 def test_what_is_lost_is_never_a_zero_in_the_files_or_when_they_are_read_back(lab):
     lab.model.script = lambda call: error(400, "no") if call.prompt.startswith("표지") else KOREAN
-    lab.judge.script = lambda call: "좋습니다." if "삼각형" in call.prompt else "10점 만점에 10점"
+    lab.judge.script = lambda call: "좋습니다." if "삼각형" in call.whole else "10점 만점에 10점"
     result = lab.task(*SAMPLE)
     assert [row["score"] for row in sheet(result.folder / "m_eval.xlsx")] == [10, 10, None, None, 10, 10]
     assert (result.folder / "m_scores.csv").read_text().splitlines()[1] == "overall,100.0,4,6"

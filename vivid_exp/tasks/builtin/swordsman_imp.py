@@ -109,7 +109,10 @@ CHOOSE = replace(_CHOICE, build=_build)
 
 
 def _rubric(template: Template, strategy: str, scale: Scale) -> Rubric:
-    follow_up = "不要重新评分。请重述你在上面给出的分数；如果还没有给出，请现在给出。N 是 0 到 5 的整数，只回复这一行：\n{lines}"
+    follow_up = (
+        "不要重新评分。请重述你在上面给出的分数；如果还没有给出，请现在给出。"
+        "N 是 0 到 5 的整数，只回复这一行：\n{lines}"
+    )
     return Rubric(template, strategy, scale, "得分: {}", follow_up)
 
 
