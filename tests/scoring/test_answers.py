@@ -56,15 +56,21 @@ def test_every_familys_reasoning_is_private(form):
     assert read_answer(Reply(form.partition("{}")[0] + "Score: 1", cut_off=True)) == Answer(CUT, "", "Score: 1")
 
 
-def test_text_before_an_ordinary_tag_is_kept():
-    assert read_answer(Reply("Biết ơn.\n<reasoning>Vì thế.</reasoning>")) == Answer(OK, "Biết ơn.", "Vì thế.")
-    for text in (
-        "Open it with <reasoning>.",
-        "Close it with </reasoning>.",
-        "analysis of it",
-        "Here is my response: 4",
-    ):
-        assert read_answer(Reply(text)) == Answer(OK, text)
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Wrap it in `<think>` tags, then answer.",
+        "Open it with <think> and close it with </think>. Then answer.",
+        "Close it with `</think>`, then answer.",
+        "For example:\n```\n<think>\nhừm\n</think>\n```\nThen answer.",
+        "Mistral writes [THINK] first.",
+        "Biết ơn.\n<reasoning>Vì thế.</reasoning>",
+        *("Open it with <reasoning>.", "Close it with </reasoning>.", "analysis of it", "Here is my response: 4"),
+    ],
+)
+def test_an_answer_that_speaks_of_a_marker_is_whole(text):
+    assert read_answer(Reply(text)) == Answer(OK, text)
+    assert read_answer(Reply(f"<think>Should I name `</think>`?</think>{text}")).text == text
 
 
 def test_a_stop_string_ends_the_answer_and_not_the_reasoning():
@@ -84,27 +90,31 @@ def test_steps_end_at_the_last_marker(label):
 
 def test_steps_without_a_marker():
     assert read_answer(Reply("Bước 1", cut_off=True), marker="Kết luận") == Answer(CUT, "", "Bước 1")
-    assert read_answer(Reply("Biết ơn."), marker="Kết luận") == Answer(OK, "Biết ơn.")
+    assert read_answer(Reply("Biết ơn."), marker="Kết luận") == Answer(OK, "Biết ơn.", has_marker=False)
+
+
+@pytest.mark.parametrize("marker", ["Final answer", "Final answer:", " Final answer： "])
+def test_a_marker_is_found_with_or_without_its_colon(marker):
+    assert read_answer(Reply("Two and two.\nFinal answer: 4"), marker=marker) == Answer(OK, "4", "Two and two.", True)
 
 
 def test_text_after_the_conclusion_does_not_replace_it():
     runs_on = Reply("Bước 1.\n\nKết luận: Biết ơn.\n\nCâu: khác\nKết luận: Hạn hẹp.", cut_off=True)
-    assert read_answer(runs_on, ["\n\n"], "Kết luận") == Answer(OK, "Biết ơn.", "Bước 1.")
+    assert read_answer(runs_on, ["\n\n"], "Kết luận") == Answer(OK, "Biết ơn.", "Bước 1.", True)
     assert read_answer(Reply("Kết luận: Biết ơn, ta kết luận: vậy."), marker="Kết luận").text.startswith("Biết ơn")
 
 
-THOUGHTS = st.lists(st.sampled_from(["bí mật", "<think>", "</think>", "[THINK]", "Kết luận:", "\n"]) | st.text())
+THOUGHTS = st.lists(st.sampled_from(["bí mật", "<think>", "`</think>`", "[THINK]", "Kết luận:", "\n"]) | st.text())
 
 
-@given(THOUGHTS, st.text(st.characters(exclude_characters="<[")), st.booleans())
-def test_whatever_was_thought_only_what_follows_it_is_the_answer(thoughts, text, cut_off):
-    answer = read_answer(Reply(f"{''.join(thoughts)}</think>{text}", cut_off=cut_off))
+@given(THOUGHTS, st.text(st.characters(exclude_characters="<[")), st.booleans(), st.booleans())
+def test_whatever_was_thought_only_what_follows_it_is_the_answer(thoughts, text, cut_off, opened_by_prompt):
+    written = f"{'' if opened_by_prompt else '<think>'}{''.join(thoughts)}\n</think>{text}"
+    answer = read_answer(Reply(written, cut_off=cut_off, starts_in_reasoning=opened_by_prompt))
     assert answer.text == text.strip()
     assert (answer.status in (OK, Status.TRUNCATED)) == bool(text.strip())
 
 
 @given(THOUGHTS, st.booleans(), st.sampled_from([None, "Kết luận"]))
-def test_an_answer_is_part_of_its_reply_and_holds_no_reasoning_tag(parts, cut_off, marker):
-    answer = read_answer(Reply(text := "".join(parts), cut_off=cut_off), marker=marker)
-    assert answer.text in text
-    assert "think" not in answer.text.lower()
+def test_an_answer_is_part_of_its_reply(parts, cut_off, marker):
+    assert read_answer(Reply(text := "".join(parts), cut_off=cut_off), marker=marker).text in text

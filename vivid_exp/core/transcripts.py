@@ -38,6 +38,7 @@ class Item:
     turn: int | None = None  # A scripted conversation has one item for each turn, from 1, and they share their id.
     spoken: frozenset[str] = frozenset()  # The field `conversation` holds the fields with these roles.
     numeric: frozenset[str] = frozenset()  # A record has the fields with these roles as numbers.
+    whole_reference: str | None = None  # An example shows this, where `reference_pattern` has kept only a part.
     question: Question | None = None  # A choice has one item for each order of its options, and they share their id.
 
 
@@ -80,6 +81,8 @@ class Answer:
     status: Status
     text: str = ""
     reasoning: str = ""
+    # This says whether the reply had the task's marker or pattern. It is None if none was looked for.
+    has_marker: bool | None = field(default=None, compare=False)
 
 
 @dataclass(frozen=True, slots=True)
@@ -163,4 +166,5 @@ class Score:
     verdicts: tuple[Verdict, ...] = ()
     order_scores: tuple[float, float] | None = None  # In a pair, these are the answer's as the first and the second.
     criteria_met: tuple[tuple[str, float, float], ...] = ()  # Each has a criterion, its points, and how far it is met.
+    vote: str | None = None  # Where answers can be counted, equal ones have an equal text here.
     ngram_counts: Mapping[str, Sequence[int]] = field(default_factory=dict)  # These are by the corpus metric's name.

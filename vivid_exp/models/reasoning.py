@@ -13,7 +13,10 @@ _FAMILIES = {
     "Cohere": (r"<\|START_THINKING\|>", r"<\|END_THINKING\|>"),
     "Kimi": (r"◁think▷|<\|open\|> ?think ?<\|sep\|>", r"◁/think▷|<\|close\|> ?think ?<\|sep\|>"),
     "PLaMo": (r"<\|plamo:begin_think:plamo\|>", r"<\|plamo:end_think:plamo\|>"),
-    "Muse": (r"to=self<\|message\|>|\A ?to=self", r"to=user<\|message\|>|assistant to=user(?:<\|message\|>)?"),
+    "Muse": (
+        r"to=self<\|message\|>|\A ?to=self",
+        r"to=user<\|message\|>|(?:<\|start\|>)?assistant to=user(?:<\|message\|>)?",
+    ),
     "Inkling": (r"<\|content_thinking\|>", r"<\|content_text\|>"),
     "OpenThinker": (r"<\|begin_of_thought\|>", r"<\|end_of_thought\|>"),
 }
@@ -26,8 +29,7 @@ FRAMING = re.compile(
     r"|<\|(?:end|return|eom|eot|end_message|message_model|(?:START|END)_(?:RESPONSE|TEXT)|(?:begin|end)_of_solution)\|>"
 )
 MARKER = re.compile(f"{OPENS.pattern}|{CLOSES.pattern}")
-# An answer may use these tags for a section of its own, so they do not hide the text before them.
-ORDINARY_TAG = re.compile(r"<(/?)(thinking|thought|reasoning)>", re.IGNORECASE)
+_ORDINARY_TAG = re.compile(r"</?(?:thinking|thought|reasoning)>", re.IGNORECASE)
 _AT_THE_END = re.compile(rf"(?:{OPENS.pattern}|<thought>)\s*\Z")
 
 
@@ -38,4 +40,4 @@ def opens_reasoning(prompt: str) -> bool:
 
 def marks_reasoning(token: str) -> bool:
     """Whether an engine must keep this special token in a reply's text."""
-    return bool(MARKER.fullmatch(token) or ORDINARY_TAG.fullmatch(token))
+    return bool(MARKER.fullmatch(token) or _ORDINARY_TAG.fullmatch(token))
