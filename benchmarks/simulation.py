@@ -11,7 +11,7 @@ import numpy as np
 from scipy.special import expit
 
 from vivid_exp.analysis.overall import mean_over_tasks
-from vivid_exp.scoring.text.metrics import TextMetrics, corpus_statistic
+from vivid_exp.scoring.text.metrics import corpus_statistic, ngram_counts
 from vivid_exp.stats.agreement import Row, agreement, agreement_statistic
 from vivid_exp.stats.classification import f1_statistic
 from vivid_exp.stats.corrected import correct
@@ -116,12 +116,11 @@ def means(draws=1000):
 
 def sentences(count):
     """BLEU's counts for references of 15 words, and for two sets of answers that each get some of them wrong."""
-    metrics = TextMetrics(None)
     found = []
     for ease in RANDOM.beta(4, 2, count):
         words = RANDOM.integers(500, size=15).astype(str)
         answers = (" ".join(np.where(RANDOM.random(15) < ease, words, "x")) for _ in range(2))
-        found.append([metrics.counts("bleu", answer, [" ".join(words)]) for answer in answers])
+        found.append([ngram_counts("bleu", answer, [" ".join(words)]) for answer in answers])
     return np.array(found)
 
 

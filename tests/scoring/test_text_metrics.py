@@ -8,7 +8,6 @@ from helpers import column, read_jsonl, task_file, values, write_jsonl
 from rouge_score.rouge_scorer import RougeScorer
 
 import vivid_exp
-from vivid_exp import ConfigError
 from vivid_exp.scoring.text.metrics import TextMetrics
 
 
@@ -43,7 +42,7 @@ def measured(lab, rows, *overrides, name="t", **keys):
     ],
 )
 def test_bleu_and_chrf_are_sacrebleus(lab, language, rows):
-    result = measured(lab, rows, metrics=["bleu", "chrf"], language=language)
+    result = measured(lab, rows, metrics=["bleu", "chrf"])
     answers, references = (
         [answer for answer, _ in rows],
         [[dict(enumerate(own)).get(n) for _, own in rows] for n in range(2)],
@@ -69,23 +68,42 @@ def test_bleu_and_chrf_are_sacrebleus(lab, language, rows):
         (None, "exact_match", "C++", "C", 0),
         (None, "exact_match", "**Paris**.", "paris", 1),
         (None, "f1", "", "paris", 0),
+        *(
+            (None, "exact_match", answer, reference, 0)
+            for reference, answer in [
+                *(("-5kg", "5kg"), ("3.5mm", "3-5mm"), ("-$20", "$20"), ("–7", "7"), ("a*b", "a/b"), ("10²", "102")),
+                *(("x-1", "x 1"), ("5!", "5"), ("a<b", "a>b"), ("(a+b)c", "a+bc"), ("1½", "11/2"), ("50%", "50")),
+            ]
+        ),
+        *((None, "exact_match", *pair, 1) for pair in [("-7", "−7"), ("5 KG.", "5kg"), ("well known", "Well-known!")]),
+        ("tr", "exact_match", "istanbul", "İstanbul", 1),
+        ("tr", "exact_match", "ırmak", "IRMAK", 1),
     ],
 )
-def test_words_are_split_as_their_language_needs(language, name, answer, reference, score):
+def test_words_keep_all_but_case_spacing_and_punctuation(language, name, answer, reference, score):
     assert TextMetrics(language).score(name, answer, ["zzz", reference]) == pytest.approx(score)
 
 
 def test_in_english_rouge_is_rouge_scores_own():
-    answer, reference = "The cat's 2.5 lives, on a mat!", "A cat sat on the mat for 2 lives."
+    answer, reference = "The cat's 9 lives, on a mat!", "A cat sat on the mat for 2 lives."
     assert (
         TextMetrics("en").score("rouge_l", answer, [reference])
         == RougeScorer(["rougeL"]).score(reference, answer)["rougeL"].fmeasure
     )
 
 
-def test_bleu_does_not_guess_a_language(lab):
-    with pytest.raises(ConfigError, match="Give the task a `language`"):
-        measured(lab, [("我去", "我去学校")], metrics=["bleu"])
+@pytest.mark.parametrize("keys", [{}, {"language": "jp"}, {"language": "cn"}, {"language": "en"}])
+def test_each_items_script_chooses_its_tokenizer_whatever_the_language_says(lab, keys):
+    rows = [
+        ("今日はとても良い天気です", "今日はとても良い天気ですね", "char"),
+        ("昨天下了很大的雨。", "昨天下了一场很大的雨。", "zh"),
+        ("ང་བོད་སྐད་སྦྱོང་གི་ཡོད", "ང་བོད་སྐད་སྦྱོང་གི་ཡིན", "char"),
+        ("It rained a lot in Hue yesterday.", "It rained a lot in Hue today.", "13a"),
+    ]
+    result = measured(lab, [row[:2] for row in rows], metrics=["bleu"], **keys)
+    expected = [sacrebleu.sentence_bleu(answer, [wanted], tokenize=name).score for answer, wanted, name in rows]
+    assert column(result, "score") == pytest.approx(expected)
+    assert min(expected) > 30
 
 
 def test_corpus_scores_have_intervals_and_paired_tests(lab, real_data):

@@ -186,6 +186,9 @@ def _add_fingerprints(folder: Path, summary: Json, lines: list[Json]) -> None:
         known["score_method_sha256"] = UNKNOWN
     if prompt := known.get("prompt"):
         prompt |= {"task_keys_sha256": UNKNOWN, "examples_sha256": _examples_hash(folder, prompt)}
+    if summary["headline"] in ("exact_match", "f1", "rouge_l", "bleu") and "text_metrics" in known:
+        # These split a text by other rules then, which the task's language chose.
+        known["score_method_sha256"] = digest(["earlier rules", known["text_metrics"].get("language")])
     saved = known.get("predictions")
     if saved and "model" in saved:
         # Such a run kept the description of the model that gave its answers, but not that model's settings.
