@@ -9,8 +9,9 @@ from vivid_exp.core.requests import Reply
 from vivid_exp.core.transcripts import Scale
 from vivid_exp.scoring.answers import read_answer
 from vivid_exp.scoring.choice.reader import read_choice
-from vivid_exp.scoring.rubric.totals import read_total
-from vivid_exp.scoring.rubric.verdicts import Unreadable, read_score
+from vivid_exp.scoring.rubric.verdicts import Form, Unreadable, read_verdict
+from vivid_exp.scoring.text.metrics import TextMetrics
+from vivid_exp.scoring.text.numbers import read_number
 from vivid_exp.tasks.builtin.vivid import ASPECTS
 
 LOOPS = [
@@ -28,8 +29,9 @@ LOOPS = [
     *("Answer: A\n", "A. x\n", "答案是", "The answer is fine, and it names 2 ideas. ", "Bài làm nêu đúng ý chính. "),
 ]
 READERS = {
-    "Verdict": lambda text: read_score(text, Scale(0, 5), ASPECTS, "Điểm tổng"),
-    "Total": lambda text: read_total(text, Scale(0, 10)),
+    "Verdict": lambda text: read_verdict(text, Form(Scale(0, 5), "Điểm tổng", aspects=ASPECTS)),
+    "Number": lambda text: read_number(text, decimal_comma=False),
+    "Words": TextMetrics(None).words,
     "Option": lambda text: read_choice(text, "ABCD", [["one"], ["two"], ["three"], ["four"]]),
     "Labels": lambda text: read_choice(text, "1234", [["one"], ["two"], ["three"], ["four"]], several=True),
 }

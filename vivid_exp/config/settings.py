@@ -9,7 +9,7 @@ DEFAULT_TRACKING_URI = "sqlite:///mlflow.db"
 _DTYPES = ("auto", "float32", "float16", "bfloat16")
 _AGGREGATIONS = ("direct", "logprob", "sampling")
 _REJECTABLE = ("temperature", "logprobs", "images", "system")
-TEXT_METRICS = ("exact_match", "f1", "chrf", "bleu", "rouge_l")
+TEXT_METRICS = ("exact_match", "numeric_match", "f1", "chrf", "bleu", "rouge_l")
 
 
 def _one_of(default: str | None, *choices: str) -> Any:
