@@ -75,7 +75,9 @@ def make_board(runs: Sequence[SavedRun], number: int, key: str, judge: str | Non
             "model.revision=NAME tells versions apart."
         )
     if mixed:
-        table.notes.append(f"Not shown, since the runs' scorers differ in their code: {', '.join(mixed)}.")
+        table.notes.append(
+            f"Not shown, since the runs' scorers differ in their code or their repeats: {', '.join(mixed)}."
+        )
     if originals:
         table.notes.append(
             f"Counted once, since other runs repeat them: {', '.join(str(run.folder) for run in originals)}."
@@ -90,7 +92,11 @@ def _further_metrics(runs: Sequence[SavedRun]) -> tuple[dict[str, Bounds | None]
         for name, metric in run.summary.definitions.items():
             if metric.on_leaderboard and name != run.summary.headline and name in run.summary.metrics:
                 found[name].append(metric)
-    mixed = [name for name, metrics in found.items() if len({metric.code_sha256 for metric in metrics}) > 1]
+    mixed = [
+        name
+        for name, metrics in found.items()
+        if len({(metric.code_sha256, getattr(metric, "k", None)) for metric in metrics}) > 1
+    ]
     return {name: metrics[0].bounds for name, metrics in found.items() if name not in mixed}, mixed
 
 

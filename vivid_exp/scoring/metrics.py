@@ -4,10 +4,13 @@ A run saves its metrics' definitions. So the run, each of its groups and any lat
 """
 
 import math
+from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from functools import partial
+from statistics import fmean
 from typing import Annotated, Literal
 
+import numpy as np
 from pydantic import BaseModel, ConfigDict, Field, computed_field
 
 from vivid_exp.core.grader_view import BASELINE
@@ -43,7 +46,7 @@ class _Metric(BaseModel):
     bounds: Bounds | None = omitted_if_none()  # The metric lies within these.
     by_group: bool = True  # Each group of items gets the metric too.
     on_leaderboard: bool = True  # The metric gets a column there, and a paired test.
-    code_sha256: str | None = omitted_if_none()  # This is the hash of the user's code that gave the scores.
+    code_sha256: str | None = omitted_if_none()  # This changes with the code or the rules that give the scores.
 
     def value(self, record: Record) -> float | None:
         """The record's own part in the metric, or None if the metric leaves the record out."""
@@ -221,6 +224,59 @@ class Correlation(_Metric):
         return with_jackknife_interval(self.statistic(records), clusters)
 
 
+class _OfRepeats(_Metric):
+    """The mean over the items of a value that follows from an item's repeats, of which it needs at least `k`."""
+
+    bounds: Bounds | None = UNIT
+    k: int
+
+    def _of_item(self, repeats: Sequence[Record]) -> float:
+        raise NotImplementedError
+
+    def _by_item(self, records: Sequence[Record]) -> dict[int, float]:
+        """Each item's value, by the place of its first record."""
+        places = defaultdict(list)
+        for place, record in enumerate(records):
+            places[record.unit, record.rotation].append(place)
+        return {
+            repeats[0]: self._of_item([records[place] for place in repeats])
+            for repeats in places.values()
+            if len(repeats) >= self.k
+        }
+
+    def estimate(self, records: Sequence[Record], clusters: Sequence[str]) -> Estimate | None:
+        values = self._by_item(records)
+        by_cluster = in_clusters([clusters[place] for place in values], list(values.values()))
+        return mean_with_interval(by_cluster, 0, 1) if values else None
+
+    def statistic(self, records: Sequence[Record]) -> Statistic:
+        by_item = self._by_item(records)
+        places, values = list(by_item), np.array(list(by_item.values()))
+        return lambda counts: float(counts[places] @ values / total) if (total := counts[places].sum()) else math.nan
+
+
+class PassAt(_OfRepeats):
+    """The chance that one of `k` answers is right, by the unbiased estimator of Chen et al. (2021)."""
+
+    kind: Literal["pass_at"] = "pass_at"
+
+    def _of_item(self, repeats: Sequence[Record]) -> float:
+        wrong = sum(record.score == 0 for record in repeats)
+        return 1 - math.comb(wrong, self.k) / math.comb(len(repeats), self.k)
+
+
+class MajorityVote(_OfRepeats):
+    """Whether the commonest answer is right. A tie counts as the chance that a draw among the tied ones is."""
+
+    kind: Literal["majority_vote"] = "majority_vote"
+
+    def _of_item(self, repeats: Sequence[Record]) -> float:
+        votes = Counter(record.vote for record in repeats if record.vote)
+        most = max(votes.values(), default=0)
+        winning = [record.score or 0 for record in repeats if record.vote and votes[record.vote] == most]
+        return fmean(winning) if winning else 0.0
+
+
 class Reported(_Metric):
     """A metric that another tool computes, such as lm-eval's perplexity. It does not follow from the records."""
 
@@ -241,6 +297,8 @@ Metric = Annotated[
     | F1
     | CorpusScore
     | Correlation
+    | PassAt
+    | MajorityVote
     | Reported,
     Field(discriminator="kind"),
 ]
@@ -287,6 +345,7 @@ def correlation_metrics() -> dict[str, Metric]:
 
 TEXT_METRICS: Mapping[str, Metric] = {
     "exact_match": Share(of="exact_match"),
+    "numeric_match": Share(of="numeric_match"),
     "f1": mean_on(Scale(0, 1), of="f1"),
     "rouge_l": mean_on(Scale(0, 1), of="rouge_l"),
     "chrf": CorpusScore(kind="chrf"),
@@ -340,3 +399,16 @@ class Declaration(BaseModel):
             if covered and (estimate := metric.estimate(covered, list(map(self.cluster_of, covered)))):
                 estimates[name] = estimate
         return estimates
+
+
+def with_repeat_metrics(declared: Declaration, records: Sequence[Record], repeats: int) -> Declaration:
+    """Adds `pass_at.K` and `majority_vote`, where each of an item's several answers is right or wrong."""
+    is_binary = declared.statistic == "mean" and declared.scale in (None, Scale(0, 1)) and not declared.step
+    scores = {record.score for record in records} - {None}
+    if repeats < 2 or not (is_binary and scores and scores <= {0, 1}):
+        return declared
+    sizes = [*(2**power for power in range(1, repeats.bit_length())), repeats]
+    added: dict[str, Metric] = {f"pass_at.{k}": PassAt(k=k) for k in sizes}
+    if any(record.vote for record in records):
+        added["majority_vote"] = MajorityVote(k=repeats)
+    return declared.model_copy(update={"definitions": {**declared.definitions, **added, **declared.definitions}})

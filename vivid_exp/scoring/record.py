@@ -73,6 +73,7 @@ class Record(BaseModel):
     criteria_met: list[CriterionMet] | None = None
     chrf_counts: list[int] | None = None
     bleu_counts: list[int] | None = None
+    vote: str | None = None  # `majority_vote` counts the answers by this.
     # A benchmark's reference tool has these columns. No result is computed from them.
     benchmark_columns: dict[str, Any] = Field(default_factory=dict)
 
@@ -185,7 +186,7 @@ def columns_of(transcript: Transcript, scores: Sequence[Score]) -> dict[str, Any
         "reasoning": answer.reasoning if answer else None,
         "refusal": reply.refusal if reply else None,
         "answer_status": answer.status if answer else None,
-        "error": failure.error if failure else None,
+        "error": (failure.error or None) if failure else None,
         "model": reply.model if reply else None,
         "judge_model": last.model if last else None,
         "prompt": "\n\n".join(message.text for message in transcript.messages) if transcript.messages else None,
@@ -239,6 +240,7 @@ def _about_scores(scores: Sequence[Score]) -> dict[str, Any]:
     return {
         "metrics": {name: value for score in scores for name, value in score.named.items()},
         "scorer_note": first.note,
+        "vote": first.vote,
         "order_scores": first.order_scores,
         "criteria_met": [
             CriterionMet(criterion=text, points=points, met=bool(met) if met in (0, 1) else met)

@@ -33,7 +33,8 @@ class ChoiceScorer(Scorer):
             return Score(0.0, status=Status.NO_OPTION if transcript.has_answered else None)
         is_right = choice.places == question.right if question.takes_several else choice.places <= question.right
         chosen = ", ".join(question.names_of(choice.places)) or "none"
-        return Score(float(is_right), note=f"chose {chosen}; the right key was {question.keys_of(question.right)}")
+        note = f"chose {chosen}; the right key was {question.keys_of(question.right)}"
+        return Score(float(is_right), note=note, vote=chosen)
 
     def declare(self, scores: Sequence[Score]) -> Declaration:
         definitions: dict[str, Metric] = {"accuracy": Share()}
