@@ -5,7 +5,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from endpoint import error, first_token
+from endpoint import completion, error, first_token
 from helpers import SAMPLES, cli, column, items, last_summary, write_csv
 from sklearn.metrics import f1_score
 
@@ -77,9 +77,53 @@ def test_a_key_that_could_be_read_two_ways_is_refused(lab):
         lab.task(define(CHOICE, [("1+1?", "2", "1", "3", "2")]))
 
 
+@pytest.mark.parametrize(
+    ("reply", "restated", "status", "score", "requests"),
+    [
+        ("B) oak : faux.\n\nRéponse : A", "A", "ok", 1, 2),
+        ("A ist falsch.", "none", "no_option", 0, 2),
+        ("A ist falsch.", "A ist falsch.", "no_option", 0, 2),
+        ("A ist falsch.", error(400, "no"), "model_failed", None, 2),
+        ("", "A", "empty", 0, 1),
+        (completion("<think>It is A, or", "length"), "A", "cut_in_reasoning", 0, 1),
+    ],
+)
+def test_a_choice_in_no_form_gets_one_follow_up(lab, reply, restated, status, score, requests):
+    lab.model.script = lambda call: restated if call.is_follow_up else reply
+    task = define(CHOICE, [("1+1?", "two", "one", "three", "A")])
+    (item,) = items(result := lab.task(task))
+    calls = lab.model.take()
+    assert (item["status"], item["score"], len(calls)) == (status, score, requests)
+    if requests == 2 and result.complete:
+        assert calls[1].body["messages"][:2] == [*calls[0].body["messages"], {"role": "assistant", "content": reply}]
+        assert (item["reply"], item["follow_up_reply"], item["read_as"]) == (reply, restated, "asked_again")
+        assert (result.summary["read_as"]["asked_again"], result.summary["usage"]["model"]["now"]["requests"]) == (1, 2)
+        assert (items(lab.task(task)), lab.requests()) == ([item], (0, 0))
+
+
+@pytest.mark.parametrize(
+    "row",
+    [
+        (
+            "¿Cuál de estos animales vive en el agua durante toda su vida?",
+            "El tiburón",
+            "La ballena",
+            "Todas las anteriores",
+        ),
+        ("次のうち、一生を水の中で過ごす動物はどれですか。", "海に住んでいるサメ", "とても大きなクジラ", "AとBの両方"),
+    ],
+)
+def test_rotations_in_a_language_that_we_cannot_read_need_the_fixed_options(lab, row):
+    lab.model.script = lambda call: "C"
+    with pytest.raises(ConfigError, match="fixed_options"):
+        lab.task(define(CHOICE, [(*row, "C")]), "task.rotations=true")
+    result = lab.task(define(f"{CHOICE}\nfixed_options: [{row[3]}]", [(*row, "C")]), "task.rotations=true")
+    assert (column(result, "right_key"), result.summary["metrics"]["kept_in_order"]["value"]) == (["C"], 1)
+
+
 def test_no_option_is_wrong_and_a_lost_request_is_unscored(lab):
     replies = {"2": "A", "S": "A or B", "$": error(400, "too long")}
-    lab.model.script = lambda call: replies[call.prompt[0]]
+    lab.model.script = lambda call: replies[call.whole[0]]
     result = lab.task(define(CHOICE))
     assert column(result, "status") == ["ok", "no_option", "model_failed"]
     assert column(result, "score") == [1, 0, None]

@@ -1,6 +1,7 @@
 """An item's options: where they come from, which are right, and the order that they are shown in."""
 
 import itertools
+import math
 import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -17,12 +18,18 @@ from vivid_exp.data.tables import Row
 from vivid_exp.tasks.keys import ChoiceKeys
 from vivid_exp.tasks.table import AnswerKey, TaskTable
 
+_KNOWN_LANGUAGES = ("en", "vi", "ko", "zh", "wuu", "yue")  # Short Chinese texts are often taken for its varieties.
+_CLEAR_LEAD = 5  # In the logarithm of the likelihood, this makes one language over a hundred times as likely.
+_FEWEST_LETTERS = 15  # Options with fewer letters than this in all are numbers or names, and show no language.
 _REFERS_TO_OTHERS = re.compile(
     r"(?i:\b(?:all|none|both|neither|any|either|of|the) (?:the )?(?:\w+ )?(?:above|below|preceding|foregoing)\b"
     r"|\b(?:tất cả|cả|không|các|những)\b.{,30}\b(?:ý|án|câu|điều|chọn|lời|nào|đều|ở|hai|ba) trên\b)"
     r"|^(?:以上|上述|위의? (?:모든|모두|보기|내용|어느)|이상 모두)"
     r"|(?<![A-Za-z])[A-H]\)? ?(?:[,、&+和与及或와과및]|and|n?or|và|hoặc|lẫn) ?\(?[A-H](?![A-Za-z])"
     r"|\b(?:as|[Oo]ption) [A-H]\b"
+    # Whatever the language, a short word between two keys joins them.
+    r"|(?<![A-Za-z])[A-H](?: [^\WA-Z\d]{1,4} |[ぁ-ん]{1,3})[A-H](?![A-Za-z])"
+    r"|(?i:\b(?:anteriores|ci-dessus|précédente?s|(?:oben )?genannten|precedenti|acima|выше\w*|di atas)\b)|上記"
 )
 
 
@@ -99,6 +106,9 @@ class Questions:
         if keys.distractors:
             self._distractors = Distractors(items, keys.distractors, settings.seed, table.copy_key)
             self.description = f"{keys.distractors + 1} drawn from the references"
+        self._fixed = set(map(fold, keys.fixed_options or ()))
+        if self._rotates and keys.options and keys.fixed_options is None:
+            _require_a_known_language(items, self._roles)
         right_comes_first = bool(keys.distractors) or "reference" not in table.definition.columns
         self._shuffles = right_comes_first if keys.shuffle is None else keys.shuffle
 
@@ -112,7 +122,7 @@ class Questions:
             texts = {role: item.fields[role] for role in self._roles if item.fields.get(role)}
             question = lettered(Option(role, text, text == reference) for role, text in texts.items())
         # Other items' references, drawn as distractors, have no order of their own to keep.
-        if (self._shuffles or self._rotates) and not self._distractors and _refers_to_others(question):
+        if (self._shuffles or self._rotates) and not self._distractors and self._refers_to_others(question):
             return replace(question, is_kept_in_order=True)
         if not self._shuffles:
             return question
@@ -127,10 +137,30 @@ class Questions:
         rotations = 1 if question.is_kept_in_order else len(options)
         return [replace(question, options=options[n:] + options[:n], rotation=n) for n in range(rotations)]
 
+    def _refers_to_others(self, question: Question) -> bool:
+        """An option such as "Both A and B" or "None of the above" would mean something else in another order."""
+        return any(
+            _REFERS_TO_OTHERS.search(option.text) or fold(option.text) in self._fixed for option in question.options
+        )
 
-def _refers_to_others(question: Question) -> bool:
-    """An option such as "Both A and B" or "None of the above" would mean something else in another order."""
-    return any(_REFERS_TO_OTHERS.search(option.text) for option in question.options)
+
+def _require_a_known_language(items: Sequence[Item], roles: Sequence[str]) -> None:
+    """Options that refer to others can be told only in the languages that the pattern covers."""
+    import py3langid
+
+    options = " ".join(item.fields.get(role, "") for item in items[:200] for role in roles)
+    words = re.findall(r"[^\W\d_]{2,}", options)
+    if sum(map(len, words)) < _FEWEST_LETTERS:
+        return
+    text = " ".join(text for item in items[:200] for role, text in item.fields.items() if role != "reference")
+    likelihoods = dict(py3langid.rank(text[:20_000]))
+    language = max(likelihoods, key=likelihoods.__getitem__)
+    if likelihoods[language] - max(likelihoods.get(known, -math.inf) for known in _KNOWN_LANGUAGES) > _CLEAR_LEAD:
+        raise ConfigError(
+            f"These items seem to be in the language `{language}`, in which an option such as “None of the above” "
+            "cannot be told, and task.rotations would change its meaning. List any such options' texts under the "
+            "task's `fixed_options`, or write `fixed_options: []` if there are none."
+        )
 
 
 def lettered(options: Iterable[Option]) -> Question:
