@@ -170,7 +170,10 @@ def test_one_name_for_other_code_is_never_one_column(lab):
     scorers = [(xs(1), length), (xs(2), other)]
     beside = [run(model=model, judge=lambda _: "Điểm: 3", scorers=[scorer]) for model, scorer in scorers]
     (table,) = vivid_exp.compare(*beside)["tables"]
-    assert (table["further_metrics"], "differ in their code: length" in table["notes"][-1]) == ({}, True)
+    assert (table["further_metrics"], "differ in their code or their repeats: length" in table["notes"][-1]) == (
+        {},
+        True,
+    )
     alone = [run("judge=none", model=model, scorers=[scorer]) for model, scorer in scorers]
     assert len(vivid_exp.compare(*alone)["tables"]) == 2
 

@@ -4,12 +4,12 @@ import base64
 import copy
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cache
 from typing import Any, Self
 
 from vivid_exp.core.errors import ConfigError, suggest
-from vivid_exp.core.text import compose, digest, fold
+from vivid_exp.core.text import compose, digest, fold, shortened
 from vivid_exp.data.cell_formats import Formatted
 from vivid_exp.data.containers import read_file
 from vivid_exp.data.images import checked_image
@@ -61,11 +61,18 @@ class Columns:
                 self._found[role] = find_column(table, *names)
         self._holds_lists: dict[str, bool] = {}
         self._turn_of: dict[str, int] = {}
+        self._find_reference: Callable[[str], str | None] | None = None
 
     def of_turn(self, place: int, roles: Sequence[str]) -> Self:
         """A view in which each of these roles, if it holds one entry for each turn, holds only this turn's."""
         view = copy.copy(self)
         view._turn_of = dict.fromkeys(roles, place)
+        return view
+
+    def with_reference_part(self, find: Callable[[str], str | None]) -> Self:
+        """A view in which each reference is only the part of it that `find` gives."""
+        view = copy.copy(self)
+        view._find_reference = find
         return view
 
     def __contains__(self, role: str) -> bool:
@@ -92,6 +99,20 @@ class Columns:
         return row.get(self.name_of(role)) is not None
 
     def cell(self, row: Row, role: str) -> str:
+        cell = self._cell_of_turn(row, role)
+        if role != "reference" or not self._find_reference:
+            return cell
+        entries = self.listed(row, role)
+        return self._reference_part(row, cell) if entries is None else "; ".join(filter(None, entries))
+
+    def _reference_part(self, row: Row, reference: str) -> str:
+        assert self._find_reference
+        part = self._find_reference(reference) if reference.strip() else ""
+        if part is None:
+            raise self.table.error(row, f"`reference_pattern` finds nothing in the reference: {shortened(reference)}")
+        return part
+
+    def _cell_of_turn(self, row: Row, role: str) -> str:
         cell = self._whole_cell(row, role)
         if role not in self._turn_of:
             return cell
@@ -106,10 +127,16 @@ class Columns:
 
     def listed(self, row: Row, role: str) -> list[Any] | None:
         """The entries of a cell that holds a list, or None."""
+        entries = self._listed_as_given(row, role)
+        if entries is None or role != "reference" or not self._find_reference:
+            return entries
+        return [self._reference_part(row, as_text(entry)) for entry in entries if entry is not None]
+
+    def _listed_as_given(self, row: Row, role: str) -> list[Any] | None:
         saved = value_in(row.get(f"lists.{role}"))  # A run's records keep each list under `lists`.
         if saved is not None:
             return list(saved)
-        cell = self.cell(row, role)
+        cell = self._cell_of_turn(row, role)
         if role in self._turn_of and role in self._parts:
             value = value_in(cell)
             return value if isinstance(value, list) else None

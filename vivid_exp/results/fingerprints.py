@@ -50,7 +50,7 @@ def fingerprints_of(provenance: Mapping[str, Any], headline: str, scale: Sequenc
         "scale": scale and list(scale),
         "baseline": (provenance.get("baseline") or {}).get("answers_sha256"),
         "metric": headline,
-        "language": None if provenance.get("judge") else provenance.get("text_metrics", {}).get("language"),
+        "answer_pattern": provenance.get("answer_pattern"),
         "score_method": provenance.get("score_method_sha256"),
     }
     judge = _judge(provenance.get("judge"), settings) | _without_none(scoring)

@@ -6,9 +6,9 @@ from collections.abc import Sequence
 
 from vivid_exp.config.settings import Settings
 from vivid_exp.core.requests import Reply
+from vivid_exp.core.text import shortened
 from vivid_exp.core.transcripts import NO_ANSWER, Status
 from vivid_exp.models.model import Model, Models
-from vivid_exp.core.text import shortened
 from vivid_exp.results.summary import are_many_unreadable
 from vivid_exp.running.default_judge import stand_in_notice
 from vivid_exp.running.identification import about_version

@@ -10,6 +10,7 @@ from pathlib import Path
 from vivid_exp.config.settings import Settings
 from vivid_exp.core.errors import ConfigError, RunStopped
 from vivid_exp.core.files import noting_files
+from vivid_exp.core.transcripts import Failure, Status
 from vivid_exp.data.ratings import AGREEMENT_FILE
 from vivid_exp.data.run_files import RESULT_FILES, VLLM_FILES
 from vivid_exp.models.limiter import MOST_IN_FLIGHT
@@ -104,6 +105,12 @@ class Run:
 
     def finish(self) -> SavedRun:
         wait_for_preloading()
+        if problem := self.task.unfound_marker(self.trials):
+            self.stopped = self.stopped if self.stopped == INTERRUPTED else problem
+            # With the marker at fault, the lowest scores would say nothing about the model.
+            self.trials = [
+                Trial(replace(trial.transcript, failure=Failure(Status.PENDING, ""))) for trial in self.trials
+            ]
         try:
             self.task.score_batches(self.trials, is_interrupted=self.stopped == INTERRUPTED)
         except KeyboardInterrupt:

@@ -56,8 +56,14 @@ def _is_scored_by_rule(trial: Trial) -> bool:
 
 
 def stages_of(task: Task, models: Models) -> list[Stage]:
+    first_solved: list[Trial] = []
+
     async def solve(trial: Trial) -> None:
         trial.transcript = await task.solve(trial.transcript, models.get("model"))
+        if len(first_solved) < _HOPELESS and trial.transcript.answer and trial.transcript.answer.has_marker is not None:
+            first_solved.append(trial)
+            if len(first_solved) == _HOPELESS and (problem := task.unfound_marker(first_solved)):
+                raise RunStopped(problem)
 
     async def score(trial: Trial) -> None:
         trial.scores = await task.score(trial.transcript, models)

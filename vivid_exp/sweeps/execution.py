@@ -5,7 +5,6 @@ import traceback
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing
 from dataclasses import replace
-from typing import Any
 
 from vivid_exp.core.errors import ConfigError, RunStopped
 from vivid_exp.core.files import command_name

@@ -25,6 +25,8 @@ class AuditWording:
 
 
 class ControlAnswers(Solver):
+    draws_anew = False
+
     def __init__(self, answers: Mapping[str, str]) -> None:
         """The answers are by their items' ids."""
         self._answers = answers

@@ -8,11 +8,11 @@ from vivid_exp.core.errors import ConfigError, RequestFailed
 from vivid_exp.core.questions import Question
 from vivid_exp.core.requests import TOP_LOGPROBS, Message
 from vivid_exp.core.text import fold
-from vivid_exp.scoring.answers import read_answer, shown_again
 from vivid_exp.core.transcripts import Answer, Choice, Failure, Item, Status, Transcript
 from vivid_exp.data.sampling import draw_sample
 from vivid_exp.data.templates import values_of
 from vivid_exp.models.model import Model
+from vivid_exp.scoring.answers import read_answer, shown_again
 from vivid_exp.scoring.choice.reader import option_probabilities, read_choice
 from vivid_exp.scoring.choice.scorer import ChoiceScorer
 from vivid_exp.scoring.scorer import AnyScorer
@@ -20,7 +20,7 @@ from vivid_exp.tasks.conversations import read_items
 from vivid_exp.tasks.keys import ChoiceKeys, LabelKeys
 from vivid_exp.tasks.options import Questions, answer_key_of
 from vivid_exp.tasks.prompts import Prompts, SystemPrompt, input_variables
-from vivid_exp.tasks.solvers import Chat, Conversation, OneTurn
+from vivid_exp.tasks.solvers import Chat, Conversation, OneTurn, with_pattern
 from vivid_exp.tasks.table import DATA_SETTINGS, Definition, FollowUp, TaskTable
 from vivid_exp.tasks.task import Dataset, Solver, Task
 from vivid_exp.tasks.task_type import TaskType
@@ -58,23 +58,26 @@ def _assemble(
     system = SystemPrompt(table)
     items, script = read_items(table, system)
     questions = Questions(table, items, keys, several)
-    chat = Chat(table, system, USUAL_MAX_TOKENS, task_keys_of(keys))
+    prompts = None if script else choice_prompts(table, system, items, questions)
+    chat = Chat(table, system, USUAL_MAX_TOKENS, task_keys_of(keys), prompts)
     if settings.task.mode == "logprob":
+        if chat.marker or definition.answer_pattern:
+            raise ConfigError("task.mode=logprob reads one token, so it takes no answer_marker or answer_pattern.")
         chat.sampling = replace(chat.sampling, max_tokens=1, top_logprobs=TOP_LOGPROBS)
     asker: Solver
-    used: Collection[str] = ()
-    if script:
+    if prompts:
+        system.messages(items[0])  # A fault in the template shows before any request.
+        asker = OneTurn(chat, prompts)
+    else:
+        assert script
         asker = Conversation(chat, script, table)
         if not keys.labels:
             raise ConfigError("A column of messages cannot show a choice's options. Give the task a `prompt`.")
-        _check_prompt(settings, questions.of(items[0]), used)
-    else:
-        system.messages(items[0])  # A fault in the template shows before any request.
-        prompts = choice_prompts(table, system, items, questions)
-        asker, used = OneTurn(chat, prompts), prompts.template.uses
+        _check_prompt(settings, questions.of(items[0]), used=())
+    solver = ChoiceSolver(with_pattern(asker, table), ChoiceReader(table, prompts.template.uses if prompts else ()))
     dataset = choice_dataset(table, items, questions)
     scorers = [ChoiceScorer(dataset.items, list(keys.labels)), *users_scorers]
-    return Task(definition.name, settings, dataset, ChoiceSolver(asker, ChoiceReader(table, used)), scorers)
+    return Task(definition.name, settings, dataset, solver, scorers)
 
 
 def task_keys_of(keys: ChoiceKeys) -> Mapping[str, object]:

@@ -18,6 +18,8 @@ class TaskClass:
     system: str | None = None
     examples: str | Sequence[str] | None = None
     answer_marker: str | None = None
+    answer_pattern: str | None = None
+    reference_pattern: str | None = None
     temperature: float = 0.0
     max_tokens: int = 512
     scorers: Sequence[str | Callable[[Item, str], object]] = ()
@@ -50,6 +52,7 @@ class ChoiceTask(TaskClass):
     options: Sequence[str] = ()
     distractors: int = 0
     shuffle: bool | None = None
+    fixed_options: Sequence[str] | None = None
     max_tokens = 256
 
 

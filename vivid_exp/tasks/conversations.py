@@ -71,14 +71,14 @@ def read_items(table: TaskTable, system: SystemPrompt) -> tuple[list[Item], Scri
         return _items_of_turns(table, items, script), script
     role = _role_of_messages(table, items)
     if not role:
-        return table.key.added_to(items, table.columns, table.rows), None
+        return table.with_answer_key(items, table.columns, table.rows), None
     _refuse_taken_roles(table, {CONVERSATION} - {role})
     items = [_with_messages(table, system, item, role, row) for item, row in zip(items, table.rows, strict=True)]
     if unsent := sorted({key for item in items for key in unsent_keys(item.lists[role])}):
         named = ", ".join(f"`{key}`" for key in unsent)
         table.warnings.append(f"Only a message's role and text are sent. These keys are not: {named}.")
         log.warning("%s", table.warnings[-1])
-    return table.key.added_to(items, table.columns, table.rows), Script(system, messages_role=role)
+    return table.with_answer_key(items, table.columns, table.rows), Script(system, messages_role=role)
 
 
 def _refuse_taken_roles(table: TaskTable, added: set[str]) -> None:
@@ -134,7 +134,7 @@ def _items_of_turns(table: TaskTable, items: Sequence[Item], script: Script) -> 
                 rows.append(row)
             elif new_inputs:
                 raise table.columns.table.error(row, f"turn {place + 1} follows a turn that is blank.")
-        for item in table.key.added_to(going_on, table.columns.of_turn(place, table.key.roles), rows):
+        for item in table.with_answer_key(going_on, table.columns.of_turn(place, table.key.roles), rows):
             fields = {CONVERSATION: "", **item.fields}
             conversations[item.id].append(replace(item, fields=fields, turn=place + 1, spoken=spoken))
     for turns in conversations.values():  # A fault in any turn shows before the first request.

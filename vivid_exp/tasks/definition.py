@@ -161,6 +161,8 @@ def _definition(keys: TaskKeys, kind_keys: KindKeys, home: Path, users_object: T
         raise ValueError(f"the runner uses the name {taken[0]} itself. In `columns`, give that column another role.")
     if odd := [role for role in inputs if not role.isidentifier()]:
         raise ValueError(f"a template cannot name the role {odd[0]!r}. Use letters, digits and underscores.")
+    if keys.reference_pattern and "reference" not in keys.columns:
+        raise ValueError("`reference_pattern` needs a `reference` among the `columns`.")
     kind_keys.check(keys.columns)
     columns = {role: names if isinstance(names, str) else AllOf(names) for role, names in keys.columns.items()}
     return Definition(

@@ -26,7 +26,7 @@ from vivid_exp.tasks.conversations import Script, earlier_turns, read_items
 from vivid_exp.tasks.keys import ChecklistKeys, FreeAnswerKeys, RubricKeys
 from vivid_exp.tasks.prompts import Prompts, SystemPrompt, input_variables
 from vivid_exp.tasks.saved_answers import Baseline
-from vivid_exp.tasks.solvers import Chat, Conversation, OneTurn, Replay
+from vivid_exp.tasks.solvers import Chat, Conversation, OneTurn, Replay, marker_in_use, with_pattern
 from vivid_exp.tasks.table import DATA_SETTINGS, AnswerKey, Definition, TaskTable
 from vivid_exp.tasks.task import Dataset, Solver, Task, Unjudged
 from vivid_exp.tasks.task_type import TaskType
@@ -108,6 +108,8 @@ def _reference_role(definition: Definition) -> list[str]:
 def _check_baseline(definition: Definition, settings: Settings) -> None:
     if settings.judge.baseline and not settings.judge.model.chosen:
         raise ConfigError("judge.baseline needs a judge to compare the answers. Add judge=PRESET.")
+    if settings.judge.baseline and definition.answer_pattern:
+        raise ConfigError("A pair compares whole answers, so judge.baseline takes no answer_pattern. Drop one.")
     if settings.judge.baseline and BASELINE in definition.columns:
         raise ConfigError(f"judge.baseline uses the name {BASELINE} itself. In `columns`, choose another role.")
 
@@ -173,18 +175,18 @@ def _assemble(
     dataset = _dataset(data, declaration)
     if settings.judge.baseline:
         dataset = _with_baseline(dataset, data)
-    return Task(table.definition.name, settings, dataset, _solver(data), scorers, unjudged)
+    return Task(table.definition.name, settings, dataset, with_pattern(_solver(data), table), scorers, unjudged)
 
 
 def _solver(data: _Data) -> Solver:
     table = data.table
     if table.saved:
-        return Replay(table.saved, data.script)
-    chat = Chat(table, data.system, _USUAL_MAX_TOKENS, task_keys={})
+        return Replay(table.saved, data.script, marker_in_use(table, None) if table.definition.home else None)
     if data.script:
-        return Conversation(chat, data.script, table)
+        return Conversation(Chat(table, data.system, _USUAL_MAX_TOKENS, {}, None), data.script, table)
     data.system.messages(data.items[0])  # A fault in the template shows before any request.
-    return OneTurn(chat, Prompts(table, data.items, input_variables(table, data.system)))
+    prompts = Prompts(table, data.items, input_variables(table, data.system))
+    return OneTurn(Chat(table, data.system, _USUAL_MAX_TOKENS, {}, prompts), prompts)
 
 
 def _dataset(data: _Data, declaration: Declaration) -> Dataset:

@@ -5,6 +5,7 @@ from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import Annotated, Literal
 
+import regex
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
 
 from vivid_exp.config.settings import TEXT_METRICS
@@ -41,6 +42,16 @@ def _known_metrics(names: list[str]) -> list[str]:
     return names
 
 
+def _has_a_group(pattern: str) -> str:
+    try:
+        groups = regex.compile(pattern).groups
+    except regex.error as error:
+        raise ValueError(str(error)) from error
+    if not groups:
+        raise ValueError("it has no group")
+    return pattern
+
+
 def _separable(labels: Collection[str]) -> Collection[str]:
     if len(labels) < 2 or any(";" in name for name in labels):
         raise ValueError("they could not be told apart")
@@ -50,6 +61,7 @@ def _separable(labels: Collection[str]) -> Collection[str]:
 Text = Annotated[str, AfterValidator(_not_blank)]
 Texts = Annotated[list[Text], AfterValidator(_distinct)]
 OneOrMoreTexts = Annotated[Texts, BeforeValidator(lambda names: [names] if isinstance(names, str) else names)]
+Pattern = Annotated[Text, AfterValidator(_has_a_group)]
 _Point = Annotated[int, Field(ge=0, le=100)]
 
 
@@ -75,6 +87,8 @@ class TaskKeys(BaseModel):
     system: Text | None = Field(default=None, description="a template, or a .j2 file's name")
     examples: Text | Texts | None = Field(default=None, description="a table's name, or a list of different ids")
     answer_marker: Text | None = Field(default=None, description="text")
+    answer_pattern: Pattern | None = Field(default=None, description="a regular expression with a group")
+    reference_pattern: Pattern | None = Field(default=None, description="a regular expression with a group")
     temperature: float = Field(default=0.0, ge=0, allow_inf_nan=False, description="a number from 0")
     max_tokens: int | None = Field(default=None, ge=1, description="a whole number from 1")
     scorers: OneOrMoreTexts = Field(default=[], description="a list of different functions, each as MODULE:NAME")
@@ -113,7 +127,7 @@ class RubricKeys(FreeAnswerKeys):
         default=[], description=f"a list of some of {', '.join(TEXT_METRICS)}"
     )
     language: str | None = Field(
-        default=None, pattern="^[a-z]{2}([-_][A-Za-z]+)?$", description="a code of two letters, such as vi, ko or zh"
+        default=None, pattern="^[a-z]{2,3}([-_][A-Za-z]+)?$", description="a language's code, such as vi, ko or zh"
     )
 
     @property
@@ -149,6 +163,7 @@ class ChoiceKeys(LabelKeys):
     options: OneOrMoreTexts = Field(default=[], description="a list of different columns, or one that holds lists")
     distractors: int = Field(default=0, ge=1, description="a whole number from 1")
     shuffle: bool | None = Field(default=None, description="true or false")
+    fixed_options: Texts | None = Field(default=None, description="a list of different texts of options")
 
     @property
     def roles(self) -> Sequence[str]:

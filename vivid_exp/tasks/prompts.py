@@ -50,13 +50,18 @@ def input_variables(table: TaskTable, system: SystemPrompt) -> dict[str, bool]:
     return {role: role == inputs[0] and role not in system.uses for role in inputs}
 
 
+def _as_it_is(item: Item, used: Collection[str]) -> dict[str, object]:
+    """An example keeps its whole reference, which shows the model the form that the answer is found by."""
+    return values_of(item) | ({"reference": item.whole_reference} if item.whole_reference else {})
+
+
 class Prompts:
     def __init__(
         self,
         table: TaskTable,
         items: Sequence[Item],
         variables: Mapping[str, bool],
-        show: ShowItem = lambda item, _: values_of(item),
+        show: ShowItem = _as_it_is,
     ) -> None:
         """Each variable is required or not. The reference is never one, so no template can leak it."""
         self._settings, self._variables, self._show = table.settings.prompt, variables, show
@@ -64,7 +69,7 @@ class Prompts:
         self.template = self._load_template(table)
         if self._examples.shots and "reference" not in show(items[0], self.template.uses):
             raise ConfigError("Examples need their answers. Add a `reference` column, or use prompt=zero_shot.")
-        self.render(items[0])  # A fault in the template shows before any request.
+        self.first = self.render(items[0])  # A fault in the template shows before any request.
 
     def _load_template(self, table: TaskTable) -> Template:
         offered = [*self._variables, "examples", "cot"]

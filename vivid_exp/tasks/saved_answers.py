@@ -33,6 +33,10 @@ class SavedAnswers(Predictions):
     def holds_its_items(self, roles: Sequence[str]) -> bool:
         return not self._settings.task.data and all(role in self.columns for role in roles)
 
+    def has_used(self, key: str) -> bool:
+        """Whether a pattern under this key of the task has been applied already. A sheet holds what was scored."""
+        return self.is_sheet or key in (self.origin() or {})
+
     def match(self, items: Sequence[Item], inputs: Sequence[str], scale: Scale | None) -> int:
         """Finds each item's answers, and returns how many repeats the run has."""
         self._answers, wanted = self.by_item(items, inputs, scale), self._settings.repeats
@@ -68,8 +72,10 @@ class SavedAnswers(Predictions):
         return {"path": str(table.path), "sha256": table.sha256, **asked}
 
 
-def as_answer(saved: SavedAnswer) -> Answer:
-    return Answer(saved.status, saved.reply.text, saved.reply.reasoning) if saved.status else read_answer(saved.reply)
+def as_answer(saved: SavedAnswer, marker: str | None = None) -> Answer:
+    if saved.status:  # A run has read the reply already.
+        return Answer(saved.status, saved.reply.text, saved.reply.reasoning)
+    return read_answer(saved.reply, marker=marker)
 
 
 class Baseline(Predictions):

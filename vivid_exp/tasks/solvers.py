@@ -10,7 +10,7 @@ from vivid_exp.core.requests import Message, Request, without_system_role
 from vivid_exp.core.text import digest
 from vivid_exp.core.transcripts import Failure, Status, Transcript
 from vivid_exp.models.model import Model, sampling_for
-from vivid_exp.scoring.answers import read_answer
+from vivid_exp.scoring.answers import last_match, read_answer
 from vivid_exp.tasks.conversations import Script, earlier_turns, with_conversation
 from vivid_exp.tasks.prompts import Prompts, SystemPrompt
 from vivid_exp.tasks.saved_answers import SavedAnswers, as_answer
@@ -24,19 +24,40 @@ def token_limit(table: TaskTable, usual: int) -> int:
     return (settings.task.max_tokens or table.definition.max_tokens or usual) + settings.prompt.extra_tokens
 
 
+def marker_in_use(table: TaskTable, prompts: Prompts | None) -> str | None:
+    """A marker belongs to prompt=cot. A user's applies to any other prompt that names it, or that has no rival."""
+    definition = table.definition
+    marker = definition.answer_marker
+    if not marker or table.settings.prompt.strategy == "cot":
+        return marker
+    if not definition.home:
+        return None
+    has_cot_wording = "cot" in (prompts.template.uses if prompts else ())
+    has_cot_wording |= not isinstance(definition.prompt, str) and "cot" in definition.prompt
+    is_named = prompts is not None and marker.strip(":： ").casefold() in prompts.first.casefold()
+    return marker if is_named or not has_cot_wording else None
+
+
 class Chat:
     """Sends messages to the tested model, and reads the answer in its reply."""
 
     def __init__(
-        self, table: TaskTable, system: SystemPrompt, usual_max_tokens: int, task_keys: Mapping[str, object]
+        self,
+        table: TaskTable,
+        system: SystemPrompt,
+        usual_max_tokens: int,
+        task_keys: Mapping[str, object],
+        prompts: Prompts | None,
     ) -> None:
         """`task_keys` are the keys of the task that change its prompts without being templates."""
         settings, definition = table.settings, table.definition
         self.system, self._model_settings = system, settings.model
         temperature = definition.temperature if settings.task.temperature is None else settings.task.temperature
         self.sampling = sampling_for(settings.model, temperature, token_limit(table, usual_max_tokens), settings.seed)
-        self.marker = definition.answer_marker if settings.prompt.strategy == "cot" else None
+        self.marker = marker_in_use(table, prompts)
         self._task_keys = {**task_keys, "answer_marker": self.marker} if self.marker else task_keys
+        # A bundled task's marker is known to be right, and its judge reads a reply that lacks it as a whole.
+        self.promised_marker = f"answer_marker “{self.marker}”" if self.marker and definition.home else None
 
     def _request(self, messages: Sequence[Message], repeat: int, model: Model) -> Request:
         merges = "system" in self._model_settings.rejects
@@ -71,6 +92,7 @@ class OneTurn(Solver):
     def __init__(self, chat: Chat, prompts: Prompts) -> None:
         self._chat, self.prompts = chat, prompts
         self.sampling, self.provenance = chat.sampling, chat.provenance(prompts.provenance())
+        self.marker = chat.promised_marker
 
     async def solve(self, blank: Transcript, model: Model | None) -> Transcript:
         assert model
@@ -87,6 +109,7 @@ class Conversation(Solver):
             raise ConfigError(f"{name} is a conversation, so it takes only prompt=zero_shot, with no template.")
         self._chat, self._script = chat, script
         self.sampling, self.provenance = chat.sampling, chat.provenance(script.provenance())
+        self.marker = chat.promised_marker
 
     async def solve(self, blank: Transcript, model: Model | None) -> Transcript:
         """Each turn asks for the earlier ones too. Equal requests share one reply, so none is paid for twice."""
@@ -101,8 +124,11 @@ class Conversation(Solver):
 class Replay(Solver):
     """Gives the answers in `task.predictions`, and asks no model."""
 
-    def __init__(self, saved: SavedAnswers, script: Script | None) -> None:
+    def __init__(self, saved: SavedAnswers, script: Script | None, marker: str | None) -> None:
         self._saved, self._script = saved, script
+        self._marker = None if saved.is_sheet else marker
+        self.marker = f"answer_marker “{marker}”" if self._marker else None
+        self.draws_anew = saved.repeats > 1
         self.provenance = {"predictions": saved.provenance()}
 
     async def solve(self, blank: Transcript, model: Model | None) -> Transcript:
@@ -117,4 +143,36 @@ class Replay(Solver):
         if not (saved := self._saved.of(item, blank.repeat)):
             failure = Failure(Status.MISSING, "The saved answers have none for this item.")
             return Transcript(item, blank.repeat, failure=failure)
-        return Transcript(item, blank.repeat, reply=saved.reply, answer=as_answer(saved), people_rating=saved.rating)
+        return Transcript(
+            item, blank.repeat, reply=saved.reply, answer=as_answer(saved, self._marker), people_rating=saved.rating
+        )
+
+
+class PatternMatch(Solver):
+    """Keeps, of another solver's answer, only the part that `answer_pattern` finds."""
+
+    def __init__(self, solver: Solver, pattern: str) -> None:
+        self._solver, self._pattern = solver, pattern
+        self.sampling, self.provenance, self.draws_anew = solver.sampling, solver.provenance, solver.draws_anew
+        self.marker = f"answer_pattern {pattern}"
+
+    async def solve(self, blank: Transcript, model: Model | None) -> Transcript:
+        transcript = await self._solver.solve(blank, model)
+        answer = transcript.answer
+        if not (answer and transcript.has_answered):
+            return transcript
+        if found := last_match(self._pattern, answer.text):
+            return replace(transcript, answer=replace(answer, text=found, has_marker=True))
+        return replace(transcript, answer=replace(answer, status=Status.NO_ANSWER, text="", has_marker=False))
+
+
+def with_pattern(solver: Solver, table: TaskTable) -> Solver:
+    pattern, saved = table.definition.answer_pattern, table.saved
+    if saved and saved.has_used("answer_pattern"):
+        if (saved.origin() or {}).get("answer_pattern", pattern) != pattern:
+            raise ConfigError(
+                "These saved answers hold only what another answer_pattern found. Run the task with its model "
+                "instead: the whole replies are in the store."
+            )
+        return solver
+    return PatternMatch(solver, pattern) if pattern else solver

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from itertools import chain
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -18,6 +19,7 @@ from vivid_exp.data.columns import Columns, input_key
 from vivid_exp.data.download import download
 from vivid_exp.data.run_files import item_hashes
 from vivid_exp.data.tables import Layout, Row, Table, read_table
+from vivid_exp.scoring.answers import last_match
 from vivid_exp.tasks.saved_answers import SavedAnswers
 from vivid_exp.tasks.task import Dataset
 
@@ -63,6 +65,8 @@ class Definition:
     turns: Sequence[str] = ()
     examples: str | Sequence[str] | None = None
     answer_marker: str | None = None  # A `cot` prompt asks the model to write this before its answer.
+    answer_pattern: str | None = None
+    reference_pattern: str | None = None
     follow_up: FollowUp | None = None  # By default, this is in English.
     temperature: float = 0.0
     max_tokens: int | None = None  # By default, the usual limit for the kind of task applies.
@@ -190,7 +194,16 @@ class TaskTable:
                 raise ConfigError(f"task.{key} is for a Hub data set, such as task.data=hf:ORG/NAME. Drop it.")
 
     def items(self) -> list[Item]:
-        return self.key.added_to(self.items_without_key(), self.columns, self.rows)
+        return self.with_answer_key(self.items_without_key(), self.columns, self.rows)
+
+    def with_answer_key(self, items: Sequence[Item], columns: Columns, rows: Sequence[Row]) -> list[Item]:
+        """The items of these rows, with the fields that say what is right."""
+        pattern = self.definition.reference_pattern
+        if not pattern or (self.saved and columns is self.saved.columns and self.saved.has_used("reference_pattern")):
+            return self.key.added_to(items, columns, rows)
+        keyed = self.key.added_to(items, columns.with_reference_part(partial(last_match, pattern)), rows)
+        wholes = (compose(columns.cell(row, "reference")) for row in rows)
+        return [replace(item, whole_reference=whole) for item, whole in zip(keyed, wholes, strict=True)]
 
     def items_without_key(self) -> list[Item]:
         definition, columns, rows = self.definition, self.columns, self.rows
@@ -244,7 +257,7 @@ class TaskTable:
             Item(item_id, self._inputs(columns, row), lists=_lists(columns, row, inputs))
             for row, item_id in zip(table.rows, columns.ids(table.rows, inputs, self.key.roles), strict=True)
         ]
-        return self.key.added_to(examples, columns, table.rows), table.sha256
+        return self.with_answer_key(examples, columns, table.rows), table.sha256
 
     def copy_key(self, item: Item) -> str:
         """A text that is equal for copies of one item."""
@@ -270,7 +283,9 @@ class TaskTable:
         if turns := self.definition.turns:
             label_order["turn"] = [str(number) for number in range(1, len(turns) + 1)]
         warnings = [*self.warnings, *self.key.warnings]
-        return Dataset(sample, {"data": data}, self.settings.repeats, label_order, warnings, table)
+        patterns = {key: getattr(self.definition, key) for key in ("answer_pattern", "reference_pattern")}
+        provenance = {"data": data, **{key: pattern for key, pattern in patterns.items() if pattern}}
+        return Dataset(sample, provenance, self.settings.repeats, label_order, warnings, table)
 
 
 def _lists(columns: Columns, row: Row, roles: Sequence[str]) -> dict[str, list[Any]]:

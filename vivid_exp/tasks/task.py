@@ -12,11 +12,12 @@ from pydantic import JsonValue
 from vivid_exp.config.settings import Settings
 from vivid_exp.core.errors import RequestFailed, RunStopped
 from vivid_exp.core.requests import Capability, Reply, Request
+from vivid_exp.core.text import shortened
 from vivid_exp.core.transcripts import Failure, Item, Score, Status, Transcript
 from vivid_exp.data.ratings import Sheets
 from vivid_exp.data.tables import Table
 from vivid_exp.models.model import Model, Models
-from vivid_exp.scoring.metrics import Declaration, Metric
+from vivid_exp.scoring.metrics import Declaration, Metric, with_repeat_metrics
 from vivid_exp.scoring.record import Record, columns_of, to_records
 from vivid_exp.scoring.rubric.judge import FOLLOW_UPS
 from vivid_exp.scoring.scorer import AnyScorer, BaseScorer, BatchScorer, Findings, Scorer
@@ -47,6 +48,7 @@ class Solver(ABC):
     sampling: Request | None = None  # A solver that asks the tested model has here what its requests have in common.
     provenance: Provenance = {}  # This has the run's `prompt` or `predictions`.
     follow_ups = 0  # Each of its requests may be followed by this many more, where a reply cannot be read.
+    draws_anew = True  # Each repeat has an answer of its own.
     marker: str | None = None  # This names what the user says every reply has, such as an `answer_pattern`.
 
     @abstractmethod
@@ -198,6 +200,18 @@ class Task:
             return Trial(transcript)
         return Trial(transcript, {self.judge: await self.judge.score(transcript, models)})
 
+    def unfound_marker(self, trials: Sequence[Trial]) -> str | None:
+        """Why the run must stop, if the user's marker or pattern is in none of the replies so far."""
+        answers = [trial.transcript.answer for trial in trials]
+        searched = [answer.has_marker for answer in answers if answer and answer.has_marker is not None]
+        if not (self.solver.marker and searched) or any(searched):
+            return None
+        reply = next(trial.transcript.reply for trial in trials if trial.transcript.answer and trial.transcript.reply)
+        return (
+            f"The {self.solver.marker} is found in none of the {len(searched)} replies, so nothing is scored. Mend it, "
+            f"or have the prompt ask for it. One reply was: {shortened(reply.text)}"
+        )
+
     def score_batches(self, trials: Sequence[Trial], is_interrupted: bool) -> None:
         """Gives the trials the scores that can be found only once nothing more will be asked."""
         earlier = [scorer for scorer in self.scorers if isinstance(scorer, Scorer)]
@@ -234,6 +248,8 @@ class Task:
         rows = [self._columns(trial, declaration.headline) for trial in trials]
         _unscore_partial_conversations(rows)
         records = to_records(rows)
+        if self.solver.draws_anew:
+            declaration = with_repeat_metrics(declaration, records, self.dataset.repeats)
         findings = Findings()
         for scorer in self.scorers:
             findings.add(scorer.findings(records))
