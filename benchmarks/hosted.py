@@ -15,10 +15,10 @@ PEERS = ROOT / ".venv-peers/bin"
 LIMIT_S = 2 * ITEMS / 64  # Each request takes 1 s.
 
 
-def against_limit(name, limit_s, items=ITEMS, with_targets=False, **limits):
+def against_limit(name, limit_s, items=ITEMS, with_targets=False, overrides=(), **limits):
     with endpoint(**limits) as url, scratch() as folder:
         write_items(folder / "data.csv", items)
-        cost = measure(our_job(url), folder)
+        cost = measure([*our_job(url), *overrides], folder)
         served, refused, span = counts(url)
     assert served == 2 * items
     whole, requests = cost.wall / limit_s, span / limit_s
@@ -45,6 +45,7 @@ def limits():
 
 def peers():
     ours = job()
+    against_limit("vivid-exp, tracking.uri=null", LIMIT_S, overrides=["tracking.uri=null"])
     inspect = [PEERS / "inspect", "eval", "inspect_job.py", "--model", "openai-api/bench/model", "--display", "none"]
     commands = {
         "Inspect AI, default": lambda url: inspect,
