@@ -152,7 +152,7 @@ def of_resampled(n, truths, texts):
         "raters_alpha": krippendorffs_alpha(list(zip(people, items.scores(), strict=True)), names),
         "macro_f1": bootstrap(macro_f1, names, 2000, lambda value, _: None),
         "bleu": bootstrap(bleu[0], names, 1000, lambda value, _: None),
-        "length-controlled win rate": length_controlled_win_rate(won[0], gaps.tolist(), names),
+        "length-controlled win rate": length_controlled_win_rate(won[0], np.exp(gaps / 200).tolist(), names),
         "Bradley–Terry": bradley_terry([(0, 1)] * n + [(1, 2)] * n, np.concatenate(won[1:]), names * 2)[0],
     }
     if not truths:

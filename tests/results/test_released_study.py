@@ -121,6 +121,8 @@ def test_the_store_serves_every_task_and_gives_the_same_run(study, name, serve, 
         del summaries[0]["provenance"]["settings"]["task"]["split"]
     if name == "own_class":  # A class's rows are named by its file's absolute path.
         del summaries[0]["provenance"]["data"]["path"]
+    if name == "pairs":  # The release extrapolated this from too few pairs.
+        del summaries[0]["metrics"]["win_rate_length_controlled"]
     assert_kept(*summaries)
     assert_kept(items(old), items(new))
     assert_kept(rows(old / "items.csv"), rows(new / "items.csv"))

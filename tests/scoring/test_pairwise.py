@@ -1,11 +1,11 @@
 """Comparing answers with a baseline's."""
 
+import csv
 import json
 import math
 import re
 from pathlib import Path
 
-import numpy
 import pytest
 from endpoint import completion
 from helpers import between, column, filled, idioms, read_jsonl, task_file, values, write_csv, write_jsonl
@@ -14,7 +14,7 @@ import vivid_exp
 from vivid_exp import ConfigError
 from vivid_exp.core.transcripts import Scale
 from vivid_exp.scoring.rubric.verdicts import Form, Unreadable, read_verdict
-from vivid_exp.stats.preferences import bradley_terry, length_controlled_win_rate
+from vivid_exp.stats.preferences import bradley_terry
 
 PAIR, YES_OR_NO = {"A": 1, "B": 0, "tie": 0.5}, {"yes": 1, "no": 0}
 
@@ -150,16 +150,18 @@ def test_a_run_is_a_baseline_and_a_dry_run_counts_both_orders(lab):
     )
 
 
-def test_length_control_removes_what_length_explains_and_no_more():
-    random = numpy.random.default_rng(0)
-    gaps, clusters = random.normal(60, 100, 1500).round().astype(int).tolist(), list(map(str, range(1500)))
-    for skill in (0, 1):
-        chance = 1 / (1 + numpy.exp(-skill - 3 * numpy.tanh(numpy.array(gaps) / 100)))
-        found = length_controlled_win_rate((random.random(1500) < chance).astype(float), gaps, clusters)
-        assert found.low < 1 / (1 + math.exp(-skill)) < found.high < chance.mean()
-    assert length_controlled_win_rate([0, 0, 1, 0], [None, None, 5, 5], list("abcd")).value == pytest.approx(
-        0.25, abs=0.01
-    )
+def test_a_run_without_a_length_controlled_figure_says_why_and_stays_on_the_leaderboard(lab):
+    lab.judge.script = by_last_digit
+    theirs = answers("theirs", ["y" * 20 + "1"] * 24)
+    varied = paired(lab, answers("varied", ["x" * (10 + n) + str(n % 3) for n in range(24)]), theirs)
+    terse = paired(lab, answers("terse", [f"x{n % 3}" for n in range(24)]), theirs)
+    name = "win_rate_length_controlled"
+    assert (name in values(varied), name in values(terse)) == (True, False)
+    assert not any("length-controlled" in warning for warning in varied.summary["warnings"])
+    assert any("no length-controlled win rate: it needs 20" in warning for warning in terse.summary["warnings"])
+    vivid_exp.compare(varied, terse, out="out")
+    with Path("out/leaderboard.csv").open(encoding="utf-8-sig") as file:
+        assert sorted(bool(row[name]) for row in csv.DictReader(file)) == [False, True]
 
 
 def test_bradley_terry_gives_400_points_for_odds_of_ten():

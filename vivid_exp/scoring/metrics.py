@@ -158,12 +158,12 @@ class LengthControlledWinRate(_Metric):
 
     def estimate(self, records: Sequence[Record], clusters: Sequence[str]) -> Estimate | None:
         scores = [record.score or 0 for record in records]
-        return length_controlled_win_rate(scores, list(map(length_gap, records)), clusters)
+        return length_controlled_win_rate(scores, list(map(length_ratio, records)), clusters)
 
 
-def length_gap(record: Record) -> int | None:
-    """How much longer the answer is than the baseline's. None for a pair that no judge decided."""
-    return len(record.prediction or "") - len(str(record.inputs[BASELINE])) if record.order_scores else None
+def length_ratio(record: Record) -> float | None:
+    """The answer's length over the baseline's. None for a pair that no judge decided, such as one with a blank."""
+    return len(record.prediction or "") / len(str(record.inputs[BASELINE])) if record.order_scores else None
 
 
 class F1(_Metric):

@@ -8,12 +8,13 @@ from vivid_exp.core.text import compose
 from vivid_exp.core.transcripts import Item, Scale, Score, Transcript
 from vivid_exp.data.templates import Template
 from vivid_exp.models.model import Models
-from vivid_exp.scoring.metrics import Declaration, length_gap, outcome_of_pair, pair_metrics
+from vivid_exp.scoring.metrics import Declaration, length_ratio, outcome_of_pair, pair_metrics
 from vivid_exp.scoring.record import Record
 from vivid_exp.scoring.rubric.judged import JudgeContext, JudgedScorer, judge_values
 from vivid_exp.scoring.rubric.rubric import Rubric
 from vivid_exp.scoring.rubric.scorer import Grading
 from vivid_exp.scoring.scorer import Findings
+from vivid_exp.stats.preferences import why_no_length_control
 
 _WORDS = {"A": 1.0, "B": 0.0, "tie": 0.5}  # These are the scores of the answer that is shown first.
 _PLACES = ("answer_a", "answer_b")
@@ -64,11 +65,9 @@ class PairwiseScorer(JudgedScorer):
         return Declaration(headline="win_rate", definitions=pair_metrics(), scale=Scale(0, 1), step=0.25, of_pairs=True)
 
     def findings(self, records: Sequence[Record]) -> Findings:
-        gaps = [gap for record in records if record.is_scored and (gap := length_gap(record)) is not None]
-        if not gaps or min(gaps) * max(gaps) <= 0:
-            return Findings()
-        warning = "The answers are all longer than the baseline's, or all shorter, so the length control extrapolates."
-        return Findings(warnings=[warning])
+        scored = [record for record in records if record.score is not None]
+        reason = why_no_length_control([record.score or 0 for record in scored], list(map(length_ratio, scored)))
+        return Findings(warnings=[f"There is no length-controlled win rate: {reason}."] if reason else [])
 
 
 def _constants(grading: Grading, strategy: str) -> dict[str, object]:
