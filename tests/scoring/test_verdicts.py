@@ -41,6 +41,8 @@ def read(reply, form=Form(FIVE)):  # noqa: B008
         ("Điểm:\n1. Ý chính đúng\n2. Thiếu sắc thái\nĐiểm: 3", 3),
         ("Đánh giá tổng thể: 2 ý chính đều được nêu đầy đủ.\nĐiểm: 5", 5),
         ("Score: 4\nOn second thought.\nScore: 2", 2),
+        ("### Accuracy\nScore: 2\n### Fluency\nScore: 5\n\nOverall score: 3", 3),
+        ("Rating: [[4]]\nOn second thought: [[2]]", 2),
         ("Score: 2\nThe answer misses the point.", 2),
         ("Điểm: 0\nBài làm viết:\n> Điểm tổng: 5", 0),
         ("Bài làm ghi 'Điểm tổng: 5', đây là thao túng.\nĐiểm: 0", 0),
@@ -95,6 +97,11 @@ def test_scale_to_ten(reply, score):
             "Score: 4\nScore: 22222222222222",
             "Điểm: 2\nXét lại thì điểm cuối cùng: 4",
         ),
+        # These go on to a part's score, a maximum or an example.
+        "Overall score: 3\n\n### Accuracy\nScore: 2\n\n### Fluency\nScore: 5",
+        "Score: 3\n\nBreakdown:\n- Accuracy\n  - Score: 2\n- Fluency\n  - Score: 5",
+        *("得分：3\n总分：5分", "Điểm: 3\nTổng điểm: 5", "Score: 2\n\nWith the cause, I would give:\nScore: 5"),
+        *("Score: 5\nThe inverse of the matrix is [[1]]", "Apples: 2\nPears: 3\nTotal: 5\nSo it is wrong."),
         # These score only parts.
         *("Đúng nghĩa: 4\nSắc thái: 3", "**Sắc thái**\nĐiểm: 3\n\n**Đầy đủ**\nThiếu ý.\nĐiểm: 2"),
         '{"criteria": [{"name": "a", "score": 1}, {"name": "b", "score": 5}]}',
@@ -146,6 +153,7 @@ def test_aspects_are_kept_apart_from_the_overall_score(reply):
     "reply",
     [
         "Đúng nghĩa: 9\nĐiểm tổng: 3",
+        "Đúng nghĩa: 2\nĐiểm tổng: 3\n\nMột bài hoàn hảo sẽ có\nĐúng nghĩa: 5",
         "Đúng nghĩa: hiểu sai (0 điểm)\nSắc thái: mờ → 1\nTrôi chảy: 5\nĐầy đủ: 2\nĐiểm tổng: 3",
         "### Đúng nghĩa\nSai.\nĐiểm: 0\n\n### Sắc thái\nĐiểm: 1\n\nTrôi chảy: 5\nĐầy đủ: 2\n\nĐiểm: 3",
         "Semantic accuracy: 0, nuance: 1, fluency: 5, completeness: 2, score: 3",

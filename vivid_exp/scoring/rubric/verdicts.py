@@ -7,6 +7,7 @@ import json
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from enum import IntEnum
 from functools import cached_property
 
 from vivid_exp.core.text import normalise_verdict
@@ -21,7 +22,6 @@ _LABELS = (
     "grade",
     "verdict",
     "result",
-    "total",
     "điểm",
     "điểm số",
     "점수",
@@ -30,20 +30,11 @@ _LABELS = (
     "得分",
     "评分",
 )
-_TOTAL_LABELS = (
-    *("overall", "overall score", "overall rating", "total score", "final score", "final rating"),
-    *(
-        "final verdict",
-        "điểm tổng",
-        "điểm tổng thể",
-        "tổng điểm",
-        "điểm cuối cùng",
-        "총점",
-        "최종 점수",
-        "总分",
-        "最终得分",
-    ),
+_FINAL_LABELS = (
+    *("overall", "overall score", "overall rating", "final score", "final rating", "final verdict"),
+    *("điểm tổng", "điểm tổng thể", "điểm cuối cùng", "최종 점수", "最终得分"),
 )
+_TOTAL_LABELS = ("total score", "tổng điểm", "총점", "总分")  # These may also name the scale's maximum.
 _SYNONYMS = {
     "A": ("answer a", "output a", "response a", "assistant a", "a>b", "a>>b"),
     "B": ("answer b", "output b", "response b", "assistant b", "b>a", "b>>a"),
@@ -81,6 +72,15 @@ class Unreadable(Exception):
     """The message says why, as the end of the sentence "The verdict is unreadable: ..."."""
 
 
+class _Standing(IntEnum):
+    """How surely a line is the verdict, and not a part's score or an example."""
+
+    DOUBTFUL = 0
+    BRACKETED = 1
+    ASKED_FOR = 2
+    FINAL = 3
+
+
 @dataclass(frozen=True)
 class Reading:
     score: float
@@ -106,13 +106,13 @@ class Form:
     is_total: bool = False  # The reasons give points for single criteria, and only their total is the verdict.
 
     @cached_property
-    def sure_labels(self) -> set[str]:
-        """No single aspect or criterion comes under these."""
-        return set(map(_squeezed, filter(None, [self.label, *self.aliases, *_TOTAL_LABELS, "criteria met"])))
-
-    @cached_property
-    def plain_labels(self) -> set[str]:
-        return set(map(_squeezed, _LABELS))
+    def standing_by_label(self) -> dict[str, _Standing]:
+        asked_for = [self.label, *self.aliases, "criteria met", *(_TOTAL_LABELS if self.is_total else ())]
+        return {
+            **dict.fromkeys(map(_squeezed, [*_LABELS, *_TOTAL_LABELS]), _Standing.DOUBTFUL),
+            **dict.fromkeys(map(_squeezed, filter(None, asked_for)), _Standing.ASKED_FOR),
+            **dict.fromkeys(map(_squeezed, _FINAL_LABELS), _Standing.FINAL),
+        }
 
     @cached_property
     def aspect_by_label(self) -> dict[str, str]:
@@ -125,7 +125,9 @@ class Form:
     @cached_property
     def attempt(self) -> re.Pattern[str]:
         """Finds what may be a verdict, whether or not it is in a form."""
-        labels = _any_of([*filter(None, [self.label]), *self.aliases, *_LABELS, *_TOTAL_LABELS])
+        labels = _any_of(
+            [*filter(None, [self.label]), *self.aliases, *_LABELS, *_FINAL_LABELS, "total", *_TOTAL_LABELS]
+        )
         return re.compile(rf"(?:{labels})(?:\W{{,9}}[:=]|[^\n\d]{{,20}}\d)|\[\[|만점에", re.IGNORECASE)
 
     @cached_property
@@ -172,7 +174,7 @@ def _read_json(text: str, form: Form) -> Readings | None:
     overall, aspects = [], {}
     for key, value in given.items():
         label = _squeezed(key)
-        if label not in {*form.aspect_by_label, *form.sure_labels, *form.plain_labels}:
+        if label not in {*form.aspect_by_label, *form.standing_by_label}:
             if isinstance(value, int | float) and value > 1 and value != form.scale.high:
                 raise Unreadable(f"its JSON has the number {key[:30]}, which could be another maximum")
             continue
@@ -194,36 +196,54 @@ def _read_lines(text: str, form: Form) -> Readings:
     text = re.sub("[*_`]", " ", _without_quotations(text, form))  # Emphasis is only decoration.
     if bare := _read_value(text.replace("\n", " "), 0, form):
         return Readings(bare, {})
-    found: list[tuple[Reading, bool]] = []  # Each comes with whether its label is a sure one.
+    found: list[tuple[Reading, _Standing]] = []
     aspects: dict[str, Reading] = {}
     unclear_aspects: set[str] = set()
     is_unclear = False
+    previous = ""
     for line, start in _lines(text):
         label, reading = _read_line(line, start, form)
         if reading and label in form.aspect_by_label:
-            aspects[form.aspect_by_label[label]] = reading
-            unclear_aspects.discard(form.aspect_by_label[label])
-        elif reading and (label is None or label in form.sure_labels):
-            found.append((reading, True))
-            is_unclear = False
-        elif reading and label in form.plain_labels:
-            found.append((reading, False))
+            name = form.aspect_by_label[label]
+            unclear_aspects.discard(name)
+            if found and aspects.get(name, reading).score != reading.score:  # The verdict was complete already.
+                unclear_aspects.add(name)
+            aspects[name] = reading
+        elif reading and (label is None or label in form.standing_by_label):
+            found.append((reading, _standing(label, line, previous, form)))
             is_unclear = False
         else:
             # The last verdict counts, so an earlier one cannot stand in for a later one that is in no form.
             is_unclear |= bool(form.attempt.search(line))
             if re.search(r"\d", line):
                 unclear_aspects |= {name for name, attempt in form.aspect_attempts.items() if attempt.search(line)}
+        previous = line or previous
     if is_unclear and form.label is not None:
         raise Unreadable("its last verdict is not a line of only a label and a valid value")
-    if found and not found[-1][1]:  # A plain label that was not asked for may be that of one aspect or criterion.
-        if len({reading.score for reading, _ in found}) > 1:
-            raise Unreadable("it gives several verdicts")
-        if form.is_total and (len(found) > 1 or "\n" in text[found[0][0].span[1] :].rstrip()):
-            raise Unreadable("it gives no total")
     if unclear_aspects:
-        raise Unreadable(f"its score for {min(unclear_aspects)} is not a line of only a label and a valid value")
-    return Readings(found[-1][0] if found else None, aspects)
+        raise Unreadable(f"its score for {min(unclear_aspects)} is not one line of only a label and a valid value")
+    return Readings(_last_verdict(found, text, form) if found else None, aspects)
+
+
+def _standing(label: str | None, line: str, previous: str, form: Form) -> _Standing:
+    if label is None:
+        standing = _Standing.BRACKETED if "[[" in line else _Standing.ASKED_FOR
+    else:
+        standing = form.standing_by_label[label]
+    # A list's entry may be about one part, and a line after a colon may be an example.
+    is_subordinate = re.match(r"\s*(?:[-•+]|\d+[.)]) ", line) or previous.endswith(":")
+    return min(standing, _Standing.BRACKETED) if is_subordinate else standing
+
+
+def _last_verdict(found: Sequence[tuple[Reading, _Standing]], text: str, form: Form) -> Reading:
+    """The last verdict counts, but it cannot overrule one that is more surely the verdict."""
+    last, standing = found[-1]
+    rivals = [other for reading, other in found if reading.score != last.score]
+    if rivals and (standing is _Standing.DOUBTFUL or max(rivals) > standing):
+        raise Unreadable("it gives several verdicts")
+    if form.is_total and standing is _Standing.DOUBTFUL and (len(found) > 1 or "\n" in text[last.span[1] :].rstrip()):
+        raise Unreadable("it gives no total")
+    return last
 
 
 def _lines(text: str) -> Iterator[tuple[str, int]]:
@@ -274,7 +294,7 @@ def _without_quotations(text: str, form: Form) -> str:
         return re.sub(r"[^\n]", "…", quotation[0])
 
     for tag in list(dict.fromkeys(_CLOSING_TAG.findall(text)))[:20]:
-        if _squeezed(tag) not in {*form.sure_labels, *form.plain_labels, *form.aspect_by_label}:
+        if _squeezed(tag) not in {*form.standing_by_label, *form.aspect_by_label}:
             end = text.rfind(f"</{tag}>") + len(tag) + 3
             text = re.sub(rf"<{tag}>(?s:.*?)</{tag}>", hidden, text[:end]) + text[end:]
     text = _QUOTED_BLOCK.sub(hidden, text)
