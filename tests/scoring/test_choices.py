@@ -42,6 +42,7 @@ def numbers(reply, labels, several=False):
         ('{"answer": "D"}', "D"),
         ("$\\boxed{\\text{B}}$", "B"),
         ("我选B", "B"),
+        *((reply, "B") for reply in ["I chose B.", "I chose option B.", "My answer was B."]),
         ("正确答案为：**D**", "D"),
         ("他不想去。", "A"),
         ("【解析】A项太片面，B项与原文不符。\n【答案】C", "C"),
@@ -120,6 +121,7 @@ def test_prose_is_never_read_as_another_option(reply, expected):
     [
         "",
         "tôi không chắc",
+        *("The answer is C. difficile.", "Answer: D. H. Lawrence"),
         *("B ist falsch.", "Bではありません。", "Ответ: С", "الإجابة: ب", "A) oak : faux.\n\nRéponse : D"),
         "A或B",
         "答案是A或者C",
@@ -203,6 +205,7 @@ def test_a_theme_by_number_or_name(reply, expected):
     ("options", "reply", "expected"),
     [
         ("the a an", "A", {0}),
+        ("O AB A", "Answer: A", None),
         ("2 3 4", "The answer is 2.", {0}),
         ("2 3 4", "The answer is -2", None),
         ("2 3 4", "The answer is 2.5", None),

@@ -20,14 +20,15 @@ _ANSWER = (
     r"|(?:正确|最终|最佳)?(?:答案|选项)|(?:최종 )?정답|답)"
 )
 _THUS = r"(?:(?:so|thus|therefore|hence|vậy|do đó|因此|所以|综上所述|综上|故|따라서)[ ,]*)?"
-_STATES = rf"{_ANSWER} *(?::\s*|(?:is|are|là|[是为은는]) *(?::\s*)?)|(?:故|应|我)选"
+_STATES = rf"{_ANSWER} *(?::\s*|(?:is|are|was|là|[是为은는]) *(?::\s*)?)|(?:故|应|我)选|i (?:chose|choose) +"
 # A statement must begin its sentence, so that nothing before it can deny it. The marks at the end need not.
 _STATEMENT = re.compile(
     rf"(?:^|(?<=[.。!]))[ -]{{,20}}+{_THUS}(?:{_STATES})|【答案】[ :]*|<answer>\s*|\\boxed",
     re.IGNORECASE | re.MULTILINE,
 )
 _BETWEEN = re.compile(r"(?:[\s,;、&]|(?<=\n) *- |\b(?:and|và)\b|[和及와과])+", re.IGNORECASE)
-_SENTENCE_END = re.compile(r"[ \])]*(?:입니다)?[ ]*(?:$|[.!](?=\s|$)|。)", re.MULTILINE)
+# A full stop before a small letter or an initial ends no sentence, as in C. difficile and D. H. Lawrence.
+_SENTENCE_END = re.compile(r"[ \])]*(?:입니다)?[ ]*(?:$|[.!](?=\s|$)(?! [a-z]| [A-Z]\.)|。)", re.MULTILINE)
 _NONE = re.compile(r"\s*(?:none(?: of the above)?|không có|无|없음|\[\])[ .。]*", re.IGNORECASE)
 _LATIN = "A-Za-zÀ-ÖØ-öø-ɏḀ-ỿ"  # Korean and Chinese put no space around a letter, so \b will not do.
 
@@ -74,6 +75,7 @@ def _stated(text: str, options: "_Options", cut_off: bool) -> Places | None:
 class _Options:
     def __init__(self, keys: Sequence[str], names: Sequence[Sequence[str]], several: bool) -> None:
         self._keys, self._several = keys, several
+        self._texts = {text.strip() for texts in names for text in texts}
         self._places_by_name: dict[str, set[int]] = {}
         for place, texts in enumerate(names):
             for text in texts:
@@ -117,8 +119,8 @@ class _Options:
             place = [known.lower() for known in self._keys].index(key["key"].lower())
             if name and name.end("name") == key.end("key") and named != {place}:
                 # A text such as `a` may look like another option's key, and then only a capital letter is the key.
-                is_only_a_key = key["key"] in self._keys and key["key"].lower() != key["key"]
-                if not is_only_a_key:
+                written = key["key"]
+                if written not in self._keys or written == written.lower() or written in self._texts:
                     return None
             its_text = self._text_after_key.match(text, key.end())
             if its_text and place in self._named(its_text["name"]):
