@@ -15,6 +15,7 @@ OK, CUT = Status.OK, Status.CUT_IN_REASONING
     ("reply", "expected"),
     [
         (Reply("<think>có lẽ A</think>C"), Answer(OK, "C", "có lẽ A")),
+        (Reply("\ufeff<think>có lẽ A</think>C"), Answer(OK, "C", "có lẽ A")),
         (Reply("có lẽ A</think>\n\nC"), Answer(OK, "C", "có lẽ A")),
         (Reply("[THINK]hừm[/THINK]C"), Answer(OK, "C", "hừm")),
         (Reply("<|channel>thought\nhừm<channel|>C"), Answer(OK, "C", "hừm")),
@@ -63,6 +64,7 @@ def test_every_familys_reasoning_is_private(form):
         "Open it with <think> and close it with </think>. Then answer.",
         "Close it with `</think>`, then answer.",
         "For example:\n```\n<think>\nhừm\n</think>\n```\nThen answer.",
+        "<think> and </think> wrap the reasoning.",
         "Mistral writes [THINK] first.",
         "Biết ơn.\n<reasoning>Vì thế.</reasoning>",
         *("Open it with <reasoning>.", "Close it with </reasoning>.", "analysis of it", "Here is my response: 4"),
@@ -96,6 +98,10 @@ def test_steps_without_a_marker():
 @pytest.mark.parametrize("marker", ["Final answer", "Final answer:", " Final answer： "])
 def test_a_marker_is_found_with_or_without_its_colon(marker):
     assert read_answer(Reply("Two and two.\nFinal answer: 4"), marker=marker) == Answer(OK, "4", "Two and two.", True)
+
+
+def test_emphasis_around_the_marker_and_the_answer_is_no_part_of_it():
+    assert read_answer(Reply("So.\n**Final answer: -5**"), marker="Final answer").text == "-5"
 
 
 def test_text_after_the_conclusion_does_not_replace_it():

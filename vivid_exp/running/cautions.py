@@ -39,13 +39,13 @@ def cautions(settings: Settings, trials: Sequence[Trial], records: Sequence[Reco
     answered = [record for record in records if record.answer_status]
     # An answer may be both cut and of no use.
     answers = Counter(status for record in answered for status in {record.status, record.answer_status})
-    total = len(answered)
+    total, is_scored = len(answered), any(record.is_scored for record in records)
     many_missing = sum(answers[status] for status in NO_ANSWER) >= _MANY * total
     found = list(filter(None, [stand_in_notice(settings.judge)]))
     for status, hint in _HINTS.items():
         count = answers[status]
         if count and (many_missing if status in NO_ANSWER else count >= _MANY * total):
-            lowest = " These get the lowest score." if status in NO_ANSWER else ""
+            lowest = " These get the lowest score." if status in NO_ANSWER and is_scored else ""
             found.append(f"{count} of {total} answers {hint}{lowest}")
     found += _about_unreadable(records)
     clusters = {record.cluster for record in records}

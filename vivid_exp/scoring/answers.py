@@ -18,7 +18,10 @@ _PATTERN_TIMEOUT_S = 5
 _ORDINARY_OPENS = re.compile(r"<(?:thinking|thought|reasoning)>", re.IGNORECASE)
 _ORDINARY_CLOSES = re.compile(r"</(?:thinking|thought|reasoning)>", re.IGNORECASE)
 _BARE_CLOSES = re.compile(rf"{CLOSES.pattern}|(?i:</(?:thinking|thought)>)")
-_OPENING = re.compile(rf"(?:\s|{FRAMING.pattern})*+(?:(?P<marker>{OPENS.pattern})|(?i:{_ORDINARY_OPENS.pattern}))")
+_OPENING = re.compile(
+    rf"(?:[\s\ufeff]|{FRAMING.pattern})*+(?:(?P<marker>{OPENS.pattern})|(?i:{_ORDINARY_OPENS.pattern}))"
+)
+_BOTH_MENTIONED = re.compile(rf" (?:\w+|…|\.\.\.) (?:{CLOSES.pattern}) [a-z]")  # "<think> and </think> wrap it."
 _ANSWER_TAGS = re.compile(r"\s*+<(answer|response)>(.*?)(?:</\1>\s*+)?", re.DOTALL)
 
 
@@ -86,6 +89,8 @@ def _without_reasoning(reply: Reply) -> tuple[str, list[str], bool]:
             return "", [text], True
     start = 0
     while opening := _OPENING.match(text, start):
+        if _BOTH_MENTIONED.match(text, opening.end()):
+            break
         closing = _closing(text, opening.end(), CLOSES if opening["marker"] else _ORDINARY_CLOSES)
         if not closing:
             return "", [*thoughts, text[opening.end() :]], True
@@ -133,6 +138,9 @@ def _split_at(marker: str, text: str, first: bool) -> tuple[str, str] | None:
     at_line_start = rf"^[*_#\d.)\- ]*+(?:{forms})(?:{colon}|[*_ ]*+$)"
     for pattern in (at_line_start, rf"[*_]{{,3}}(?:{forms}){colon}"):
         if labels := list(re.finditer(pattern, text, re.IGNORECASE | re.MULTILINE)):
-            start, end = labels[0 if first else -1].span()
-            return text[:start], text[end:]
+            found = labels[0 if first else -1]
+            answer = text[found.end() :]
+            if found[0].count("**") % 2:  # The emphasis takes in the answer too.
+                answer = answer.replace("**", "", 1)
+            return text[: found.start()], answer
     return None
