@@ -72,6 +72,7 @@ def test_bleu_and_chrf_are_sacrebleus(lab, language, rows):
             (None, "exact_match", answer, reference, 0)
             for reference, answer in [
                 *(("-5kg", "5kg"), ("3.5mm", "3-5mm"), ("-$20", "$20"), ("–7", "7"), ("a*b", "a/b"), ("10²", "102")),
+                *(("气温为-5℃", "气温为5℃"), ("(0, 1]", "[0, 1)"), ("n!", "n"), ("!x", "x")),
                 *(("x-1", "x 1"), ("5!", "5"), ("a<b", "a>b"), ("(a+b)c", "a+bc"), ("1½", "11/2"), ("50%", "50")),
             ]
         ),

@@ -25,9 +25,10 @@ _EMPHASIS = regex.compile(r"(?<![\w*])(\*{1,3}|_{1,3})(?=[^\s*_])([^*_\n]+)(?<=\
 # Only these are dropped. Any other sign is kept as a token, since it may be an operator.
 _PUNCTUATION = regex.compile(
     r"""
-    [,;:?¿¡…。、،؛؟।॥་།"“”„«»‘’「」『』《》`·・] | \. | (?<![\d)])!(?!=)
+    [,;:?¿¡…。、،؛؟।॥་།"“”„«»‘’「」『』《》`·・] | \.
+    | (?<![\d)])(?<!\b\p{Latin})!(?![=\p{Latin}])  # Any other exclamation mark is a factorial or a negation.
     | (?<!\d)'(?!\() | —(?!\d)
-    | (?<=\p{L}{2})-(?=[\p{L}\d]) | (?<=\p{L})-(?=\p{L}{2})  # This hyphen joins words.
+    | (?<=\p{L}{2})-(?=\p{L}) | (?<=\p{LC}{2})-(?=\d) | (?<=\p{L})-(?=\p{L}{2})  # This hyphen joins words.
     | (?<=^|\p{L}{2}\s)-(?=\s\p{L}{2})  # This dash begins a list's entry, or stands between words.
     """,
     regex.VERBOSE,
@@ -35,13 +36,14 @@ _PUNCTUATION = regex.compile(
 _TOKEN = regex.compile(
     rf"""
     (?P<word>
-        (?:(?<![\w)])-)?(?:(?<![\w.])\.)?\d+(?:[.,:]\d+)*
+        (?:(?<![\p{{LC}}\d)])-)?(?:(?<![\w.])\.)?\d+(?:[.,:]\d+)*
       | (?=\p{{L}}){_UNSPACED}\p{{M}}*
       | (?:(?!{_UNSPACED})\p{{L}}\p{{M}}*)+
     ) | \S
     """,
     regex.VERBOSE,
 )
+_INTERVAL = regex.compile(r"[(\[] *-?[\d.]+ *[,;] *-?[\d.]+ *[)\]]")
 _BRACKETS = set("()[]{}【】")
 
 
@@ -82,9 +84,10 @@ class TextMetrics:
         tokens = [
             token for token in _TOKEN.finditer(text) if token["word"] or not _PUNCTUATION.match(text, token.start())
         ]
-        # Brackets belong to a sentence, unless there is an operator for them to group.
+        # Brackets belong to a sentence, unless they enclose an interval or there is an operator for them to group.
         has_operator = any(not token["word"] and token[0] not in _BRACKETS for token in tokens)
-        kept = [token[0] for token in tokens if has_operator or token[0] not in _BRACKETS]
+        keeps_brackets = has_operator or bool(_INTERVAL.search(text))
+        kept = [token[0] for token in tokens if keeps_brackets or token[0] not in _BRACKETS]
         split: list[str] = []
         for is_korean, run in groupby(kept, key=lambda word: bool(regex.match(r"\p{Hangul}", word))):
             words = list(run)
