@@ -48,7 +48,36 @@ def test_two_numbers(reference, answer, language):
     assert match(reference, answer, language) is False
 
 
-@pytest.mark.parametrize("answer", ["18 or 20", "I do not know.", "\\boxed{18} \\boxed{20}", "First 9, and then 18."])
+@pytest.mark.parametrize(
+    ("reference", "answer", "is_equal"),
+    [
+        *(("18", answer, True) for answer in ["#### 18", "18°C", "18 m/s", "18 L", "18 m²", "≈18", "18 ✅", "18kg"]),
+        *(("18", answer, False) for answer in ["18 million", "\\boxed{18\\text{ million}}", "18万", "18 triệu", "18π"]),
+        *(("-18", answer, True) for answer in ["答案是-18。", "答えは-18です", "negative 18", "负18", "-$18", "$-18$"]),
+        *((reference, "50%", True) for reference in ["50", "0.5", "1/2", "50 percent"]),
+        *(("1200000", "1.2 million", True), ("18\\pi", "18π", True), ("1.5", "1 1/2", True), ("8", "2**3", True)),
+        *(("0.001", "1e-3", True), ("300000000", "3 x 10^8", True), ("1.6e-19", "1.6\\times10^{-19}", True)),
+        *(("5 kg", "5 kilograms", True), ("5 g", "5 kg", False), ("$50", "50 cents", False), ("5%", "50%", False)),
+        *(
+            ("3ab", "\\boxed{3xy}", False),
+            ("4", "4t", False),
+            ("1/2000", "5\\times10^{-4}", True),
+            ("10^{-30}", "10^{-20}", False),
+        ),
+        *(("3.2\\times10^{-19}", "1.6\\times10^{-19}", False), ("1.6\\times10^{-19}", "0.0", False)),
+    ],
+)
+def test_what_stands_beside_a_number_counts_where_it_changes_the_value(reference, answer, is_equal):
+    assert match(reference, answer) is is_equal
+
+
+@pytest.mark.parametrize(
+    "answer",
+    [
+        *("18 or 20", "I do not know.", "\\boxed{18} \\boxed{20}", "First 9, and then 18.", "18 and a half", "1:18"),
+        *("The answer is not 18.", "less than 18", "I cannot solve problem 18.", "\\boxed{18}\nNo, the answer is 20."),
+    ],
+)
 def test_an_answer_without_one_number_is_not_guessed(answer):
     assert match("18", answer) is None
 
@@ -59,7 +88,8 @@ def sums(lab, replies, *overrides, references=None, **keys):
     turns = [itertools.cycle([texts] if isinstance(texts, str) else texts) for texts in replies]
     lab.model.script = lambda call: next(turns[int(re.findall(r"q(\d+)", call.prompt)[-1])])
     usual = {"reference_pattern": r"####\s*(.+)", "metrics": ["numeric_match"], "prompt": "{{ q }}"}
-    task = task_file(data=write_jsonl("sums.jsonl", rows), columns={"q": "q", "reference": "a"}, **usual | keys)
+    given = {key: value for key, value in (usual | keys).items() if value is not None}
+    task = task_file(data=write_jsonl("sums.jsonl", rows), columns={"q": "q", "reference": "a"}, **given)
     return lab.task(task, "judge=none", *overrides)
 
 
@@ -97,6 +127,20 @@ def test_a_reference_without_a_match_is_refused(lab):
     assert lab.requests() == (0, 0)
 
 
+def test_a_typed_number_has_no_language(lab):
+    result = sums(
+        lab, ["2,375", "2375", "2375"], references=[2.375, 2.375, "2.375"], language="vi", reference_pattern=None
+    )
+    assert column(result, "score") == [1, 0, 1]
+
+
+@pytest.mark.parametrize("name", ["", "items.csv"])
+def test_saved_answers_are_not_cut_twice(lab, name):
+    first = sums(lab, ["A: 1200", "A: 3", "1200"], answer_pattern=r"A: (.+)")
+    again = vivid_exp.run("task=t.yaml", f"task.predictions={first.folder / name}", "tracking.uri=null")
+    assert (column(again, "score"), column(again, "status")) == ([1, 0, 0], ["ok", "ok", "no_answer"])
+
+
 def test_each_of_several_references_has_its_part(lab):
     result = sums(lab, ["2", "3"], references=[["#### 1", "#### 2"], ["1 #### 4"]])
     assert column(result, "score") == [1, 0]
@@ -104,7 +148,7 @@ def test_each_of_several_references_has_its_part(lab):
 
 def test_a_reference_that_is_a_worked_solution_is_refused_without_a_pattern(lab):
     with pytest.raises(ConfigError, match=r"not one number or expression.*\n.*reference_pattern"):
-        sums(lab, ["4"], references=["She has 2 and 2.\n#### 4"], reference_pattern="(?s)(.+)")
+        sums(lab, ["4"], references=["She has 2 and 2, which makes 4."], reference_pattern=None)
 
 
 @pytest.mark.parametrize("keys", [{"answer_pattern": "Result: (.+)"}, {"answer_marker": "Result:"}])

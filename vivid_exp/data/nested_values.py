@@ -37,9 +37,9 @@ def as_text(value: object) -> str:
     elif isinstance(value, dict | list | tuple):  # A list of lists would lose its shape between semicolons.
         text = Nested(_as_json(value))
     elif isinstance(value, int | float | None):
-        return json.dumps(value)
+        return Number(json.dumps(value)) if isinstance(value, float) else json.dumps(value)
     else:
-        return f"{value:f}" if isinstance(value, Decimal) else str(value)
+        return Number(f"{value:f}") if isinstance(value, Decimal) else str(value)
     text.value = list(value) if isinstance(value, tuple) else value
     return text
 

@@ -78,7 +78,11 @@ class AnswerKey:
 
     identifies_item = False  # Where this is true, items with equal inputs but other references are no copies.
 
-    def __init__(self, roles: Sequence[str], may_be_lists: bool = False) -> None:
+    def __init__(
+        self, roles: Sequence[str], may_be_lists: bool = False, respell: Callable[[str], str] | None = None
+    ) -> None:
+        """`respell` is applied to each reference that no pattern is applied to."""
+        self.respell = respell
         self.roles, self._may_be_lists = roles, may_be_lists
         self.warnings: list[str] = []
 
@@ -200,7 +204,8 @@ class TaskTable:
         """The items of these rows, with the fields that say what is right."""
         pattern = self.definition.reference_pattern
         if not pattern or (self.saved and columns is self.saved.columns and self.saved.has_used("reference_pattern")):
-            return self.key.added_to(items, columns, rows)
+            view = columns.with_reference_part(self.key.respell) if self.key.respell else columns
+            return self.key.added_to(items, view, rows)
         keyed = self.key.added_to(items, columns.with_reference_part(partial(last_match, pattern)), rows)
         wholes = (compose(columns.cell(row, "reference")) for row in rows)
         return [replace(item, whole_reference=whole) for item, whole in zip(keyed, wholes, strict=True)]
