@@ -7,9 +7,20 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from vivid_exp.stats.estimates import Estimate, t_quantile
-from vivid_exp.stats.resampling import Counts, Statistic, jackknife, jackknife_error
+from vivid_exp.stats.resampling import (
+    Counts,
+    Numbers,
+    Statistic,
+    Statistics,
+    jackknife,
+    jackknife_error,
+    one_by_one,
+    ratio,
+    sums_by,
+)
 
 CORRELATIONS = ("kendall", "spearman", "pearson")
+_MOST_CELLS = 1500  # Kendall's tau has a table of every two kinds of row, which grows too large beyond this.
 
 
 def correlate(kind: str, x: ArrayLike, y: ArrayLike) -> float:
@@ -41,6 +52,40 @@ def correlation(kind: str, x: ArrayLike, y: ArrayLike, by: Sequence[str] | None 
         return correlate(kind, *means)
 
     return between_means
+
+
+def correlations_at_once(kind: str, x: ArrayLike, y: ArrayLike) -> Statistics:
+    """Gives what `correlate` does, for many resamples at once. Rows with equal scores are one cell, with a count."""
+    cells, cell_of = np.unique(np.round(np.array([x, y], float).T, 9), axis=0, return_inverse=True)
+    if kind == "kendall" and len(cells) > _MOST_CELLS:
+        return one_by_one(correlation(kind, x, y))
+
+    def of_resamples(counts: Counts) -> Numbers:
+        weights = sums_by(cell_of, counts, len(cells))
+        if kind == "kendall":
+            first, second = (np.sign(np.subtract.outer(side, side)) for side in cells.T)
+
+            def product(one: Numbers, other: Numbers) -> Numbers:
+                return np.asarray((weights @ (one * other) * weights).sum(axis=1))
+        else:
+            sides = [_midranks(side, weights) if kind == "spearman" else side / (np.ptp(side) or 1) for side in cells.T]
+            first, second = (side - ratio((weights * side).sum(axis=1), weights.sum(axis=1))[:, None] for side in sides)
+
+            def product(one: Numbers, other: Numbers) -> Numbers:
+                return np.asarray((weights * one * other).sum(axis=1))
+
+        spreads = product(first, first), product(second, second)
+        spread = np.where(np.minimum(*spreads) > 1e-12, np.sqrt(spreads[0] * spreads[1]), 0)
+        return np.clip(ratio(product(first, second), spread), -1, 1)
+
+    return of_resamples
+
+
+def _midranks(values: Numbers, weights: Numbers) -> Numbers:
+    """Each value's rank in each resample, where equal values share the mean of their ranks."""
+    distinct, place_of = np.unique(values, return_inverse=True)
+    sizes = sums_by(place_of, weights, len(distinct))
+    return np.asarray((sizes.cumsum(axis=1) - sizes / 2)[:, place_of])
 
 
 def with_jackknife_interval(statistic: Statistic, clusters: Sequence[str]) -> Estimate | None:

@@ -28,6 +28,10 @@ class Difference(BaseModel):
     def estimate(self) -> Estimate:
         return Estimate(value=self.difference, low=self.low, high=self.high)
 
+    def times(self, factor: float) -> "Difference":
+        sizes = {name: getattr(self, name) for name in ("difference", "low", "high", "detectable", "error")}
+        return self.model_copy(update={name: factor * size for name, size in sizes.items() if size is not None})
+
 
 def by_students_t(n: int, gap: float, error: float, freedom: float, test: str) -> Difference:
     from scipy.special import stdtr
@@ -114,8 +118,8 @@ def paired_jackknife(n: int, a: Sequence[float], b: Sequence[float], width: floa
 
 def holm(p_values: Sequence[float]) -> list[float]:
     """The p values, adjusted for being tested together."""
-    if len(p_values) < 2:
-        return list(p_values)
-    from statsmodels.stats.multitest import multipletests
-
-    return list(map(float, multipletests(p_values, method="holm")[1]))
+    # statsmodels' version collects all garbage in each call, which takes longer than the tests themselves.
+    order = np.argsort(p_values)
+    adjusted = np.empty(len(order))
+    adjusted[order] = np.maximum.accumulate(np.array(p_values)[order] * np.arange(len(order), 0, -1))
+    return list(map(float, np.minimum(adjusted, 1)))
