@@ -10,6 +10,7 @@ from vivid_exp.core.text import delimited
 CONVERSATION = "conversation"  # This holds the turns before the tested model's answer.
 BASELINE = "baseline"  # This holds the baseline's answer.
 BASELINE_CONVERSATION = "baseline_conversation"  # This holds the turns before the baseline's answer.
+PAIR_WORDS = {"A": 1.0, "B": 0.0, "tie": 0.5}  # These are the scores of the answer that is shown first.
 
 
 def conversation_text(messages: Sequence[Message]) -> str:

@@ -10,6 +10,7 @@ from vivid_exp.data.nested_values import value_in
 
 Criterion = tuple[str, float]  # A criterion is a text and its points.
 
+CRITERION_WORDS = {"yes": 1.0, "no": 0.0}
 # With a sign, a number in brackets is points however it is spaced.
 _WITH_POINTS = re.compile(r"(?:\[(\d+(?:\.\d+)?)\] |\[ ?([-+−–] ?[\d.,]+) ?\] ?)(.+)")
 _NUMBER = re.compile(r"[-+]?(\d{1,6}(\.\d+)?|\.\d+)(e-\d\d?)?")
@@ -25,6 +26,12 @@ def read_checklist(cell: str) -> tuple[list[Criterion], list[str]]:
         problem = "has no criterion with points above 0, so it gives no score" if criteria else "is empty"
         raise ValueError(f"{problem}. Mend it, or remove the row")
     return criteria, [key for entry in entries for key in _unknown_keys(entry)]
+
+
+def checklist_score(points: Sequence[float], met: Sequence[float]) -> float:
+    """HealthBench's score: the points that are earned, as a share of the most that could be."""
+    earned = sum(worth * share for worth, share in zip(points, met, strict=True))
+    return earned / sum(max(worth, 0) for worth in points)
 
 
 def checklist_text(criteria: Sequence[Criterion]) -> str:

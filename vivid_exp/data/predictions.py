@@ -16,8 +16,9 @@ from vivid_exp.core.text import CUT_MARK, from_cell
 from vivid_exp.core.transcripts import ANSWERED, NO_ANSWER, Item, Scale, Status
 from vivid_exp.data.columns import Columns, find_column, input_key, whole_number
 from vivid_exp.data.nested_values import Nested, as_text
-from vivid_exp.data.ratings import is_sheet, number_in, refuse_a_row_of_totals
+from vivid_exp.data.ratings import number_in, refuse_a_row_of_totals
 from vivid_exp.data.run_files import ITEMS_FILE, SUMMARY_FILE, read_run, summary_to_pass_on
+from vivid_exp.data.sheets import is_sheet
 from vivid_exp.data.tables import Layout, Row, Table, read_table
 
 log = logging.getLogger(__name__)
@@ -138,6 +139,11 @@ class Predictions:
         sizes = {len(list(group)) for _, group in groupby(self.columns.cell(row, "id") for row in rows)}
         repeats = sizes.pop() if self.columns.name_of("id") == "index" and len(sizes) == 1 else 1
         return [place % repeats for place in range(len(rows))]
+
+    @property
+    def run_provenance(self) -> dict[str, Any]:
+        """The provenance of the run whose folder the file is in, which is empty if it is in none."""
+        return dict(self._summary["provenance"]) if self._summary else {}
 
     def origin(self) -> dict[str, Any] | None:
         """The provenance of the run that gave these answers, if they are as it wrote them."""

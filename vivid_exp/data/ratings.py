@@ -1,53 +1,121 @@
-"""People's ratings, from filled sheets. A rating belongs to an answer's text, not to a run or a row."""
+"""People's ratings. A rating belongs to an answer's text, not to a run or a row."""
 
-import glob
 import json
 import math
 import re
-from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import asdict, dataclass, field, replace
-from itertools import product
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Self
+
+from pydantic import BaseModel
 
 from vivid_exp.core.errors import ConfigError
 from vivid_exp.core.files import note_file
-from vivid_exp.core.text import compose, digest, fitted, fold, from_cell, normalise
+from vivid_exp.core.text import compose, digest, fitted, fold
 from vivid_exp.core.transcripts import Scale
-from vivid_exp.data.columns import find_column
-from vivid_exp.data.tables import Layout, Row, Table, read_table
+from vivid_exp.data.tables import Row, Table
 
 AGREEMENT_FILE = "agreement.json"
-Ratings = dict[str, dict[str, float]]  # Ratings are indexed by the answer's key, then by rater.
-# A row's id is the answer's key, then `_i` and the draw's seed. The first release drew answers and not items. Its ids
-# have no `i`, and no seed where that was 0.
-_ID = re.compile(r"(r_[0-9a-f]{12})(?:_(i?)(\d+))?")
-_SHEETS = (".xlsx", ".csv", ".tsv")
+STAMP_LENGTH = 4
+# The first release drew answers and not items. Its ids have no `i`, and no seed where that was 0.
+_ID = re.compile(
+    r"(?P<key>r_[0-9a-f]{12})(?:_(?P<by_item>i?)(?P<seed>\d+))?(?:_p(?P<part>\d+))?"
+    r"(?:_j(?P<judges>[0-9a-f]*))?(?:_c(?P<criterion>\d+)of(?P<criteria>\d+))?"
+)
 _SUMS = {"total", "sum", "mean", "average", "tổng", "tổng cộng", "trung bình", "합계", "평균", "合计", "总计", "平均"}
 
 
 @dataclass(frozen=True)
 class Draw:
-    """One random choice of the answers to rate."""
+    """A stretch of one random order of the answers. Each rater's part of a draw is a stretch of its own."""
 
     seed: int
     by_item: bool = True
+    part: int = 0
 
-    def id_of(self, key: str) -> str:
-        return f"{key}_i{self.seed}"
+
+@dataclass(frozen=True)
+class RowId:
+    """What the `id` of a sheet's row says."""
+
+    key: str
+    draw: Draw
+    judges: frozenset[str] | None  # These are the stamps of the judges whose runs the sheet was drawn from.
+    criterion: tuple[int, int] | None = None  # A checklist's row has its criterion's number, and their count.
+
+    def __str__(self) -> str:
+        part = f"_p{self.draw.part}" if self.draw.part else ""
+        criterion = "_c{}of{}".format(*self.criterion) if self.criterion else ""
+        return f"{self.key}_i{self.draw.seed}{part}_j{''.join(sorted(self.judges or ()))}{criterion}"
+
+    @classmethod
+    def parse(cls, text: str) -> Self | None:
+        match = _ID.fullmatch(text.strip())
+        if not match:
+            return None
+        draw = Draw(int(match["seed"] or 0), bool(match["by_item"]), int(match["part"] or 0))
+        judges = None if match["judges"] is None else frozenset(re.findall("." * STAMP_LENGTH, match["judges"]))
+        criterion = (int(match["criterion"]), int(match["criteria"])) if match["criterion"] else None
+        return cls(match["key"], draw, judges, criterion)
+
+
+@dataclass
+class Rating:
+    """All that people have said of one answer. Each mapping is by rater."""
+
+    scores: dict[str, float] = field(default_factory=dict)
+    comments: dict[str, str] = field(default_factory=dict)
+    labels: dict[str, list[str]] = field(
+        default_factory=dict
+    )  # Where people chose words, the score follows from these.
+    drawn_for: list[str] | None = (
+        None  # These judges existed before the rating. An earlier release's sheets do not say.
+    )
+
+
+class Rounds(BaseModel):
+    """What is known of how a run's ratings were collected."""
+
+    rounds: int = 1
+    named_raters: list[str] = []  # Any other rater is known only by a file's name.
 
 
 @dataclass(frozen=True)
 class Sheets:
-    ratings: Ratings
-    comments: dict[str, dict[str, str]]  # These are indexed as the ratings are.
+    ratings: dict[str, Rating]  # These are by the answer's key.
     draws: Sequence[tuple[Draw, frozenset[str]]]  # Each draw comes with the keys that it drew, rated or not.
+    # Sheets that share rows are one round. Each round has the keys of its rows.
+    rounds: Sequence[frozenset[str]] = ()
+    collected: Rounds = field(default_factory=lambda: Rounds(rounds=0))  # These rounds come before those of the sheets.
     # A run's kept ratings say which of its records were drawn. That holds only for a run with the same answers.
     drawn_by_answers: Mapping[str | None, Sequence[int]] = field(default_factory=dict)
 
     @property
     def listed(self) -> set[str]:
         return {key for _, keys in self.draws for key in keys}
+
+    @property
+    def rated(self) -> set[str]:
+        return {key for key, rating in self.ratings.items() if rating.scores}
+
+
+class RatingsFile(BaseModel):
+    """The ratings in agreement.json. Each mapping is by the answer's key."""
+
+    answers_sha256: str | None = None
+    scale: Scale | None = None
+    agreement: Rounds | None = None
+    ratings: dict[str, dict[str, float]]
+    comments: dict[str, dict[str, str]] = {}
+    labels: dict[str, dict[str, list[str]]] = {}
+    drawn_for: dict[str, list[str]] = {}
+    drawn: list[int] = []  # These are the places of the records that were drawn at random.
+
+    def of(self, key: str) -> Rating:
+        return Rating(
+            self.ratings.get(key, {}), self.comments.get(key, {}), self.labels.get(key, {}), self.drawn_for.get(key)
+        )
 
 
 def is_shown_first(key: str) -> bool:
@@ -63,11 +131,7 @@ def text_key(fields: Iterable[str], answer: str) -> str:
 def answer_key(item_id: str, fields: Iterable[str], answer: str) -> str:
     """Return an answer's key. An item that was read from a sheet already has the key in its id."""
     match = _ID.fullmatch(item_id)
-    return match[1] if match else text_key(fields, answer)
-
-
-def is_sheet(table: Table) -> bool:
-    return any(_id_in(table, row) for row in table.rows)
+    return match["key"] if match else text_key(fields, answer)
 
 
 def number_in(table: Table, row: Row, column: str, scale: Scale | None = None) -> float | None:
@@ -75,7 +139,7 @@ def number_in(table: Table, row: Row, column: str, scale: Scale | None = None) -
     cell = compose(row.get(column) or "").replace("．", ".")
     if not cell:
         return None
-    number = _finite_number(cell)
+    number = finite_number(cell)
     if number is None:
         raise table.error(row, f"{column} is {cell!r}, not a number. Correct it, or leave it blank.")
     if scale and number not in scale:
@@ -83,7 +147,7 @@ def number_in(table: Table, row: Row, column: str, scale: Scale | None = None) -
     return number
 
 
-def _finite_number(cell: str) -> float | None:
+def finite_number(cell: str) -> float | None:
     if re.fullmatch(r"[1-9]\d{,2},\d{3}", cell):  # The comma in 1,234 could mark either thousands or decimals.
         return None
     try:
@@ -91,14 +155,6 @@ def _finite_number(cell: str) -> float | None:
     except ValueError:
         return None
     return number if math.isfinite(number) else None
-
-
-def _choice_in(table: Table, row: Row, column: str) -> float | None:
-    """Answer A's score, from the letter of the better answer."""
-    cell = normalise(row.get(column) or "").strip().casefold()
-    if cell not in ("", "a", "b", "tie"):
-        raise table.error(row, f"{column} is {cell!r}, not A, B or tie. Correct it, or leave it blank.")
-    return {"a": 1.0, "b": 0.0, "tie": 0.5}.get(cell)
 
 
 def refuse_a_row_of_totals(table: Table) -> None:
@@ -109,135 +165,14 @@ def refuse_a_row_of_totals(table: Table) -> None:
         raise table.error(last, f"this row, {label!r}, seems to sum up the others. Remove it, or rename it.")
 
 
-def find_sheets(given: Sequence[str | Path]) -> list[Path]:
-    """Expand files, folders and glob patterns into the paths of rating sheets."""
-    found: dict[Path, Path] = {}
-    for entry in given:
-        name = Path(entry).expanduser()
-        if name.is_dir():  # Excel keeps a ~$ lock file beside an open workbook.
-            paths = [path for path in name.iterdir() if path.suffix.lower() in _SHEETS and path.name[0] not in "~."]
-        elif name.exists():
-            paths = [name]
-        else:
-            paths = list(map(Path, glob.glob(str(name))))  # noqa: PTH207
-        if not paths:
-            raise ConfigError(f"There is no sheet of ratings at {name}.")
-        found |= {path.resolve(): path for path in sorted(paths)}
-    return list(found.values())
-
-
 def read_kept_ratings(path: Path, scale: Scale) -> Sheets:
     """The ratings that `agree` has kept in a run's agreement.json, for a run that finishes or repeats that one."""
     note_file(path, is_wording=True)
     try:
-        kept = json.loads(path.read_bytes())
-        ratings: Ratings = {}
-        for key, by_rater in kept["ratings"].items():
-            ratings[key] = {rater: float(score) for rater, score in by_rater.items()}
-    except (OSError, ValueError, LookupError, TypeError, AttributeError) as error:
+        kept = RatingsFile.model_validate(json.loads(path.read_bytes()))
+    except (OSError, ValueError) as error:
         raise ConfigError(f"Cannot read the ratings in {path}: {error!r}") from error
-    if (kept.get("scale") or asdict(scale)) != asdict(scale):
+    if (kept.scale or scale) != scale:
         raise ConfigError(f"The ratings in {path} are not on this run's scale. Set task.ratings=null.")
-    return Sheets(ratings, kept.get("comments", {}), [], {kept.get("answers_sha256"): kept.get("drawn") or []})
-
-
-def read_sheets(
-    paths: Sequence[Path],
-    scale: Scale,
-    layout: Layout,
-    of_pairs: bool = False,
-    raters: Mapping[Path, str] | None = None,
-) -> Sheets:
-    """Each column whose name starts with `score` is one rater. `raters` may name the person who filled a file."""
-    tables = {
-        path: read_table(path, replace(layout, names=("id", "score"), member=None, sheet=None, needed=[["id"]]))
-        for path in paths
-    }
-    scores = {path: _scores_in(table, scale, of_pairs) for path, table in tables.items()}
-    rated_keys = {path: {key for key, _ in scores[path]} for path in tables}
-    names = _names_of_raters(rated_keys, raters or {})
-    found = Sheets({}, {}, [])
-    # Draws are kept for each file and for all files together (None), because raters may split one draw.
-    draws: dict[tuple[Path | None, Draw], set[str]] = defaultdict(set)
-    for path, table in tables.items():
-        several = len(_score_columns(table)) > 1
-        for (key, column), score in scores[path].items():
-            rater = f"{names[path]}: {column}" if several else names[path]
-            if found.ratings.setdefault(key, {}).setdefault(rater, score) != score:
-                raise ConfigError(f"{rater} gave {key} two different scores, the second in {path}. Remove one.")
-        for row in table.rows:
-            match = _id_in(table, row)
-            if not match:
-                continue
-            key, item_mark, seed = match.groups()
-            draw = Draw(int(seed or 0), by_item=bool(item_mark))
-            draws[path, draw].add(key)
-            draws[None, draw].add(key)
-            if comment := compose(from_cell(row.get(find_column(table, "comment") or "") or "")):
-                found.comments.setdefault(key, {})[names[path]] = comment
-    return replace(found, draws=[(draw, frozenset(keys)) for (_, draw), keys in draws.items()])
-
-
-def _id_in(table: Table, row: Row) -> re.Match[str] | None:
-    return _ID.fullmatch((row.get(find_column(table, "id") or "") or "").strip())
-
-
-def _score_columns(table: Table) -> list[str]:
-    return [name for name in table.columns if fold(name).startswith("score")]
-
-
-def _scores_in(table: Table, scale: Scale, of_pairs: bool) -> dict[tuple[str, str], float]:
-    """The scores by the answer's key and the column."""
-    columns = _score_columns(table)
-    if not (columns and is_sheet(table)):
-        raise ConfigError(f"{table.path} is not a sheet from the `sheet` command: it needs that `id` and a `score`.")
-    found: dict[tuple[str, str], float] = {}
-    for row, column in product(table.rows, columns):
-        score = _choice_in(table, row, column) if of_pairs else number_in(table, row, column, scale)
-        if score is None:
-            continue
-        match = _id_in(table, row)
-        if not match:
-            raise table.error(row, "this row has a score, but its id is missing or changed. Copy it back.")
-        key = match[1]
-        if of_pairs and not is_shown_first(key):  # The score is answer A's, and the tested model's answer was B.
-            score = 1 - score
-        if found.setdefault((key, column), score) != score:
-            raise table.error(row, "an earlier row has this id and another score. Remove one.")
-    return found
-
-
-def _names_of_raters(rated: Mapping[Path, set[str]], given: Mapping[Path, str]) -> dict[Path, str]:
-    """The rater of each file: the one that the user gave, or else one that is named after that rater's first file.
-
-    One person may fill several files, but rates no answer twice. If the user named no rater and no answer is in two
-    files, all the files are one rater's. Otherwise the same test groups the files whose names differ only in digits.
-    """
-
-    def are_disjoint(paths: Sequence[Path]) -> bool:
-        keys = [key for path in paths for key in rated[path]]
-        return len(keys) == len(set(keys))
-
-    def letters_of(path: Path) -> str:
-        return re.sub(r"[\d\W_]", "", path.stem)
-
-    unnamed = [path for path in rated if path.resolve() not in given]
-    first_file = {}
-    for path in unnamed:
-        alike = [other for other in unnamed if letters_of(other) == letters_of(path)]
-        if not given and are_disjoint(unnamed):
-            first_file[path] = unnamed[0]
-        elif are_disjoint(alike):
-            first_file[path] = alike[0]
-        else:
-            first_file[path] = path
-
-    stems = [path.stem for path in set(first_file.values())]
-    names = {}
-    for path in rated:
-        if path in first_file:
-            first = first_file[path]
-            names[path] = first.stem if stems.count(first.stem) == 1 else str(first)
-        else:
-            names[path] = given[path.resolve()]
-    return names
+    ratings = {key: kept.of(key) for key in {**kept.ratings, **kept.comments}}
+    return Sheets(ratings, [], [], kept.agreement or Rounds(), {kept.answers_sha256: kept.drawn})

@@ -2,7 +2,7 @@
 
 from pydantic import BaseModel, Field
 
-from vivid_exp.core.transcripts import Scale
+from vivid_exp.data.ratings import RatingsFile, Rounds
 from vivid_exp.stats.agreement import Agreement
 from vivid_exp.stats.estimates import Estimate, Metrics, omitted_if_none
 from vivid_exp.stats.paired import Difference
@@ -13,8 +13,9 @@ CORRECTED = ("corrected_mean", "rated_mean")  # People's ratings add these to a 
 
 class RatedAnswer(BaseModel):
     id: str
-    score: float
-    ratings: dict[str, float]
+    score: float | str  # A text is an unordered label.
+    ratings: dict[str, float | str]
+    inputs: dict[str, str | float] | None = omitted_if_none()
     prediction: str | None = omitted_if_none()
     judge_reply: str | None = None
     comments: dict[str, str] | None = omitted_if_none()
@@ -27,11 +28,36 @@ class TwoRaters(BaseModel):
     metrics: Metrics
 
 
-class AgreementWithPeople(Agreement):
+class WorseGroup(Difference):
+    """A group in which the judge is shown worse. The difference is its `measure` minus that of the other answers."""
+
+    group: str
+    label: str
+    measure: str
+    p_adjusted: float
+
+
+class AgreementWithPeople(Agreement, Rounds):
     worst: list[RatedAnswer]
     raters: list[TwoRaters]
     alt_test: AltTest | None = omitted_if_none()
+    by_criterion: Agreement | None = omitted_if_none()
+    groups: dict[str, dict[str, Agreement]] = Field(default_factory=dict)
+    worse_groups: list[WorseGroup] = Field(default_factory=list)
+    # This says whether the answers were drawn and rated after the judge was made. It is None where that is not known.
+    certifies: bool | None = None
+    earlier: Agreement | None = omitted_if_none()  # This is on the other ratings, where some certify the judge.
+    taught: int = 0  # This many rated answers are left out, because their items are among the judge's examples.
     warnings: list[str] = Field(default_factory=list)
+
+
+class JudgeDifference(Difference):
+    """The agreement of `a` with people minus that of `b`."""
+
+    a: str
+    b: str
+    measure: str
+    p_adjusted: float
 
 
 class CorrectedRun(BaseModel):
@@ -70,15 +96,10 @@ class Panel(BaseModel):
     beats_best: bool | None = None
 
 
-class KeptRatings(BaseModel):
+class KeptRatings(RatingsFile):
     """The content of agreement.json, which stands beside summary.json so that the summary stays as the run wrote it."""
 
     format: int = 1
     items_sha256: str
-    answers_sha256: str | None = None
-    scale: Scale | None = None
-    agreement: AgreementWithPeople | None
+    agreement: AgreementWithPeople | None = None
     metrics: Metrics
-    ratings: dict[str, dict[str, float]]  # These are by the answer's key, then by rater.
-    comments: dict[str, dict[str, str]] = {}
-    drawn: list[int]  # These are the places of the records that were drawn at random.

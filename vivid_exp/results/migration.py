@@ -61,6 +61,9 @@ def migrate(folder: Path, summary: Json, lines: list[Json]) -> None:
     if "definitions" not in summary:
         names = dict.fromkeys([summary["headline"], *summary["metrics"]])
         summary["definitions"] = {name: metric for name in names if (metric := _definition(name, summary, lines))}
+        if any(line.get("criteria_met") and "checklist" in summary["inputs"] for line in lines):
+            summary["of_criteria"] = True
+            summary["provenance"].setdefault("guide", "")  # People could not rate a checklist then.
 
 
 def migrate_inputs(folder: Path, saved: Json | None) -> Json | None:

@@ -14,12 +14,12 @@ from pydantic import BaseModel, ValidationError
 from vivid_exp.core.files import to_json
 from vivid_exp.core.grader_view import BASELINE, BASELINE_CONVERSATION, CONVERSATION
 from vivid_exp.core.text import digest
-from vivid_exp.data.ratings import AGREEMENT_FILE
+from vivid_exp.data.ratings import AGREEMENT_FILE, STAMP_LENGTH
 from vivid_exp.data.run_files import ITEMS_FILE, SUMMARY_FILE, damaged, read_run
 from vivid_exp.data.spreadsheets import to_csv
 from vivid_exp.results.agreement import CORRECTED, KeptRatings
 from vivid_exp.results.discovery import find_runs
-from vivid_exp.results.fingerprints import Fingerprints
+from vivid_exp.results.fingerprints import Fingerprints, without
 from vivid_exp.results.manifest import Manifest
 from vivid_exp.results.migration import migrate, migrate_ratings, needs_migration
 from vivid_exp.results.summary import Summary
@@ -83,10 +83,7 @@ class SavedRun:
         metrics = {name: metric for name, metric in self.summary.metrics.items() if name not in CORRECTED}
         summary = self.summary.model_copy(update={"agreement": kept.agreement, "metrics": metrics | kept.metrics})
         drawn = set(kept.drawn)
-        records = [
-            record.rated(kept.ratings.get(record.key), kept.comments.get(record.key), place in drawn)
-            for place, record in enumerate(self.records)
-        ]
+        records = [record.rated(kept.of(record.key), place in drawn) for place, record in enumerate(self.records)]
         return SavedRun(self.folder, summary, records)
 
     def on_metric(self, name: str) -> "SavedRun":
@@ -98,6 +95,12 @@ class SavedRun:
     @property
     def fingerprints(self) -> Fingerprints:
         return self.summary.provenance.fingerprints
+
+    @cached_property
+    def judge_stamp(self) -> str:
+        """A short name for the judge, which a sheet's ids carry. Where and when it was served is no part of it."""
+        parts = without(self.fingerprints.judge, ("model.base_url", "model.version", "model.snapshot"))
+        return digest(parts)[:STAMP_LENGTH]
 
     def cluster_of(self, record: Record) -> str:
         """The record's cluster, under a name that is the same in every run, even if the item's id is not."""

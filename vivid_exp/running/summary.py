@@ -68,7 +68,7 @@ def _with_ratings(run: SavedRun, task: Task) -> SavedRun:
     sheets, scale = task.dataset.sheets, run.summary.scale
     if not (sheets and scale):
         return run
-    if sheets.ratings or any(record.ratings for record in run.records):
+    if sheets.rated or any(record.ratings for record in run.records):
         (run,) = with_ratings([run], sheets)
     if (kept := run.folder / AGREEMENT_FILE).is_file():  # The run was rated, and then resumed.
         (run,) = with_ratings([run], read_kept_ratings(kept, scale))

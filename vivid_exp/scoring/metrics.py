@@ -13,8 +13,11 @@ from typing import Annotated, Literal
 import numpy as np
 from pydantic import BaseModel, ConfigDict, Field, computed_field
 
-from vivid_exp.core.grader_view import BASELINE
+from vivid_exp.core.grader_view import BASELINE, PAIR_WORDS
+from vivid_exp.core.text import digest
 from vivid_exp.core.transcripts import Scale
+from vivid_exp.data.checklists import CRITERION_WORDS
+from vivid_exp.data.sheets import RatingForm
 from vivid_exp.scoring.record import Record
 from vivid_exp.stats.classification import f1_statistic, label_flags
 from vivid_exp.stats.correlations import correlation, with_jackknife_interval
@@ -322,7 +325,7 @@ def pair_metrics() -> dict[str, Metric]:
     return {
         "win_rate": mean_on(Scale(0, 1)),
         "order_agreement": OrderAgreement(),
-        "win_rate_length_controlled": LengthControlledWinRate(),
+        "win_rate_length_controlled": LengthControlledWinRate(code_sha256=digest("wins weighed by length")),
     }
 
 
@@ -362,6 +365,7 @@ class Declaration(BaseModel):
     scale: Scale | None = None  # Each record's `score` lies on this.
     step: float | None = omitted_if_none()  # Scores are counted in steps of this size, where that is less than 1.
     of_pairs: bool = False  # Each score says how the answer fared against the input `baseline`.
+    of_criteria: bool = False  # Each score follows from the criteria in the input `checklist`.
     cluster_field: str | None = None  # Records that share a value of this input are not independent.
     human_field: str | None = None  # This input holds people's score for the same thing as `score`.
 
@@ -385,6 +389,15 @@ class Declaration(BaseModel):
         if isinstance(metric, Reported):
             return None
         return "mean" if isinstance(metric, Mean) else metric.kind
+
+    @property
+    def rating_form(self) -> RatingForm | None:
+        """What people write on a sheet. There is none where the scores have no scale."""
+        if not self.scale:
+            return None
+        if self.of_criteria:
+            return RatingForm(self.scale, CRITERION_WORDS, of_criteria=True)
+        return RatingForm(self.scale, PAIR_WORDS, of_pairs=True) if self.of_pairs else RatingForm(self.scale)
 
     def cluster_of(self, record: Record) -> str:
         """Records of one cluster are one draw in an interval or a test."""

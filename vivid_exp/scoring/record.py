@@ -10,7 +10,7 @@ from pydantic import BaseModel, BeforeValidator, Field
 
 from vivid_exp.core.transcripts import ANSWERED, NO_ANSWER, ReadAs, Score, Status, Transcript, Verdict
 from vivid_exp.data.predictions import input_column
-from vivid_exp.data.ratings import answer_key
+from vivid_exp.data.ratings import Rating, answer_key
 from vivid_exp.stats.estimates import omitted_if_none
 
 ONLY_IN_JSON = ("prompt", "prompts", "prompt_messages", "reply", "verdicts")  # These are too long for a table.
@@ -88,6 +88,9 @@ class Record(BaseModel):
     ratings: Annotated[dict[str, float], _EMPTY_IF_NULL] = Field(default_factory=dict)
     drawn_at_random: bool | None = None
     rater_comments: dict[str, str] | None = None
+    rater_labels: dict[str, list[str]] | None = None
+    drawn_for: list[str] | None = None
+    taught_judge: bool | None = None
 
     judge_reply: str | None
     aspects: dict[str, float]
@@ -131,8 +134,18 @@ class Record(BaseModel):
         """A rating belongs to this, which is equal for one answer to one item in any run."""
         return answer_key(self.id, map(str, self.inputs.values()), self.prediction or "")
 
-    def rated(self, ratings: dict[str, float] | None, comments: dict[str, str] | None, drawn: bool) -> Self:
-        changes = {"ratings": ratings or {}, "drawn_at_random": drawn, "rater_comments": comments or None}
+    @property
+    def rating(self) -> Rating:
+        return Rating(self.ratings, self.rater_comments or {}, self.rater_labels or {}, self.drawn_for)
+
+    def rated(self, rating: Rating, drawn: bool) -> Self:
+        changes = {
+            "ratings": rating.scores,
+            "drawn_at_random": drawn,
+            "rater_comments": rating.comments or None,
+            "rater_labels": rating.labels or None,
+            "drawn_for": rating.drawn_for if rating.scores else None,
+        }
         return self.model_copy(update=changes)
 
     @property

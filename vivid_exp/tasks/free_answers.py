@@ -11,16 +11,18 @@ from vivid_exp.core.text import compose
 from vivid_exp.core.transcripts import Item, Scale
 from vivid_exp.data.checklists import checklist_text, read_checklist
 from vivid_exp.data.columns import Columns
-from vivid_exp.data.ratings import AGREEMENT_FILE, Sheets, find_sheets, read_kept_ratings, read_sheets
+from vivid_exp.data.ratings import AGREEMENT_FILE, Sheets, read_kept_ratings
 from vivid_exp.data.sampling import draw_sample
+from vivid_exp.data.sheets import find_sheets, read_sheets
 from vivid_exp.data.tables import Row
-from vivid_exp.scoring.checklist import ChecklistScorer, checklist_declaration
+from vivid_exp.scoring.checklist import ChecklistScorer, checklist_declaration, checklist_guide
 from vivid_exp.scoring.functions import MethodScorer, ScoreMethod
 from vivid_exp.scoring.metrics import Declaration
 from vivid_exp.scoring.pairwise import PairwiseScorer
 from vivid_exp.scoring.rubric.judged import JudgeContext
 from vivid_exp.scoring.rubric.scorer import Grading, RubricScorer
 from vivid_exp.scoring.scorer import AnyScorer
+from vivid_exp.scoring.text.numbers import has_decimal_comma, with_decimal_comma
 from vivid_exp.tasks.audit import AuditWording, audit_task
 from vivid_exp.tasks.conversations import Script, earlier_turns, read_items
 from vivid_exp.tasks.keys import ChecklistKeys, FreeAnswerKeys, RubricKeys
@@ -41,7 +43,12 @@ _IN_ENGLISH = AuditWording()
 def grading_of(keys: RubricKeys) -> Grading:
     source = keys.rubric or ""
     rubrics = {"zero_shot": source, "cot": source} if isinstance(source, str) else source
-    return Grading({str(strategy): text for strategy, text in rubrics.items()}, Scale(*keys.scale), keys.aspects)
+    return Grading(
+        {str(strategy): text for strategy, text in rubrics.items()},
+        Scale(*keys.scale),
+        keys.aspects,
+        peoples_guide=keys.guide,
+    )
 
 
 def judged_task(
@@ -56,7 +63,9 @@ def judged_task(
 
     def build(settings: Settings, users_scorers: Sequence[AnyScorer]) -> Task:
         _check_baseline(definition, settings)
-        data = _read(definition, keys, settings, AnswerKey(_reference_role(definition), may_be_lists=True))
+        metrics = keys.metrics if settings.task.metrics is None else settings.task.metrics
+        respell = with_decimal_comma if "numeric_match" in metrics and has_decimal_comma(keys.language) else None
+        data = _read(definition, keys, settings, AnswerKey(_reference_role(definition), True, respell))
         scorers: list[AnyScorer] = []
         if settings.judge.baseline:
             scorers.append(PairwiseScorer(data.context, grading))
@@ -65,7 +74,7 @@ def judged_task(
             scorers.append(MethodScorer(method, grading, judge) if method else judge)
         elif method and not keys.needs_judge:  # To score only the answers that need no judge would bias the mean.
             scorers.append(MethodScorer(method, grading, None))
-        if metrics := keys.metrics if settings.task.metrics is None else settings.task.metrics:
+        if metrics:
             from vivid_exp.scoring.text.scorer import TextScorer
 
             scorers.append(TextScorer(metrics, keys.language, data.items))
@@ -82,10 +91,11 @@ def checklist_task(definition: Definition, keys: ChecklistKeys) -> TaskType:
             raise ConfigError(f"{definition.name} has no rubric to compare two answers by. Drop judge.baseline.")
         data = _read(definition, keys, settings, _Checklists(_reference_role(definition)))
         declaration = checklist_declaration(data.items)
+        unjudged = Unjudged(declaration, {"guide": checklist_guide(data.context, keys.rubric or "")})
         scorers = [*users_scorers]
         if settings.judge.model.chosen:
             scorers.insert(0, ChecklistScorer(data.context, keys.rubric or "", declaration))
-        return _assemble(data, scorers, None if scorers else Unjudged(declaration), _IN_ENGLISH)
+        return _assemble(data, scorers, None if scorers else unjudged, _IN_ENGLISH)
 
     return _task_type(definition, build, _SETTINGS, needs_judge=True)
 
@@ -197,14 +207,27 @@ def _dataset(data: _Data, declaration: Declaration) -> Dataset:
     if saved:
         repeats = saved.match(items, table.definition.inputs, declaration.scale)
         items = (sheets and saved.rated_items(items, sheets)) or saved.answered_items(items)
-    dataset = table.dataset(data.items, draw_sample(items, settings.limit, settings.seed))
+    sample: Sequence[Item] = draw_sample(items, settings.limit, settings.seed)
+    if saved and table.columns is saved.columns:
+        sample = _with_copies_clustered(sample)
+    dataset = table.dataset(data.items, sample)
     return replace(dataset, repeats=repeats, sheets=sheets)
+
+
+def _with_copies_clustered(items: Sequence[Item]) -> Sequence[Item]:
+    """A table of answers, such as a sheet, may hold several runs' answers to one item. Those are one draw."""
+    keys = [(*item.fields.values(), *item.images) for item in items]
+    if len(set(keys)) == len(keys) or any(item.cluster or item.turn for item in items):
+        return items
+    first_with = {key: item.id for key, item in reversed(list(zip(keys, items, strict=True)))}
+    return [replace(item, cluster=first_with[key]) for key, item in zip(keys, items, strict=True)]
 
 
 def _read_ratings(table: TaskTable, declaration: Declaration) -> Sheets | None:
     task = table.settings.task
     paths = [task.ratings] if task.ratings else []
-    if not declaration.scale:
+    form = declaration.rating_form
+    if not form:
         if paths or task.columns.get("rating"):
             raise ConfigError("People's ratings need a scale, and a function in `scorers` has none. Choose a judge.")
         return None
@@ -212,8 +235,8 @@ def _read_ratings(table: TaskTable, declaration: Declaration) -> Sheets | None:
         paths.append(str(table.saved.columns.table.path))
     files = find_sheets(paths)
     if files and files[0].name == AGREEMENT_FILE:
-        return read_kept_ratings(files[0], declaration.scale)
-    return read_sheets(files, declaration.scale, table.layout, declaration.of_pairs)
+        return read_kept_ratings(files[0], form.scale)
+    return read_sheets(files, form, table.layout)
 
 
 def _with_baseline(dataset: Dataset, data: _Data) -> Dataset:

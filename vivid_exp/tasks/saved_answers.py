@@ -27,6 +27,10 @@ class SavedAnswers(Predictions):
         layout = replace(layout, sheet=None if task.data else task.sheet)
         super().__init__(Path(str(task.predictions)), usual, task.columns, layout)
         self._settings = settings
+        if self.is_sheet and "criterion" in self.columns.table.columns and "checklist" in usual:
+            raise ConfigError(
+                f"{task.predictions} has a row for each criterion. Judge the run's folder, with task.ratings=SHEET."
+            )
         if settings.task.data and self.is_sheet:
             raise ConfigError(f"{settings.task.predictions} is a rating sheet, which holds its items. Drop task.data.")
 
@@ -35,7 +39,7 @@ class SavedAnswers(Predictions):
 
     def has_used(self, key: str) -> bool:
         """Whether a pattern under this key of the task has been applied already. A sheet holds what was scored."""
-        return self.is_sheet or key in (self.origin() or {})
+        return self.is_sheet or key in self.run_provenance
 
     def match(self, items: Sequence[Item], inputs: Sequence[str], scale: Scale | None) -> int:
         """Finds each item's answers, and returns how many repeats the run has."""
@@ -53,12 +57,12 @@ class SavedAnswers(Predictions):
         """A rating sheet's rated rows. They are judged as the sheet has them, so they must be as they were drawn."""
         if not self.is_sheet:
             return []
-        table = self.columns.table
+        table, rated = self.columns.table, sheets.rated
         for item, row in zip(items, self.item_rows(), strict=True):
             if text_key(item.fields.values(), self.columns.cell(row, "prediction")) != answer_key(item.id, (), ""):
                 problem = "this row's text was changed or garbled after the draw"
                 raise table.error(row, f"{problem}. Judge the unfilled sheet, with task.ratings={table.path}")
-        return [item for item in items if answer_key(item.id, (), "") in sheets.ratings]
+        return [item for item in items if answer_key(item.id, (), "") in rated]
 
     def of(self, item: Item, repeat: int) -> SavedAnswer | None:
         """With repeats=N, one saved answer is judged N times."""

@@ -169,7 +169,7 @@ class PatternMatch(Solver):
 def with_pattern(solver: Solver, table: TaskTable) -> Solver:
     pattern, saved = table.definition.answer_pattern, table.saved
     if saved and saved.has_used("answer_pattern"):
-        if (saved.origin() or {}).get("answer_pattern", pattern) != pattern:
+        if saved.run_provenance.get("answer_pattern", pattern) != pattern:
             raise ConfigError(
                 "These saved answers hold only what another answer_pattern found. Run the task with its model "
                 "instead: the whole replies are in the store."
