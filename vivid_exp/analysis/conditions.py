@@ -18,7 +18,7 @@ _KINDS = {
     "set of pictures": ["images_sha256"],
     "set of options": ["options"],
     "judge": [],
-    "rubric": ["judge.strategy", "judge.scale", "judge.template_sha256", "judge.score_method"],
+    "rubric": ["judge.strategy", "judge.scale", "judge.template_sha256", "judge.examples_sha256", "judge.score_method"],
     "way of judging": [
         *("judge.aggregation", "judge.constrained", "judge.model.temperature", "judge.samples", "judge.images"),
         "judge.model.max_tokens",
@@ -35,8 +35,10 @@ def conditions(run: SavedRun) -> Parts:
 
 
 def subject(run: SavedRun) -> Parts:
-    """What was judged, and on which scale. Runs that share this may differ in who judged, and how."""
-    return run.fingerprints.data | {key: run.fingerprints.judge.get(key) for key in ("baseline", "scale", "metric")}
+    """What was judged, and on which scale. Runs that share this may differ in their judge and their rubric."""
+    return without(run.fingerprints.data, ["task"]) | {
+        key: run.fingerprints.judge.get(key) for key in ("baseline", "scale", "metric")
+    }
 
 
 def sets_by(runs: Sequence[SavedRun], parts_of: Callable[[SavedRun], Parts]) -> list[list[SavedRun]]:
@@ -105,6 +107,8 @@ def difference_between(run: SavedRun, other: SavedRun) -> str:
             return OTHER_IDS
         case "judge.template_sha256":
             return "another rubric ({}, not {}).".format(*rubric_names([run, other]))
+        case "judge.examples_sha256":
+            return "other examples for the judge."
         case "judge.score_method":
             return "another `score` method, since the code in its file differs."
         case "judge.baseline":

@@ -58,9 +58,12 @@ def judge_names(runs: Sequence[SavedRun]) -> list[str | None]:
         judge.get("label") or f"{PurePath(judge['name']).name} ({judge['strategy']}, {_way_of_judging(judge)})"
         for judge in judges
     ]
-    tasks = [run.summary.provenance.task for run in judged]
+    tasks = [run.summary.provenance.data.content_sha256 for run in judged]
     names = _add_where_different(
         names, list(zip(names, tasks, strict=True)), "rubric", rubric_names(judged), _hashes(judges)
+    )
+    names = _add_where_different(
+        names, list(zip(names, tasks, strict=True)), "examples", [judge.get("examples", 0) for judge in judges]
     )
     # The baseline is named beside the judge, and a table shows its own metric.
     parts = [without(run.fingerprints.judge, ("baseline", "metric")) for run in judged]

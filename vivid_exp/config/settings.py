@@ -115,6 +115,7 @@ class JudgeSettings:
     samples: int = _within(20, 1)
     constrain: bool | None = None
     template: str | None = None
+    examples: str | None = None
     baseline: str | None = None
     images: bool | None = None
     label: str | None = None

@@ -19,10 +19,10 @@ _OBSERVED = {
     "prompt": {"label", "template", "system", "examples", "examples_from"},
     "model": {
         *("label", "served_at", "stands_in_for", "remembered", "unconfirmed", "top_logprobs", "system_merged"),
-        *("providers", "reported_names", "prompt_format", "engine_versions"),
+        *("providers", "reported_names", "examples", "prompt_format", "engine_versions"),
     },
 }
-_OF_THE_JUDGING = ("strategy", "aggregation", "samples", "constrained", "template_sha256", "images")
+_OF_THE_JUDGING = ("strategy", "aggregation", "samples", "constrained", "template_sha256", "examples_sha256", "images")
 
 
 class Fingerprints(BaseModel):

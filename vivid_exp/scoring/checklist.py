@@ -4,13 +4,12 @@ import math
 from collections.abc import Sequence
 
 from vivid_exp.core.transcripts import Item, Scale, Score, Transcript
-from vivid_exp.data.checklists import Criterion, criteria_in
+from vivid_exp.data.checklists import CRITERION_WORDS, Criterion, checklist_score, criteria_in
+from vivid_exp.data.templates import Template
 from vivid_exp.models.model import Models
 from vivid_exp.scoring.metrics import UNIT, Declaration, Mean
 from vivid_exp.scoring.rubric.judged import JudgeContext, JudgedScorer, judge_values
 from vivid_exp.scoring.rubric.rubric import Rubric
-
-_WORDS = {"yes": 1.0, "no": 0.0}
 
 
 def checklist_declaration(items: Sequence[Item]) -> Declaration:
@@ -19,7 +18,15 @@ def checklist_declaration(items: Sequence[Item]) -> Declaration:
     worst = min(_score(criteria, [points < 0 for _, points in criteria]) for criteria in checklists)
     scale = Scale(math.floor(worst), 1)
     mean = Mean(scale=scale, bounds=UNIT)
-    return Declaration(headline="mean", definitions={"mean": mean}, scale=scale, step=(1 - scale.low) / 10)
+    return Declaration(
+        headline="mean", definitions={"mean": mean}, scale=scale, step=(1 - scale.low) / 10, of_criteria=True
+    )
+
+
+def checklist_guide(context: JudgeContext, source: str) -> str:
+    variables = [*context.variables, "prediction", "criterion"]
+    rubric = Template.named(source, context.folder, "the task's rubric", variables, [], constants={"cot": False})
+    return rubric.render(**{role: f"[{role}]" for role in variables})
 
 
 class ChecklistScorer(JudgedScorer):
@@ -28,7 +35,8 @@ class ChecklistScorer(JudgedScorer):
         strategy = context.strategy_among(["zero_shot", "cot"])
         places = ["prediction", "criterion"]
         template = context.load_template(source, places, "checklist_ending.j2", cot=strategy == "cot")
-        super().__init__(context, Rubric(template, strategy, Scale(0, 1), "Verdict: {}", words=_WORDS))
+        rubric = Rubric(template, strategy, Scale(0, 1), "Verdict: {}", words=CRITERION_WORDS)
+        super().__init__(context, rubric, checklist_guide(context, source), declaration)
         self._declaration = declaration
         self._prompts(context.example, "")
 
@@ -41,7 +49,9 @@ class ChecklistScorer(JudgedScorer):
         if not transcript.has_answered:
             return Score(0.0)  # An empty answer or a refusal meets none of the criteria.
         item = transcript.item
-        judgement = await self._judge(models).ask_about(transcript, self._prompts(item, transcript.prediction))
+        judgement = await self._judge(models, transcript.item).ask_about(
+            transcript, self._prompts(item, transcript.prediction)
+        )
         if judgement.failure:
             return Score(failure=judgement.failure, verdicts=judgement.verdicts)
         criteria = criteria_in(item.fields["checklist"])
@@ -58,9 +68,8 @@ class ChecklistScorer(JudgedScorer):
 
 
 def _in_words(met: float) -> str:
-    return next((word for word, value in _WORDS.items() if value == met), f"{met:.2f}")
+    return next((word for word, value in CRITERION_WORDS.items() if value == met), f"{met:.2f}")
 
 
 def _score(criteria: Sequence[Criterion], met: Sequence[float]) -> float:
-    earned = sum(points * share for (_, points), share in zip(criteria, met, strict=True))
-    return earned / sum(max(points, 0) for _, points in criteria)
+    return checklist_score([points for _, points in criteria], met)

@@ -162,6 +162,9 @@ class MethodScorer(Scorer):
         declared = self._judge.declare(scores) if self._judge else self._grading.declaration()
         return declared.model_copy(update={"definitions": named | declared.definitions})
 
+    def has_learnt_from(self, item: Item) -> bool:
+        return bool(self._judge and self._judge.has_learnt_from(item))
+
     def check(self, models: Models) -> None:
         if self._judge:
             self._judge.check(models)

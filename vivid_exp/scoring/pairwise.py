@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from vivid_exp.core.grader_view import BASELINE, shown_fields, shown_pair
+from vivid_exp.core.grader_view import BASELINE, PAIR_WORDS, shown_fields, shown_pair
 from vivid_exp.core.text import compose
 from vivid_exp.core.transcripts import Item, Scale, Score, Transcript
 from vivid_exp.data.templates import Template
@@ -16,7 +16,6 @@ from vivid_exp.scoring.rubric.scorer import Grading
 from vivid_exp.scoring.scorer import Findings
 from vivid_exp.stats.preferences import why_no_length_control
 
-_WORDS = {"A": 1.0, "B": 0.0, "tie": 0.5}  # These are the scores of the answer that is shown first.
 _PLACES = ("answer_a", "answer_b")
 
 
@@ -25,8 +24,8 @@ class PairwiseScorer(JudgedScorer):
         """The task's grading says what a good answer is, and which answers lose by rule."""
         strategy = context.strategy_among(["zero_shot", "cot"])
         template = context.load_template(grading.criteria, _PLACES, "pair_ending.j2", **_constants(grading, strategy))
-        rubric = Rubric(template, strategy, Scale(0, 1), "Verdict: {}", words=_WORDS)
-        super().__init__(context, rubric, _guide(context, grading))
+        rubric = Rubric(template, strategy, Scale(0, 1), "Verdict: {}", words=PAIR_WORDS)
+        super().__init__(context, rubric, _guide(context, grading), self.declare([]))
         self._disqualify = grading.disqualify
         self._prompts(replace(context.example, fields={**context.example.fields, BASELINE: ""}), "")
 
@@ -50,7 +49,7 @@ class PairwiseScorer(JudgedScorer):
         _, tested, rival = shown_pair(item.fields, answer)
         if compose(tested) == compose(rival):
             return Score(0.5, note="The two answers are identical.")
-        judgement = await self._judge(models).ask_about(transcript, self._prompts(item, answer))
+        judgement = await self._judge(models, item).ask_about(transcript, self._prompts(item, answer))
         if judgement.failure:
             return Score(failure=judgement.failure, verdicts=judgement.verdicts)
         as_first, as_second = judgement.scores[0], 1 - judgement.scores[1]

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from pydantic import BaseModel, JsonValue
 
 from vivid_exp.core.requests import Request
-from vivid_exp.core.transcripts import Score, Transcript
+from vivid_exp.core.transcripts import Item, Score, Transcript
 from vivid_exp.models.model import Models
 from vivid_exp.scoring.metrics import Declaration, Mean, Metric
 from vivid_exp.scoring.record import Record
@@ -55,6 +55,10 @@ class BaseScorer:
     def reserved_names(self) -> list[str]:
         """The names of its metrics, which the user's code may not give to a score."""
         return list(self.declare([]).definitions)
+
+    def has_learnt_from(self, item: Item) -> bool:
+        """Whether people's ratings of this item are among its judge's examples."""
+        return False
 
     def check(self, models: Models) -> None:
         """Raises ConfigError, before any request, if the judge cannot do what is needed."""

@@ -80,7 +80,15 @@ def _refuse_to_move_inputs(moved: Sequence[Path], folder: Path, jobs: Sequence[S
         judge = settings.judge
         inputs = {
             "answers": (task.predictions, judge.baseline),
-            "copies": (task.source, task.data, task.ratings, task.templates, prompt.template, judge.template),
+            "copies": (
+                task.source,
+                task.data,
+                task.ratings,
+                task.templates,
+                prompt.template,
+                judge.template,
+                judge.examples,
+            ),
         }
         for kind, names in inputs.items():
             for name in filter(None, names):

@@ -33,6 +33,7 @@ class JudgedTask(TaskClass):
     """The model writes an answer, and a judge or the method `score` scores it."""
 
     rubric: str | Mapping[str, str] | None = None
+    guide: str | None = None
     scale: Sequence[int] = (0, 5)
     aspects: Mapping[str, str] = {}
     turns: Sequence[str] = ()

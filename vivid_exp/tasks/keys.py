@@ -120,6 +120,7 @@ class RubricKeys(FreeAnswerKeys):
     scale: Annotated[tuple[_Point, _Point], AfterValidator(_rising)] = Field(
         default=(0, 5), description="the lowest and the highest score, whole numbers from 0 to 100, as in [1, 5]"
     )
+    guide: Text | None = Field(default=None, description="a template, or a .j2 file's name")
     aspects: Annotated[dict[Text, Text], AfterValidator(_distinct_aspects)] = Field(
         default={}, description="a mapping to descriptions from different names, which are words other than `score`"
     )

@@ -265,6 +265,8 @@ class Task:
         columns = columns_of(trial.transcript, scores)
         if columns["score"] is None:
             columns["score"] = columns.get("metrics", {}).get(headline)
+        if self.judge and self.judge.has_learnt_from(trial.transcript.item):
+            columns["taught_judge"] = True
         return columns | {"benchmark_columns": self.output.columns(trial.transcript)}
 
     def provenance(self, models: Models) -> dict[str, JsonValue]:

@@ -44,6 +44,7 @@ class Judge:
     settings: JudgeSettings
     key: str = "judge"  # Messages name the settings by this. It is `task` where the tested model is the judge.
     sees_images: bool = False
+    preface: str = ""  # This stands before each prompt.
 
     def check(self) -> None:
         self.model.require(self.model.sampling.needs())
@@ -77,7 +78,7 @@ class Judge:
         failure = None
         try:
             await all_settled(
-                self._ask(Message("user", prompt, images), transcript.repeat, draw, verdicts)
+                self._ask(Message("user", self.preface + prompt, images), transcript.repeat, draw, verdicts)
                 for (_, prompt), draws in zip(prompts, attempts, strict=True)
                 for draw, verdicts in enumerate(draws)
             )

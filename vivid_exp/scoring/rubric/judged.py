@@ -15,6 +15,8 @@ from vivid_exp.core.requests import Request
 from vivid_exp.core.transcripts import Item
 from vivid_exp.data.templates import Template, values_of
 from vivid_exp.models.model import Models
+from vivid_exp.scoring.metrics import Declaration
+from vivid_exp.scoring.rubric.examples import JudgeExamples
 from vivid_exp.scoring.rubric.judge import Judge, judge_sampling
 from vivid_exp.scoring.rubric.rubric import Rubric
 from vivid_exp.scoring.scorer import Scorer
@@ -54,22 +56,30 @@ class JudgeContext:
 
 
 class JudgedScorer(Scorer):
-    def __init__(self, context: JudgeContext, rubric: Rubric, guide: str | None = None) -> None:
-        """`guide` is the rubric as people get it. Without one, no rating sheet can be drawn."""
+    def __init__(self, context: JudgeContext, rubric: Rubric, guide: str, declaration: Declaration) -> None:
+        """`guide` is the rubric as people get it."""
         self._context, self._rubric, self._guide = context, rubric, guide
+        form, settings = declaration.rating_form, context.settings
+        self._examples = JudgeExamples(settings, form, context.example) if form and settings.judge.examples else None
 
     def judge_sampling(self) -> Request:
         settings = self._context.settings
         return judge_sampling(settings.judge, self._rubric, settings.seed)
 
-    def _judge(self, models: Models) -> Judge:
-        return Judge(models["judge"], self._rubric, self._context.settings.judge, sees_images=self._context.sees_images)
+    def _judge(self, models: Models, item: Item) -> Judge:
+        preface = self._examples.shown_for(item) if self._examples else ""
+        judge = self._context.settings.judge
+        return Judge(models["judge"], self._rubric, judge, sees_images=self._context.sees_images, preface=preface)
+
+    def has_learnt_from(self, item: Item) -> bool:
+        return bool(self._examples and self._examples.are_about(item))
 
     def check(self, models: Models) -> None:
-        self._judge(models).check()
+        self._judge(models, self._context.example).check()
 
     def provenance(self, models: Models) -> dict[str, JsonValue]:
-        return {"guide": self._guide, "judge": self._judge(models).provenance()}
+        judge = self._judge(models, self._context.example).provenance()
+        return {"guide": self._guide, "judge": judge | (self._examples.provenance() if self._examples else {})}
 
 
 def judge_values(item: Item) -> dict[str, object]:

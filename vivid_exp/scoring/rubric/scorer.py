@@ -23,6 +23,7 @@ class Grading:
     aspects: Mapping[str, str] = field(default_factory=dict)
     display_factor: int = 1
     guide_file: str | None = None  # People get this file as their rubric, in place of the judge's.
+    peoples_guide: str | None = None  # A user's task may give people a text of their own, whoever judges.
     # A task in another language gives its verdict's form, from the rubric's template, the strategy and the scale.
     make_rubric: Callable[[Template, str, Scale], Rubric] | None = None
     # A benchmark may give some answers its lowest score by rule. The status says which rule.
@@ -40,10 +41,12 @@ class Grading:
     def guide(self, context: JudgeContext) -> str:
         """The rubric as people get it, with each variable's name in its place."""
         variables, constants = [*context.variables, "prediction"], self.constants("zero_shot")
-        if users_file := context.settings.judge.template:
+        title = "the task's rubric"
+        if self.peoples_guide:
+            guide = Template.named(self.peoples_guide, context.folder, title, variables, [], constants=constants)
+        elif users_file := context.settings.judge.template:
             guide = Template(Path(users_file).expanduser(), variables, ["prediction"], constants)
         else:
-            title = "the task's rubric"
             guide = Template.named(self.criteria, context.folder, title, variables, [], constants=constants)
         aspects = "".join(f"\n{name}: {text}" for name, text in self.aspects.items())
         return (guide.render(**{role: f"[{role}]" for role in variables}) + aspects).strip()
@@ -66,7 +69,7 @@ class RubricScorer(JudgedScorer):
             rubric = grading.make_rubric(template, strategy, grading.scale)
         else:
             rubric = _english_rubric(template, strategy, grading)
-        super().__init__(context, rubric, grading.guide(context))
+        super().__init__(context, rubric, grading.guide(context), grading.declaration())
         self._grading = grading
         self._aspects = list(rubric.aspects) if rubric.by_aspect else []
 
@@ -77,7 +80,7 @@ class RubricScorer(JudgedScorer):
         if status := self._grading.disqualify(transcript.prediction):
             return Score(lowest, status=status)
         prompt = self._rubric.template.render(**judge_values(transcript.item), prediction=transcript.prediction)
-        return await self._judge(models).grade(transcript, prompt)
+        return await self._judge(models, transcript.item).grade(transcript, prompt)
 
     def declare(self, scores: Sequence[Score]) -> Declaration:
         given = {name for score in scores for verdict in score.verdicts for name in verdict.aspects}
