@@ -4,7 +4,6 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from vivid_exp.analysis.conditions import comparable_sets
-from vivid_exp.analysis.people import corrected_metrics
 from vivid_exp.core.text import digest
 from vivid_exp.results.saved_run import SavedRun
 from vivid_exp.results.tallies import is_complete, tally, tally_groups
@@ -22,9 +21,7 @@ def recounted(like: SavedRun, records: Sequence[Record]) -> SavedRun:
         "status": "complete" if is_complete(records) else "incomplete",
         "groups": tally_groups(records, summary, {group: list(labels) for group, labels in summary.groups.items()}),
     }
-    run = SavedRun(like.folder, summary.model_copy(update=changes), records)
-    run.summary.metrics |= corrected_metrics(run)
-    return run
+    return SavedRun(like.folder, summary.model_copy(update=changes), records)
 
 
 def on_shared_items(runs: Sequence[SavedRun]) -> tuple[list[SavedRun], list[str]]:

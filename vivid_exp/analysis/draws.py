@@ -1,12 +1,14 @@
 """Giving runs their ratings, and finding which of those are a random sample, as a correction needs."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 
 from vivid_exp.analysis.conditions import comparable_sets
-from vivid_exp.analysis.people import against_people, corrected_metrics, is_judged, rated_answers
+from vivid_exp.analysis.corrections import fits_of
+from vivid_exp.analysis.people import against_people, collected, is_judged, rated_answers, ratings_in
+from vivid_exp.core.progress import with_progress
 from vivid_exp.core.text import digest
-from vivid_exp.data.ratings import Draw, Sheets, text_key
+from vivid_exp.data.ratings import Draw, Rating, Rounds, Sheets, text_key
 from vivid_exp.results.agreement import CORRECTED
 from vivid_exp.results.saved_run import SavedRun
 from vivid_exp.scoring.record import Record
@@ -26,31 +28,52 @@ def place_in_draw(run: SavedRun, record: Record, draw: Draw) -> tuple[int, str]:
 
 def with_ratings(runs: Sequence[SavedRun], sheets: Sheets) -> list[SavedRun]:
     """A rating belongs to its answer in any run. An answer that the sheets do not list keeps its earlier ones."""
-    listed = sheets.listed
-    earlier = {
-        record.key: record for run in runs for record in run.records if record.ratings and record.key not in listed
-    }
+    earlier, listed = ratings_in(runs), sheets.listed
+    kept = {key: rating for key, rating in earlier.items() if key not in listed}
+    before = collected(runs)
+    how = Rounds(
+        rounds=max(1, max(before.rounds, sheets.collected.rounds) + _new_rounds(sheets, earlier)),
+        named_raters=sorted({*before.named_raters, *sheets.collected.named_raters}),
+    )
     found: dict[SavedRun, SavedRun] = {}
     for members in comparable_sets(runs):
-        rated = [_attach_ratings(run, sheets, listed, earlier) for run in members]
+        rated = [_attach_ratings(run, sheets, kept) for run in members]
         on_sheets = bool(sheets.draws or sheets.drawn_by_answers)
         warning = _skipping_warning_of([record for run in rated for record in run.records], on_sheets)
-        found |= {run: _with_agreement(rated_run, warning) for run, rated_run in zip(members, rated, strict=True)}
+        rated = [_with_agreement(run, how, warning) for run in with_progress(rated, "Agreement by run")]
+        for fit in fits_of(rated):
+            for run in fit.runs:
+                run.summary.metrics |= fit.metrics(run)
+        found |= zip(members, rated, strict=True)
     return [found[run] for run in runs]
 
 
-def _attach_ratings(run: SavedRun, sheets: Sheets, listed: set[str], earlier: dict[str, Record]) -> SavedRun:
-    drawn = _drawn_places(run, sheets, listed | earlier.keys(), sheets.ratings.keys() | earlier.keys())
+def _new_rounds(sheets: Sheets, earlier: Mapping[str, Rating]) -> int:
+    """A draw is a round when it is first rated, and again each time that one of its raters has gone on."""
+
+    def pairs(ratings: Mapping[str, Rating], keys: Collection[str]) -> set[tuple[str, str]]:
+        return {(key, rater) for key in keys if key in ratings for rater in ratings[key].scores}
+
+    count = 0
+    for keys in sheets.rounds:
+        old = pairs(earlier, keys)
+        adding = {rater for _, rater in pairs(sheets.ratings, keys) - old}
+        count += bool(adding & {rater for _, rater in old} if old else adding)
+    return count
+
+
+def _attach_ratings(run: SavedRun, sheets: Sheets, kept: Mapping[str, Rating]) -> SavedRun:
+    listed = sheets.listed
+    drawn = _drawn_places(run, sheets, listed | kept.keys(), sheets.rated | kept.keys())
     records = []
     for place, record in enumerate(run.records):
-        ratings = comments = None
-        if record.key in earlier:
-            source = record if record.ratings else earlier[record.key]
-            ratings, comments = source.ratings, source.rater_comments
-        ratings = sheets.ratings.get(record.key, ratings)
-        comments = sheets.comments.get(record.key, comments)
+        rating = Rating()
+        if record.key in sheets.ratings:
+            rating = sheets.ratings[record.key]
+        elif record.key in kept:
+            rating = record.rating if record.ratings else kept[record.key]
         was_drawn = record.key not in listed and bool(record.drawn_at_random)
-        records.append(record.rated(ratings if record.is_rateable else None, comments, was_drawn or place in drawn))
+        records.append(record.rated(rating if record.is_rateable else Rating(), was_drawn or place in drawn))
     return replace(run, records=records)
 
 
@@ -62,11 +85,11 @@ def _drawn_places(run: SavedRun, sheets: Sheets, listed: Collection[str], rated:
     """
     found = set(sheets.drawn_by_answers.get(run.answers_in_order_hash, ()))
     keys = {number: record.key for number, record in enumerate(run.records) if record.is_rateable}
-    for draw in {draw for draw, _ in sheets.draws}:
+    for draw in {replace(draw, part=0) for draw, _ in sheets.draws}:
         places = {number: place_in_draw(run, run.records[number], draw) for number in keys}
         first = {keys[number]: places[number] for number in sorted(keys, key=places.__getitem__, reverse=True)}
         for sheets_draw, sheets_keys in sheets.draws:
-            if sheets_draw != draw:
+            if replace(sheets_draw, part=0) != draw:
                 continue
             on_sheet = sheets_keys & first.keys()
             filled = [first[key] for key in on_sheet if key in rated]
@@ -98,14 +121,13 @@ def skipping_warning(rated: Sequence[float], skipped: Sequence[float], on_sheets
     )
 
 
-def _with_agreement(run: SavedRun, warning: str | None) -> SavedRun:
+def _with_agreement(run: SavedRun, how: Rounds, warning: str | None) -> SavedRun:
+    """The run with its agreement, and without any earlier corrected means."""
     if warning:  # The ratings are then no random sample.
-        run = replace(
-            run, records=[record.rated(record.ratings, record.rater_comments, False) for record in run.records]
-        )
+        run = replace(run, records=[record.rated(record.rating, drawn=False) for record in run.records])
     summary = run.summary
     rated = rated_answers([run])
-    if agreement := against_people(list(rated.values()), summary.display_factor):
+    if agreement := against_people(list(rated.values()), how, summary.display_factor):
         drawn = {record.key for record in run.records if record.drawn_at_random}
         strays = len(rated.keys() - drawn)
         if not warning and strays > len(rated) / 2:
@@ -114,7 +136,5 @@ def _with_agreement(run: SavedRun, warning: str | None) -> SavedRun:
                 "run, or rows were deleted from their sheet."
             )
         agreement.warnings = [warning] if warning else []
-    metrics = {name: metric for name, metric in summary.metrics.items() if name not in CORRECTED} | corrected_metrics(
-        run
-    )
+    metrics = {name: metric for name, metric in summary.metrics.items() if name not in CORRECTED}
     return replace(run, summary=summary.model_copy(update={"agreement": agreement, "metrics": metrics}))

@@ -7,10 +7,12 @@ from dataclasses import dataclass
 from itertools import combinations
 from statistics import fmean, median
 
+from vivid_exp.analysis.corrections import add_corrections, fits_of
 from vivid_exp.analysis.labels import data_name, name_runs, origin_of
 from vivid_exp.analysis.pairs import Spreads, find_pairs
 from vivid_exp.analysis.people import agreement_warnings
-from vivid_exp.analysis.systems import duplicates, merged, seeds_that_count, systems_of
+from vivid_exp.analysis.systems import duplicates, merged, seeds_that_count, systems_of, widened
+from vivid_exp.results.agreement import CORRECTED
 from vivid_exp.results.comparison import Headline, Leaderboard, RankedRun, RunPair, System
 from vivid_exp.results.numbers import interval_text, number_text
 from vivid_exp.results.saved_run import SavedRun
@@ -127,7 +129,8 @@ def _with_duplicates(
             duplicate = _row(run, f"{row.model} #{count}", row.prompt)
             rows.append(duplicate)
             if duplicate.scored == row.scored:
-                duplicate.rank = row.rank
+                duplicate.rank, duplicate.corrected_rank = row.rank, row.corrected_rank
+                duplicate.metrics |= {name: row.metrics[name] for name in CORRECTED if name in row.metrics}
                 duplicate.tied_with_best = row.tied_with_best
                 twins[duplicate.name] = row.name
     tested = {(pair.a, pair.b): pair for pair in ranking.pairs}
@@ -188,7 +191,8 @@ def _rank(
     )
     runs = {row.name: runs[row.name] for row in rows}
     tested = {row.name: runs[row.name] for row in rows if not row.dropped_at}
-    pairs = find_pairs(number, tested, {name: spreads[run] for name, run in runs.items() if run in spreads}, further)
+    spreads_by_name = {name: spreads[run] for name, run in runs.items() if run in spreads}
+    pairs = find_pairs(number, tested, spreads_by_name, further)
     against_best = {pair.b: pair for pair in pairs if pair.a == rows[0].name}
     for row in rows[: len(keys)]:
         row.rank = 1 + sum(key < keys[row.name] - 1e-12 for key in keys.values())
@@ -196,12 +200,29 @@ def _rank(
             row.tied_with_best = True
         elif pair := against_best.get(row.name):
             row.tied_with_best = pair.p_adjusted >= ALPHA or sign * pair.difference > 0
-    if any(pair.corrected for pair in pairs):
-        corrected = [row for row in rows if row.rank and "corrected_mean" in row.metrics]
-        means = [row.metrics["corrected_mean"].value for row in corrected]
-        for row, mean in zip(corrected, means, strict=True):
-            row.corrected_rank = 1 + sum(other > mean + 1e-12 for other in means)
-    return Ranking(rows, runs, pairs)
+    ranking = Ranking(rows, runs, pairs)
+    _correct(ranking, spreads_by_name)
+    return ranking
+
+
+def _correct(ranking: Ranking, spreads: Mapping[str, Spreads]) -> None:
+    """Gives the rows their corrected means and ranks, and the pairs their corrected differences, from the same fits."""
+    first = next(iter(ranking.runs.values())).summary
+    of_seeds = {name: by_metric[first.headline] for name, by_metric in spreads.items() if first.headline in by_metric}
+    fits = list(fits_of([ranking.runs[row.name] for row in ranking.rows if not row.dropped_at]))
+    add_corrections(ranking.pairs, ranking.runs, fits, of_seeds)
+    fit_of = {run: fit for fit in fits for run in fit.runs}
+    for row in ranking.rows:
+        run = ranking.runs[row.name]
+        row.metrics = {name: metric for name, metric in row.metrics.items() if name not in CORRECTED}
+        for name, metric in (fit_of[run].metrics(run) if run in fit_of else {}).items():
+            row.metrics[name] = widened(metric, of_seeds[row.name], first.bounds) if row.name in of_seeds else metric
+    # Runs in other fits had other raters or other items, so their means cannot be ranked with these.
+    ranked = [row for row in ranking.rows if fits and row.rank and ranking.runs[row.name] in fits[0].runs]
+    means = [row.metrics["corrected_mean"].value for row in ranked]
+    if len(ranked) > 1:
+        for row, mean in zip(ranked, means, strict=True):
+            row.corrected_rank = 1 + sum(other > mean + 1e-6 for other in means)
 
 
 def _rankable_rows(rows: Sequence[RankedRun], runs: Mapping[str, SavedRun]) -> list[RankedRun]:
@@ -307,7 +328,8 @@ def _notes(table: Leaderboard, ranking: Ranking, runs: Sequence[SavedRun]) -> li
     notes += agreement_warnings(runs)
     if pairs and sum(bool(row.rated) for row in rows) > 1 and not any(pair.corrected for pair in pairs):
         notes.append(
-            "No two runs share enough random ratings for a corrected difference. Draw one sheet from them all."
+            "No two runs were rated by one person on enough of the same random items for a corrected difference. "
+            "Draw one sheet from them all. If one person filled several files, say so with `agree --rater`."
         )
     if all(row.value is None for row in rows):
         notes.append("No run here has a score to rank.")

@@ -1,21 +1,13 @@
-"""The difference between every two runs of a leaderboard: by the judge, and corrected by people's ratings."""
+"""The difference between every two runs of a leaderboard."""
 
-from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
 from functools import lru_cache
 from itertools import combinations
-from statistics import fmean
-from typing import Literal
 
-from vivid_exp.analysis.people import random_rating
-from vivid_exp.results.comparison import AdjustedDifference, Corrected, RunPair
+from vivid_exp.results.comparison import AdjustedDifference, RunPair
 from vivid_exp.results.saved_run import SavedRun
-from vivid_exp.stats.corrected import FEWEST_RATED, Correction, correct
 from vivid_exp.stats.paired import (
-    ALPHA,
     Difference,
-    by_students_t,
     holm,
     paired_jackknife,
     paired_means,
@@ -39,7 +31,6 @@ def find_pairs(
     for (a, b), gap in _test_all(headline, runs, spreads).items():
         metrics = {metric: gaps[a, b] for metric, gaps in further.items() if (a, b) in gaps}
         pairs.append(RunPair(**dict(gap), table=table, a=a, b=b, metrics=metrics))
-    add_corrections(pairs, runs, _spreads_of(headline, spreads))
     return pairs
 
 
@@ -104,94 +95,3 @@ def width_of(run: SavedRun, scores: Sequence[float]) -> float:
     """No two of the run's scores differ by more than this."""
     bounds = run.summary.bounds
     return max(bounds.high - bounds.low if bounds else 0, max(scores) - min(scores))
-
-
-@dataclass(frozen=True)
-class _Scores:
-    """What is known of one run's answers to one item."""
-
-    judge: float
-    people: float | None
-    by_rule: bool
-    answers: list[str]
-
-    def is_rated_with(self, other: "_Scores | None") -> bool:
-        return bool(other and None not in (self.people, other.people) and not (self.by_rule and other.by_rule))
-
-
-def add_corrections(pairs: Sequence[RunPair], runs: Mapping[str, SavedRun], spreads: Mapping[str, SeedSpread]) -> None:
-    scores = {
-        name: _scores_of(run) for name, run in runs.items() if run.summary.agreement and run.summary.statistic == "mean"
-    }
-    found = []
-    for pair in pairs:
-        if pair.a not in scores or pair.b not in scores:
-            continue
-        if correction := _correct_difference(scores[pair.a], scores[pair.b], runs[pair.a]):
-            of_seeds = [spreads[name] for name in (pair.a, pair.b) if name in spreads]
-            found.append((pair, correction, _test_correction(pair, correction, of_seeds)))
-    adjusted = holm([gap.p for *_, gap in found])
-    unsettled = sum(p >= ALPHA for p in adjusted)
-    for (pair, correction, gap), p in zip(found, adjusted, strict=True):
-        needed = correction.rated_needed(ALPHA / unsettled) if p >= ALPHA else None
-        pair.corrected = Corrected(
-            **dict(gap),
-            p_adjusted=p,
-            rated=sum(item.is_rated_with(scores[pair.b].get(unit)) for unit, item in scores[pair.a].items()),
-            claim=_claim(pair, gap, p),
-            ratings_needed=2 * (needed - correction.rated) if needed and needed > correction.rated else None,
-        )
-
-
-def _claim(pair: RunPair, for_people: Difference, p_adjusted: float) -> Literal["holds", "reversed", "not_shown"]:
-    """Whether people would put the two runs in the judge's order."""
-    if p_adjusted >= ALPHA:
-        return "not_shown"
-    return "holds" if for_people.difference * (pair.difference or 1) > 0 else "reversed"
-
-
-def _scores_of(run: SavedRun) -> dict[str, _Scores]:
-    """Where only some of an item's repeats are rated, the judge's error on those stands for its error on the rest."""
-    by_unit = defaultdict(list)
-    found = {}
-    factor = run.summary.display_factor
-    for record in run.records:
-        if record.is_scored:
-            by_unit[record.unit].append(record)
-    for unit, records in by_unit.items():
-        errors = [rating - (record.score or 0) for record in records if (rating := random_rating(record)) is not None]
-        rateable = fmean(record.is_rateable for record in records)
-        judge = run.scores[unit]
-        people: float | None = None
-        if errors:
-            people = judge + factor * rateable * fmean(errors)
-        elif not rateable:
-            people = judge
-        found[unit] = _Scores(judge, people, not rateable, sorted(record.key for record in records))
-    return found
-
-
-def _correct_difference(a: Mapping[str, _Scores], b: Mapping[str, _Scores], run: SavedRun) -> Correction | None:
-    """People would find no difference between identical answers, nor dispute scores that are given by rule."""
-    units = [unit for unit in a if unit in b]
-    both = [(a[unit], b[unit]) for unit in units]
-    settled = [one.answers == other.answers or (one.by_rule and other.by_rule) for one, other in both]
-    judge = [0 if fixed else one.judge - other.judge for (one, other), fixed in zip(both, settled, strict=True)]
-    people = [None if one.people is None or other.people is None else one.people - other.people for one, other in both]
-    rated = {
-        run.clusters[u] for u, gap, fixed in zip(units, people, settled, strict=True) if gap is not None and not fixed
-    }
-    bounds = run.summary.bounds
-    if len(rated) < FEWEST_RATED or not bounds:
-        return None
-    width = bounds.high - bounds.low
-    return correct([run.clusters[unit] for unit in units], judge, people, settled, (-width, width))
-
-
-def _test_correction(pair: RunPair, correction: Correction, spreads: Sequence[SeedSpread]) -> Difference:
-    estimate = correction.estimate
-    gap = by_students_t(pair.n, estimate.value, max(correction.error, 1e-12), correction.freedom, "prediction-powered")
-    # Where the judge and people never disagreed, the interval is wider than the error, and the test must follow it.
-    reaches_0 = (estimate.low or 0) <= 0 <= (estimate.high or 0)
-    p = max(gap.p, ALPHA if reaches_0 else 0)
-    return difference_with_seeds(gap.model_copy(update={"low": estimate.low, "high": estimate.high, "p": p}), spreads)

@@ -8,7 +8,6 @@ from statistics import fmean, variance
 from vivid_exp.analysis.conditions import sets_by
 from vivid_exp.analysis.derived_runs import recounted
 from vivid_exp.analysis.labels import origin_of
-from vivid_exp.results.agreement import CORRECTED
 from vivid_exp.results.fingerprints import Parts
 from vivid_exp.results.saved_run import SavedRun
 from vivid_exp.scoring.metrics import Bounds
@@ -76,12 +75,9 @@ def merged(runs: Sequence[SavedRun]) -> tuple[SavedRun, dict[str, SeedSpread]]:
             summary.metrics.pop(name, None)  # Its interval would leave out the spread between the seeds.
         elif len(seeds) > 1:
             spreads[name] = _spread(seeds, system.clusters)
-            summary.metrics[name] = _widened(
+            summary.metrics[name] = widened(
                 _mean_of_seeds(seeds, summary.metrics.get(name)), spreads[name], metric.bounds
             )
-    if spread := spreads.get(summary.headline):
-        for name in summary.metrics.keys() & set(CORRECTED):
-            summary.metrics[name] = _widened(summary.metrics[name], spread, summary.bounds)
     return system, spreads
 
 
@@ -99,7 +95,7 @@ def _mean_of_seeds(seeds: Sequence[SavedRun], pooled: Estimate | None) -> Estima
     return Estimate(**{part: number + shift for part, number in pooled.model_dump().items()})
 
 
-def _widened(estimate: Estimate, spread: SeedSpread, bounds: Bounds | None) -> Estimate:
+def widened(estimate: Estimate, spread: SeedSpread, bounds: Bounds | None) -> Estimate:
     wider = estimate_with_seeds(estimate, spread)
     return wider.within(bounds.low, bounds.high) if bounds else wider
 

@@ -7,14 +7,15 @@ from dataclasses import dataclass, replace
 from vivid_exp.core.text import digest
 from vivid_exp.render.cells import FEW, INCOMPLETE, TIED, Cell, CellGrid, estimate_cell, p_cell
 from vivid_exp.render.judge_grids import judge_grids
-from vivid_exp.results.comparison import Comparison, Corrected, Headline, Leaderboard, RankedRun, RunPair, System
+from vivid_exp.results.comparison import Comparison, Headline, Leaderboard, RankedRun, RunPair, System
 from vivid_exp.results.numbers import number_text, rough_interval_notes
 from vivid_exp.scoring.metrics import Bounds
 from vivid_exp.stats.paired import ALPHA
 
 FEW_ITEMS = 10
 _MOST_PROMPTS = 4  # This many prompts stand side by side. With more, each run gets a row.
-_MOST_CLAIMS = 15  # With more pairs than this, only the best's claims and the reversed ones are shown.
+_MOST_CLAIMS = 15  # With more pairs than this, only the best's and those that people contradict are shown.
+_AGAINST = ("reversed", "refuted")
 
 
 @dataclass(frozen=True)
@@ -99,25 +100,26 @@ class TableGrids:
         shown = [
             (pair, for_people)
             for pair, for_people in corrected
-            if len(corrected) <= _MOST_CLAIMS or pair.a == self.systems[0].name or for_people.claim == "reversed"
+            if len(corrected) <= _MOST_CLAIMS or pair.a == self.systems[0].name or for_people.claim in _AGAINST
         ]
         lines = [
             [
-                Cell(f"{pair.a} over {pair.b}"),
+                Cell(f"{pair.a} minus {pair.b}"),
                 estimate_cell(pair.estimate, bounds),
                 estimate_cell(for_people.estimate, bounds),
                 Cell(f"{for_people.rated:,}"),
                 p_cell(for_people.p_adjusted),
-                Cell(claim_text(for_people)),
+                Cell(claim_text(pair)),
             ]
             for pair, for_people in shown
         ]
-        notes = []
+        rounds = corrected[0][1].rounds
+        notes = [f"Holm p allows for all {len(corrected)} pairs, and for rating on after round {rounds}."]
         if len(shown) < len(corrected):
             notes.append(f"The other {len(corrected) - len(shown)} pairs are in comparison.json.")
-        header = ["claim", "by the judge", "for people", "rated items", "Holm p", "finding"]
+        header = ["pair", "by the judge", "for people", "rated items", "Holm p", "finding"]
         yield CellGrid(
-            f"{self.key}-claims", "The judge's claims, and whether they hold for people", header, lines, notes
+            f"{self.key}-claims", "The judge's differences, and whether they hold for people", header, lines, notes
         )
 
     def _ranking(self) -> CellGrid:
@@ -244,11 +246,16 @@ class TableGrids:
             yield CellGrid(f"{self.key}-by-{group}", title, ["run", *labels], [*lines, [Cell("n"), *counts]], notes)
 
 
-def claim_text(corrected: Corrected) -> str:
-    if corrected.claim != "not_shown":
-        return "holds for people" if corrected.claim == "holds" else "reversed for people"
-    needed = corrected.ratings_needed
-    return f"not yet shown; about {needed:,} more ratings" if needed else "not yet shown; too close for these items"
+def claim_text(pair: RunPair) -> str:
+    assert pair.corrected
+    needed = pair.corrected.ratings_needed
+    return {
+        "holds": "holds for people",
+        "reversed": "reversed for people",
+        "refuted": "people refute a gap this large",
+        "people_only": f"only people tell them apart: {pair.a if pair.corrected.difference > 0 else pair.b} leads",
+        "not_shown": "not yet shown" + (f"; about {needed:,} more ratings" if needed else ""),
+    }[pair.corrected.claim]
 
 
 def _name(run: RankedRun) -> Cell:

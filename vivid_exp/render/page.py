@@ -95,5 +95,5 @@ def _pair_row(pair: RunPair, numbers: Mapping[str, int]) -> list[object]:
     for figure in (pair.difference, pair.low, pair.high, pair.p, pair.p_adjusted):
         row.append(None if figure is None else round(figure, 6))
     if pair.corrected:
-        row.append(claim_text(pair.corrected))
+        row.append(claim_text(pair))
     return row

@@ -9,6 +9,9 @@ from vivid_exp.scoring.metrics import Bounds
 from vivid_exp.stats.estimates import Estimate, Metrics, omitted_if_none
 from vivid_exp.stats.paired import Difference
 
+# This says what people's ratings make of the judge's finding about two runs. docs/choosing_a_judge.md has each one.
+Claim = Literal["holds", "reversed", "refuted", "people_only", "not_shown"]
+
 
 class Headline(BaseModel):
     """A run's headline metric, on all its items or on one group."""
@@ -85,10 +88,9 @@ class Corrected(Difference):
 
     p_adjusted: float
     rated: int  # People have rated both answers to this many items.
-    claim: Literal["holds", "reversed", "not_shown"]  # This is about the judge's order of the two.
-    ratings_needed: (
-        int | None
-    )  # About this many more ratings would settle the claim, if it is open and any number would.
+    claim: Claim
+    ratings_needed: int | None  # About this many more ratings would settle an open claim, if any number would.
+    rounds: int = 1  # `p_adjusted` allows for this many rounds of ratings.
 
 
 class AdjustedDifference(Difference):
@@ -125,6 +127,7 @@ class RankedJudge(BaseModel):
 class JudgesAgainstPeople(BaseModel):
     task: str
     measure: str
+    certifies: bool | None = None  # This says whether the answers were rated after the newest judge was made.
     judges: list[RankedJudge]
     pairs: list[JudgePair]
 
