@@ -2,15 +2,20 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from itertools import product
 from statistics import fmean
+
+import numpy as np
 
 from vivid_exp.analysis.labels import origin_of
 from vivid_exp.analysis.leaderboard import Board
-from vivid_exp.core.text import digest
+from vivid_exp.core.text import digest, fold
 from vivid_exp.results.comparison import Leaderboard, Overall, System
 from vivid_exp.results.fingerprints import Parts, alike
+from vivid_exp.results.saved_run import SavedRun
 from vivid_exp.stats.estimates import Estimate
+from vivid_exp.stats.paired import influence_of
 
 
 def overall(boards: Sequence[Board]) -> tuple[list[Overall], list[str]]:
@@ -24,6 +29,7 @@ def overall(boards: Sequence[Board]) -> tuple[list[Overall], list[str]]:
     )
     tasks = [board.table.task for board in chosen]
     scaled = defaultdict[str, dict[str, Estimate]](dict)
+    runs = defaultdict[str, list[SavedRun]](list)
     names: dict[str, str] = {}
     entries = [(board, system) for board in chosen for system in _ranked_systems(board)]
     matched = alike(entries, lambda entry: _identity(*entry, by_model))
@@ -37,9 +43,12 @@ def overall(boards: Sequence[Board]) -> tuple[list[Overall], list[str]]:
             if keys.count(key) > 1:
                 key += f" {name}"
             scaled[key][task] = _on_unit_scale(system, table)
+            runs[key].append(board.by_system.runs[system.name])
             names[key] = max(names.get(key, ""), name, key=len)
     means = {
-        key: mean_over_tasks(list(by_task.values())) for key, by_task in scaled.items() if len(by_task) == len(chosen)
+        key: mean_over_tasks(list(by_task.values()), _correlations(runs[key]))
+        for key, by_task in scaled.items()
+        if len(by_task) == len(chosen)
     }
     rows = [
         Overall(
@@ -75,7 +84,10 @@ def _one_for_each_task(boards: Sequence[Board]) -> list[Board]:
 
 
 def _is_one_task(one: Board, other: Board) -> bool:
-    """Task files in two folders may have one name, so the tables must share their data, or some of it."""
+    """Two rubrics for the same answers are one task. Files in two folders may have one name, and yet be two tasks."""
+    answers = [{run.answers_hash for run in board.by_run.runs.values()} for board in (one, other)]
+    if answers[0] & answers[1]:
+        return True
 
     def data(board: Board) -> set[str]:
         run = max(board.by_run.runs.values(), key=lambda run: len(run.records))
@@ -106,9 +118,45 @@ def _on_unit_scale(system: System, table: Leaderboard) -> Estimate:
     return Estimate(value=value).spanning(*ends or (0, 1))
 
 
-def mean_over_tasks(tasks: Sequence[Estimate]) -> Estimate:
-    """The tasks' errors are taken to be independent, so their margins add as squares."""
+def _correlations(runs: Sequence[SavedRun]) -> list[list[float]]:
+    """How the errors of one system's means go together, where its tasks ask about the same items."""
+    errors = list(map(_errors_by_trait, runs))
+    return [[1.0 if one is other else _correlation(one, other) for other in errors] for one in errors]
+
+
+def _errors_by_trait(run: SavedRun) -> list[dict[str, float]]:
+    """Each item's part in the error of the run's mean, summed by each thing that could tell the item in another task.
+
+    Those things are its cluster or id, and each input that few items share.
+    """
+    records = {record.unit: record for record in run.records if record.unit in run.scores}
+    if not records:
+        return []
+    traits = [run.clusters]
+    for role in run.data_of(run.records[0]):
+        values = {unit: fold(str(record.inputs[role])) for unit, record in records.items()}
+        if 2 * len(set(values.values())) > len({record.id for record in records.values()}):
+            traits.append(values)
+    sign = 1 if run.summary.higher_is_better else -1
+    return [influence_of({unit: sign * score for unit, score in run.scores.items()}, trait) for trait in traits]
+
+
+def _correlation(one: Sequence[Mapping[str, float]], other: Sequence[Mapping[str, float]]) -> float:
+    """The largest that any way of matching the items gives, which is on the safe side."""
+    found = [0.0]
+    for first, second in product(one, other):
+        if sizes := math.hypot(*first.values()) * math.hypot(*second.values()):
+            found.append(sum(first[name] * second[name] for name in first.keys() & second.keys()) / sizes)
+    return max(found)
+
+
+def mean_over_tasks(tasks: Sequence[Estimate], correlations: Sequence[Sequence[float]]) -> Estimate:
+    """`correlations` are between the tasks' errors."""
+
+    def margin(margins: Sequence[float]) -> float:
+        return math.sqrt(np.array(margins) @ np.array(correlations) @ np.array(margins)) / len(tasks)
+
     value = fmean(task.value for task in tasks)
-    below = math.hypot(*(task.value - (task.low or 0) for task in tasks)) / len(tasks)
-    above = math.hypot(*((task.high or 0) - task.value for task in tasks)) / len(tasks)
+    below = margin([task.value - (task.low or 0) for task in tasks])
+    above = margin([(task.high or 0) - task.value for task in tasks])
     return Estimate(value=value, low=value - below, high=value + above)
