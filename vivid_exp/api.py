@@ -7,7 +7,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from vivid_exp.analysis.sheet import draw_sheet
+from vivid_exp.analysis.sheet import draw_sheets
 from vivid_exp.config.composer import composer
 from vivid_exp.config.quotes import quoted
 from vivid_exp.config.settings import TrackingSettings
@@ -15,7 +15,7 @@ from vivid_exp.core.errors import BAD_INPUT, ConfigError
 from vivid_exp.core.transcripts import Item
 from vivid_exp.core.users_code import Reference
 from vivid_exp.render.notebook import comparison_html, summary_html
-from vivid_exp.render.rating_sheet import write_sheet
+from vivid_exp.render.rating_sheet import write_sheets
 from vivid_exp.results.comparison import Comparison
 from vivid_exp.results.discovery import find_runs
 from vivid_exp.results.saved_run import SavedRun, load_runs
@@ -233,11 +233,14 @@ def sheet(
     n: int = 200,
     seed: int = 0,
     exclude: str | Path | Sequence[str | Path] = (),
-) -> Path:
-    """Does what the `sheet` command does, and returns the sheet's path."""
+    raters: str | Sequence[str] = (),
+) -> Any:
+    """Does what the `sheet` command does. Returns the sheet's path, or with `raters` a list of their sheets' paths."""
     excluded = _paths([exclude] if isinstance(exclude, str | Path) else exclude)
-    print(write_sheet(draw_sheet(load_runs(_paths(folders)), n, seed, excluded), Path(out)))
-    return Path(out)
+    names = [name.strip() for name in (raters.split(",") if isinstance(raters, str) else raters)]
+    paths, told = write_sheets(draw_sheets(load_runs(_paths(folders)), n, seed, excluded, names), Path(out))
+    print(told)
+    return paths if names else paths[0]
 
 
 def agree(
@@ -249,8 +252,9 @@ def agree(
     raters: Mapping[str, Sequence[str | Path]] | None = None,
     encoding: str | None = None,
     sheet: str | None = None,
+    by: str | Sequence[str] = (),
 ) -> dict[str, Any]:
     """Does what the `agree` command does, and returns what it prints with --json."""
-    judges, people = ([given] if isinstance(given, str) else given for given in (judge, human))
-    options = ratings.AgreeOptions(judges, people, cluster, encoding, sheet, epsilon, raters or {})
+    judges, people, groups = ([given] if isinstance(given, str) else given for given in (judge, human, by))
+    options = ratings.AgreeOptions(judges, people, cluster, encoding, sheet, epsilon, raters or {}, groups)
     return ratings.agree(_paths(paths), options, TrackingSettings.from_environment()).to_json()

@@ -53,7 +53,10 @@ function runDetails(table) {
       grid("", ["metric", "value and 95% interval"], Object.entries(run.metrics).map(([name, metric]) => [name, cell(metric)])),
       Object.entries(run.tables).map(asGrid),
       run.agreement && Object.entries({
-        "the judge and people": { [`${run.agreement.n} answers`]: run.agreement.metrics },
+        "the judge and people": {
+          [`${run.agreement.n} answers${run.agreement.certifies === false ? ", rated before this judge" : ""}`]: run.agreement.metrics,
+          ...(run.agreement.earlier && { [`${run.agreement.earlier.n} earlier answers`]: run.agreement.earlier.metrics }),
+        },
         "people \\ judge": run.agreement.confusion ?? {},
         raters: Object.fromEntries(run.agreement.raters.map((pair) => [`${pair.a} and ${pair.b}`, pair.metrics])),
       }).filter(([, rows]) => Object.keys(rows).length).map(asGrid),

@@ -1,13 +1,12 @@
 """Across a comparison's leaderboards: which judge agrees best with people, and what changes with the judge."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from functools import cache
+from collections.abc import Iterator, Sequence
 from itertools import combinations
 from statistics import fmean
 
 from vivid_exp.analysis.conditions import subject
 from vivid_exp.analysis.leaderboard import Board
-from vivid_exp.analysis.people import rated_answers
+from vivid_exp.analysis.people import common_measure, differences_of_judges, on_common_ground, rated_answers, ratings_in
 from vivid_exp.core.transcripts import ANSWERED
 from vivid_exp.results.comparison import (
     Flip,
@@ -19,10 +18,9 @@ from vivid_exp.results.comparison import (
 )
 from vivid_exp.results.fingerprints import alike
 from vivid_exp.results.saved_run import SavedRun
-from vivid_exp.stats.agreement import Row, agreement, agreement_statistic, why_not
+from vivid_exp.stats.agreement import Row, agreement
 from vivid_exp.stats.estimates import in_clusters, mean_with_t_interval
-from vivid_exp.stats.paired import ALPHA, holm, paired_jackknife
-from vivid_exp.stats.resampling import jackknife
+from vivid_exp.stats.paired import ALPHA
 
 _SHOWN = ("kappa", "kappa_quadratic", "spearman", "kendall")
 
@@ -40,65 +38,41 @@ def _runs(board: Board) -> list[SavedRun]:
 
 def judges_against_people(tables: Sequence[Board]) -> JudgesAgainstPeople | None:
     """A rating holds for an answer whoever judged it, so one table's ratings serve the others too."""
-    ratings = {key: rated.answer.ratings for board in tables for key, rated in rated_answers(_runs(board)).items()}
-    rows = {}
-    judges = []
-    for board in tables:
-        by_key = {key: rated.row for key, rated in rated_answers(_runs(board), ratings).items()}
-        rows[board.table.table] = by_key
-        if by_key:
-            judges.append(_ranked_judge(board, list(by_key.values())))
+    ratings = ratings_in([run for board in tables for run in _runs(board)])
+    rows, certifies = on_common_ground({board.table.table: rated_answers(_runs(board), ratings) for board in tables})
+    judges = [_ranked_judge(board, [*rows[board.table.table].values()]) for board in tables if rows[board.table.table]]
     if not judges:
         return None
-    # All judges are ranked by one measure. A judge that gives one score to everything has none, and comes last.
-    all_have_kappa = all("kappa" in judge.metrics for judge in judges if "kendall" in judge.metrics)
-    measure = "kappa" if all_have_kappa else "kendall"
+    measure = common_measure(rows)
     judges.sort(
         key=lambda judge: (not judge.complete, -judge.metrics[measure].value if measure in judge.metrics else 2)
     )
-    pairs = _test_judges([judge.table for judge in judges], rows, measure)
+    differences = differences_of_judges({judge.table: rows[judge.table] for judge in judges}, measure)
+    pairs = [JudgePair(**dict(gap), a=a, b=b, p_adjusted=p) for (a, b), (gap, p) in differences.items()]
     against_best = {pair.b: pair.p_adjusted for pair in pairs if pair.a == judges[0].table}
     for judge in judges:
         judge.p_against_best = against_best.get(judge.table)
         is_close = judge is judges[0] or (judge.p_against_best or 0) >= ALPHA
         judge.tied_with_best = judge.complete and measure in judge.metrics and is_close
-    return JudgesAgainstPeople(task=tables[0].table.task, measure=measure, judges=judges, pairs=pairs)
+    task = tables[0].table.task
+    return JudgesAgainstPeople(task=task, measure=measure, certifies=certifies, judges=judges, pairs=pairs)
 
 
 def _ranked_judge(judged: Board, rows: Sequence[Row]) -> RankedJudge:
     found = agreement(rows, _SHOWN)
     factor = _runs(judged)[0].summary.display_factor
+    if "bias" in found.metrics:
+        found.metrics["bias"] = found.metrics["bias"].times(factor)
     return RankedJudge(
         table=judged.table.table,
         judge=str(judged.table.judge),
         complete=all(row.complete for row in judged.by_run.rows),
         mean=factor * fmean(row.judge for row in rows),
         n=found.n,
-        metrics=found.metrics | {"bias": found.metrics["bias"].times(factor)},
+        metrics=found.metrics,
         left_out=found.left_out,
         tokens=sum(run.summary.usage["judge"].tokens for run in _runs(judged)),
     )
-
-
-def _test_judges(order: Sequence[int], rows: Mapping[int, Mapping[str, Row]], measure: str) -> list[JudgePair]:
-    @cache
-    def with_each_left_out(table: int, shared: tuple[str, ...]) -> list[float] | None:
-        shared_rows = [rows[table][key] for key in shared]
-        if not shared_rows or measure in why_not(shared_rows):
-            return None
-        return jackknife(agreement_statistic(measure, shared_rows), [row.cluster for row in shared_rows])
-
-    found = {}
-    for a, b in combinations(order, 2):
-        shared = tuple(sorted(rows[a].keys() & rows[b].keys()))
-        one = with_each_left_out(a, shared)
-        other = with_each_left_out(b, shared)
-        if one and other:
-            found[a, b] = paired_jackknife(len(shared), one, other)
-    return [
-        JudgePair(**dict(gap), a=a, b=b, p_adjusted=adjusted)
-        for ((a, b), gap), adjusted in zip(found.items(), holm([gap.p for gap in found.values()]), strict=True)
-    ]
 
 
 def changes_of_judge(tables: Sequence[Board]) -> Iterator[JudgeChange]:

@@ -4,12 +4,11 @@ from collections.abc import Mapping, Sequence
 from statistics import fmean
 
 from vivid_exp.analysis.derived_runs import recounted
-from vivid_exp.analysis.people import Rated, rated_answers
+from vivid_exp.analysis.people import on_common_ground, rated_answers, ratings_in
 from vivid_exp.results.agreement import Panel, PanelRun
 from vivid_exp.results.saved_run import SavedRun
-from vivid_exp.stats.agreement import Row, agreement, agreement_statistic, why_not
+from vivid_exp.stats.agreement import Row, agreement, with_each_left_out
 from vivid_exp.stats.paired import ALPHA, paired_jackknife
-from vivid_exp.stats.resampling import jackknife
 
 
 def panel_of_runs(by_judge: Mapping[str, Sequence[SavedRun]], names: Mapping[SavedRun, str]) -> Panel | None:
@@ -29,8 +28,9 @@ def panel_of_runs(by_judge: Mapping[str, Sequence[SavedRun]], names: Mapping[Sav
             for record, of_record in zip(run.records, given, strict=True)
         ]
         means[names[run]] = recounted(run, records).summary.estimate
-    ratings = {key: rated.answer.ratings for runs in by_judge.values() for key, rated in rated_answers(runs).items()}
-    panel = panel_against_people({judge: rated_answers(runs, ratings) for judge, runs in by_judge.items()})
+    ratings = ratings_in([run for runs in by_judge.values() for run in runs])
+    rows, _ = on_common_ground({judge: rated_answers(runs, ratings) for judge, runs in by_judge.items()})
+    panel = panel_against_people(rows)
     ranked = sorted(((name, mean) for name, mean in means.items() if mean), key=lambda entry: -entry[1].value)
     panel.task = first[0].summary.provenance.task
     panel.runs = [
@@ -42,14 +42,14 @@ def panel_of_runs(by_judge: Mapping[str, Sequence[SavedRun]], names: Mapping[Sav
     return panel if panel.runs or panel.n else None
 
 
-def panel_against_people(by_judge: Mapping[str, Mapping[str, Rated]]) -> Panel:
+def panel_against_people(by_judge: Mapping[str, Mapping[str, Row]]) -> Panel:
     """Tests the panel against the best single judge. That judge is picked on the same ratings, which favours it."""
     panel = Panel(task=None, judges=list(by_judge))
     first, *others = by_judge.values()
     keys = [key for key in first if all(key in rated for rated in others)]
-    if not keys:
+    if not keys or first[keys[0]].labels:  # Unordered labels have no mean.
         return panel
-    singles = {judge: [rated[key].row for key in keys] for judge, rated in by_judge.items()}
+    singles = {judge: [rated[key] for key in keys] for judge, rated in by_judge.items()}
     rows = [
         Row(of_answer[0].cluster, fmean(row.judge for row in of_answer), of_answer[0].people)
         for of_answer in zip(*singles.values(), strict=True)
@@ -57,15 +57,10 @@ def panel_against_people(by_judge: Mapping[str, Mapping[str, Rated]]) -> Panel:
     panel.n = len(rows)
     panel.metrics = agreement(rows, ("pearson", "spearman", "kendall")).metrics
 
-    def pearson(scored: Sequence[Row]) -> list[float] | None:
-        if "pearson" in why_not(scored):
-            return None
-        return jackknife(agreement_statistic("pearson", scored), [row.cluster for row in scored])
-
-    measured = {judge: values for judge, of_judge in singles.items() if (values := pearson(of_judge))}
+    measured = {judge: values for judge, alone in singles.items() if (values := with_each_left_out("pearson", alone))}
     if not measured:
         return panel
-    if together := pearson(rows):
+    if together := with_each_left_out("pearson", rows):
         panel.best_judge = max(measured, key=lambda judge: measured[judge][0])
         gap = paired_jackknife(len(rows), together, measured[panel.best_judge])
         panel.against_best = gap

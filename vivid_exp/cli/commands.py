@@ -145,18 +145,21 @@ def _sheet(parser: argparse.ArgumentParser, arguments: Sequence[str]) -> int:
     parser.add_argument(
         "--out", metavar="FILE", type=Path, default=Path("ratings.xlsx"), help="xlsx or csv; ratings.xlsx"
     )
-    parser.add_argument("-n", "--n", type=int, default=200, help="how many answers; 200")
+    parser.add_argument("-n", "--n", type=int, default=200, help="the rows on each sheet; 200")
+    parser.add_argument("--raters", metavar="NAME,NAME", help="write a sheet for each, mostly of different items")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument(
         "--exclude", metavar="SHEET", type=Path, nargs="+", action="extend", default=[], help="draw what these lack"
     )
     args = parser.parse_intermixed_args(arguments)
-    from vivid_exp.analysis.sheet import draw_sheet
-    from vivid_exp.render.rating_sheet import write_sheet
+    from vivid_exp.analysis.sheet import draw_sheets
+    from vivid_exp.render.rating_sheet import write_sheets
     from vivid_exp.results.saved_run import load_runs
 
-    print(write_sheet(draw_sheet(load_runs(args.folders), args.n, args.seed, args.exclude), args.out))
-    print(f"When they are filled: {command_name()} agree {shlex.join(map(str, args.folders))} SHEET...")
+    raters = [] if args.raters is None else [name.strip() for name in args.raters.split(",")]
+    paths, told = write_sheets(draw_sheets(load_runs(args.folders), args.n, args.seed, args.exclude, raters), args.out)
+    print(told)
+    print(f"When all are filled: {command_name()} agree {shlex.join(map(str, [*args.folders, *paths]))}")
     return COMPLETE
 
 
@@ -173,6 +176,7 @@ def _agree(parser: argparse.ArgumentParser, arguments: Sequence[str]) -> int:
     )
     add("--human", metavar="COLUMN", action="append", default=[], help="that of people's; once for each rater")
     add("--cluster", metavar="COLUMN", help="rows with one value here are not independent")
+    add("--by", metavar="GROUP", action="append", default=[], help="a table's column; a run's groups need no flag")
     add("--rater", metavar="NAME=FILE,FILE", action="append", default=[], help="these sheets are one person's")
     add("--epsilon", metavar="E", type=float, help="the alternative annotator test's allowance for the judge; 0.2")
     add("--encoding", metavar="NAME", help="of files that are not Unicode, such as cp1258")
@@ -185,18 +189,21 @@ def _agree(parser: argparse.ArgumentParser, arguments: Sequence[str]) -> int:
         if not (name and files):
             raise ConfigError("--rater takes a name and that person's sheets, as in --rater first=a.xlsx,b.xlsx")
         raters.setdefault(name, []).extend(files.split(","))
-    from vivid_exp.render.agreement import print_agreement
+    from vivid_exp.render.agreement import print_agreement, print_differences
     from vivid_exp.render.judge_grids import panel_grid
     from vivid_exp.render.leaderboard import print_grid
     from vivid_exp.sweeps.ratings import AgreeOptions, agree
 
-    options = AgreeOptions(args.judge, args.human, args.cluster, args.encoding, args.sheet, args.epsilon, raters)
+    options = AgreeOptions(
+        args.judge, args.human, args.cluster, args.encoding, args.sheet, args.epsilon, raters, args.by
+    )
     found = agree(args.paths, options, tracking)
     if args.json:
         print(json.dumps(found.to_json(), indent=2, allow_nan=False))
         return COMPLETE
     for judge in found.judges:
         print_agreement(judge)
+    print_differences(found.pairs)
     for panel in found.panels:
         print_grid(panel_grid(panel, None))
     return COMPLETE

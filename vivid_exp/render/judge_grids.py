@@ -44,6 +44,7 @@ def panel_grid(panel: Panel, bounds: Bounds | None, key: str = "") -> CellGrid:
 def _against_people(found: JudgesAgainstPeople, tables: Mapping[int, Leaderboard]) -> CellGrid:
     judges = found.judges
     shown = ("kappa", "kappa_quadratic", "kendall")
+    behind = {pair.b: pair.estimate for pair in found.pairs if pair.a == judges[0].table}
     rows = []
     for judge in judges:
         bounds = tables[judge.table].bounds
@@ -58,15 +59,18 @@ def _against_people(found: JudgesAgainstPeople, tables: Mapping[int, Leaderboard
                 Cell(judge.judge + (f", table {judge.table}" if twice else ""), mark),
                 Cell(number_text(judge.mean, bounds)),
                 *(estimate_cell(judge.metrics.get(name), None) for name in shown),
-                estimate_cell(judge.metrics["bias"], bounds),
+                estimate_cell(judge.metrics.get("bias"), bounds),
                 Cell(f"{judge.n:,}"),
                 Cell(f"{judge.tokens:,}"),
+                estimate_cell(behind.get(judge.table), None),
                 p_cell(judge.p_against_best),
             ]
         )
-    header = ["judge", "mean", *(_HEADINGS[name] for name in shown), "bias", "n", "tokens", "Holm p"]
     measure = _HEADINGS[found.measure]
+    header = ["judge", "mean", *map(_HEADINGS.__getitem__, shown), "bias", "n", "tokens", f"{measure} behind", "Holm p"]
     notes = []
+    if found.certifies is False:
+        notes.append("These ratings are older than the newest judge. They can choose a judge, but not certify it.")
     if len(judges) > 1:
         notes.append(f"{TIED} The best by {measure}, or not told apart from it (paired jackknife, Holm's correction).")
     if not all(judge.complete for judge in judges):

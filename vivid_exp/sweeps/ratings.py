@@ -5,11 +5,13 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from vivid_exp.analysis.agree import Agreements, agree_in_runs, agree_in_table, keep_ratings
+from vivid_exp.analysis.agree import Agreements, agree_in_runs, keep_ratings
+from vivid_exp.analysis.rated_table import ScoreColumns, agree_in_table
 from vivid_exp.config.settings import TrackingSettings
-from vivid_exp.core.errors import ConfigError
+from vivid_exp.core.errors import ConfigError, suggest
 from vivid_exp.core.files import from_here
-from vivid_exp.data.ratings import find_sheets
+from vivid_exp.core.progress import with_progress
+from vivid_exp.data.sheets import find_sheets
 from vivid_exp.data.tables import Layout
 from vivid_exp.render.comparison import write_run_report
 from vivid_exp.results.discovery import find_runs, run_folders
@@ -31,6 +33,7 @@ class AgreeOptions:
     sheet: str | None = None
     epsilon: float | None = None
     raters: Mapping[str, Sequence[str | Path]] = field(default_factory=dict)  # These are each rater's files.
+    groups: Sequence[str] = ()
 
 
 def agree(paths: Sequence[Path], options: AgreeOptions, tracking: TrackingSettings) -> Agreements:
@@ -44,13 +47,17 @@ def agree(paths: Sequence[Path], options: AgreeOptions, tracking: TrackingSettin
             raise ConfigError("Give a run's folder and its sheets; or one table, with --judge COLUMN --human COLUMN.")
         table = load_runs(of_runs)[0].folder / "items.jsonl" if of_runs else paths[0]
         layout = Layout.for_command([*options.judges, *options.people], options.encoding, options.sheet)
-        return agree_in_table(table, options.judges, options.people, options.cluster, layout, epsilon)
+        columns = ScoreColumns(options.judges, options.people, options.cluster, options.groups)
+        return agree_in_table(table, columns, layout, epsilon)
     runs = load_runs(of_runs)
+    known = {group for run in runs for group in run.summary.groups}
+    if unknown := [group for group in options.groups if group not in known]:
+        raise ConfigError(f"These runs have no group {unknown[0]}. {suggest(unknown[0], sorted(known))}")
     notes: list[str] = []
     raters = {path.resolve(): name for name, files in options.raters.items() for path in find_sheets(files)}
     if sheets := find_sheets([*(path for path in paths if path not in of_runs), *raters]):
         runs, notes = keep_ratings(runs, sheets, Layout.for_command((), options.encoding), raters)
-        for run in runs:
+        for run in with_progress(runs, "Reports"):
             write_run_report(run)
         sweeps = {sweep.folder: sweep for run in runs if (sweep := Sweep.of_run(run.folder))}
         for sweep in sweeps.values():

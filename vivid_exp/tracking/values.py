@@ -87,6 +87,8 @@ def _built_in_metrics(summary: Summary, estimates: Metrics) -> Iterator[tuple[st
     yield from _estimates("", estimates)
     if summary.agreement:
         yield from _estimates("agreement.", summary.agreement.metrics)
+        if summary.agreement.certifies is not None:
+            yield "agreement.certifies", float(summary.agreement.certifies), 0
     yield from ((f"n_{name}", count, 0) for name, count in summary.counts)
     yield from ((f"n_{name}", count, 0) for name, count in summary.lapses.items() if name != "truncated")
     if summary.counts.scored:
