@@ -50,10 +50,17 @@ def races(draws=300):
         share = np.mean([cost for cost, _ in ends])
         kept = np.mean([scores.mean(axis=0).argmax() in left for _, left in ends])
         report(name, f"{share:.1%} of the full cost; the best is kept in {kept:.1%}", f"{target:.0%}", share <= target)
-    # The risk is highest where the best is no better than the rest: here each item's scores are dealt out at random.
-    scores = wildbench("scores.csv")[:, :6]
-    dropped = np.mean([0 not in race(RANDOM.permuted(scores, axis=1))[1] for _ in range(draws)])
-    report("One of six equal runs is dropped in", f"{dropped:.1%}", "5%", dropped <= ALPHA)
+    # The risk is highest where no run is better than another: here each item's scores are dealt out at random.
+    scores = wildbench("scores.csv")
+    for runs, items in ((2, 1010), (6, 1010), (12, 100)):
+        ends = [race(RANDOM.permuted(scores, axis=1)[:items, :runs]) for _ in range(draws)]
+        dropped = np.mean([len(left) < runs for _, left in ends])
+        report(f"Any of {runs} equal runs on {items} items is dropped in", f"{dropped:.1%}", "5%", dropped <= ALPHA)
+    # These two runs have equal means, but an early round may hold none of the first one's rare failures.
+    ends = [race(RANDOM.choice([[10, 9], [9, 9], [1, 10]], 1010, p=[0.45, 0.5, 0.05])) for _ in range(draws)]
+    report(
+        "An equal run is dropped for one that fails rarely in", f"{np.mean([len(left) < 2 for _, left in ends]):.1%}"
+    )
 
 
 def suspects(draws=200):

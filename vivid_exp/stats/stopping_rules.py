@@ -19,8 +19,9 @@ def race_rounds(total: int) -> list[int]:
 
 
 def is_shown_worse(rival_minus_run: Difference, runs: int, rounds: int) -> bool:
-    """The best run can be dropped by any other in any round, so each of those one-sided tests gets an equal risk."""
-    return rival_minus_run.difference > 0 and rival_minus_run.p / 2 <= ALPHA / ((runs - 1) * rounds)
+    """Any run can be dropped by any other in any round, so all those one-sided tests share the risk equally."""
+    tests = runs * (runs - 1) * rounds
+    return rival_minus_run.difference > 0 and rival_minus_run.p / 2 <= ALPHA / tests
 
 
 def half_width(estimate: Estimate | None) -> float:
