@@ -11,10 +11,12 @@ from typing import Literal
 from vivid_exp.analysis.people import random_rating
 from vivid_exp.results.comparison import AdjustedDifference, Corrected, RunPair
 from vivid_exp.results.saved_run import SavedRun
+from vivid_exp.scoring.metrics import Mean
 from vivid_exp.stats.corrected import FEWEST_RATED, Correction, correct
 from vivid_exp.stats.paired import (
     ALPHA,
     Difference,
+    between_clipped,
     by_students_t,
     holm,
     paired_jackknife,
@@ -77,7 +79,7 @@ def difference(a: SavedRun, b: SavedRun) -> Difference | None:
     if statistic != b.summary.statistic:
         return None
     if statistic == "mean" and not is_nested and min(len(a.scores), len(b.scores)) > 1:
-        return partly_paired_means(a.scores, b.scores, b.clusters | a.clusters)
+        return _as_clipped(partly_paired_means(a.scores, b.scores, b.clusters | a.clusters), a, b)
     # A few shared items would say nothing about two different samples.
     if not statistic or len(shared) < (2 if is_nested else min(len(a.scores), len(b.scores)) / 2):
         return None
@@ -87,9 +89,37 @@ def difference(a: SavedRun, b: SavedRun) -> Difference | None:
         # One run may have declared the clusters, and the other not.
         clusters = min(([run.clusters[unit] for unit in shared] for run in (a, b)), key=lambda names: len(set(names)))
         items = len({unit.rpartition(" (turn ")[0] for unit in shared} if a.records[0].turn else shared)
-        return paired_means(scores[0], scores[1], width, clusters).model_copy(update={"n": items})
+        gap = paired_means(scores[0], scores[1], width, clusters).model_copy(update={"n": items})
+        return _as_clipped(gap, a, b, dict(zip(shared, clusters, strict=True)))
     one, other = (_with_each_left_out(run, frozenset(shared)) for run in (a, b))
     return paired_jackknife(len(shared), one, other, width) if one and other and len(one) == len(other) else None
+
+
+def _as_clipped(gap: Difference, a: SavedRun, b: SavedRun, paired: Mapping[str, str] | None = None) -> Difference:
+    """A checklist's means are clipped, so their difference is too. `paired` has the clusters of the paired units."""
+    bounds = a.summary.bounds
+    if not bounds or not (_reach_below_bounds(a) or _reach_below_bounds(b)):
+        return gap
+    return between_clipped(gap, *(_against_floor(run, bounds.low, paired or run.clusters) for run in (a, b)))
+
+
+def _reach_below_bounds(run: SavedRun) -> float:
+    """How far a score can lie below the least that the mean is shown as."""
+    metric = run.summary.definitions[run.summary.headline]
+    if isinstance(metric, Mean) and metric.scale and metric.bounds:
+        return metric.bounds.low - metric.factor * metric.scale.low
+    return 0
+
+
+def _against_floor(run: SavedRun, floor: float, clusters: Mapping[str, str]) -> Difference:
+    """The run's mean on the units in `clusters`, minus the floor."""
+    units = [unit for unit in clusters if unit in run.scores]
+    scores = [run.scores[unit] for unit in units]
+    height = paired_means(scores, [floor] * len(units), width_of(run, scores), [clusters[unit] for unit in units])
+    shown = run.summary.estimate
+    if run.summary.complete and len(units) == len(run.scores) and shown and shown.value > floor:
+        height.difference = shown.value - floor  # A system's mean is that of its seeds, each of which is clipped.
+    return height
 
 
 @lru_cache
@@ -103,7 +133,7 @@ def _with_each_left_out(run: SavedRun, shared: frozenset[str]) -> list[float] | 
 def width_of(run: SavedRun, scores: Sequence[float]) -> float:
     """No two of the run's scores differ by more than this."""
     bounds = run.summary.bounds
-    return max(bounds.high - bounds.low if bounds else 0, max(scores) - min(scores))
+    return max(bounds.high - bounds.low + _reach_below_bounds(run) if bounds else 0, max(scores) - min(scores))
 
 
 @dataclass(frozen=True)

@@ -112,6 +112,31 @@ def paired_jackknife(n: int, a: Sequence[float], b: Sequence[float], width: floa
     return by_students_t(n, gap, error, len(each_left_out) - 1, "jackknife")
 
 
+def between_clipped(gap: Difference, a: Difference, b: Difference) -> Difference:
+    """The difference between two means that are clipped at a floor.
+
+    `gap` is between the unclipped means, and `a` and `b` compare each with the floor. The clipped difference is `gap`,
+    but no more than a's height above the floor, and no less than minus b's. The interval's ends follow in that way.
+    """
+
+    def limited(end: float | None, of_a: float | None, of_b: float | None) -> float | None:
+        return None if end is None or of_a is None or of_b is None else min(max(end, -max(of_b, 0)), max(of_a, 0)) + 0.0
+
+    value = round(max(a.difference, 0) - max(b.difference, 0), 12) + 0.0
+    higher = a if value > 0 else b
+    # The clipped means differ only if the unclipped ones do, and the higher one is above the floor.
+    p = max(gap.p, higher.p) if value * gap.difference > 0 and (higher.high or 0) > 0 else 1.0
+    ends = Estimate(value=value, low=limited(gap.low, a.low, b.high), high=limited(gap.high, a.high, b.low))
+    if ends.low is not None:
+        ends = ends.spanning(0, 0) if p >= ALPHA else ends.spanning(value, value)
+    found = gap.model_copy(update={"difference": value, "low": ends.low, "high": ends.high, "p": p})
+    if min(a.difference, b.difference) >= 0:
+        return found
+    # Below the floor, a change of any size may not show.
+    clipped = {"test": f"{gap.test}, clipped", "detectable": None, "error": higher.error if value else 0.0}
+    return found.model_copy(update=clipped)
+
+
 def holm(p_values: Sequence[float]) -> list[float]:
     """The p values, adjusted for being tested together."""
     if len(p_values) < 2:
