@@ -10,7 +10,6 @@ import pandas as pd
 from measuring import report
 
 from vivid_exp.stats.corrected import correct
-from vivid_exp.stats.item_analysis import item_total
 from vivid_exp.stats.paired import ALPHA, by_students_t, holm, paired_means
 from vivid_exp.stats.stopping_rules import is_shown_worse, race_rounds
 
@@ -63,24 +62,6 @@ def races(draws=300):
     )
 
 
-def suspects(draws=200):
-    """A planted fault turns an item's scores upside down, as a wrong reference would. One item in 20 gets one."""
-    scores = wildbench("scores.csv")
-    for runs in (4, 8, 12):
-        found = []
-        for _ in range(draws):
-            sample = scores[:, RANDOM.choice(scores.shape[1], runs, replace=False)].copy()
-            planted = RANDOM.choice(len(sample), len(sample) // 20, replace=False)
-            sample[planted] = 11 - sample[planted]
-            correlations, covariances = item_total(sample)
-            listed = [n for n in np.argsort(covariances) if correlations[n] < 0]
-            found.append([np.isin(planted, listed[: len(sample) // part]).mean() for part in (20, 10)])
-        report(
-            f"Planted faults found with {runs} runs",
-            "{:.0%} in the first 5% of the items, {:.0%} in the list".format(*np.mean(found, axis=0)),
-        )
-
-
 def claims(draws=10, rated=40):
     """HANNA's judges rank 11 systems on 96 prompts. The truth is the mean of all the people's ratings."""
     rows = pd.read_csv(DATA / "hanna/ratings.csv")
@@ -124,5 +105,4 @@ def claims(draws=10, rated=40):
 
 if __name__ == "__main__":
     races()
-    suspects()
     claims()

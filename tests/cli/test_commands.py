@@ -5,10 +5,9 @@ import shlex
 from pathlib import Path
 
 import jsonschema
-import numpy
 import pytest
 from endpoint import error
-from helpers import SAMPLES, cli, judged_answers, read_jsonl, scored_run, stored_replies
+from helpers import SAMPLES, cli, read_jsonl, scored_run, stored_replies
 
 import vivid_exp
 from vivid_exp.cli.commands import run_command
@@ -94,24 +93,11 @@ def test_store_says_what_would_go_before_it_removes_it(lab):
 
 
 @pytest.mark.slow
-def test_items_on_which_strong_runs_fail_are_suspect(lab):
-    noise = numpy.random.default_rng(0).integers(0, 2, (4, 30))
-    runs = [
-        judged_answers(
-            lab, f"m{level}", [5 - level if n == 7 else int(level + own) for n, own in enumerate(noise[level - 1])]
-        )
-        for level in range(1, 5)
-    ]
-    assert vivid_exp.compare(*runs[:3])["suspect_items"] == []
-    assert [own["id"] for own in vivid_exp.compare(*runs, out="out")["suspect_items"]] == ["i7"]
-    assert "câu 7" in Path("out/suspect_items.csv").read_text()
-
-
-@pytest.mark.slow
-def test_so_are_those_on_which_all_agree_against_the_reference(lab):
+def test_items_on_which_all_agree_against_the_reference_are_suspect(lab):
     lab.model.script, lab.model.listing.status = lambda call: "2" if "cat" in call.prompt else "none of them", 404
     runs = [lab.task(SAMPLES / "own/imagery.yaml", f"model.name={name}") for name in "abcd"]
-    found = vivid_exp.compare(*runs)["suspect_items"]
+    found = vivid_exp.compare(*runs, out="out")["suspect_items"]
+    assert "let the cat out of the bag" in Path("out/suspect_items.csv").read_text()
     assert (found[0]["reason"], found[0]["inputs"]["idiom"]) == (
         "all_agree_against_the_reference",
         "let the cat out of the bag",

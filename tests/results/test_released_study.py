@@ -131,6 +131,8 @@ def test_the_store_serves_every_task_and_gives_the_same_run(study, name, serve, 
 @pytest.mark.slow
 def test_its_folders_give_the_same_comparison():
     old, new = read("comparison/comparison.json"), vivid_exp.compare("runs", "sweep", out="again")
+    # A rule that listed mostly sound items is gone.
+    old["suspect_items"] = [own for own in old.get("suspect_items", []) if own["reason"] != "strong_runs_score_worse"]
     assert_kept(old, new | {"judge_changes": new["judge_changes"][: len(old["judge_changes"])]})  # More are found now.
     assert_kept(rows("comparison/leaderboard.csv"), rows("again/leaderboard.csv"))
 

@@ -1,6 +1,5 @@
 """Items whose reference may be wrong, going by how the runs of one table did on them."""
 
-import math
 from collections.abc import Sequence
 from itertools import combinations
 from statistics import fmean
@@ -11,7 +10,6 @@ from vivid_exp.core.text import fold
 from vivid_exp.results.comparison import SuspectItem
 from vivid_exp.results.saved_run import SavedRun
 from vivid_exp.scoring.record import Record
-from vivid_exp.stats.item_analysis import item_total
 
 FEWEST_RUNS = 4
 _MOST, _MOST_SHARE = 20, 0.1  # The list has room for the larger of these.
@@ -31,20 +29,17 @@ def suspect_items(table: int, runs: Sequence[SavedRun]) -> list[SuspectItem]:
     if len(units) < 3:
         return []
     scores = np.array([[run.scores[unit] for run in runs] for unit in units])
-    correlations, covariances = item_total(scores)
     records = [{record.unit: record for record in reversed(run.records)} for run in runs]
     all_low = scores.max(axis=1) <= bounds.low + _LOW * (bounds.high - bounds.low)
     agreed = [n for n in np.flatnonzero(all_low) if _answers_agree([of_run[units[n]] for of_run in records])]
-    reversed_ = [n for n in np.argsort(covariances, kind="stable") if correlations[n] < -1e-9 and n not in agreed]
     suspects = []
-    for n in [*agreed, *reversed_][: max(_MOST, round(_MOST_SHARE * len(units)))]:
+    for n in agreed[: max(_MOST, round(_MOST_SHARE * len(units)))]:
         record = records[0][units[n]]
         suspect = SuspectItem(
             id=record.id,
             turn=record.turn,
             table=table,
-            reason="all_agree_against_the_reference" if n in agreed else "strong_runs_score_worse",
-            correlation=None if math.isnan(correlations[n]) else correlations[n],
+            reason="all_agree_against_the_reference",
             mean=scores[n].mean(),
             inputs=runs[0].data_of(record),
             best_runs_answer=record.prediction,

@@ -62,8 +62,7 @@ def suspects_to_csv(comparison: Comparison) -> bytes:
     roles = dict.fromkeys(role for item in comparison.suspect_items for role in item.inputs)
     rows = [
         {"table": item.table, "id": item.id, "turn": item.turn, **roles, **item.inputs}
-        | {"lead": item.reason, "item_total_correlation": item.correlation, "mean_score": item.mean}
-        | {"best_runs_answer": item.best_runs_answer}
+        | {"lead": item.reason, "mean_score": item.mean, "best_runs_answer": item.best_runs_answer}
         for item in comparison.suspect_items
     ]
     return spreadsheets.to_csv(rows)

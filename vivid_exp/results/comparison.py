@@ -174,8 +174,7 @@ class SuspectItem(BaseModel):
     id: str
     turn: int | None = omitted_if_none()
     table: int
-    reason: Literal["strong_runs_score_worse", "all_agree_against_the_reference"]
-    correlation: float | None  # This is between the item's scores and the runs' means on the other items.
+    reason: Literal["all_agree_against_the_reference", "strong_runs_score_worse"]  # The second is an earlier release's.
     mean: float
     inputs: dict[str, str | float]
     best_runs_answer: str | None
