@@ -1,6 +1,6 @@
 """Items whose reference may be wrong, going by how the runs of one table did on them."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from itertools import combinations
 from statistics import fmean
 
@@ -19,7 +19,9 @@ _ALIKE = 0.5  # Answers agree where they share this much of their words.
 
 def suspect_items(table: int, runs: Sequence[SavedRun]) -> list[SuspectItem]:
     """`runs` are in order from the best down. The most suspect item comes first."""
-    runs = [run for run in runs if run.scores and run.summary.statistic and not run.summary.human_field]
+    runs = _best_of_each_model(
+        run for run in runs if run.scores and run.summary.statistic and not run.summary.human_field
+    )
     if len(runs) < FEWEST_RUNS:
         return []
     bounds = runs[0].summary.bounds
@@ -46,6 +48,18 @@ def suspect_items(table: int, runs: Sequence[SavedRun]) -> list[SuspectItem]:
         )
         suspects.append(suspect)
     return suspects
+
+
+def _best_of_each_model(runs: Iterable[SavedRun]) -> list[SavedRun]:
+    """A model repeats its mistakes whatever its prompt or its sampling, so its further runs are no further evidence."""
+    best: dict[object, SavedRun] = {}
+    for run in runs:
+        model = run.fingerprints.model
+        if "name" in model:
+            best.setdefault((model["name"], model.get("adapter")), run)
+        else:  # Only a label can tell that two files of saved answers are one model's.
+            best.setdefault(run.summary.provenance.settings["model"].get("label") or tuple(model.values()), run)
+    return list(best.values())
 
 
 def _answers_agree(records: Sequence[Record]) -> bool:
