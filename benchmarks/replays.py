@@ -10,6 +10,7 @@ import pandas as pd
 from measuring import report
 
 from vivid_exp.stats.corrected import correct
+from vivid_exp.stats.item_analysis import choices_beyond_chance
 from vivid_exp.stats.paired import ALPHA, by_students_t, holm, paired_means
 from vivid_exp.stats.stopping_rules import is_shown_worse, race_rounds
 
@@ -62,6 +63,37 @@ def races(draws=300):
     )
 
 
+def suspects(draws=200):
+    """A model knows an item or else guesses, so some items are too hard for all. One in 20 gets a wrong reference."""
+
+    def listed(chosen, right):
+        agreed = np.flatnonzero((chosen == chosen[:, :1]).all(axis=1) & (chosen[:, 0] != right))
+        return choices_beyond_chance(chosen.tolist(), [[key] * chosen.shape[1] for key in right], agreed.tolist())
+
+    for options in (4, 2):
+        for models in (4, 8, 12):
+            sound, found = [], []
+            for _ in range(draws):
+                right = RANDOM.integers(options, size=200)
+                knows = RANDOM.logistic(size=(200, models)) < RANDOM.normal(0.5, 1, models) - RANDOM.normal(
+                    0, 1.5, (200, 1)
+                )
+                chosen = np.where(knows, right[:, None], RANDOM.integers(options, size=(200, models)))
+                sound.append(len(listed(chosen, right)) / 200)
+                right[:10] = (right[:10] + 1) % options
+                found.append(np.isin(range(10), listed(chosen, right)).mean())
+            figures = f"{np.mean(sound):.2%} of the sound items are listed, and {np.mean(found):.0%} of the faults"
+            report(f"{models} models, {options} options", figures)
+    # Most of LLMBar's pairs were made to mislead, so here the models' errors are far from independent.
+    rows = pd.read_csv(DATA / "llmbar/winners.csv")
+    chosen = rows.pivot(index="id", columns="judge", values="winner_when_output_1_first").dropna()
+    right = rows.groupby("id")["human_label"].first()[chosen.index]
+    report(
+        "LLMBar's sound pairs, six judges",
+        f"{len(listed(chosen.to_numpy(), right.to_numpy()))} of {len(right)} are listed",
+    )
+
+
 def claims(draws=10, rated=40):
     """HANNA's judges rank 11 systems on 96 prompts. The truth is the mean of all the people's ratings."""
     rows = pd.read_csv(DATA / "hanna/ratings.csv")
@@ -105,4 +137,5 @@ def claims(draws=10, rated=40):
 
 if __name__ == "__main__":
     races()
+    suspects()
     claims()

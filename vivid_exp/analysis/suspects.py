@@ -1,20 +1,17 @@
-"""Items whose reference may be wrong, going by how the runs of one table did on them."""
+"""Items whose reference may be wrong, because all the models of one table give the same answer against it."""
 
 from collections.abc import Iterable, Sequence
-from itertools import combinations
 from statistics import fmean
-
-import numpy as np
 
 from vivid_exp.core.text import fold
 from vivid_exp.results.comparison import SuspectItem
 from vivid_exp.results.saved_run import SavedRun
 from vivid_exp.scoring.record import Record
+from vivid_exp.stats.item_analysis import choices_beyond_chance, texts_that_agree
 
-FEWEST_RUNS = 4
+_FEWEST_MODELS = 4
 _MOST, _MOST_SHARE = 20, 0.1  # The list has room for the larger of these.
-_LOW = 0.25  # A score in this part of the scale goes against the reference.
-_ALIKE = 0.5  # Answers agree where they share this much of their words.
+_POOR = 0.25  # A score this near to the scale's worst end goes against the reference.
 
 
 def suspect_items(table: int, runs: Sequence[SavedRun]) -> list[SuspectItem]:
@@ -22,32 +19,32 @@ def suspect_items(table: int, runs: Sequence[SavedRun]) -> list[SuspectItem]:
     runs = _best_of_each_model(
         run for run in runs if run.scores and run.summary.statistic and not run.summary.human_field
     )
-    if len(runs) < FEWEST_RUNS:
+    if len(runs) < _FEWEST_MODELS:
         return []
-    bounds = runs[0].summary.bounds
-    if not bounds or runs[0].summary.of_pairs:
+    best = runs[0]
+    bounds = best.summary.bounds
+    units = [unit for unit in best.scores if all(unit in run.scores for run in runs)]
+    if not bounds or best.summary.of_pairs or not units:
         return []
-    units = [unit for unit in runs[0].scores if all(unit in run.scores for run in runs)]
-    if len(units) < 3:
-        return []
-    scores = np.array([[run.scores[unit] for run in runs] for unit in units])
-    records = [{record.unit: record for record in reversed(run.records)} for run in runs]
-    all_low = scores.max(axis=1) <= bounds.low + _LOW * (bounds.high - bounds.low)
-    agreed = [n for n in np.flatnonzero(all_low) if _answers_agree([of_run[units[n]] for of_run in records])]
-    suspects = []
-    for n in agreed[: max(_MOST, round(_MOST_SHARE * len(units)))]:
-        record = records[0][units[n]]
-        suspect = SuspectItem(
-            id=record.id,
-            turn=record.turn,
+    by_unit = [{record.unit: record for record in reversed(run.records)} for run in runs]
+    records = [[of_run[unit] for of_run in by_unit] for unit in units]
+    scores = [[run.scores[unit] for run in runs] for unit in units]
+    worst, sign = (bounds.low, 1) if best.summary.higher_is_better else (bounds.high, -1)
+    merits = [max(sign * (score - worst) for score in row) / (bounds.high - bounds.low) for row in scores]
+    failed = [n for n, row in enumerate(records) if merits[n] <= _POOR and all(record.is_rateable for record in row)]
+    agreed = _with_one_answer(records, sorted(failed, key=merits.__getitem__)) if failed else []
+    return [
+        SuspectItem(
+            id=records[n][0].id,
+            turn=records[n][0].turn,
             table=table,
             reason="all_agree_against_the_reference",
-            mean=scores[n].mean(),
-            inputs=runs[0].data_of(record),
-            best_runs_answer=record.prediction,
+            mean=fmean(scores[n]),
+            inputs=best.data_of(records[n][0]),
+            best_runs_answer=records[n][0].prediction,
         )
-        suspects.append(suspect)
-    return suspects
+        for n in agreed[: max(_MOST, round(_MOST_SHARE * len(units)))]
+    ]
 
 
 def _best_of_each_model(runs: Iterable[SavedRun]) -> list[SavedRun]:
@@ -62,11 +59,17 @@ def _best_of_each_model(runs: Iterable[SavedRun]) -> list[SavedRun]:
     return list(best.values())
 
 
-def _answers_agree(records: Sequence[Record]) -> bool:
-    """Whether the runs gave much the same answer. If they all fail in different ways, the item is only hard."""
-    if not all(record.is_rateable for record in records):
-        return False
-    if records[0].right_key is not None:
-        return len({str(record.chosen) for record in records}) == 1
-    words = [set(fold(record.prediction or "").split()) for record in records[:20]]
-    return fmean(len(a & b) / len(a | b) for a, b in combinations(words, 2)) >= _ALIKE
+def _with_one_answer(records: Sequence[Sequence[Record]], failed: Sequence[int]) -> list[int]:
+    """Those `failed` items that got much the same answer from all. If the answers differ, the item is only hard."""
+    if records[failed[0]][0].right_key is None:
+        answers = [[_words(record.prediction or "") for record in row] for row in records]
+        asked = [_words(" ".join(map(str, row[0].inputs.values()))) for row in records]
+        return texts_that_agree(answers, asked, failed)
+    chosen = [[record.chosen_key for record in row] for row in records]
+    right = [[record.right_key for record in row] for row in records]
+    agreed = [n for n in failed if len({str(record.chosen) for record in records[n]}) == 1]
+    return choices_beyond_chance(chosen, right, agreed)
+
+
+def _words(text: str) -> set[str]:
+    return set(fold(text).split())
