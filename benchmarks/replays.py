@@ -10,7 +10,7 @@ import pandas as pd
 from measuring import report
 
 from vivid_exp.stats.corrected import correct
-from vivid_exp.stats.item_analysis import item_total
+from vivid_exp.stats.item_analysis import choices_beyond_chance
 from vivid_exp.stats.paired import ALPHA, by_students_t, holm, paired_means
 from vivid_exp.stats.stopping_rules import is_shown_worse, race_rounds
 
@@ -50,28 +50,48 @@ def races(draws=300):
         share = np.mean([cost for cost, _ in ends])
         kept = np.mean([scores.mean(axis=0).argmax() in left for _, left in ends])
         report(name, f"{share:.1%} of the full cost; the best is kept in {kept:.1%}", f"{target:.0%}", share <= target)
-    # The risk is highest where the best is no better than the rest: here each item's scores are dealt out at random.
-    scores = wildbench("scores.csv")[:, :6]
-    dropped = np.mean([0 not in race(RANDOM.permuted(scores, axis=1))[1] for _ in range(draws)])
-    report("One of six equal runs is dropped in", f"{dropped:.1%}", "5%", dropped <= ALPHA)
+    # The risk is highest where no run is better than another: here each item's scores are dealt out at random.
+    scores = wildbench("scores.csv")
+    for runs, items in ((2, 1010), (6, 1010), (12, 100)):
+        ends = [race(RANDOM.permuted(scores, axis=1)[:items, :runs]) for _ in range(draws)]
+        dropped = np.mean([len(left) < runs for _, left in ends])
+        report(f"Any of {runs} equal runs on {items} items is dropped in", f"{dropped:.1%}", "5%", dropped <= ALPHA)
+    # These two runs have equal means, but an early round may hold none of the first one's rare failures.
+    ends = [race(RANDOM.choice([[10, 9], [9, 9], [1, 10]], 1010, p=[0.45, 0.5, 0.05])) for _ in range(draws)]
+    report(
+        "An equal run is dropped for one that fails rarely in", f"{np.mean([len(left) < 2 for _, left in ends]):.1%}"
+    )
 
 
 def suspects(draws=200):
-    """A planted fault turns an item's scores upside down, as a wrong reference would. One item in 20 gets one."""
-    scores = wildbench("scores.csv")
-    for runs in (4, 8, 12):
-        found = []
-        for _ in range(draws):
-            sample = scores[:, RANDOM.choice(scores.shape[1], runs, replace=False)].copy()
-            planted = RANDOM.choice(len(sample), len(sample) // 20, replace=False)
-            sample[planted] = 11 - sample[planted]
-            correlations, covariances = item_total(sample)
-            listed = [n for n in np.argsort(covariances) if correlations[n] < 0]
-            found.append([np.isin(planted, listed[: len(sample) // part]).mean() for part in (20, 10)])
-        report(
-            f"Planted faults found with {runs} runs",
-            "{:.0%} in the first 5% of the items, {:.0%} in the list".format(*np.mean(found, axis=0)),
-        )
+    """A model knows an item or else guesses, so some items are too hard for all. One in 20 gets a wrong reference."""
+
+    def listed(chosen, right):
+        agreed = np.flatnonzero((chosen == chosen[:, :1]).all(axis=1) & (chosen[:, 0] != right))
+        return choices_beyond_chance(chosen.tolist(), [[key] * chosen.shape[1] for key in right], agreed.tolist())
+
+    for options in (4, 2):
+        for models in (4, 8, 12):
+            sound, found = [], []
+            for _ in range(draws):
+                right = RANDOM.integers(options, size=200)
+                knows = RANDOM.logistic(size=(200, models)) < RANDOM.normal(0.5, 1, models) - RANDOM.normal(
+                    0, 1.5, (200, 1)
+                )
+                chosen = np.where(knows, right[:, None], RANDOM.integers(options, size=(200, models)))
+                sound.append(len(listed(chosen, right)) / 200)
+                right[:10] = (right[:10] + 1) % options
+                found.append(np.isin(range(10), listed(chosen, right)).mean())
+            figures = f"{np.mean(sound):.2%} of the sound items are listed, and {np.mean(found):.0%} of the faults"
+            report(f"{models} models, {options} options", figures)
+    # Most of LLMBar's pairs were made to mislead, so here the models' errors are far from independent.
+    rows = pd.read_csv(DATA / "llmbar/winners.csv")
+    chosen = rows.pivot(index="id", columns="judge", values="winner_when_output_1_first").dropna()
+    right = rows.groupby("id")["human_label"].first()[chosen.index]
+    report(
+        "LLMBar's sound pairs, six judges",
+        f"{len(listed(chosen.to_numpy(), right.to_numpy()))} of {len(right)} are listed",
+    )
 
 
 def claims(draws=10, rated=40):
