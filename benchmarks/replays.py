@@ -1,7 +1,7 @@
 """Races, suspect items and corrected claims, replayed on real scores. VIVID_TEST_DATA names their folder."""
 
-import gc
 import os
+from collections import defaultdict
 from itertools import combinations
 from pathlib import Path
 
@@ -9,9 +9,9 @@ import numpy as np
 import pandas as pd
 from measuring import report
 
-from vivid_exp.stats.corrected import correct
+from vivid_exp.stats.corrected import Answer, correct, share_of_round
 from vivid_exp.stats.item_analysis import choices_beyond_chance
-from vivid_exp.stats.paired import ALPHA, by_students_t, holm, paired_means
+from vivid_exp.stats.paired import ALPHA, holm, paired_means
 from vivid_exp.stats.stopping_rules import is_shown_worse, race_rounds
 
 DATA = Path(os.environ["VIVID_TEST_DATA"])
@@ -94,11 +94,51 @@ def suspects(draws=200):
     )
 
 
+def differences(fit, runs, items):
+    return [fit.difference(a, b, items) for a, b in combinations(range(runs), 2)]
+
+
+def signs_of(found, truths, alpha):
+    """For each pair: 1 if it is told apart rightly, -1 if the wrong way, and 0 if not at all."""
+    adjusted = holm([gap.p for gap in found])
+    return [
+        np.sign(gap.difference * truth) * (p < alpha) for gap, p, truth in zip(found, adjusted, truths, strict=True)
+    ]
+
+
+def sheets(draws=25):
+    """Three of SummEval's experts each rate 200 answers of 16 systems. The truth is the mean of all their ratings."""
+    rows = pd.read_csv(DATA / "summeval/raters_and_judges.csv")
+    for name, shared, uses_judge, target in (
+        ("copies of one sheet", 13, True, None),
+        ("--raters, without the judge", 1, False, None),
+        ("--raters", 1, True, "35%"),
+    ):
+        signs, differs = [], []
+        for _, aspect in rows.groupby("aspect"):
+            columns = ("gpt-4o", "expert_1", "expert_2", "expert_3")
+            judge, *experts = (aspect.pivot(index="article", columns="system", values=c).to_numpy() for c in columns)
+            people = np.mean(experts, axis=0)
+            truths = [paired_means(people[:, a], people[:, b], 4) for a, b in combinations(range(16), 2)]
+            for _ in range(draws):
+                order, ratings = RANDOM.permutation(100), defaultdict(dict)
+                for rater, scores in enumerate(experts):
+                    items = [*order[:shared], *order[shared + rater * (13 - shared) :][: 13 - shared]]
+                    for item, run in [(item, run) for item in items for run in RANDOM.permutation(16)][:200]:
+                        ratings[item, run][rater] = scores[item, run]
+                answers = [[Answer(i, i, judge[i, run], ratings[i, run]) for i in range(100)] for run in range(16)]
+                found = differences(correct(answers, (1, 5), uses_judge), 16, 100)
+                signs += signs_of(found, [truth.difference for truth in truths], ALPHA * share_of_round(1))
+                differs += [p < ALPHA for p in holm([truth.p for truth in truths])]
+        share = np.mean(np.array(signs)[differs] == 1)
+        wrong = f"{signs.count(-1)} of {np.count_nonzero(signs):,} claims have the wrong sign"
+        report(f"SummEval, {name}", f"{share:.1%} of the true differences are found; {wrong}", target, share >= 0.35)
+
+
 def claims(draws=10, rated=40):
     """HANNA's judges rank 11 systems on 96 prompts. The truth is the mean of all the people's ratings."""
     rows = pd.read_csv(DATA / "hanna/ratings.csv")
     outcomes = {"the judge": [], f"corrected by {rated} items": []}
-    gc.freeze()  # statsmodels collects all garbage in each Holm correction.
     for column in rows.filter(regex="_(beluga|orca|mistral|llama|chatgpt)"):
         both = rows.assign(people=rows.filter(like=f"{column.partition('_')[0]}_human").mean(axis=1))
         judge, people = (
@@ -108,25 +148,14 @@ def claims(draws=10, rated=40):
         tested = [("the judge", [paired_means(gap, 0 * gap, 6) for gap, _ in gaps])]
         for _ in range(draws):
             is_rated = RANDOM.permutation(96) < rated
-            found = (
-                correct(range(96), by_judge, np.where(is_rated, truth, None), [False] * 96, (-4, 4))
-                for by_judge, truth in gaps
-            )
-            tested.append(
-                (
-                    f"corrected by {rated} items",
-                    [
-                        by_students_t(96, correction.estimate.value, correction.error, correction.freedom, "")
-                        for correction in found
-                    ],
-                )
-            )
-        for name, found in tested:
-            adjusted = holm([gap.p for gap in found])
-            outcomes[name] += [
-                np.sign(gap.difference * truth.mean()) if p < ALPHA else 0
-                for gap, p, (_, truth) in zip(found, adjusted, gaps, strict=True)
+            answers = [
+                [Answer(i, i, judge[i, run], {"people": people[i, run]} if is_rated[i] else {}) for i in range(96)]
+                for run in range(11)
             ]
+            tested.append((f"corrected by {rated} items", differences(correct(answers, (1, 5)), 11, 96)))
+        for name, found in tested:
+            alpha = ALPHA if name == "the judge" else ALPHA * share_of_round(1)
+            outcomes[name] += signs_of(found, [truth.mean() for _, truth in gaps], alpha)
     for name, signs in outcomes.items():
         claimed = np.count_nonzero(signs)
         report(
@@ -139,3 +168,4 @@ if __name__ == "__main__":
     races()
     suspects()
     claims()
+    sheets()

@@ -1,23 +1,24 @@
 """Coverage and false alarms of every interval and test, on seeded scores whose truth is known.
 
-Name `means`, `resampled` or `precision` to run only that part.
+Name `means`, `raters`, `resampled` or `precision` to run only that part.
 The aim is 93% to 97% coverage, and at most 6% false alarms.
 """
 
 import sys
 from collections import defaultdict
+from itertools import combinations, product
 
 import numpy as np
 from scipy.special import expit
 
 from vivid_exp.analysis.overall import mean_over_tasks
 from vivid_exp.scoring.text.metrics import corpus_statistic, ngram_counts
-from vivid_exp.stats.agreement import Row, agreement, agreement_statistic
+from vivid_exp.stats.agreement import Row, agreement, with_each_left_out
 from vivid_exp.stats.classification import f1_statistic
-from vivid_exp.stats.corrected import correct
+from vivid_exp.stats.corrected import Answer, correct, share_of_round
 from vivid_exp.stats.correlations import correlation, with_jackknife_interval
 from vivid_exp.stats.estimates import in_clusters, mean_with_interval, median_with_interval, share_with_interval
-from vivid_exp.stats.paired import ALPHA, paired_jackknife, paired_means, partly_paired_means
+from vivid_exp.stats.paired import ALPHA, holm, paired_jackknife, paired_means, partly_paired_means
 from vivid_exp.stats.preferences import bradley_terry, length_controlled_win_rate
 from vivid_exp.stats.raters import krippendorffs_alpha, p_skipped_at_random
 from vivid_exp.stats.resampling import bootstrap, jackknife
@@ -81,18 +82,27 @@ def of_means(kind, n, truth, median):
     for _ in range(3):
         task = Items(kind, n)
         tasks.append(task.mean(task.scores()))
-    yield "overall, three tasks", covers(mean_over_tasks(tasks), truth)
+    yield "overall, three tasks", covers(mean_over_tasks(tasks, np.eye(3)), truth)
+    errors = [[sum(cluster) for cluster in in_clusters(clusters, scores)] for scores in (a, b, c)]
+    together = np.nan_to_num(np.corrcoef(errors)).clip(0) if np.ptp(errors, axis=1).all() else np.ones((3, 3))
+    yield "overall, on the same items", covers(mean_over_tasks([*map(items.mean, (a, b, c))], together), truth)
 
     rated = np.isin(np.arange(n), RANDOM.choice(n, RATED[n], replace=False))
 
-    def corrected(judge, people, low, **options):
-        return correct(clusters, judge, np.where(rated, people, None), [False] * n, (low, top), **options).estimate
+    def corrected(*runs, **options):
+        """Each run is the judge's scores and people's."""
+        answers = [
+            [Answer(i, clusters[i], judge[i], {"rater": people[i]} if rated[i] else {}) for i in range(n)]
+            for judge, people in runs
+        ]
+        return correct(answers, (0, top), **options)
 
     flattered = items.judged(a, flattery=0.3)
-    yield "corrected mean", covers(corrected(flattered, a, 0), truth)
-    yield "rated mean", covers(corrected(flattered, a, 0, uses_judge=False), truth)
-    yield "corrected difference", covers(corrected(flattered - items.judged(worse), a - worse, -top), 0.4 * truth)
-    yield "false alarms: corrected", not covers(corrected(flattered - items.judged(b), a - b, -top), 0)
+    yield "corrected mean", covers(corrected((flattered, a)).mean(0), truth)
+    yield "rated mean", covers(corrected((flattered, a), uses_judge=False).mean(0), truth)
+    fit = corrected((flattered, a), (items.judged(worse), worse), (items.judged(b), b))
+    yield "corrected difference", covers(fit.difference(0, 1, n).estimate, 0.4 * truth)
+    yield "false alarms: corrected", fit.difference(0, 2, n).p < ALPHA
     yield "(the biased judge alone)", paired_means(flattered, items.judged(b), top, clusters).p < ALPHA
 
     systems = [[items.scores(RANDOM.normal(1, 0.1)) for _ in range(3)] for _ in range(2)]
@@ -112,6 +122,41 @@ def means(draws=1000):
         median = np.median(many.scores())
         for n in RATED:
             yield f"{kind} {n}", (outcome for _ in range(draws) for outcome in of_means(kind, n, truth, median))
+
+
+def of_raters(per_round):
+    """Four runs are equally good, and the judge flatters the first. Each round brings further items."""
+    items = Items("skewed", 300)
+    people = [items.scores() for _ in range(4)]
+    judge = [items.judged(scores, 0.3 * (run == 0)) for run, scores in enumerate(people)]
+    ratings = defaultdict(dict)
+
+    def rate(first, count, rater, runs=range(4)):
+        leniency = {"strict": -0.7, "fair": 0, "lenient": 0.7}[rater]
+        for item, run in product(range(first, first + count), runs):
+            ratings[run, item][rater] = np.clip(round(people[run][item] + RANDOM.normal(leniency, 0.5)), 0, 5)
+
+    def smallest_p():
+        answers = [[Answer(i, i, judge[run][i], ratings.get((run, i), {})) for i in range(300)] for run in range(4)]
+        fit = correct(answers, (0, 5))
+        return min(holm([fit.difference(a, b, 300).p for a, b in combinations(range(4), 2)]))
+
+    found = []
+    for number in range(5):
+        for place, rater in enumerate(("strict", "fair", "lenient")):
+            rate((3 * number + place) * per_round // 3, per_round // 3, rater)
+        found.append(smallest_p())
+    yield "false alarms: unequal raters, one round", found[0] < ALPHA * share_of_round(1)
+    yield "false alarms: over five rounds", any(p < ALPHA * share_of_round(n + 1) for n, p in enumerate(found))
+    yield "(five rounds, each at 5%)", min(found) < ALPHA
+    ratings = defaultdict(dict, {(run, item): scores for (run, item), scores in ratings.items() if item < per_round})
+    rate(200, 50, "lenient", runs=(2, 3))
+    yield "false alarms: a lenient rater's sheet on two runs", smallest_p() < ALPHA * share_of_round(2)
+
+
+def raters(draws=1000):
+    for per_round in (15, 36):
+        yield f"{per_round} items a round", (outcome for _ in range(draws) for outcome in of_raters(per_round))
 
 
 def sentences(count):
@@ -159,11 +204,10 @@ def of_resampled(n, truths, texts):
         yield from ((name, estimate.value) for name, estimate in found.items())
         return
     yield from ((name, covers(estimate, truths[name])) for name, estimate in found.items())
-    for name, statistics in {
-        "two judges": [agreement_statistic("kappa", side) for side in (rows, others)],
-        "two BLEU scores": bleu,
+    for name, sides in {
+        "two judges": [with_each_left_out("kappa", side) for side in (rows, others)],
+        "two BLEU scores": [jackknife(statistic, names) for statistic in bleu],
     }.items():
-        sides = [jackknife(statistic, names) for statistic in statistics]
         yield f"false alarms: {name}", all(sides) and paired_jackknife(n, *sides).p < ALPHA
     yield "false alarms: skipped rows", p_skipped_at_random(judge[n // 4 :], judge[: n // 4]) < 0.03
 
@@ -221,7 +265,7 @@ def print_table(part):
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (means, resampled, precision)}
+    parts = {part.__name__: part for part in (means, raters, resampled, precision)}
     for chosen in sys.argv[1:] or parts:
         RANDOM = np.random.default_rng(0)
         print_table(parts[chosen])

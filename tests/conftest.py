@@ -18,7 +18,7 @@ os.environ["HF_HUB_DISABLE_TELEMETRY"] = os.environ["MLFLOW_DISABLE_TELEMETRY"] 
 
 
 def pytest_collection_finish():
-    """statsmodels collects all garbage in each Holm correction, which takes a second with torch in memory."""
+    """A full garbage collection takes a second with torch in memory."""
     gc.freeze()
     gc.set_threshold(50_000)
 

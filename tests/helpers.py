@@ -16,6 +16,8 @@ from forking import run_forked
 import vivid_exp
 from vivid_exp.core.transcripts import Answer, Item, Score, Status, Transcript
 from vivid_exp.scoring.record import Record, columns_of
+from vivid_exp.stats.corrected import Answer as Rateable
+from vivid_exp.stats.corrected import correct
 
 RUN_PY = Path(__file__).parent.parent / "run.py"
 SAMPLES = RUN_PY.parent / "data"
@@ -199,6 +201,13 @@ def filled(blank, name, rate):
     with Path(blank).open(encoding="utf-8-sig", newline="") as file:
         rows = [row | (own if isinstance(own := rate(row), dict) else {"score": own}) for row in csv.DictReader(file)]
     return write_csv(name, [row.values() for row in rows], list(rows[0]))
+
+
+def corrected_mean(judge, people, bounds):
+    """For one run with one rater, whose ratings are of its first answers."""
+    ratings = [{"rater": score} for score in people] + [{}] * (len(judge) - len(people))
+    answers = [Rateable(n, n, score, rating) for n, (score, rating) in enumerate(zip(judge, ratings, strict=True))]
+    return correct([answers], bounds).mean(0)
 
 
 def record(item_id, score=None, answer="answer", cluster=None, fields=None, **named):

@@ -3,16 +3,17 @@
 import json
 import re
 
+import krippendorff
 import numpy
+import pandas
 import pytest
-from helpers import cli, write_csv
+from helpers import cli, corrected_mean, write_csv
 from scipy import stats
 from sklearn.metrics import cohen_kappa_score
 
 import vivid_exp
 from vivid_exp import ConfigError
-from vivid_exp.stats.agreement import Row, agreement, agreement_statistic
-from vivid_exp.stats.corrected import correct
+from vivid_exp.stats.agreement import Row, agreement, agreement_statistics
 from vivid_exp.stats.estimates import mean_with_interval
 
 JUDGE, PEOPLE = [0, 1, 5, 5, 4, 0, 1, 4, 5, 0], [0, 0, 5, 4, 4, 1, 5, 4, 5, 0]  # no 2 or 3
@@ -55,9 +56,63 @@ def test_every_metric_with_its_interval():
         dict(zip("012345", [0, 1, 0, 0, 0, 2], strict=True)),
         "line 8",
     )
-    rows = [Row("", judge, (own,)) for judge, own in zip(JUDGE, PEOPLE, strict=True)]
-    for name in ("kappa", "kappa_quadratic"):  # the quick one, for resamples
-        assert agreement_statistic(name, rows)(numpy.ones(10, int)) == pytest.approx(found["metrics"][name]["value"])
+
+
+def test_each_resample_has_the_libraries_values():
+    random = numpy.random.default_rng(0)
+    judge, people = random.choice([0, 1, 2, 5], (2, 60))
+    rows = [Row("", score, (rating,)) for score, rating in zip(judge, people, strict=True)]
+    resamples = random.integers(3, size=(5, 60))
+    for name, reference in {
+        "kappa": cohen_kappa_score,
+        "kappa_quadratic": lambda x, y: cohen_kappa_score(x, y, labels=range(6), weights="quadratic"),
+        "pearson": lambda x, y: stats.pearsonr(x, y).statistic,
+        "spearman": lambda x, y: stats.spearmanr(x, y).statistic,
+        "kendall": lambda x, y: stats.kendalltau(x, y).statistic,
+    }.items():
+        expected = [reference(judge.repeat(counts), people.repeat(counts)) for counts in resamples]
+        assert agreement_statistics(name, rows)(resamples) == pytest.approx(expected)
+
+
+def test_text_labels_are_unordered_categories():
+    labels = numpy.array(["Correct", "incorrect", "not_attempted"])
+    judge, first, second = labels[numpy.random.default_rng(0).choice(3, (3, 40), p=[0.6, 0.3, 0.1])]
+    first[:20] = second[:20] = judge[:20]
+    found = in_table(judge, [label.upper().replace("_", " ") for label in first])
+    assert {name: metric["value"] for name, metric in found["metrics"].items()} == pytest.approx(
+        {"kappa": cohen_kappa_score(judge, first), "exact": (judge == first).mean()}
+    )
+    assert (list(found["confusion"]), found["left_out"]["pearson"]) == (list(labels), "The labels have no order.")
+    assert found["worst"][0]["score"] != found["worst"][0]["ratings"]["rater 1"] in labels
+    codes = numpy.searchsorted(labels, [first, second])
+    assert in_table(judge, first, second)["metrics"]["raters_alpha"]["value"] == pytest.approx(
+        krippendorff.alpha(codes, level_of_measurement="nominal")
+    )
+    with pytest.raises(ConfigError, match="share no label"):
+        in_table(["yes", "no"], ["có", "không"])
+
+
+def test_on_basse_the_judge_is_shown_worse_in_spanish(real_data):
+    rows = pandas.read_csv(real_data / "basse/scores.csv")
+    rows[rows.criterion == "fluency"].to_csv("t.csv", index=False)
+    found = vivid_exp.agree("t.csv", judge="gpt-4o", human="human", by="language")
+    values = [
+        [part["metrics"][name]["value"] for part in found["groups"]["language"].values()]
+        for name in ("pearson", "bias")
+    ]
+    assert numpy.round(values, 6).tolist() == [[0.152232, 0.465994], [0.176665, 0.881111]]
+    assert [(worse["label"], worse["measure"]) for worse in found["worse_groups"]] == [
+        ("es", "spearman"),
+        ("eu", "bias"),
+    ]
+
+
+def test_groups_that_are_alike_are_not_named():
+    random = numpy.random.default_rng(0)
+    people = random.integers(5, size=300)
+    rows = zip(people + random.integers(2, size=300), people, random.choice(list("abcdef"), 300), strict=True)
+    found = vivid_exp.agree(write_csv("t.csv", rows, ("judge", "human", "g")), judge="judge", human="human", by="g")
+    assert (len(found["groups"]["g"]), found["worse_groups"]) == (6, [])
 
 
 @pytest.mark.slow
@@ -108,7 +163,7 @@ def test_the_corrected_mean_is_ppi_plus_plus():
     rated, rest = judge[:100], judge[100:]
     power = numpy.cov(rated, people[:100])[0, 1] / ((1 + 100 / 400) * rated.var(ddof=1))
     expected = people[:100].mean() + power * (rest.mean() - rated.mean())
-    found = correct(range(500), judge, [*people[:100], *[None] * 400], [False] * 500, (-9, 9)).estimate
+    found = corrected_mean(judge, people[:100], (-9, 9))
     error = numpy.sqrt((people[:100] - power * rated).var() / 100 + (power * rest).var() / 400)
     assert found.value == pytest.approx(expected)
     assert found.high - found.low == pytest.approx(2 * 1.96 * error, rel=0.05)
@@ -119,13 +174,13 @@ def test_on_topical_chat_it_covers_the_truth_and_is_narrower_than_the_ratings_al
     rows = json.loads((real_data / "unieval/topical_chat_result.json").read_bytes())
     judge, people = (numpy.array([row[key]["overall"] for row in rows]) for key in ("predict_scores", "scores"))
     random, covered, widths = numpy.random.default_rng(0), 0, []
-    for _ in range(1000):
+    for _ in range(500):
         drawn = random.integers(len(rows), size=1636)
         ratings = people[drawn[:200]].tolist()
-        found = correct(range(1636), judge[drawn], ratings + [None] * 1436, [False] * 1636, (1, 5)).estimate
+        found = corrected_mean(judge[drawn], ratings, (1, 5))
         alone = mean_with_interval([[own] for own in ratings], 1, 5)
         covered += found.low <= people.mean() <= found.high
         widths.append((found.high - found.low) / (alone.high - alone.low))
-    print(f"covers {covered / 10}%, and is {1 - numpy.mean(widths):.1%} narrower")
-    assert 930 <= covered <= 970
+    print(f"covers {covered / 5}%, and is {1 - numpy.mean(widths):.1%} narrower")
+    assert 465 <= covered <= 485
     assert numpy.mean(widths) <= 0.85

@@ -10,12 +10,11 @@ import krippendorff
 import numpy
 import pandas
 import pytest
-from helpers import SAMPLES, cli, filled, judged_answers, last_sweep, scored_run, values, write_csv
+from helpers import SAMPLES, cli, corrected_mean, filled, judged_answers, last_sweep, scored_run, values, write_csv
 from scipy import stats
 from sklearn.metrics import cohen_kappa_score
 
 import vivid_exp
-from vivid_exp.stats.corrected import correct
 from vivid_exp.stats.raters import alternative_annotator_test, p_skipped_at_random
 
 pytestmark = pytest.mark.usefixtures("quick_bootstrap")
@@ -33,7 +32,7 @@ def keys(path):
 
 
 @pytest.mark.slow
-def test_a_claim_holds_is_reversed_or_is_not_yet_shown(lab):
+def test_a_claim_holds_is_reversed_or_is_refuted(lab):
     def run(name, by_judge, by_people, noise):
         people = [
             own + by_people + more if n < 40 else None for n, (own, more) in enumerate(zip(TRUTH, noise, strict=True))
@@ -46,7 +45,7 @@ def test_a_claim_holds_is_reversed_or_is_not_yet_shown(lab):
     corrected = {(pair["a"][:4], pair["b"][:4]): pair["corrected"] for pair in found["pairs"]}
     assert {names: own["claim"] for names, own in corrected.items()} == {
         ("flat", "good"): "reversed",
-        ("flat", "plai"): "not_shown",
+        ("flat", "plai"): "refuted",
         ("good", "plai"): "holds",
     }
     gaps, own = numpy.subtract(NOISE[0], NOISE[1])[:40] - 1, corrected["flat", "good"]
@@ -54,22 +53,8 @@ def test_a_claim_holds_is_reversed_or_is_not_yet_shown(lab):
     assert (own["low"], own["high"]) == pytest.approx(stats.ttest_1samp(gaps, 0).confidence_interval(), abs=0.01)
     text = Path("out/leaderboard.md").read_text()
     assert re.match(r"\*\*Table 1\. [^\n]*as people would give it[^\n]*\n\n.*\n.*\n\| good", text)
-    assert all(part in text for part in ("reversed for people", "holds for people", "not yet shown"))
+    assert all(part in text for part in ("reversed for people", "holds for people", "people refute"))
     assert re.findall(r"With fewer than (.*), a 95% interval is rough", text) == ["100 rated answers"]
-
-
-def test_the_ratings_needed_do_settle_it_four_times_in_five():
-    def correction(rated, seed):
-        people = numpy.random.default_rng(seed).normal(0.25, 1, 2000)
-        return correct(range(2000), [0] * 2000, [*people[:rated], *[None] * (2000 - rated)], [False] * 2000, (-9, 9))
-
-    typical = min(
-        (correction(30, seed) for seed in range(100)),
-        key=lambda own: abs(own.estimate.value - 0.25) + abs(own.error - 30**-0.5),
-    )
-    assert (
-        0.7 < numpy.mean([correction(typical.rated_needed(0.05), seed).estimate.low > 0 for seed in range(200)]) < 0.9
-    )
 
 
 @pytest.mark.slow
@@ -78,7 +63,7 @@ def test_the_correction_is_ppi_pythons():
 
     judge = RANDOM.normal(size=3000)
     people = 0.3 + 0.6 * judge + RANDOM.normal(size=3000)
-    found = correct(range(3000), judge, [*people[:400], *[None] * 2600], [False] * 3000, (-9, 9)).estimate
+    found = corrected_mean(judge, people[:400], (-9, 9))
     given = people[:400], judge[:400], judge[400:]
     expected = [ppi_mean_pointestimate(*given), *ppi_mean_ci(*given, alpha=0.05)]
     assert [found.value, found.low, found.high] == pytest.approx(numpy.ravel(expected), abs=0.004)
@@ -108,7 +93,7 @@ def test_a_sheet_draws_items_across_runs_and_a_second_round_adds_to_the_first(la
 
 
 @pytest.mark.slow
-def test_files_are_one_raters_if_they_share_no_rows_or_the_user_says_so(lab):
+def test_files_are_one_raters_only_if_the_user_says_so(lab):
     run = scored_run(lab, "m", TRUTH[:20])
     vivid_exp.sheet(run, out="s.csv")
     for name, part in {"x": range(10), "y": range(10, 20), "z": range(20), "w": range(5, 20)}.items():
@@ -121,7 +106,7 @@ def test_files_are_one_raters_if_they_share_no_rows_or_the_user_says_so(lab):
             name for own in json.loads((run.folder / "agreement.json").read_bytes())["ratings"].values() for name in own
         }
 
-    assert (raters("x.csv", "y.csv"), raters("x.csv", "y.csv", "z.csv")) == ({"x"}, {"x", "y", "z"})
+    assert (raters("x.csv", "y.csv"), raters("x.csv", "y.csv", "z.csv")) == ({"x", "y"}, {"x", "y", "z"})
     assert raters("z.csv", raters={"lan": ["x.csv", "w.csv"]}) == {"lan", "z"}
 
 

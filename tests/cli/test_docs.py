@@ -82,7 +82,7 @@ def test_those_on_saved_results_run(lab, command, capsys, monkeypatch):
         line = line.replace("outputs/DATE/TIME", str(first)).replace("outputs/DATE", str(first.parent))
         assert command(*shlex.split(line.replace("http://HOST:5000", "sqlite:///own.db"))) == 0, line
         if words[0] == "sheet":
-            fill("ratings.xlsx", "rater_a.xlsx", "rater_b.xlsx")
+            fill("rater_a.xlsx", "rater_b.xlsx")
     assert "corrected" in capsys.readouterr().out.lower()
 
 
@@ -105,19 +105,19 @@ def test_those_of_the_study_run_in_order(lab, serve, command, monkeypatch):
         line = re.sub("|".join(ours), lambda found: ours[found[0]], " ".join(words))
         assert command(*line.split()) == 0, line
         if words[0] == "sheet":
-            fill("ratings.xlsx", "rater_a.xlsx", "rater_b.xlsx")
+            fill("rater_a.xlsx", "rater_b.xlsx")
         if words[-1].endswith("=draft"):
             task.write_text(task.read_text(encoding="utf-8").replace("rubric: |\n", "rubric: |\n  Be strict.\n"))
     assert moved.take() == []
     assert "Small" in Path("paper/leaderboard.tex").read_text(encoding="utf-8")
 
 
-def fill(sheet, *copies):
-    book = load_workbook(sheet)
-    header, *rows = book.worksheets[0].rows
-    for number, row in enumerate(rows):
-        row[[cell.value for cell in header].index("score")].value = number % 3
-    for name in copies:
+def fill(*sheets):
+    for name in sheets:
+        book = load_workbook(name)
+        header, *rows = book.worksheets[0].rows
+        for number, row in enumerate(rows):
+            row[[cell.value for cell in header].index("score")].value = number % 3
         book.save(name)
 
 

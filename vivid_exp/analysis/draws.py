@@ -35,6 +35,10 @@ def with_ratings(runs: Sequence[SavedRun], sheets: Sheets) -> list[SavedRun]:
         rounds=max(1, max(before.rounds, sheets.collected.rounds) + _new_rounds(sheets, earlier)),
         named_raters=sorted({*before.named_raters, *sheets.collected.named_raters}),
     )
+    if sheets.signed:
+        others = set(before.named_raters) - {*sheets.signed, *sheets.collected.named_raters}
+        joined = {key: sheets.ratings[key].joined_by(earlier[key], others) for key in listed & earlier.keys()}
+        sheets = replace(sheets, ratings=sheets.ratings | joined)
     found: dict[SavedRun, SavedRun] = {}
     for members in comparable_sets(runs):
         rated = [_attach_ratings(run, sheets, kept) for run in members]

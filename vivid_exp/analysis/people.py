@@ -196,7 +196,8 @@ def add_groups(found: AgreementWithPeople, rated: Sequence[Rated], display_facto
         inside = [label in item.groups.get(group, ()) for item in counted]
         in_group = _agreement(list(compress(counted, inside)), display_factor)
         found.groups.setdefault(group, {})[label] = in_group
-        for measure in ("kappa",) if rows[0].labels else ("pearson", "bias"):
+        # Pearson's correlation may rest on a few extreme scores, which makes it a poor test.
+        for measure in ("kappa",) if rows[0].labels else ("spearman", "bias"):
             if not (gap := gap_between_parts(measure, rows, inside, FEWEST_RATED)):
                 continue
             if measure == "bias":
@@ -206,10 +207,12 @@ def add_groups(found: AgreementWithPeople, rated: Sequence[Rated], display_facto
             else:
                 is_worse[group, label, measure] = gap.difference < 0
             gaps[group, label, measure] = gap
+    # Only being worse is looked for, so the tests are one-sided.
+    adjusted = holm([gap.p / 2 if is_worse[test] else 1.0 for test, gap in gaps.items()])
     found.worse_groups = [
         WorseGroup(**dict(gap), group=group, label=label, measure=measure, p_adjusted=p)
-        for ((group, label, measure), gap), p in zip(gaps.items(), holm([gap.p for gap in gaps.values()]), strict=True)
-        if p < ALPHA and is_worse[group, label, measure]
+        for ((group, label, measure), gap), p in zip(gaps.items(), adjusted, strict=True)
+        if p < ALPHA
     ]
 
 

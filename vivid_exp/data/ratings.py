@@ -3,10 +3,10 @@
 import json
 import math
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Self
+from typing import Self, TypeVar
 
 from pydantic import BaseModel
 
@@ -18,6 +18,7 @@ from vivid_exp.data.tables import Row, Table
 
 AGREEMENT_FILE = "agreement.json"
 STAMP_LENGTH = 4
+T = TypeVar("T")
 # The first release drew answers and not items. Its ids have no `i`, and no seed where that was 0.
 _ID = re.compile(
     r"(?P<key>r_[0-9a-f]{12})(?:_(?P<by_item>i?)(?P<seed>\d+))?(?:_p(?P<part>\d+))?"
@@ -66,12 +67,23 @@ class Rating:
 
     scores: dict[str, float] = field(default_factory=dict)
     comments: dict[str, str] = field(default_factory=dict)
-    labels: dict[str, list[str]] = field(
-        default_factory=dict
-    )  # Where people chose words, the score follows from these.
-    drawn_for: list[str] | None = (
-        None  # These judges existed before the rating. An earlier release's sheets do not say.
-    )
+    # Where people chose words, the score follows from these.
+    labels: dict[str, list[str]] = field(default_factory=dict)
+    # These judges existed before the rating. An earlier release's sheets do not say.
+    drawn_for: list[str] | None = None
+
+    def joined_by(self, other: "Rating", raters: Collection[str]) -> "Rating":
+        """This rating, with what these raters have said in another."""
+
+        def theirs(by_rater: Mapping[str, T]) -> dict[str, T]:
+            return {rater: said for rater, said in by_rater.items() if rater in raters}
+
+        return Rating(
+            theirs(other.scores) | self.scores,
+            theirs(other.comments) | self.comments,
+            theirs(other.labels) | self.labels,
+            self.drawn_for,
+        )
 
 
 class Rounds(BaseModel):
@@ -88,6 +100,8 @@ class Sheets:
     # Sheets that share rows are one round. Each round has the keys of its rows.
     rounds: Sequence[frozenset[str]] = ()
     collected: Rounds = field(default_factory=lambda: Rounds(rounds=0))  # These rounds come before those of the sheets.
+    # These raters' sheets carry their names. They come back one by one, so each leaves the others' ratings alone.
+    signed: frozenset[str] = frozenset()
     # A run's kept ratings say which of its records were drawn. That holds only for a run with the same answers.
     drawn_by_answers: Mapping[str | None, Sequence[int]] = field(default_factory=dict)
 
@@ -175,4 +189,4 @@ def read_kept_ratings(path: Path, scale: Scale) -> Sheets:
     if (kept.scale or scale) != scale:
         raise ConfigError(f"The ratings in {path} are not on this run's scale. Set task.ratings=null.")
     ratings = {key: kept.of(key) for key in {**kept.ratings, **kept.comments}}
-    return Sheets(ratings, [], [], kept.agreement or Rounds(), {kept.answers_sha256: kept.drawn})
+    return Sheets(ratings, [], [], kept.agreement or Rounds(), drawn_by_answers={kept.answers_sha256: kept.drawn})

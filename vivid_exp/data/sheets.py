@@ -96,12 +96,15 @@ def read_sheets(
     draws: dict[tuple[Path | None, Draw], set[str]] = defaultdict(set)
     rounds: list[frozenset[str]] = []
     named: set[str] = set()
+    signed: set[str] = set()
     for path in paths:
         table = _read(path, layout, "id")
         if not (_score_columns(table) and is_sheet(table)):
             raise ConfigError(f"{path} is not a sheet from the `sheet` command: it needs that `id` and a `score`.")
         given_name = (raters or {}).get(path.resolve()) or _name_on(table)
         name = given_name or (path.stem if [other.stem for other in paths].count(path.stem) == 1 else str(path))
+        if name == _name_on(table):
+            signed.add(name)
         for (key, column), (score, labels) in _scores_in(table, form).items():
             rater = f"{name}: {column}" if len(_score_columns(table)) > 1 else name
             rating = ratings[key]
@@ -119,7 +122,7 @@ def read_sheets(
         joined = [earlier for earlier in rounds if earlier & on_sheet]
         rounds = [*(earlier for earlier in rounds if earlier not in joined), on_sheet.union(*joined)]
     stretches = [(draw, frozenset(drawn)) for (_, draw), drawn in draws.items()]
-    return Sheets(dict(ratings), stretches, rounds, Rounds(rounds=0, named_raters=sorted(named)))
+    return Sheets(dict(ratings), stretches, rounds, Rounds(rounds=0, named_raters=sorted(named)), frozenset(signed))
 
 
 def _name_on(table: Table) -> str | None:

@@ -87,7 +87,11 @@ def print_agreement(found: AgreementWithPeople, brief: bool = False) -> None:
 
 
 def _by_label(labels: Mapping[str, Agreement]) -> dict[str, dict[str, object]]:
-    shown = [name for name in ("kappa", "pearson", "bias") if any(name in part.metrics for part in labels.values())]
+    shown = [
+        name
+        for name in ("kappa", "pearson", "spearman", "bias")
+        if any(name in part.metrics for part in labels.values())
+    ]
     return {label: {"n": part.n, **{name: part.metrics.get(name) for name in shown}} for label, part in labels.items()}
 
 

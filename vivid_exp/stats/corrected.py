@@ -35,8 +35,8 @@ class Answer(NamedTuple):
 
 
 def share_of_round(number: int) -> float:
-    """The share of the risk that a round of ratings may take. The shares of all the rounds, from 1, add up to 1."""
-    return 1 / (number * (number + 1))
+    """The share of the risk that a round of ratings may take. The shares of all the rounds add up to under 1."""
+    return 0.6 / number**2
 
 
 def linked_runs(runs: Sequence[Sequence[Answer]]) -> list[list[int]]:
