@@ -113,6 +113,9 @@ def test_groups_that_are_alike_are_not_named():
     rows = zip(people + random.integers(2, size=300), people, random.choice(list("abcdef"), 300), strict=True)
     found = vivid_exp.agree(write_csv("t.csv", rows, ("judge", "human", "g")), judge="judge", human="human", by="g")
     assert (len(found["groups"]["g"]), found["worse_groups"]) == (6, [])
+    few = write_csv("u.csv", [(n % 3, n % 4, n < 5) for n in range(30)], ("judge", "human", "g"))
+    parts = vivid_exp.agree(few, judge="judge", human="human", by="g")["groups"]["g"]
+    assert ["low" in part["metrics"]["kappa"] for part in parts.values()] == [True, False]
 
 
 @pytest.mark.slow

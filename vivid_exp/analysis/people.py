@@ -16,6 +16,7 @@ from vivid_exp.results.saved_run import SavedRun
 from vivid_exp.scoring.record import Record
 from vivid_exp.stats.agreement import Agreement, Row, agreement, gap_between_parts, why_not, with_each_left_out
 from vivid_exp.stats.corrected import FEWEST_RATED
+from vivid_exp.stats.estimates import Estimate
 from vivid_exp.stats.paired import ALPHA, Difference, holm, paired_jackknife
 from vivid_exp.stats.raters import USUAL_EPSILON, alternative_annotator_test, krippendorffs_alpha, raters_to_test
 
@@ -195,6 +196,9 @@ def add_groups(found: AgreementWithPeople, rated: Sequence[Rated], display_facto
     for group, label in with_progress(labels, "Agreement by group"):
         inside = [label in item.groups.get(group, ()) for item in counted]
         in_group = _agreement(list(compress(counted, inside)), display_factor)
+        if len({row.cluster for row in compress(rows, inside)}) < FEWEST_RATED:
+            # Resamples of so few items would give intervals that are far too narrow.
+            in_group.metrics = {name: Estimate(value=metric.value) for name, metric in in_group.metrics.items()}
         found.groups.setdefault(group, {})[label] = in_group
         # Pearson's correlation may rest on a few extreme scores, which makes it a poor test.
         for measure in ("kappa",) if rows[0].labels else ("spearman", "bias"):

@@ -92,7 +92,11 @@ def _by_label(labels: Mapping[str, Agreement]) -> dict[str, dict[str, object]]:
         for name in ("kappa", "pearson", "spearman", "bias")
         if any(name in part.metrics for part in labels.values())
     ]
-    return {label: {"n": part.n, **{name: part.metrics.get(name) for name in shown}} for label, part in labels.items()}
+    return {
+        label: {"n": part.n, **{name: part.metrics.get(name) for name in shown}}
+        for label, part in labels.items()
+        if part.metrics["exact"].low is not None  # Any other group is too small to read.
+    }
 
 
 def _print_disagreement(answer: RatedAnswer) -> None:

@@ -47,7 +47,11 @@ def bootstrap(
 
 def bootstrap_counts(clusters: Sequence[str], resamples: int) -> Counts:
     """The first row is the sample itself, and each further one is a resample."""
-    return np.array([np.ones(len(clusters), int), *resamples_of(clusters, resamples)])
+    cluster_of = np.unique(clusters, return_inverse=True)[1]
+    size = int(cluster_of.max()) + 1
+    draws = np.random.default_rng(0).integers(size, size=(resamples, size)) + size * np.arange(resamples)[:, None]
+    counts = np.bincount(draws.ravel(), minlength=draws.size).reshape(draws.shape)
+    return np.vstack([np.ones(size, int), counts])[:, cluster_of]
 
 
 def percentile_interval(
