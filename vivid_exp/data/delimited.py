@@ -19,8 +19,8 @@ _DELIMITERS = ",;\t"
 HEADER_WITHIN = 20  # The header is looked for within this many lines.
 
 
-def delimited_lines(path: Path, text: str, names: Collection[str], quoted: bool) -> list[Line]:
-    """Return the non-blank lines, split at the delimiter that gives the likeliest header."""
+def delimited_lines(path: Path, text: str, names: Collection[str], quoted: bool, width: int = 0) -> list[Line]:
+    """Return the non-blank lines, split at the delimiter that gives the likeliest header, or else `width` cells."""
     # Lift the csv module's limit, because our own limit on a cell gives a better message.
     csv.field_size_limit(max(csv.field_size_limit(), limits.BYTES))
     if declared := re.match(r'\s*"?sep=(.)"?[,;\t]*(?=[\r\n])', text, re.IGNORECASE):
@@ -34,10 +34,17 @@ def delimited_lines(path: Path, text: str, names: Collection[str], quoted: bool)
         top: list[Line] = []
         with suppress(ConfigError):
             top.extend(islice(_lines(path, text[:1_000_000], delimiter, quoted), HEADER_WITHIN))
+        if width:
+            return sum(len(cells) == width for _, cells in top), 0
         header = top[header_place(top, names)][1] if top else []
         return _count_of_known_names(header, folded), len(header)
 
-    return list(_lines(path, text, max(_DELIMITERS, key=likeness), quoted))
+    best, second, _ = sorted(_DELIMITERS, key=likeness, reverse=True)
+    if width and path.suffix.lower() == ".tsv":
+        best = "\t"
+    elif width > 1 and likeness(best) == likeness(second) != (0, 0):
+        raise ConfigError(f"{path} could be split at {best!r} or at {second!r}. Give it a first line such as sep=;")
+    return list(_lines(path, text, best, quoted))
 
 
 def header_place(lines: Sequence[Line], names: Collection[str]) -> int:

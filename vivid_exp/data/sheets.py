@@ -84,7 +84,9 @@ def find_sheets(given: Sequence[str | Path]) -> list[Path]:
 
 
 def _read(path: Path, layout: Layout, needed: str) -> Table:
-    return read_table(path, replace(layout, names=("id", "score", needed), member=None, sheet=None, needed=[[needed]]))
+    return read_table(
+        path, replace(layout, names=("id", "score", needed), member=None, sheet=None, needed=[[needed]], header=())
+    )
 
 
 def read_sheets(

@@ -9,9 +9,9 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from vivid_exp.core.errors import ConfigError
+from vivid_exp.core.errors import ConfigError, suggest
 from vivid_exp.core.files import as_noted
-from vivid_exp.core.text import digest
+from vivid_exp.core.text import compose, digest, fold
 from vivid_exp.data import limits
 from vivid_exp.data.arrow import read_parquet
 from vivid_exp.data.containers import read_file
@@ -41,6 +41,7 @@ class Layout:
     member: str | None = None  # This is the table's name inside a zip file.
     password: str | None = None
     unquoted_header: str | None = None  # In a file that starts with this text, double quotes do not quote.
+    header: Sequence[str] = ()  # These name the columns of a file that has no header.
 
     @classmethod
     def for_command(cls, names: Collection[str], encoding: str | None, sheet: str | None = None) -> "Layout":
@@ -75,10 +76,12 @@ def read_table(path: Path, layout: Layout | None = None) -> Table:
     earlier = as_noted(path)
     name, content = read_file(path, layout.member, layout.password)
     if name.suffix.lower() in (".xlsx", ".xlsm"):
-        sheet = read_sheet(name, content, layout.sheet, layout.needed, layout.setting.format("sheet"))
+        sheet = read_sheet(
+            name, content, layout.sheet, () if layout.header else layout.needed, layout.setting.format("sheet")
+        )
         if name == path:  # A workbook inside a zip file is copied with the zip file.
             note_sheet(path, sheet, earlier)
-        rows: Iterable[Row] = _rows_under_header(name, sheet.lines, layout.names)
+        rows: Iterable[Row] = _rows_under_header(name, sheet.lines, layout)
     else:
         rows = rows_in(name, content, layout)
     return _checked_table(name, hashlib.sha256(content).hexdigest(), list(rows))
@@ -96,7 +99,8 @@ def rows_in(path: Path, content: bytes, layout: Layout) -> Iterable[Row]:
             return _json_list(path, decode(path, content, layout))
     text = decode(path, content, layout)
     unquoted = layout.unquoted_header and text.lstrip().startswith(layout.unquoted_header)
-    return _rows_under_header(path, delimited_lines(path, text, layout.names, not unquoted), layout.names)
+    lines = delimited_lines(path, text, layout.names, not unquoted, len(layout.header))
+    return _rows_under_header(path, lines, layout)
 
 
 def table_of(values: Iterable[Mapping[str, object]], name: Path) -> Table:
@@ -106,6 +110,21 @@ def table_of(values: Iterable[Mapping[str, object]], name: Path) -> Table:
 
 def table_of_rows(rows: list[Row], name: Path) -> Table:
     return _checked_table(name, digest([row.cells for row in rows]), rows)
+
+
+def rows_where(table: Table, column: str, values: Collection[str]) -> set[int]:
+    """The places of the rows whose cell is or lists one of the values. A value in no row is taken for a mistake."""
+
+    def values_in(row: Row) -> set[str]:
+        cell = row.get(column) or ""
+        return {compose(part).casefold() for part in (cell, *cell.split(";"))}
+
+    present = {value for row in table.rows for value in values_in(row)}
+    wanted = {compose(value).casefold() for value in values}
+    if absent := sorted(wanted - present):
+        hint = suggest(absent[0], sorted(present)[:30])
+        raise ConfigError(f"No row of {table.path} has {absent[0]} as its {column}, so `where` cannot keep it. {hint}")
+    return {place for place, row in enumerate(table.rows) if wanted & values_in(row)}
 
 
 def _checked_table(path: Path, sha256: str, rows: list[Row]) -> Table:
@@ -189,10 +208,14 @@ def row_of(number: int, values: Mapping[str, object]) -> Row:
     return Row(number, {name: None if name in missing else as_text(value) for name, value in values.items()})
 
 
-def _rows_under_header(path: Path, lines: Sequence[Line], names: Collection[str]) -> Iterator[Row]:
+def _rows_under_header(path: Path, lines: Sequence[Line], layout: Layout) -> Iterator[Row]:
     if not lines:
         return
-    place = header_place(lines, names)
+    if layout.header:
+        # If the file has that very header after all, it must not become a row.
+        has_it = list(map(fold, lines[0][1])) == list(map(fold, layout.header))
+        lines = [(0, list(layout.header)), *lines[has_it:]]
+    place = 0 if layout.header else header_place(lines, layout.names)
     header = [cell.strip() for cell in lines[place][1]]
     if place:
         log.info("%s: the header is on line %d. What is above it is taken for a title.", path, lines[place][0])
