@@ -11,9 +11,10 @@ from vivid_exp.analysis.sheet import draw_sheets
 from vivid_exp.config.composer import composer
 from vivid_exp.config.quotes import quoted
 from vivid_exp.config.settings import TrackingSettings
-from vivid_exp.core.errors import BAD_INPUT, ConfigError
+from vivid_exp.core.errors import BAD_INPUT, FINISHED, ConfigError
 from vivid_exp.core.transcripts import Item
 from vivid_exp.core.users_code import Reference
+from vivid_exp.data.templates import from_format
 from vivid_exp.render.notebook import comparison_html, summary_html
 from vivid_exp.render.rating_sheet import write_sheets
 from vivid_exp.results.comparison import Comparison
@@ -43,6 +44,7 @@ __all__ = [
     "SweepResult",
     "agree",
     "compare",
+    "from_format",
     "load",
     "run",
     "sheet",
@@ -204,7 +206,7 @@ def sweep(
         results = [load(job) for job in ended.job_folders() if (job / "summary.json").is_file()]
     written = path / "comparison.json"
     comparison = _Comparison(json.loads(written.read_bytes())) if written.is_file() else {}
-    return SweepResult(path, results, comparison, complete=not status)
+    return SweepResult(path, results, comparison, complete=status in FINISHED)
 
 
 def load(folder: str | Path) -> Result:

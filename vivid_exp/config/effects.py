@@ -33,10 +33,14 @@ RESOLVED = {
         *("extra_body", "chat_template_kwargs", "processor_kwargs"),
     },
     "prompt": {"strategy", "shots", "reasoning_room", "template", "system", "examples", "all_examples"},
-    "judge": {"strategy", "aggregation", "samples", "constrain", "template", "examples", "baseline", "images", "audit"},
+    "judge": {
+        *("strategy", "aggregation", "samples", "constrain", "template", "system", "examples", "baseline", "images"),
+        *("audit", "audit_pairs"),
+    },
     "task": {
         *("source", "name", "data", "predictions", "columns", "templates", "encoding", "sheet", "subset", "split"),
         *("revision", "metrics", "scorers", "download", "temperature", "max_tokens", "include_path", "run_unsafe_code"),
+        "where",
     },
     "hardware": {"engine", "device", "dtype", "vllm_args"},
 }

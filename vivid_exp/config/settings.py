@@ -115,11 +115,13 @@ class JudgeSettings:
     samples: int = _within(20, 1)
     constrain: bool | None = None
     template: str | None = None
+    system: str | None = None
     examples: str | None = None
     baseline: str | None = None
     images: bool | None = None
     label: str | None = None
     audit: bool = False
+    audit_pairs: bool = False
     # Only a task's default judge has these: its name, and the preset of the model that stands in once it is retired.
     default: str | None = None
     successor: dict[str, Any] = field(default_factory=dict)
@@ -153,6 +155,7 @@ class TaskSettings:
     predictions: str | None = None
     ratings: str | None = None
     columns: dict[str, str | None] = field(default_factory=dict)
+    where: dict[str, Any] = field(default_factory=dict)  # Each column has a value, or a list of them.
     templates: str | None = None
     encoding: str | None = None
     sheet: str | None = None

@@ -5,18 +5,64 @@ import http.client
 import logging
 import urllib.error
 import urllib.request
+from collections.abc import Mapping
 from pathlib import Path
 
-from vivid_exp.config.settings import DownloadSettings
-from vivid_exp.core.errors import ConfigError
-from vivid_exp.core.files import write_atomically
+from pydantic import BaseModel, ConfigDict, Field, JsonValue
+
+from vivid_exp.config.settings import DownloadSettings, Settings
+from vivid_exp.core.errors import ConfigError, suggest
+from vivid_exp.core.files import cache_folder, note_file, write_atomically
 from vivid_exp.core.text import digest
-from vivid_exp.data.tables import read_table
+from vivid_exp.data.tables import Layout, decode, read_table
 
 log = logging.getLogger(__name__)
 
 
-def download(source: DownloadSettings, cache: Path, key: str = "task.data") -> Path:
+class Download(BaseModel):
+    """A file that a task names under `downloads`."""
+
+    model_config = ConfigDict(extra="forbid")
+
+    url: str = Field(pattern="^https?://")
+    sha256: str | None = Field(default=None, pattern="^[0-9a-f]{64}$")
+
+
+class Downloads:
+    """A task's published files, by their names. `task.data` may name a folder that has them all."""
+
+    def __init__(self, sources: Mapping[str, Download], settings: Settings, sample: Path | None) -> None:
+        self._sources, self._cache = sources, cache_folder(settings.cache_dir)
+        self.warnings: list[str] = []
+        self.hashes: dict[str, JsonValue] = {}  # These are of the files that were used.
+        self._is_sample = bool(sample) and settings.task.data == "sample"
+        named = sample if self._is_sample else Path(settings.task.data or "").expanduser()
+        self.folder = named if sources and settings.task.data and named and named.is_dir() else None
+        if self._is_sample:
+            self.warnings.append("The bundled sample is model-written: its scores are not the benchmark's.")
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._sources
+
+    def path(self, name: str) -> Path:
+        if name not in self._sources:
+            raise ConfigError(f"{name} is not among the task's `downloads`. {suggest(name, self._sources)}")
+        source = self._sources[name]
+        if not self.folder:
+            path = download(DownloadSettings(source.url, sha256=source.sha256), self._cache, place="FOLDER")
+        elif not (path := self.folder / name).is_file():
+            raise ConfigError(f"{self.folder} has no {name}. Get it from {source.url}")
+        note_file(path)
+        if name not in self.hashes:
+            self.hashes[name] = found = hashlib.sha256(path.read_bytes()).hexdigest()
+            if not (source.sha256 or self._is_sample):
+                self.warnings.append(f"{name} is not pinned to a version. Report its SHA-256 with a score: {found}")
+            elif found != source.sha256 and not self._is_sample:
+                self.warnings.append(f"{path} is not the published file, so the score may not be the benchmark's.")
+        return path
+
+
+def download(source: DownloadSettings, cache: Path, key: str = "task.data", place: str = "PATH") -> Path:
     """Return the cached file, downloading it if needed. `key` names the setting that takes a local copy."""
     pinned = _cached_path(source.url, cache)
     if pinned.is_file() and _matches_pins(pinned.read_bytes(), source):
@@ -26,7 +72,7 @@ def download(source: DownloadSettings, cache: Path, key: str = "task.data") -> P
     except (OSError, ValueError, http.client.HTTPException, ConfigError) as error:
         raise ConfigError(
             f"Cannot download the data: {error}\nGet it by hand from {source.url}\n"
-            f"and pass {key}=PATH, or try the bundled sample with task.data=sample."
+            f"and pass {key}={place}, or try the bundled sample with task.data=sample."
         ) from error
 
 
@@ -59,7 +105,11 @@ def _save_in_cache(path: Path, content: bytes, verified: bool) -> None:
     write_atomically(path, content)
     if not verified:
         try:
-            read_table(path)  # An error page must not stay in the cache.
+            # An error page must not stay in the cache.
+            if path.suffix in (".txt", ".j2", ".md"):
+                decode(path, content, Layout())
+            else:
+                read_table(path)
         except ConfigError:
             path.unlink()
             raise

@@ -1,6 +1,8 @@
 """Prompt templates. Data goes in as values, so braces in it are never evaluated."""
 
 import hashlib
+import json
+import re
 import sys
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
@@ -42,6 +44,15 @@ def names_a_file(source: str) -> bool:
     return source.endswith(_SUFFIXES) and not {"\n", "{"} & set(source)
 
 
+def from_format(text: str, **expressions: str) -> str:
+    """A template from a text with places such as `{question}`. Each named place gets a Jinja expression."""
+    places = "|".join(map(re.escape, expressions)) or "(?!)"
+    parts = re.split(rf"\{{({places})\}}", text)
+    # The text stands in string literals, so that nothing in it is taken for a template's syntax.
+    written = (expressions[part] if n % 2 else json.dumps(part, ensure_ascii=False) for n, part in enumerate(parts))
+    return "".join(f"{{{{ {expression} }}}}" for expression in written)
+
+
 def _trimmed(prompt: str, values: Iterable[object]) -> str:
     """The prompt without the template's outer spaces. A value that opens it keeps its indentation."""
     prompt = prompt.rstrip()
@@ -79,6 +90,7 @@ class Template:
         """If `text` is given, `path` only names the template and the folder that its includes come from."""
         self._name = path if text is None else path.name
         self._constants = constants or {}
+        self.has_ending = bool(ending)
         if text is None and not path.is_file():
             raise ConfigError(f"There is no template file {path}.")
         hasher = hashlib.sha256()
@@ -107,7 +119,11 @@ class Template:
             hasher.update(digest(used).encode())
         self.sha256 = hasher.hexdigest()
         if unknown := sorted(self.uses - {*offered, *self._constants, *assigned}):
-            raise ConfigError(f"{self._name} uses the unknown variable {unknown[0]}. {suggest(unknown[0], offered)}")
+            known = list(dict.fromkeys([*offered, *self._constants]))
+            hint = suggest(unknown[0], known)
+            if hint.endswith("?"):
+                hint += f" It may use: {', '.join(known)}."
+            raise ConfigError(f"{self._name} uses the unknown variable {unknown[0]}. {hint}")
         if unused := sorted(set(required) - self.uses):
             raise ConfigError(f"{self._name} never uses {unused[0]}. Write {{{{ {unused[0]} }}}} where it belongs.")
 
@@ -121,9 +137,12 @@ class Template:
         return cls(folder / title, offered, required, text=source, **options)
 
     def render(self, /, **values: object) -> str:
+        return _trimmed(self.render_untrimmed(**values), values.values())
+
+    def render_untrimmed(self, /, **values: object) -> str:
         self._environment.steps = 0
         try:
-            return _trimmed(self._template.render({**self._constants, **values}), values.values())
+            return self._template.render({**self._constants, **values})
         except RecursionError as error:
             limit = f"the limit of {sys.getrecursionlimit():,} nested calls"
             raise ConfigError(f"The template {self._name} calls or includes itself beyond {limit}.") from error

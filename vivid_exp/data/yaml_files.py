@@ -14,13 +14,14 @@ def is_yaml(name: str) -> bool:
     return name.lower().endswith((".yaml", ".yml"))
 
 
-def read_yaml(path: Path) -> dict[str, object]:
+def read_yaml(path: Path, is_noted: bool = True) -> dict[str, object]:
     """Every value is read as text, because labels such as `no` and `007` must not become False and 7."""
     try:
         limits.refuse_beyond(limits.YAML_BYTES, path.stat().st_size, "bytes", path)
         text = path.read_bytes()
         _refuse_beyond_limits(path, text)
-        note_file(path, is_wording=True)
+        if is_noted:
+            note_file(path, is_wording=True)
         given = yaml.load(text, yaml.BaseLoader)
     except OSError as error:
         raise ConfigError(f"Cannot read {path}: {error.strerror}.") from error

@@ -4,27 +4,38 @@ import ast
 import inspect
 import re
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
 from pydantic import BaseModel, ValidationError
 
-from vivid_exp.config.settings import TaskSettings
+from vivid_exp.config.settings import Settings, TaskSettings
 from vivid_exp.core.code_hashes import hash_of_function, hash_of_values, source_around
 from vivid_exp.core.errors import ConfigError, suggest
 from vivid_exp.core.files import note_file
 from vivid_exp.core.text import digest
 from vivid_exp.core.users_code import Reference, find_object
 from vivid_exp.data.columns import AllOf
-from vivid_exp.data.tables import Table, table_of
+from vivid_exp.data.download import Downloads
+from vivid_exp.data.tables import Layout, Table, table_of
 from vivid_exp.data.templates import names_a_file
 from vivid_exp.data.yaml_files import is_yaml, read_yaml
 from vivid_exp.scoring.functions import ScoreMethod
 from vivid_exp.tasks.choices import choice_task, multi_label_task
 from vivid_exp.tasks.classes import ChoiceTask, JudgedTask, MultiLabelTask, TaskClass
 from vivid_exp.tasks.free_answers import checklist_task, judged_task
-from vivid_exp.tasks.keys import ChecklistKeys, ChoiceKeys, FreeAnswerKeys, KindKeys, LabelKeys, RubricKeys, TaskKeys
+from vivid_exp.tasks.keys import (
+    ChecklistKeys,
+    ChoiceKeys,
+    DownloadKeys,
+    FreeAnswerKeys,
+    KindKeys,
+    LabelKeys,
+    RubricKeys,
+    TaskKeys,
+)
 from vivid_exp.tasks.table import Definition
 from vivid_exp.tasks.task_type import TaskType
 
@@ -53,18 +64,23 @@ _TAKEN_NAMES = {
 }
 
 
-def define(settings: TaskSettings) -> TaskType:
-    source, users_object = settings.source, None
+def define(everything: Settings, source: str, sample: Path | None = None) -> TaskType:
+    """A task from the file or the class that `source` names. Only a bundled one has a `sample`."""
+    settings, users_object = everything.task, None
     if is_yaml(source):
         path = Path(source).expanduser()
-        given = {"name": path.stem, **read_yaml(path)}
+        given = {"name": path.stem, **read_yaml(path, is_noted=not sample)}
         kind = given.pop("kind", None)
         if not isinstance(kind, str) or kind not in KINDS:
             raise ConfigError(f"{source}: `kind` must be one of {', '.join(KINDS)}.")
+        downloads = _downloads(source, given.get("downloads", {}), everything, sample)
     else:
         users_object = _instantiate(source)
-        path = _file_of(type(users_object))
-        kind, given = _keys_of_class(type(users_object))
+        path = _file_of(type(users_object), is_noted=not sample)
+        if subset := _subset(users_object, settings):
+            users_object.subset, sample = subset, sample and sample / subset
+        downloads = users_object._downloads = _downloads(source, users_object.downloads, everything, sample)
+        kind, given = _keys_of_object(users_object)
     messages, columns = settings.columns.get("messages"), given.get("columns")
     if messages and isinstance(columns, dict) and "messages" not in columns:
         given["columns"] = {**columns, "messages": messages}
@@ -74,23 +90,52 @@ def define(settings: TaskSettings) -> TaskType:
     try:
         keys, kind_keys = _checked_keys(kind, given)
         definition = _definition(keys, kind_keys, path.parent, users_object)
+        definition = replace(definition, downloads=downloads)
+        if users_object and users_object.subsets:
+            definition = replace(definition, subset=users_object.subset, has_subsets=True)
         has_scorers = method or keys.scorers or settings.scorers
         if isinstance(kind_keys, RubricKeys) and not (kind_keys.needs_judge or kind_keys.metrics or has_scorers):
             raise ValueError("`rubric` is missing. To score without a judge, give `metrics` or `scorers`.")
     except ValueError as problem:
         raise ConfigError(f"{source}: {problem}") from problem
     if method and isinstance(kind_keys, RubricKeys):
+        if kind_keys.grades:
+            raise ConfigError(f"{source}: only a judge gives `grades`. Move the `score` method to `scorers`.")
         return judged_task(definition, kind_keys, method=method)
     return KINDS[kind].task_type(definition, kind_keys)
 
 
-def _keys_of_class(task_class: type[TaskClass]) -> tuple[str, dict[str, Any]]:
-    """The class's kind, and the keys that it sets."""
+def _subset(task: TaskClass, settings: TaskSettings) -> str | None:
+    """Which of its own `subsets` a class is to read. The first is the default."""
+    if settings.subset and task.subsets and settings.subset not in task.subsets:
+        raise ConfigError(f"The task has no subset {settings.subset}. {suggest(settings.subset, task.subsets)}")
+    return (settings.subset or task.subsets[0]) if task.subsets else None
+
+
+def _downloads(source: str, given: object, settings: Settings, sample: Path | None) -> Downloads | None:
+    try:
+        sources = _validated(DownloadKeys, {"downloads": given}).downloads
+    except ValueError as problem:
+        raise ConfigError(f"{source}: {problem}") from problem
+    return Downloads(sources, settings, sample) if sources else None
+
+
+def _keys_of_object(task: TaskClass) -> tuple[str, dict[str, Any]]:
+    """The class's kind, and the keys that it sets. A key may be a property."""
+    task_class = type(task)
     kind = next(kind for kind, base in _CLASSES.items() if issubclass(task_class, base))
     given: dict[str, Any] = {"name": task_class.__name__}
     for key in (*TaskKeys.model_fields, *KINDS[kind].keys.model_fields):
-        if getattr(task_class, key, None) is not getattr(_CLASSES[kind], key, None):
-            given[key] = getattr(task_class, key)
+        value = getattr(task_class, key, None)
+        if isinstance(value, property):
+            try:
+                given[key] = getattr(task, key)
+            except ConfigError:
+                raise
+            except Exception as error:  # The user's code may raise anything.
+                raise ConfigError(f"{task_class.__name__}.{key} raised {error!r}.") from error
+        elif value is not getattr(_CLASSES[kind], key, None):
+            given[key] = value
     if isinstance(given.get("scorers"), list | tuple):
         given["scorers"] = Reference.to_each(given["scorers"])
     return kind, given
@@ -166,7 +211,8 @@ def _definition(keys: TaskKeys, kind_keys: KindKeys, home: Path, users_object: T
     kind_keys.check(keys.columns)
     columns = {role: names if isinstance(names, str) else AllOf(names) for role, names in keys.columns.items()}
     return Definition(
-        **{key: value for key, value in keys if key != "columns"},
+        **{key: value for key, value in keys if key not in ("columns", "header", "downloads")},
+        layout=Layout(header=keys.header),
         columns=columns,
         inputs=inputs,
         optional_inputs=inputs[1:],
@@ -222,13 +268,13 @@ def _instantiate(source: str) -> TaskClass:
         raise ConfigError(f"Cannot make a {source}: {error!r}.") from error
 
 
-def _file_of(task_class: type) -> Path:
+def _file_of(task_class: type, is_noted: bool) -> Path:
     """The files that a class names lie beside this. A notebook has no file, so its working directory serves."""
     try:
         path = Path(inspect.getfile(task_class))
     except (OSError, TypeError):
         return Path.cwd() / task_class.__name__
     # A rerun can import only what has a name in its module. Any other file is not copied, and may hold a secret.
-    if getattr(inspect.getmodule(task_class), task_class.__name__, None) is task_class and path.is_file():
+    if is_noted and getattr(inspect.getmodule(task_class), task_class.__name__, None) is task_class and path.is_file():
         note_file(path, is_wording=True)
     return path

@@ -6,9 +6,11 @@ from pathlib import Path
 from typing import Annotated, Literal
 
 import regex
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, FiniteFloat
 
 from vivid_exp.config.settings import TEXT_METRICS
+from vivid_exp.data.download import Download
+from vivid_exp.stats.formulas import names_in
 
 
 def _not_blank(text: str) -> str:
@@ -34,6 +36,15 @@ def _distinct_aspects(aspects: dict[str, str]) -> dict[str, str]:
     if len(set(labels)) < len(labels) or not all(re.fullmatch(r"[^\W\d][\w -]*", name) for name in aspects):
         raise ValueError("a verdict could not tell them apart")
     return aspects
+
+
+def _distinct_grades(grades: dict[str, float]) -> dict[str, float]:
+    spellings = {re.sub(r"[\s_]", "", name.casefold()) for name in grades}
+    if len(spellings) < len(grades) or not all(re.fullmatch(r"[^\W\d_][\w -]{,39}", name) for name in grades):
+        raise ValueError("a verdict could not tell them apart")
+    if len(set(grades.values())) < 2:
+        raise ValueError("all have one score")
+    return grades
 
 
 def _known_metrics(names: list[str]) -> list[str]:
@@ -62,10 +73,19 @@ Text = Annotated[str, AfterValidator(_not_blank)]
 Texts = Annotated[list[Text], AfterValidator(_distinct)]
 OneOrMoreTexts = Annotated[Texts, BeforeValidator(lambda names: [names] if isinstance(names, str) else names)]
 Pattern = Annotated[Text, AfterValidator(_has_a_group)]
+_Template = Annotated[str, Field(pattern=r"\{[{%]")]
 _Point = Annotated[int, Field(ge=0, le=100)]
 
 
-class TaskKeys(BaseModel):
+class DownloadKeys(BaseModel):
+    """A class's other keys may need its downloads, so these are read first."""
+
+    downloads: dict[Annotated[str, Field(pattern=r"^\w[\w.-]*$")], Download] = Field(
+        default={}, description="a mapping from files' names to their `url`, and to their `sha256` if it is known"
+    )
+
+
+class TaskKeys(DownloadKeys):
     """The keys that a task of any kind has."""
 
     name: Text = Field(description="text")
@@ -76,6 +96,10 @@ class TaskKeys(BaseModel):
     subset: Text | None = Field(default=None, description="text")
     split: Text | None = Field(default=None, description="text")
     revision: Text | None = Field(default=None, description="text")
+    header: Texts = Field(default=[], description="a list of different names")
+    where: dict[Text, Annotated[OneOrMoreTexts, Field(min_length=1)]] = Field(
+        default={}, description="a mapping from columns to the values to keep"
+    )
     columns: dict[Text, Text | Annotated[Texts, Field(min_length=1)]] = Field(
         description="a mapping from roles to the table's column names"
     )
@@ -89,7 +113,9 @@ class TaskKeys(BaseModel):
     answer_marker: Text | None = Field(default=None, description="text")
     answer_pattern: Pattern | None = Field(default=None, description="a regular expression with a group")
     reference_pattern: Pattern | None = Field(default=None, description="a regular expression with a group")
-    temperature: float = Field(default=0.0, ge=0, allow_inf_nan=False, description="a number from 0")
+    temperature: Annotated[float, Field(ge=0, allow_inf_nan=False)] | _Template = Field(
+        default=0.0, description="a number from 0, or a template that gives one"
+    )
     max_tokens: int | None = Field(default=None, ge=1, description="a whole number from 1")
     scorers: OneOrMoreTexts = Field(default=[], description="a list of different functions, each as MODULE:NAME")
 
@@ -110,6 +136,8 @@ class KindKeys(BaseModel):
 
 class FreeAnswerKeys(KindKeys):
     judge_sees_images: bool = Field(default=False, description="true or false")
+    judge_system: Text | None = Field(default=None, description="a template, or a .j2 file's name")
+    judge_max_tokens: int = Field(default=1024, ge=1, description="a whole number from 1")
 
 
 class RubricKeys(FreeAnswerKeys):
@@ -119,6 +147,16 @@ class RubricKeys(FreeAnswerKeys):
     )
     scale: Annotated[tuple[_Point, _Point], AfterValidator(_rising)] = Field(
         default=(0, 5), description="the lowest and the highest score, whole numbers from 0 to 100, as in [1, 5]"
+    )
+    grades: Annotated[dict[Text, FiniteFloat], AfterValidator(_distinct_grades)] = Field(
+        default={}, description="a mapping from two or more different words to scores, which are not all equal"
+    )
+    formulas: dict[Annotated[str, Field(pattern=r"^\w+$")], Text] = Field(
+        default={}, description="a mapping from names to arithmetic on the grades' shares"
+    )
+    baseline: Text | None = Field(default=None, description="text")
+    pair_labels: Annotated[Texts, Field(min_length=2, max_length=3)] | None = Field(
+        default=None, description="the different labels of the first answer, of the second, and perhaps of a tie"
     )
     guide: Text | None = Field(default=None, description="a template, or a .j2 file's name")
     aspects: Annotated[dict[Text, Text], AfterValidator(_distinct_aspects)] = Field(
@@ -134,6 +172,19 @@ class RubricKeys(FreeAnswerKeys):
     @property
     def needs_judge(self) -> bool:
         return bool(self.rubric or self.aspects)
+
+    def check(self, roles: Collection[str]) -> None:
+        if self.grades and (self.aspects or "scale" in self.model_fields_set):
+            raise ValueError("`grades` take the place of `scale` and `aspects`. Drop one.")
+        if self.grades and not self.rubric:
+            raise ValueError("`grades` need a `rubric`, which says what each one means.")
+        known = list(self.grades)
+        for name, formula in self.formulas.items():
+            if name in ("mean", *known):
+                raise ValueError(f"`formulas` cannot have the name {name}, which is taken.")
+            if unknown := sorted(names_in(formula) - set(known)):
+                raise ValueError(f"the formula {name} uses {unknown[0]}, which is no grade and no earlier formula.")
+            known.append(name)
 
 
 class ChecklistKeys(FreeAnswerKeys):

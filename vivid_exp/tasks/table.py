@@ -15,16 +15,16 @@ from vivid_exp.core.files import CONF_DIR, SAMPLES_DIR, cache_folder
 from vivid_exp.core.text import compose, digest
 from vivid_exp.core.transcripts import Item
 from vivid_exp.data import hub
-from vivid_exp.data.columns import Columns, input_key
-from vivid_exp.data.download import download
+from vivid_exp.data.columns import Columns, find_column, input_key
+from vivid_exp.data.download import Downloads, download
 from vivid_exp.data.run_files import item_hashes
-from vivid_exp.data.tables import Layout, Row, Table, read_table
+from vivid_exp.data.tables import Layout, Row, Table, read_table, rows_where
 from vivid_exp.scoring.answers import last_match
 from vivid_exp.tasks.saved_answers import SavedAnswers
 from vivid_exp.tasks.task import Dataset
 
 _HUB_SETTINGS = ("subset", "split", "revision")
-DATA_SETTINGS = ("data", "columns", "encoding", "sheet", "download", "templates", *_HUB_SETTINGS)
+DATA_SETTINGS = ("data", "columns", "where", "encoding", "sheet", "download", "templates", *_HUB_SETTINGS)
 _ROLES_OF_ANSWERS = ("prediction", "rating", "baseline")  # These roles are for tables of answers.
 Groups = dict[str, tuple[str, ...]]
 
@@ -56,8 +56,11 @@ class Definition:
     subset: str | None = None
     split: str | None = None
     revision: str | None = None
+    where: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    downloads: Downloads | None = None
     sample_file: str | None = None
     layout: Layout = field(default_factory=Layout)
+    has_subsets: bool = False  # `task.subset` chooses among its own files.
     has_splits: bool = False  # `task.split` chooses a part of its own files, and not only of a Hub data set.
 
     prompt: str | Mapping[str, str] = "prompt.j2"  # This is a template or its file's name, or those by strategy.
@@ -68,7 +71,7 @@ class Definition:
     answer_pattern: str | None = None
     reference_pattern: str | None = None
     follow_up: FollowUp | None = None  # By default, this is in English.
-    temperature: float = 0.0
+    temperature: float | str = 0.0  # A text is a template over the item's inputs.
     max_tokens: int | None = None  # By default, the usual limit for the kind of task applies.
     scorers: Sequence[str] = ()
 
@@ -115,16 +118,25 @@ class TaskTable:
         self._hub_source: hub.HubSource | None = None
         self.usual_columns = self._usual_columns(takes_saved_answers)
 
-        task = settings.task
-        self.layout = self._layout(task.sheet or (None if task.data else definition.sheet))
-        self.saved = SavedAnswers(settings, self.usual_columns, self.layout) if task.predictions else None
-        if self.saved and task.sheet and not task.data:  # The setting was for the saved answers.
+        task, downloads = settings.task, definition.downloads
+        # This names other data than the task's own.
+        self._other_data = None if downloads and downloads.folder else task.data
+        self.layout = self._layout(task.sheet or (None if self._other_data else definition.sheet))
+        self.where = self._where()
+        self.saved = None
+        if task.predictions:
+            self.saved = SavedAnswers(
+                settings, self.usual_columns, self.layout, bool(self._other_data), bool(self.where)
+            )
+        if self.saved and task.sheet and not self._other_data:  # The setting was for the saved answers.
             self.layout = self._layout(definition.sheet)
         self.rows: Sequence[Row]
-        if self.saved and self.saved.holds_its_items(self._roles_to_judge(self.saved.is_sheet)):
+        if self.saved and self._saved_answers_hold_the_items(self.saved):
             self.columns, self.rows = self.saved.columns, self.saved.item_rows()
+            if task.where or not (self.saved.from_a_run or self.saved.is_sheet):
+                self.rows = self._kept(replace(self.columns.table, rows=list(self.rows))).rows
         else:
-            table = self._read_data()
+            table = self._kept(self._read_data())
             self.columns, self.rows = Columns(table, self.usual_columns, task.columns), table.rows
         self._refuse_idle_hub_settings()
 
@@ -133,6 +145,42 @@ class TaskTable:
         """The templates that the task names are here."""
         usual = self.definition.home or CONF_DIR / "templates" / self.definition.name
         return Path(self.settings.task.templates or usual)
+
+    def path_of(self, name: str) -> Path:
+        """Where a file is that the task names."""
+        downloads = self.definition.downloads
+        if downloads and name in downloads:
+            return downloads.path(name)
+        return (self.definition.home or Path()) / Path(name).expanduser()
+
+    def _where(self) -> dict[str, Sequence[str]]:
+        """`task.where` replaces the task's values for the columns that it names, and null keeps all their rows."""
+        where = dict(self.definition.where)
+        for column, values in self.settings.task.where.items():
+            where[column] = [
+                str(value) for value in (values if isinstance(values, list) else [values]) if value is not None
+            ]
+        return {column: values for column, values in where.items() if values}
+
+    def _kept(self, table: Table) -> Table:
+        """`where` names columns, or roles."""
+        places = set(range(len(table.rows)))
+        for name, values in self.where.items():
+            as_role = [self.settings.task.columns.get(name) or "", *self.usual_columns.get(name, ())]
+            if not (column := find_column(table, name, *filter(None, as_role))):
+                raise ConfigError(
+                    f"{table.path} has no column {name}, which `where` names. {suggest(name, table.columns)}"
+                )
+            places &= rows_where(table, column, values)
+        if not places:
+            raise ConfigError(f"No row of {table.path} meets all of `where`.")
+        return replace(table, rows=[table.rows[place] for place in sorted(places)])
+
+    def _saved_answers_hold_the_items(self, saved: SavedAnswers) -> bool:
+        # A published benchmark's items are its own, so that answers which lack some are seen to.
+        if self._other_data or (self.definition.downloads and not (saved.from_a_run or saved.is_sheet)):
+            return False
+        return all(role in saved.columns for role in self._roles_to_judge(saved.is_sheet))
 
     def _usual_columns(self, takes_saved_answers: bool) -> dict[str, Sequence[str]]:
         definition = self.definition
@@ -167,10 +215,12 @@ class TaskTable:
         if task.data == "sample" and definition.sample_file:
             self.warnings.append("The bundled sample is model-written: its scores are not the benchmark's.")
             return read_table(SAMPLES_DIR / definition.sample_file, self.layout)
-        if task.data:
-            return self._read_named(task.data, Path())
+        if self._other_data:
+            return self._read_named(self._other_data, Path())
         if table := definition.read_rows():
             return table
+        if definition.downloads and definition.data in definition.downloads:
+            return read_table(self.path_of(str(definition.data)), self.layout)
         if definition.data:
             return self._read_named(definition.data, definition.home or Path())
         if not task.download.url:
@@ -194,7 +244,8 @@ class TaskTable:
         if self._hub_source:
             return
         for key in _HUB_SETTINGS:
-            if getattr(self.settings.task, key) and not (key == "split" and self.definition.has_splits):
+            is_of_own_files = {"split": self.definition.has_splits, "subset": self.definition.has_subsets}.get(key)
+            if getattr(self.settings.task, key) and not is_of_own_files:
                 raise ConfigError(f"task.{key} is for a Hub data set, such as task.data=hf:ORG/NAME. Drop it.")
 
     def items(self) -> list[Item]:
@@ -284,10 +335,15 @@ class TaskTable:
             data["images_sha256"] = digest([digest(image.hex()) for image in images])
         if self._hub_source:
             data |= {key: getattr(self._hub_source, key) for key in _HUB_SETTINGS}
+        downloads = self.definition.downloads
+        if downloads:
+            data["downloads"] = downloads.hashes
+        if self.definition.has_subsets:
+            data["subset"] = self.definition.subset
         label_order = dict(self.definition.group_labels)
         if turns := self.definition.turns:
             label_order["turn"] = [str(number) for number in range(1, len(turns) + 1)]
-        warnings = [*self.warnings, *self.key.warnings]
+        warnings = [*self.warnings, *self.key.warnings, *(downloads.warnings if downloads else ())]
         patterns = {key: getattr(self.definition, key) for key in ("answer_pattern", "reference_pattern")}
         provenance = {"data": data, **{key: pattern for key, pattern in patterns.items() if pattern}}
         return Dataset(sample, provenance, self.settings.repeats, label_order, warnings, table)
