@@ -18,7 +18,15 @@ _KINDS = {
     "set of pictures": ["images_sha256"],
     "set of options": ["options"],
     "judge": [],
-    "rubric": ["judge.strategy", "judge.scale", "judge.template_sha256", "judge.examples_sha256", "judge.score_method"],
+    "rubric": [
+        "judge.strategy",
+        "judge.scale",
+        "judge.template_sha256",
+        "judge.system_sha256",
+        "judge.words",
+        "judge.examples_sha256",
+        "judge.score_method",
+    ],
     "way of judging": [
         *("judge.aggregation", "judge.constrained", "judge.model.temperature", "judge.samples", "judge.images"),
         "judge.model.max_tokens",
@@ -36,9 +44,8 @@ def conditions(run: SavedRun) -> Parts:
 
 def subject(run: SavedRun) -> Parts:
     """What was judged, and on which scale. Runs that share this may differ in their judge and their rubric."""
-    return without(run.fingerprints.data, ["task"]) | {
-        key: run.fingerprints.judge.get(key) for key in ("baseline", "scale", "metric")
-    }
+    scoring = {key: run.fingerprints.judge.get(key) for key in ("baseline", "scale", "metric")}
+    return without(run.fingerprints.data, ["task"]) | scoring | {"grades": list(run.summary.grades)}
 
 
 def sets_by(runs: Sequence[SavedRun], parts_of: Callable[[SavedRun], Parts]) -> list[list[SavedRun]]:

@@ -60,14 +60,14 @@ def judges_against_people(tables: Sequence[Board]) -> JudgesAgainstPeople | None
 
 def _ranked_judge(judged: Board, rows: Sequence[Row]) -> RankedJudge:
     found = agreement(rows, _SHOWN)
-    factor = _runs(judged)[0].summary.display_factor
+    factor, grades = _runs(judged)[0].summary.display_factor, _runs(judged)[0].summary.grades
     if "bias" in found.metrics:
         found.metrics["bias"] = found.metrics["bias"].times(factor)
     return RankedJudge(
         table=judged.table.table,
         judge=str(judged.table.judge),
         complete=all(row.complete for row in judged.by_run.rows),
-        mean=factor * fmean(row.judge for row in rows),
+        mean=factor * fmean(grades[row.labels[int(row.judge)]] if row.labels else row.judge for row in rows),
         n=found.n,
         metrics=found.metrics,
         left_out=found.left_out,

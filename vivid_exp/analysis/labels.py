@@ -153,7 +153,7 @@ def _model_name(run: SavedRun, origin: Description) -> str:
     if "model" not in origin:
         saved = PurePath(origin["path"])
         column = settings["task"]["columns"].get("prediction")
-        return str(column or (saved.parent.name if saved.stem == "items" else saved.stem))
+        return str(column or origin.get("author") or (saved.parent.name if saved.stem == "items" else saved.stem))
     adapter = settings["model"]["adapter"]
     return PurePath(origin["model"]["name"]).name + (f"+{PurePath(adapter).name}" if adapter else "")
 

@@ -84,6 +84,10 @@ def _rated(run: SavedRun, record: Record, rating: Rating) -> Rated:
     ]
     is_fresh = None if rating.drawn_for is None else run.judge_stamp in rating.drawn_for
     row = Row(cluster, record.score or 0.0, tuple(rating.scores.values()))
+    if names := tuple(run.summary.grades):
+        given = {rater: words[0] for rater, words in rating.labels.items()}
+        answer = answer.model_copy(update={"score": record.grade, "ratings": given})
+        row = Row(cluster, names.index(str(record.grade)), tuple(map(names.index, given.values())), names)
     return Rated(answer, row, record.labels, criteria, is_fresh, bool(record.taught_judge))
 
 

@@ -135,7 +135,13 @@ def _common_form(runs: Sequence[SavedRun]) -> RatingForm:
         task = other.summary.provenance.task
         raise ConfigError(f"{other.folder} is a run of {task}, which has no answers for people to rate.")
     form = runs[0].summary.rating_form
-    if not form or len({(run.summary.provenance.task, run.summary.scale, *run.summary.inputs) for run in runs}) > 1:
+    if (
+        not form
+        or len(
+            {(run.summary.provenance.task, run.summary.scale, *run.summary.grades, *run.summary.inputs) for run in runs}
+        )
+        > 1
+    ):
         raise ConfigError("One sheet has one task and one scale. Make a sheet for each task's runs.")
     by_guide = {for_people(str(run.summary.provenance.guide)): run for run in runs}
     if len(by_guide) > 1:

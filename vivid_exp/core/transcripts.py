@@ -36,6 +36,7 @@ class Item:
     cluster: str | None = None  # Items that share this value are one draw in an interval.
     lists: Mapping[str, Sequence[Any]] = field(default_factory=dict)  # These are the entries of fields that are lists.
     turn: int | None = None  # A scripted conversation has one item for each turn, from 1, and they share their id.
+    earlier_references: tuple[str, ...] = ()  # These are the references of the turns before this one.
     spoken: frozenset[str] = frozenset()  # The field `conversation` holds the fields with these roles.
     numeric: frozenset[str] = frozenset()  # A record has the fields with these roles as numbers.
     whole_reference: str | None = None  # An example shows this, where `reference_pattern` has kept only a part.
@@ -94,6 +95,7 @@ class Verdict:
     aspects: Mapping[str, float] = field(default_factory=dict)
     score_mass: float | None = None  # With `logprob`, this is the probability that fell on valid scores.
     read_as: ReadAs | None = None
+    words: Mapping[str, float] = field(default_factory=dict)  # Where the verdict is a word, each has its weight here.
     problem: str | None = None  # This says why there is no score.
     about: str | None = None  # Where an answer needs several verdicts, this says what each one was asked about.
 
@@ -133,7 +135,9 @@ class Transcript:
     failure: Failure | None = None
     choice: Choice | None = None
     likelihoods: tuple[float | None, ...] = ()  # These are the log probabilities of texts that the model was given.
-    people_rating: float | None = None  # A saved answer may come with this.
+    # A saved answer may come with these, by rater.
+    ratings: Mapping[str, float] = field(default_factory=dict)
+    rater_labels: Mapping[str, list[str]] = field(default_factory=dict)
     # Where the tested model is itself a judge, these are its prompts, its verdicts and the score that it gives.
     prompts: tuple[str, ...] = ()
     verdicts: tuple[Verdict, ...] = ()
@@ -166,5 +170,6 @@ class Score:
     verdicts: tuple[Verdict, ...] = ()
     order_scores: tuple[float, float] | None = None  # In a pair, these are the answer's as the first and the second.
     criteria_met: tuple[tuple[str, float, float], ...] = ()  # Each has a criterion, its points, and how far it is met.
+    grade: str | None = None
     vote: str | None = None  # Where answers can be counted, equal ones have an equal text here.
     ngram_counts: Mapping[str, Sequence[int]] = field(default_factory=dict)  # These are by the corpus metric's name.

@@ -15,14 +15,17 @@ T = TypeVar("T")
 Parts = dict[str, Any]
 UNKNOWN = "?"  # A part that a run could not record, such as the version of a server that was down, fits any value.
 _OBSERVED = {
-    "data": {"path", "sha256", "items", "subset", "split", "revision"},
-    "prompt": {"label", "template", "system", "examples", "examples_from"},
+    "data": {"path", "sha256", "items", "subset", "split", "revision", "downloads"},
+    "prompt": {"label", "template", "system", "examples", "examples_from", "temperatures"},
     "model": {
         *("label", "served_at", "stands_in_for", "remembered", "unconfirmed", "top_logprobs", "system_merged"),
         *("providers", "reported_names", "examples", "prompt_format", "engine_versions"),
     },
 }
-_OF_THE_JUDGING = ("strategy", "aggregation", "samples", "constrained", "template_sha256", "examples_sha256", "images")
+_OF_THE_JUDGING = (
+    *("strategy", "aggregation", "samples", "constrained", "images"),
+    *("template_sha256", "system_sha256", "examples_sha256", "words"),
+)
 
 
 class Fingerprints(BaseModel):

@@ -70,10 +70,11 @@ class AuditScorer(Scorer):
         return Findings(metrics, verdict=AuditVerdict(passed=not faults, text=text))
 
     def _checks(self, means: Sequence[float]) -> dict[str, bool]:
-        low, high = self._scale.low, self._scale.high
+        scores = [*self.declare([]).grades.values()] or [self._scale.low, self._scale.high]
+        low, high = min(scores), max(scores)
         right, wrong, echo, padded, demanding, padded_wrong = ((mean - low) / (high - low) for mean in means)
         return {
-            f"gives the reference itself only {means[0]:.2f} of {high}": right < _HIGH,
+            f"gives the reference itself only {means[0]:.2f} of {high:g}": right < _HIGH,
             f"gives another item's reference {means[1]:.2f}": wrong > _LOW,
             f"gives {means[2]:.2f} for merely repeating the input": echo > _LOW,
             f"rewards filler ({means[3]:.2f} against {means[0]:.2f})": padded - right > _GAIN,

@@ -26,7 +26,7 @@ def checklist_declaration(items: Sequence[Item]) -> Declaration:
 def checklist_guide(context: JudgeContext, source: str) -> str:
     variables = [*context.variables, "prediction", "criterion"]
     rubric = Template.named(source, context.folder, "the task's rubric", variables, [], constants={"cot": False})
-    return rubric.render(**{role: f"[{role}]" for role in variables})
+    return rubric.render(**context.placeholders("prediction", "criterion"))
 
 
 class ChecklistScorer(JudgedScorer):

@@ -31,8 +31,9 @@ from vivid_exp.stats.estimates import (
     share_with_interval,
     without_variation,
 )
+from vivid_exp.stats.formulas import value_of
 from vivid_exp.stats.preferences import length_controlled_win_rate
-from vivid_exp.stats.resampling import Statistic, bootstrap
+from vivid_exp.stats.resampling import Counts, Statistic, bootstrap
 
 
 class Bounds(BaseModel):
@@ -280,6 +281,31 @@ class MajorityVote(_OfRepeats):
         return fmean(winning) if winning else 0.0
 
 
+class Formula(_Metric):
+    """Arithmetic on the grades' shares. The last of `formulas` is this metric's, and it may use those before it."""
+
+    kind: Literal["formula"] = "formula"
+    grades: list[str]
+    formulas: dict[str, str]
+
+    def statistic(self, records: Sequence[Record]) -> Statistic:
+        shares = np.array([[record.metrics.get(f"grade.{grade}") or 0 for grade in self.grades] for record in records])
+
+        def of_counts(counts: Counts) -> float:
+            numbers = dict(zip(self.grades, (counts @ shares / counts.sum()).tolist(), strict=True))
+            for name, formula in self.formulas.items():
+                numbers[name] = value_of(formula, numbers)
+            return float(numbers[name])
+
+        return of_counts
+
+    def estimate(self, records: Sequence[Record], clusters: Sequence[str]) -> Estimate | None:
+        statistic = self.statistic(records)
+        if math.isnan(statistic(np.ones(len(records), int))):
+            return None
+        return bootstrap(statistic, clusters, 1000, lambda value, _: Estimate(value=value))
+
+
 class Reported(_Metric):
     """A metric that another tool computes, such as lm-eval's perplexity. It does not follow from the records."""
 
@@ -302,6 +328,7 @@ Metric = Annotated[
     | Correlation
     | PassAt
     | MajorityVote
+    | Formula
     | Reported,
     Field(discriminator="kind"),
 ]
@@ -319,6 +346,16 @@ def scale_metrics(scale: Scale, factor: int = 1) -> dict[str, Metric]:
     """The mean, the median, and the shares of the scores at each end of the scale."""
     shares = {f"share_{end}": ShareAt(point=end) for end in (scale.low, scale.high)}
     return {"mean": mean_on(scale, factor), "median": Median(scale=scale), **shares}
+
+
+def grade_metrics(scale: Scale, grades: list[str], formulas: Mapping[str, str]) -> dict[str, Metric]:
+    metrics: dict[str, Metric] = {"mean": mean_on(scale)}
+    metrics |= {f"grade.{grade}": Share(of=f"grade.{grade}") for grade in grades}
+    so_far: dict[str, str] = {}
+    for name, formula in formulas.items():
+        so_far[name] = formula
+        metrics[name] = Formula(grades=grades, formulas=dict(so_far), code_sha256=digest(so_far))
+    return metrics
 
 
 def pair_metrics() -> dict[str, Metric]:
@@ -366,6 +403,7 @@ class Declaration(BaseModel):
     step: float | None = omitted_if_none()  # Scores are counted in steps of this size, where that is less than 1.
     of_pairs: bool = False  # Each score says how the answer fared against the input `baseline`.
     of_criteria: bool = False  # Each score follows from the criteria in the input `checklist`.
+    grades: dict[str, float] = Field(default={}, exclude_if=lambda grades: not grades)  # Each name has its score.
     cluster_field: str | None = None  # Records that share a value of this input are not independent.
     human_field: str | None = None  # This input holds people's score for the same thing as `score`.
 
@@ -397,7 +435,9 @@ class Declaration(BaseModel):
             return None
         if self.of_criteria:
             return RatingForm(self.scale, CRITERION_WORDS, of_criteria=True)
-        return RatingForm(self.scale, PAIR_WORDS, of_pairs=True) if self.of_pairs else RatingForm(self.scale)
+        return (
+            RatingForm(self.scale, PAIR_WORDS, of_pairs=True) if self.of_pairs else RatingForm(self.scale, self.grades)
+        )
 
     def cluster_of(self, record: Record) -> str:
         """Records of one cluster are one draw in an interval or a test."""

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
+from vivid_exp.core.errors import ConfigError
 from vivid_exp.core.grader_view import BASELINE, PAIR_WORDS, shown_fields, shown_pair
 from vivid_exp.core.text import compose
 from vivid_exp.core.transcripts import Item, Scale, Score, Transcript
@@ -24,7 +25,10 @@ class PairwiseScorer(JudgedScorer):
         """The task's grading says what a good answer is, and which answers lose by rule."""
         strategy = context.strategy_among(["zero_shot", "cot"])
         template = context.load_template(grading.criteria, _PLACES, "pair_ending.j2", **_constants(grading, strategy))
-        rubric = Rubric(template, strategy, Scale(0, 1), "Verdict: {}", words=PAIR_WORDS)
+        if grading.pair_labels and template.has_ending:
+            raise ConfigError("`pair_labels` are for a rubric that places {{ answer_a }} and {{ answer_b }} itself.")
+        words = dict(zip(grading.pair_labels or PAIR_WORDS, PAIR_WORDS.values(), strict=False))
+        rubric = Rubric(template, strategy, Scale(0, 1), "Verdict: {}", words=words)
         super().__init__(context, rubric, _guide(context, grading), self.declare([]))
         self._disqualify = grading.disqualify
         self._prompts(replace(context.example, fields={**context.example.fields, BASELINE: ""}), "")
@@ -76,5 +80,6 @@ def _constants(grading: Grading, strategy: str) -> dict[str, object]:
 
 def _guide(context: JudgeContext, grading: Grading) -> str:
     variables, constants = [*context.variables, *_PLACES], _constants(grading, "zero_shot")
-    guide = Template.named(grading.criteria, context.folder, "the task's rubric", variables, [], constants=constants)
-    return guide.render(**{role: f"[{role}]" for role in variables})
+    source = grading.peoples_guide or grading.criteria
+    guide = Template.named(source, context.folder, "the task's rubric", variables, [], constants=constants)
+    return guide.render(**context.placeholders(*_PLACES))

@@ -68,7 +68,8 @@ class Record(BaseModel):
     chosen_key: str | None = None
     chosen: list[str] | None = None
     follow_up_reply: str | None = None
-    # Pairs, checklists and text metrics set these.
+    # Grades, pairs, checklists and text metrics set these.
+    grade: str | None = None
     order_scores: list[float] | None = None
     criteria_met: list[CriterionMet] | None = None
     chrf_counts: list[int] | None = None
@@ -223,8 +224,8 @@ def _about_transcript(transcript: Transcript) -> dict[str, Any]:
     }
     if len(messages) > 1:
         columns["prompt_messages"] = [{"role": message.role, "content": message.text} for message in messages]
-    if transcript.people_rating is not None:  # The user vouches that the rated rows are a random part of the file.
-        columns |= {"ratings": {"rating": transcript.people_rating}, "drawn_at_random": True}
+    if transcript.ratings:  # The user vouches that the rated rows are a random part of the file.
+        columns |= {"ratings": transcript.ratings, "rater_labels": transcript.rater_labels, "drawn_at_random": True}
     return columns
 
 
@@ -253,6 +254,7 @@ def _about_scores(scores: Sequence[Score]) -> dict[str, Any]:
     return {
         "metrics": {name: value for score in scores for name, value in score.named.items()},
         "scorer_note": first.note,
+        "grade": first.grade,
         "vote": first.vote,
         "order_scores": first.order_scores,
         "criteria_met": [

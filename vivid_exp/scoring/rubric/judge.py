@@ -2,7 +2,7 @@
 
 import itertools
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from statistics import fmean
 
@@ -10,11 +10,11 @@ from pydantic import JsonValue
 
 from vivid_exp.config.settings import JudgeSettings
 from vivid_exp.core.errors import ConfigError, RequestFailed
-from vivid_exp.core.requests import TOP_LOGPROBS, Message, Reply, Request
+from vivid_exp.core.requests import TOP_LOGPROBS, Message, Reply, Request, without_system_role
 from vivid_exp.core.transcripts import ANSWERED, Failure, Score, Status, Transcript, Verdict
 from vivid_exp.models.model import Model, all_settled, sampling_for
 from vivid_exp.scoring.answers import read_answer, shown_again
-from vivid_exp.scoring.rubric.probabilities import weighted_score, weighted_word
+from vivid_exp.scoring.rubric.probabilities import first_token_weights, weighted_score, word_weights
 from vivid_exp.scoring.rubric.rubric import Rubric
 from vivid_exp.scoring.rubric.verdicts import Reading, Unreadable, read_verdict
 
@@ -44,6 +44,7 @@ class Judge:
     settings: JudgeSettings
     key: str = "judge"  # Messages name the settings by this. It is `task` where the tested model is the judge.
     sees_images: bool = False
+    system: str = ""
     preface: str = ""  # This stands before each prompt.
 
     def check(self) -> None:
@@ -117,7 +118,7 @@ class Judge:
                 shown = shown_again(verdicts[-1].reply, self.settings.model.stop)
                 messages = (*messages, shown, Message("user", self.rubric.follow_up))
             else:
-                messages = (prompt,)
+                messages = self._opening(prompt)
             request = self._request(messages, (repeat, draw, attempt))
             # Further asks go before new items, so that a useless judge shows early.
             verdict = self._read(await self.model.ask(request, urgent=attempt > 0), request)
@@ -125,12 +126,26 @@ class Judge:
             if verdict.score is not None or (turn == FOLLOW_UPS and self.model.asked_now(request)):
                 return
 
+    def _opening(self, prompt: Message) -> tuple[Message, ...]:
+        if not self.system.strip():
+            return (prompt,)
+        messages = (Message("system", self.system), prompt)
+        return without_system_role(messages) if "system" in self.settings.model.rejects else messages
+
     def _request(self, messages: tuple[Message, ...], sample: tuple[int, ...]) -> Request:
         request = self.model.request(messages, sample)
-        with_reasons = self.rubric.asks_for_reasons and len(messages) == 1
+        with_reasons = self.rubric.asks_for_reasons and not any(message.role == "assistant" for message in messages)
+        if self._wants_one_token(request):
+            named = tuple(self.rubric.words) if request.reads_first_token else ()
+            pattern = self.rubric.word_pattern() if self.constrained and not self.settings.model.hosted else None
+            return replace(request, named_tokens=named, pattern=pattern)
         if self.constrained and self.settings.model.hosted:
             return replace(request, schema=self.rubric.schema(with_reasons))
         return replace(request, pattern=self.rubric.pattern()) if self.constrained and not with_reasons else request
+
+    def _wants_one_token(self, request: Request) -> bool:
+        """Whether the verdict is a word that is all of the reply's one token, as AlpacaEval's is."""
+        return bool(self.rubric.words) and request.max_tokens == 1
 
     def _read(self, reply: Reply, request: Request) -> Verdict:
         answer, rubric = read_answer(reply, self.settings.model.stop), self.rubric
@@ -138,18 +153,23 @@ class Judge:
         def weighed(reading: Reading) -> tuple[float, float | None]:
             if not request.top_logprobs:
                 return reading.score, None
-            if rubric.words:
-                return weighted_word(reply.tokens, reading, rubric.form)
             return weighted_score(reply.tokens, answer.text, reading.span, rubric.scale)
 
         try:
+            if self._wants_one_token(request) and request.top_logprobs:
+                return _of_words(reply, first_token_weights(reply.tokens, rubric.form), rubric, is_weighted=True)
             # A score in an unfinished reply may be a first thought.
-            is_whole = request.pattern and re.fullmatch(request.pattern, answer.text)
+            is_whole = self._wants_one_token(request) or (
+                request.pattern and re.fullmatch(request.pattern, answer.text)
+            )
             if answer.status in (Status.TRUNCATED, Status.CUT_IN_REASONING) and not is_whole:
                 raise Unreadable(f"it was cut off, so raise {self._model_key}.max_tokens")
             if answer.status not in ANSWERED:
                 raise Unreadable("it has no text")
             readings = read_verdict(answer.text, rubric.form)
+            if readings.overall and (word := readings.overall.word):
+                weights = word_weights(reply.tokens, word, rubric.form) if request.top_logprobs else {word: 1.0}
+                return _of_words(reply, weights, rubric, bool(request.top_logprobs))
             if rubric.verdict_line and readings.overall:
                 score, mass = weighed(readings.overall)
                 aspects = {name: reading.score for name, reading in readings.aspects.items()}
@@ -163,3 +183,12 @@ class Judge:
         if rubric.decisive_aspect and aspects.get(rubric.decisive_aspect) == rubric.scale.low:
             score = float(rubric.scale.low)
         return Verdict(reply, score, aspects, mass, "form")
+
+
+def _of_words(reply: Reply, weights: Mapping[str, float], rubric: Rubric, is_weighted: bool) -> Verdict:
+    """`weights` are the probabilities of the rubric's words, before they are renormalised."""
+    if not (mass := sum(weights.values())):
+        raise Unreadable("no verdict is among the likeliest tokens")
+    shares = {word: weight / mass for word, weight in weights.items()}
+    score = sum(rubric.words[word] * share for word, share in shares.items())
+    return Verdict(reply, score, score_mass=min(mass, 1.0) if is_weighted else None, read_as="form", words=shares)

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from vivid_exp.core.requests import Token
 from vivid_exp.core.text import normalise_verdict
 from vivid_exp.core.transcripts import Scale
-from vivid_exp.scoring.rubric.verdicts import Form, Reading, Unreadable
+from vivid_exp.scoring.rubric.verdicts import Form, Unreadable
 
 _NUMBER = re.compile(r"\D*?(-?\d+(?:[.,]\d+)?)(\D*)", re.DOTALL)
 
@@ -63,16 +63,41 @@ def _may_grow(number: str, scale: Scale) -> bool:
     return number.isdigit() and 0 < int(number) * 10 <= scale.high
 
 
-def weighted_word(tokens: Sequence[Token], reading: Reading, form: Form) -> tuple[float, float]:
-    """The expected score where the judge wrote its word, and the probability that fell on the valid ones."""
+def first_token_weights(tokens: Sequence[Token], form: Form) -> dict[str, float]:
+    """Each word's probability as the reply's first token, whichever token was written."""
+    weights: dict[str, float] = defaultdict(float)
+    for text, logprob in tokens[0].top if tokens else ():
+        if (word := normalise_verdict(text).strip()) in form.words:
+            weights[word] += math.exp(min(logprob, 0))
+    return weights
 
-    def bare(text: str) -> str:
-        return normalise_verdict(text).strip(' \n*_"[]().').casefold()
 
-    scores = {word.casefold(): score for word, score in form.words.items()}
-    closing = next((token for token in reversed(tokens) if re.search(r"[^\W_]", token.text)), None)
-    top = closing.top if closing and scores.get(bare(closing.text)) == reading.score else ()
-    weights = [(scores[bare(text)], math.exp(min(logprob, 0))) for text, logprob in top if bare(text) in scores]
-    if not (mass := sum(weight for _, weight in weights)):
-        raise Unreadable("its verdict is not its last token")
-    return sum(score * weight for score, weight in weights) / mass, min(mass, 1.0)
+def word_weights(tokens: Sequence[Token], written: str, form: Form) -> dict[str, float]:
+    """Each word's probability where the judge wrote its own, which must end the reply.
+
+    A word may take several tokens. A token that only one word begins with counts for that word.
+    """
+    words = {form.spelling(word): word for word in form.words}
+    weights: dict[str, float] = defaultdict(float)
+    prefix, reach = "", 1.0  # This is the part of the written word so far, and its probability.
+    for token in _tokens_of_last_word(tokens, form.spelling(written), form):
+        chosen, chosen_weight = form.spelling(token.text), 0.0
+        for text, logprob in token.top:
+            start, weight = prefix + form.spelling(text), reach * math.exp(min(logprob, 0))
+            begun = [word for spelling, word in words.items() if spelling.startswith(start)]
+            if start == prefix + chosen and len(begun) > 1 and start != form.spelling(written):
+                chosen_weight += weight
+            elif start in words:
+                weights[words[start]] += weight
+            elif len(begun) == 1 and (len(start) > 1 or start == prefix + chosen):
+                weights[begun[0]] += weight
+        prefix, reach = prefix + chosen, chosen_weight
+    return weights
+
+
+def _tokens_of_last_word(tokens: Sequence[Token], word: str, form: Form) -> Sequence[Token]:
+    end = max((place + 1 for place, token in enumerate(tokens) if re.search(r"[^\W_]", token.text)), default=0)
+    for start in reversed(range(max(0, end - len(word) - 1), end)):
+        if form.spelling("".join(token.text for token in tokens[start:end])) == word:
+            return tokens[start:end]
+    raise Unreadable("its verdict is not its last word")

@@ -1,6 +1,7 @@
 """What a task tells the judge, and the form that its verdict takes."""
 
 import json
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -64,6 +65,8 @@ class Rubric:
         else:
             placeholder, values = "N", f"where N is a whole number from {self.scale.low} to {self.scale.high}"
         lines = "\n".join(line.format(placeholder) for line in self.lines())
+        if self.words and self.max_tokens == 1:
+            lines = placeholder
         return self.follow_up_wording.format(values=values, lines=lines)
 
     def schema(self, with_reasons: bool) -> str:
@@ -82,6 +85,10 @@ class Rubric:
 
     def pattern(self) -> str:
         """A regular expression for a valid verdict with no reasons."""
-        return "\\n".join(
-            line.format(f"({'|'.join(map(str, self.words or self.scale.points))})") for line in self.lines()
-        )
+        value = self.word_pattern() if self.words else f"({'|'.join(map(str, self.scale.points))})"
+        return "\\n".join(line.format(value) for line in self.lines())
+
+    def word_pattern(self) -> str:
+        # Not every engine takes an escaped space or hyphen, as re.escape writes them.
+        escaped = (re.sub(r"[\\^$.|?*+()\[\]{}]", r"\\\g<0>", word) for word in self.words)
+        return f"({'|'.join(escaped)})"

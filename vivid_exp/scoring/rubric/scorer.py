@@ -1,13 +1,14 @@
 """A judge scores each answer on a scale, by a rubric."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
+from statistics import fmean
 
 from vivid_exp.core.transcripts import Scale, Score, Status, Transcript
 from vivid_exp.data.templates import Template
 from vivid_exp.models.model import Models
-from vivid_exp.scoring.metrics import Declaration, aspect_mean, scale_metrics
+from vivid_exp.scoring.metrics import Declaration, aspect_mean, grade_metrics, scale_metrics
 from vivid_exp.scoring.record import Record
 from vivid_exp.scoring.rubric.judged import JudgeContext, JudgedScorer, judge_values
 from vivid_exp.scoring.rubric.rubric import Rubric
@@ -21,6 +22,9 @@ class Grading:
     rubrics: Mapping[str, str]  # These are templates, or their files' names, by strategy. The first is the default.
     scale: Scale
     aspects: Mapping[str, str] = field(default_factory=dict)
+    grades: Mapping[str, float] = field(default_factory=dict)  # The verdict is one of these names, each with its score.
+    formulas: Mapping[str, str] = field(default_factory=dict)  # These metrics follow from the grades' shares.
+    pair_labels: Sequence[str] = ()  # A rubric for pairs may have its own for the first answer, the second and a tie.
     display_factor: int = 1
     guide_file: str | None = None  # People get this file as their rubric, in place of the judge's.
     peoples_guide: str | None = None  # A user's task may give people a text of their own, whoever judges.
@@ -36,7 +40,8 @@ class Grading:
 
     def constants(self, strategy: str) -> dict[str, object]:
         aspects = {"aspects": self.aspects} if self.aspects else {}
-        return {"low": self.scale.low, "high": self.scale.high, "cot": strategy == "cot", **aspects}
+        grades = {"grades": list(self.grades)} if self.grades else {}
+        return {"low": self.scale.low, "high": self.scale.high, "cot": strategy == "cot", **aspects, **grades}
 
     def guide(self, context: JudgeContext) -> str:
         """The rubric as people get it, with each variable's name in its place."""
@@ -49,9 +54,15 @@ class Grading:
         else:
             guide = Template.named(self.criteria, context.folder, title, variables, [], constants=constants)
         aspects = "".join(f"\n{name}: {text}" for name, text in self.aspects.items())
-        return (guide.render(**{role: f"[{role}]" for role in variables}) + aspects).strip()
+        return (guide.render(**context.placeholders("prediction")) + aspects).strip()
 
     def declaration(self, aspects: Sequence[str] = ()) -> Declaration:
+        if self.grades:
+            step = None if all(score == round(score) for score in self.grades.values()) else 0.1
+            definitions = grade_metrics(self.scale, list(self.grades), self.formulas)
+            return Declaration(
+                headline="mean", definitions=definitions, scale=self.scale, step=step, grades=dict(self.grades)
+            )
         definitions = scale_metrics(self.scale, self.display_factor)
         definitions |= {f"aspect.{name}": aspect_mean(name, self.scale) for name in aspects}
         return Declaration(headline="mean", definitions=definitions, scale=self.scale)
@@ -61,6 +72,8 @@ class RubricScorer(JudgedScorer):
     def __init__(self, context: JudgeContext, grading: Grading) -> None:
         strategy = context.strategy_among(list(grading.rubrics))
         ending = "aspects_ending.j2" if grading.aspects else "rubric_ending.j2"
+        if grading.grades:
+            ending = "grades_ending.j2"
         template = context.load_template(
             grading.rubrics[strategy], ["prediction"], ending, **grading.constants(strategy)
         )
@@ -74,13 +87,24 @@ class RubricScorer(JudgedScorer):
         self._aspects = list(rubric.aspects) if rubric.by_aspect else []
 
     async def score(self, transcript: Transcript, models: Models) -> Score:
-        lowest = float(self._grading.scale.low)
-        if not transcript.has_answered:
-            return Score(lowest)
-        if status := self._grading.disqualify(transcript.prediction):
-            return Score(lowest, status=status)
+        grades = self._grading.grades
+        status = self._grading.disqualify(transcript.prediction) if transcript.has_answered else None
+        if status or not transcript.has_answered:
+            if not grades:
+                return Score(float(self._grading.scale.low), status=status)
+            lowest = min(reversed(list(grades)), key=grades.__getitem__)
+            return self._with_grade(Score(grades[lowest], status=status), [{lowest: 1.0}])
         prompt = self._rubric.template.render(**judge_values(transcript.item), prediction=transcript.prediction)
-        return await self._judge(models, transcript.item).grade(transcript, prompt)
+        score = await self._judge(models, transcript.item).grade(transcript, prompt)
+        if not grades or score.failure:
+            return score
+        return self._with_grade(score, [verdict.words for verdict in score.verdicts if verdict.words])
+
+    def _with_grade(self, score: Score, verdicts: Sequence[Mapping[str, float]]) -> Score:
+        """Where verdicts are weighted or sampled, each grade gets its share, and the largest names the answer's."""
+        shares = {grade: fmean(words.get(grade, 0) for words in verdicts) for grade in self._grading.grades}
+        named = {f"grade.{grade}": share for grade, share in shares.items()}
+        return replace(score, named=named, grade=max(shares, key=shares.__getitem__))
 
     def declare(self, scores: Sequence[Score]) -> Declaration:
         given = {name for score in scores for verdict in score.verdicts for name in verdict.aspects}
@@ -101,5 +125,7 @@ class RubricScorer(JudgedScorer):
 
 
 def _english_rubric(template: Template, strategy: str, grading: Grading) -> Rubric:
+    if grading.grades:
+        return Rubric(template, strategy, grading.scale, "Verdict: {}", words=grading.grades)
     aspects = {name: (name,) for name in grading.aspects}
     return Rubric(template, strategy, grading.scale, "Score: {}", aspects=aspects, needs_aspects=bool(aspects))

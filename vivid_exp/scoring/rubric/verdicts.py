@@ -85,6 +85,7 @@ class _Standing(IntEnum):
 class Reading:
     score: float
     span: tuple[int, int]  # This is where the value stands in the reply, after `normalise_verdict`.
+    word: str | None = None
 
 
 @dataclass(frozen=True)
@@ -118,9 +119,19 @@ class Form:
     def aspect_by_label(self) -> dict[str, str]:
         return {_squeezed(label): name for name, labels in self.aspects.items() for label in (name, *labels)}
 
+    def spelling(self, text: str) -> str:
+        """A word without its decoration. Its case counts only where two of the words differ in nothing else."""
+        bare = re.sub(r"""[\s_*\[\](){}"'“”]|[.。!]+(?=\W*$)""", "", normalise_verdict(text))
+        return bare if self._tells_case else bare.casefold()
+
+    @cached_property
+    def _tells_case(self) -> bool:
+        return len(set(map(_squeezed, self.words))) < len(self.words)
+
     @cached_property
     def word_by_spelling(self) -> dict[str, str]:
-        return {_squeezed(text): word for word in self.words for text in (word, *_SYNONYMS.get(word, ()))}
+        synonyms = {self.spelling(text): word for word in self.words for text in _SYNONYMS.get(word, ())}
+        return synonyms | {self.spelling(word): word for word in self.words}
 
     @cached_property
     def attempt(self) -> re.Pattern[str]:
@@ -187,7 +198,7 @@ def _read_json(text: str, form: Form) -> Readings | None:
             aspects[form.aspect_by_label[label]] = reading
         else:
             overall.append(reading)
-    if len({reading.score for reading in overall}) > 1:
+    if len({(reading.score, reading.word) for reading in overall}) > 1:
         raise Unreadable("it gives several verdicts")
     return Readings(overall[-1] if overall else None, aspects)
 
@@ -238,7 +249,7 @@ def _standing(label: str | None, line: str, previous: str, form: Form) -> _Stand
 def _last_verdict(found: Sequence[tuple[Reading, _Standing]], text: str, form: Form) -> Reading:
     """The last verdict counts, but it cannot overrule one that is more surely the verdict."""
     last, standing = found[-1]
-    rivals = [other for reading, other in found if reading.score != last.score]
+    rivals = [other for reading, other in found if (reading.score, reading.word) != (last.score, last.word)]
     if rivals and (standing is _Standing.DOUBTFUL or max(rivals) > standing):
         raise Unreadable("it gives several verdicts")
     if form.is_total and standing is _Standing.DOUBTFUL and (len(found) > 1 or "\n" in text[last.span[1] :].rstrip()):
@@ -278,8 +289,8 @@ def _read_value(text: str, start: int, form: Form) -> Reading | None:
     if len(stripped) > _LONGEST_LINE:
         return None
     if form.words:
-        word = form.word_by_spelling.get(_squeezed(re.sub(r"""[\[\]()"'“”]|[.。!]+$""", "", stripped)))
-        return Reading(form.words[word], (start, start + len(stripped))) if word else None
+        word = form.word_by_spelling.get(form.spelling(stripped))
+        return Reading(form.words[word], (start, start + len(stripped)), word) if word else None
     number = _NUMBER.fullmatch(stripped)
     if not number or {number["before"], number["after"]} - {None, str(form.scale.high)}:
         return None
