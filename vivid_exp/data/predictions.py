@@ -13,12 +13,12 @@ from vivid_exp.core.errors import ConfigError
 from vivid_exp.core.files import note_file
 from vivid_exp.core.requests import Reply
 from vivid_exp.core.text import CUT_MARK, from_cell
-from vivid_exp.core.transcripts import ANSWERED, NO_ANSWER, Item, Scale, Status
+from vivid_exp.core.transcripts import ANSWERED, NO_ANSWER, Item, Status
 from vivid_exp.data.columns import Columns, find_column, input_key, whole_number
 from vivid_exp.data.nested_values import Nested, as_text
-from vivid_exp.data.ratings import number_in, refuse_a_row_of_totals
+from vivid_exp.data.ratings import Rating, refuse_a_row_of_totals
 from vivid_exp.data.run_files import ITEMS_FILE, SUMMARY_FILE, read_run, summary_to_pass_on
-from vivid_exp.data.sheets import is_sheet
+from vivid_exp.data.sheets import RatingForm, is_sheet
 from vivid_exp.data.tables import Layout, Row, Table, read_table
 
 log = logging.getLogger(__name__)
@@ -47,7 +47,7 @@ def _holds_several_answers(cell: str) -> bool:
 class SavedAnswer:
     reply: Reply
     status: Status | None = None  # The status is known only if a run has already read the reply.
-    rating: float | None = None  # A person gave this rating.
+    rating: Rating | None = None  # A person gave this.
 
 
 def _summary_beside(path: Path) -> dict[str, Any] | None:
@@ -107,7 +107,9 @@ class Predictions:
         if table.path.suffix == ".csv" and (self.from_a_run or self.is_sheet or answer_sets):
             table = _with_formulas_unescaped(table)
         lists = [name for name in _LISTS_OF_TURNS if any(isinstance(row.get(name), Nested) for row in table.rows)]
-        usual = {**usual, "prediction": ["prediction", *answer_sets, *lists], "rating": []}
+        # AlpacaEval's answers are in `output`, but other tables have their references there.
+        outputs = [] if any("output" in names for names in [*usual.values(), chosen.values()]) else ["output"]
+        usual = {**usual, "prediction": ["prediction", *answer_sets, *lists, *outputs], "rating": []}
         self.columns = Columns(table, usual, chosen)
         if self.columns.name_of("prediction") == "choices.0.turns" and not chosen.get("prediction"):
             answer_sets = [f"choices.{n}.turns" for n in (0, 1) if any(row.get(f"choices.{n}") for row in table.rows)]
@@ -158,7 +160,7 @@ class Predictions:
         return list({row.cells.get("id"): row for row in self.columns.table.rows}.values())
 
     def by_item(
-        self, items: Sequence[Item], inputs: Sequence[str], scale: Scale | None, strays_allowed: bool = False
+        self, items: Sequence[Item], inputs: Sequence[str], form: RatingForm | None, strays_allowed: bool = False
     ) -> dict[tuple[str, int | None, int], SavedAnswer | None]:
         """The answers by item id, turn and repeat. A row that holds no answer gives None."""
         columns = self.columns
@@ -185,10 +187,27 @@ class Predictions:
                 if key in answers:
                     raise columns.table.error(row, "this item has an answer already. Remove one.")
                 answer = self._answer(row)
-                if answer:
-                    answer = replace(answer, rating=number_in(columns.table, row, columns.name_of("rating"), scale))
+                if answer and form:
+                    answer = replace(answer, rating=self._rating(row, form))
                 answers[key] = answer
         return answers
+
+    def _rating(self, row: Row, form: RatingForm) -> Rating | None:
+        """A grade is given by its name. Any other rating is the answer's score, also in a pair or a checklist."""
+        if form.of_pairs or form.of_criteria:
+            form = RatingForm(form.scale)
+        value = form.read(self.columns.table, row, self.columns.name_of("rating"))
+        if isinstance(value, str):
+            return Rating({"rating": form.words[value]}, labels={"rating": [value]})
+        return None if value is None else Rating({"rating": value})
+
+    def author(self) -> str | None:
+        """The model's name, where a published file gives it in every row, as AlpacaEval's and FastChat's do."""
+        for column in ("generator", "model_id"):
+            names = {row.get(column) for row in self.columns.table.rows}
+            if len(names) == 1 and not self.columns.is_named("prediction") and (name := names.pop()):
+                return name
+        return None
 
     def _rows_by_turn_and_repeat(self, turns: set[int | None]) -> dict[tuple[int | None, int], list[Row]]:
         batches = defaultdict(list)

@@ -11,7 +11,7 @@ from vivid_exp.tasks.task import Task
 
 def checked_task(settings: Settings) -> Task:
     """The keys are checked first, because that needs no download."""
-    task_type = find_task(settings.task)
+    task_type = find_task(settings)
     for role, used in {"model": settings.asks_model, "judge": task_type.needs_judge}.items():
         key, model = settings.of_role(role)
         if used and model.hosted:

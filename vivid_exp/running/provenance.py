@@ -29,6 +29,9 @@ def run_name(task: Task, trials: Sequence[Trial]) -> str:
         parts = ["control answers"]
     elif saved := settings.task.predictions:
         authors = {reply.model for reply in replies_of("model", trials) if reply.model}
+        about = task.solver.provenance.get("predictions")
+        if isinstance(about, dict) and "author" in about:
+            authors = {str(about["author"])}
         parts = [settings.model.label or PurePath(authors.pop() if len(authors) == 1 else saved).name, "saved answers"]
     else:
         adapter = f"+{PurePath(settings.model.adapter).name}" if settings.model.adapter else ""

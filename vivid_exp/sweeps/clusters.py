@@ -149,7 +149,7 @@ def request_for(settings: Settings, launcher: str) -> Allocation:
     models = []
     if settings.asks_model:
         models.append(settings.model)
-    if find_task(settings.task).needs_judge:
+    if find_task(settings).needs_judge:
         models.append(settings.judge.model)
     local = [model for model in models if model.is_local and hardware.device != "cpu"]
     wanted = [model.gpus_wanted(hardware) for model in local]

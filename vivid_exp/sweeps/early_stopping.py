@@ -62,7 +62,7 @@ def check_stopping_rule(jobs: Sequence[Job], tasks: Sequence[Task]) -> None:
     def shared(settings: Settings, task: Task) -> dict[str, object]:
         """What the jobs must share. A judge has no fingerprint before it is asked, so its settings are compared."""
         judge = without_neutral(asdict(replace(settings.judge, label=None)), "judge")
-        judge |= {key: _hash_or_name(judge.get(key)) for key in ("template", "examples", "baseline")}
+        judge |= {key: _hash_or_name(judge.get(key)) for key in ("template", "system", "examples", "baseline")}
         if task.judge and settings.judge.model.is_local:
             judge["hardware"] = without_neutral(asdict(settings.hardware), "hardware")
         declared = task.declare()

@@ -58,6 +58,7 @@ def _task_of_saved_answers(overrides: Sequence[str]) -> list[str]:
     runs = [run for run in runs if (run / "summary.json").is_file()]
     if not runs:
         return []
+    from vivid_exp.data.run_files import read_summary
     from vivid_exp.results.inputs import Inputs
 
     saved = [(run, inputs) for run in runs if (inputs := Inputs.of_run(run))]
@@ -80,7 +81,13 @@ def _task_of_saved_answers(overrides: Sequence[str]) -> list[str]:
             f"If you trust that code, name it yourself: task={source}"
         )
     log.info("The task is that of the saved answers: %s.", source)
-    return ["task=own", f"task.source={quoted(source)}"] if re.search("[.:]", source) else [f"task={source}"]
+    chosen = ["task=own", f"task.source={quoted(source)}"] if re.search("[.:]", source) else [f"task={source}"]
+    task = inputs.settings["task"]
+    if "downloads" in read_summary(run)["provenance"]["data"]:  # Such a task reads its files again, for its judge.
+        chosen += [
+            f"task.{key}={quoted(task[key])}" for key in ("subset", "data") if task[key] and f"task.{key}" not in given
+        ]
+    return chosen
 
 
 def expand(overrides: Sequence[str], sweeping: bool) -> list[str]:
@@ -100,5 +107,5 @@ def expand(overrides: Sequence[str], sweeping: bool) -> list[str]:
         elif key in ("task.metrics", "task.scorers") and re.fullmatch(r"(?!null$)[\w.:]+", value):
             expanded.append(f"{key}=[{value}]")
         else:
-            expanded.append(f"++{override}" if key.startswith("task.columns.") else override)
+            expanded.append(f"++{override}" if key.startswith(("task.columns.", "task.where")) else override)
     return expanded

@@ -31,7 +31,7 @@ _GROUPS = ("model", "prompt", "judge", "task", "hardware")
 _PATHS = {
     "task": ("source", "data", "predictions", "ratings", "include_path", "templates"),
     "prompt": ("template", "system", "examples"),
-    "judge": ("template", "examples", "baseline"),
+    "judge": ("template", "system", "examples", "baseline"),
 }
 _OF_A_CLUSTER = ("gpus", "gpu_type", "cpus", "memory_gb", "partition", "time_min")
 

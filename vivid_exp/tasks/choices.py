@@ -59,7 +59,7 @@ def _assemble(
     items, script = read_items(table, system)
     questions = Questions(table, items, keys, several)
     prompts = None if script else choice_prompts(table, system, items, questions)
-    chat = Chat(table, system, USUAL_MAX_TOKENS, task_keys_of(keys), prompts)
+    chat = Chat(table, system, USUAL_MAX_TOKENS, task_keys_of(keys), prompts, items)
     if settings.task.mode == "logprob":
         if chat.marker or definition.answer_pattern:
             raise ConfigError("task.mode=logprob reads one token, so it takes no answer_marker or answer_pattern.")

@@ -136,7 +136,9 @@ def _items_of_turns(table: TaskTable, items: Sequence[Item], script: Script) -> 
                 raise table.columns.table.error(row, f"turn {place + 1} follows a turn that is blank.")
         for item in table.with_answer_key(going_on, table.columns.of_turn(place, table.key.roles), rows):
             fields = {CONVERSATION: "", **item.fields}
-            conversations[item.id].append(replace(item, fields=fields, turn=place + 1, spoken=spoken))
+            references = tuple(turn.fields.get("reference", "") for turn in conversations[item.id])
+            of_turn = replace(item, fields=fields, turn=place + 1, spoken=spoken, earlier_references=references)
+            conversations[item.id].append(of_turn)
     for turns in conversations.values():  # A fault in any turn shows before the first request.
         script.messages(turns[-1], [""] * (len(turns) - 1))
     return [item for turns in conversations.values() for item in turns]

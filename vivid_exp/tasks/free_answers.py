@@ -1,8 +1,10 @@
 """Putting together the tasks whose answers are in the model's own words: `judged` and `checklist`."""
 
 import logging
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 from vivid_exp.config.settings import Settings
 from vivid_exp.core.errors import ConfigError
@@ -43,10 +45,14 @@ _IN_ENGLISH = AuditWording()
 def grading_of(keys: RubricKeys) -> Grading:
     source = keys.rubric or ""
     rubrics = {"zero_shot": source, "cot": source} if isinstance(source, str) else source
+    scores = keys.grades.values()
     return Grading(
         {str(strategy): text for strategy, text in rubrics.items()},
-        Scale(*keys.scale),
+        Scale(math.floor(min(scores)), math.ceil(max(scores))) if scores else Scale(*keys.scale),
         keys.aspects,
+        grades=keys.grades,
+        formulas=keys.formulas,
+        pair_labels=keys.pair_labels or (),
         peoples_guide=keys.guide,
     )
 
@@ -62,12 +68,13 @@ def judged_task(
     grading = grading or grading_of(keys)
 
     def build(settings: Settings, users_scorers: Sequence[AnyScorer]) -> Task:
-        _check_baseline(definition, settings)
+        of_pairs = bool(settings.judge.baseline or settings.judge.audit_pairs or keys.baseline)
+        _check_pairs(definition, settings, of_pairs)
         metrics = keys.metrics if settings.task.metrics is None else settings.task.metrics
         respell = with_decimal_comma if "numeric_match" in metrics and has_decimal_comma(keys.language) else None
         data = _read(definition, keys, settings, AnswerKey(_reference_role(definition), True, respell))
         scorers: list[AnyScorer] = []
-        if settings.judge.baseline:
+        if of_pairs and settings.judge.model.chosen:
             scorers.append(PairwiseScorer(data.context, grading))
         elif keys.needs_judge and settings.judge.model.chosen:
             judge = RubricScorer(data.context, grading)
@@ -79,15 +86,17 @@ def judged_task(
 
             scorers.append(TextScorer(metrics, keys.language, data.items))
         scorers += users_scorers
-        unjudged = None if scorers else Unjudged(grading.declaration(), {"guide": grading.guide(data.context)})
-        return _assemble(data, scorers, unjudged, audit_wording)
+        unjudged = None
+        if not scorers:  # People cannot rate a pair of which one answer is missing.
+            unjudged = Unjudged(grading.declaration(), {} if of_pairs else {"guide": grading.guide(data.context)})
+        return _assemble(data, scorers, unjudged, audit_wording, keys.baseline)
 
     return _task_type(definition, build, (*_SETTINGS, "metrics"), keys.needs_judge)
 
 
 def checklist_task(definition: Definition, keys: ChecklistKeys) -> TaskType:
     def build(settings: Settings, users_scorers: Sequence[AnyScorer]) -> Task:
-        if settings.judge.baseline:
+        if settings.judge.baseline or settings.judge.audit_pairs:
             raise ConfigError(f"{definition.name} has no rubric to compare two answers by. Drop judge.baseline.")
         data = _read(definition, keys, settings, _Checklists(_reference_role(definition)))
         declaration = checklist_declaration(data.items)
@@ -115,13 +124,15 @@ def _reference_role(definition: Definition) -> list[str]:
     return ["reference"] if "reference" in definition.columns else []
 
 
-def _check_baseline(definition: Definition, settings: Settings) -> None:
+def _check_pairs(definition: Definition, settings: Settings, of_pairs: bool) -> None:
+    if settings.judge.audit_pairs and not settings.judge.audit:
+        raise ConfigError("judge.audit_pairs is for an audit. Add experiment=audit.")
     if settings.judge.baseline and not settings.judge.model.chosen:
         raise ConfigError("judge.baseline needs a judge to compare the answers. Add judge=PRESET.")
-    if settings.judge.baseline and definition.answer_pattern:
-        raise ConfigError("A pair compares whole answers, so judge.baseline takes no answer_pattern. Drop one.")
-    if settings.judge.baseline and BASELINE in definition.columns:
-        raise ConfigError(f"judge.baseline uses the name {BASELINE} itself. In `columns`, choose another role.")
+    if of_pairs and definition.answer_pattern:
+        raise ConfigError("A pair compares whole answers, so a baseline takes no answer_pattern. Drop one.")
+    if of_pairs and BASELINE in definition.columns:
+        raise ConfigError(f"A pair uses the name {BASELINE} itself. In `columns`, choose another role.")
 
 
 class _Checklists(AnswerKey):
@@ -169,22 +180,32 @@ def _read(definition: Definition, keys: FreeAnswerKeys, settings: Settings, key:
     )
     system = SystemPrompt(table)
     items, script = read_items(table, system)
-    context = JudgeContext(definition.name, settings, table.folder, items[0], sees_images)
+    context = JudgeContext(
+        definition.name, settings, table.folder, items[0], sees_images, keys.judge_system, keys.judge_max_tokens
+    )
     return _Data(table, items, system, script, context)
 
 
 def _assemble(
-    data: _Data, scorers: Sequence[AnyScorer], unjudged: Unjudged | None, audit_wording: AuditWording | None
+    data: _Data,
+    scorers: Sequence[AnyScorer],
+    unjudged: Unjudged | None,
+    audit_wording: AuditWording | None,
+    baseline: str | None = None,
 ) -> Task:
+    """`baseline` names the task's own file of answers to compare with."""
     table, settings = data.table, data.table.settings
     if settings.judge.audit:
         return audit_task(table, data.items, scorers, audit_wording)
     if table.saved and unjudged:
         raise ConfigError("task.predictions with judge=none leaves nothing to do. Choose a judge.")
     declaration = unjudged.declaration if unjudged else scorers[0].declare([])
+    rivals = None
+    if declaration.of_pairs:
+        rivals = Path(settings.judge.baseline) if settings.judge.baseline else table.path_of(str(baseline))
     dataset = _dataset(data, declaration)
-    if settings.judge.baseline:
-        dataset = _with_baseline(dataset, data)
+    if rivals:
+        dataset = _with_baseline(dataset, data, rivals)
     return Task(table.definition.name, settings, dataset, with_pattern(_solver(data), table), scorers, unjudged)
 
 
@@ -193,10 +214,10 @@ def _solver(data: _Data) -> Solver:
     if table.saved:
         return Replay(table.saved, data.script, marker_in_use(table, None) if table.definition.home else None)
     if data.script:
-        return Conversation(Chat(table, data.system, _USUAL_MAX_TOKENS, {}, None), data.script, table)
+        return Conversation(Chat(table, data.system, _USUAL_MAX_TOKENS, {}, None, data.items), data.script, table)
     data.system.messages(data.items[0])  # A fault in the template shows before any request.
     prompts = Prompts(table, data.items, input_variables(table, data.system))
-    return OneTurn(Chat(table, data.system, _USUAL_MAX_TOKENS, {}, prompts), prompts)
+    return OneTurn(Chat(table, data.system, _USUAL_MAX_TOKENS, {}, prompts, data.items), prompts)
 
 
 def _dataset(data: _Data, declaration: Declaration) -> Dataset:
@@ -205,7 +226,7 @@ def _dataset(data: _Data, declaration: Declaration) -> Dataset:
     sheets = _read_ratings(table, declaration)
     items, repeats = data.items, settings.repeats
     if saved:
-        repeats = saved.match(items, table.definition.inputs, declaration.scale)
+        repeats = saved.match(items, table.definition.inputs, declaration.rating_form)
         items = (sheets and saved.rated_items(items, sheets)) or saved.answered_items(items)
     sample: Sequence[Item] = draw_sample(items, settings.limit, settings.seed)
     if saved and table.columns is saved.columns:
@@ -239,9 +260,9 @@ def _read_ratings(table: TaskTable, declaration: Declaration) -> Sheets | None:
     return read_sheets(files, form, table.layout)
 
 
-def _with_baseline(dataset: Dataset, data: _Data) -> Dataset:
+def _with_baseline(dataset: Dataset, data: _Data, path: Path) -> Dataset:
     table, script = data.table, data.script
-    baseline = Baseline(table.settings, table.usual_columns, table.layout)
+    baseline = Baseline(path, table.settings, table.usual_columns, table.layout)
     baseline.match(data.items, dataset.items, table.definition.inputs)
 
     def in_repeat(item: Item, repeat: int) -> Item:

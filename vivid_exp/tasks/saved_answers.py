@@ -10,9 +10,10 @@ from pydantic import JsonValue
 from vivid_exp.config.settings import Settings
 from vivid_exp.core.errors import ConfigError
 from vivid_exp.core.text import digest
-from vivid_exp.core.transcripts import Answer, Item, Scale
+from vivid_exp.core.transcripts import Answer, Item
 from vivid_exp.data.predictions import Predictions, SavedAnswer
 from vivid_exp.data.ratings import Sheets, answer_key, text_key
+from vivid_exp.data.sheets import RatingForm
 from vivid_exp.data.tables import Layout
 from vivid_exp.scoring.answers import read_answer
 
@@ -22,28 +23,34 @@ log = logging.getLogger(__name__)
 class SavedAnswers(Predictions):
     """The file that `task.predictions` names, in place of the tested model."""
 
-    def __init__(self, settings: Settings, usual: Mapping[str, Sequence[str]], layout: Layout) -> None:
+    def __init__(
+        self,
+        settings: Settings,
+        usual: Mapping[str, Sequence[str]],
+        layout: Layout,
+        on_other_data: bool,
+        is_filtered: bool,
+    ) -> None:
+        """`on_other_data` says that `task.data` replaces the task's own, and `is_filtered` that `where` drops rows."""
         task = settings.task
-        layout = replace(layout, sheet=None if task.data else task.sheet)
+        self._on_other_data, self._is_filtered = on_other_data, is_filtered
+        layout = replace(layout, sheet=None if on_other_data else task.sheet)
         super().__init__(Path(str(task.predictions)), usual, task.columns, layout)
         self._settings = settings
         if self.is_sheet and "criterion" in self.columns.table.columns and "checklist" in usual:
             raise ConfigError(
                 f"{task.predictions} has a row for each criterion. Judge the run's folder, with task.ratings=SHEET."
             )
-        if settings.task.data and self.is_sheet:
+        if on_other_data and self.is_sheet:
             raise ConfigError(f"{settings.task.predictions} is a rating sheet, which holds its items. Drop task.data.")
-
-    def holds_its_items(self, roles: Sequence[str]) -> bool:
-        return not self._settings.task.data and all(role in self.columns for role in roles)
 
     def has_used(self, key: str) -> bool:
         """Whether a pattern under this key of the task has been applied already. A sheet holds what was scored."""
         return self.is_sheet or key in self.run_provenance
 
-    def match(self, items: Sequence[Item], inputs: Sequence[str], scale: Scale | None) -> int:
+    def match(self, items: Sequence[Item], inputs: Sequence[str], form: RatingForm | None) -> int:
         """Finds each item's answers, and returns how many repeats the run has."""
-        self._answers, wanted = self.by_item(items, inputs, scale), self._settings.repeats
+        self._answers, wanted = self.by_item(items, inputs, form, self._is_filtered), self._settings.repeats
         if self.repeats > 1 and wanted not in (1, self.repeats):
             raise ConfigError(f"{self._settings.task.predictions} holds {self.repeats} repeats. Drop repeats.")
         return max(wanted, self.repeats)
@@ -51,7 +58,7 @@ class SavedAnswers(Predictions):
     def answered_items(self, items: Sequence[Item]) -> list[Item]:
         """A run's answers may be to a sample of the task's data, which is then the sample to judge."""
         answered = {item_id for item_id, _, _ in self._answers}
-        return [item for item in items if item.id in answered or not self.from_a_run or self._settings.task.data]
+        return [item for item in items if item.id in answered or not self.from_a_run or self._on_other_data]
 
     def rated_items(self, items: Sequence[Item], sheets: Sheets) -> list[Item]:
         """A rating sheet's rated rows. They are judged as the sheet has them, so they must be as they were drawn."""
@@ -73,6 +80,8 @@ class SavedAnswers(Predictions):
         asked: dict[str, JsonValue] = {
             key: origin[key] for key in ("model", "prompt", "seed", "limit", "repeats") if key in origin
         }
+        if author := self.author():
+            asked["author"] = author
         return {"path": str(table.path), "sha256": table.sha256, **asked}
 
 
@@ -85,11 +94,11 @@ def as_answer(saved: SavedAnswer, marker: str | None = None) -> Answer:
 class Baseline(Predictions):
     """The answers that `judge.baseline` names, which the tested model's are compared with."""
 
-    def __init__(self, settings: Settings, usual: Mapping[str, Sequence[str]], layout: Layout) -> None:
+    def __init__(self, path: Path, settings: Settings, usual: Mapping[str, Sequence[str]], layout: Layout) -> None:
         chosen = {**settings.task.columns, "rating": None}
-        super().__init__(Path(str(settings.judge.baseline)), usual, chosen, replace(layout, sheet=None), "baseline")
+        super().__init__(path, usual, chosen, replace(layout, sheet=None), "baseline")
         origin, path = self.origin() or {}, self.columns.table.path
-        by_file = chosen.get("baseline") or (path.parent.name if path.stem == "items" else path.stem)
+        by_file = chosen.get("baseline") or self.author() or (path.parent.name if path.stem == "items" else path.stem)
         self.name = PurePath(origin["model"]["name"]).name if "model" in origin else str(by_file)
 
     def match(self, all_items: Sequence[Item], items: Sequence[Item], inputs: Sequence[str]) -> None:

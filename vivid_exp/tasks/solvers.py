@@ -8,7 +8,9 @@ from pydantic import JsonValue
 from vivid_exp.core.errors import ConfigError, RequestFailed
 from vivid_exp.core.requests import Message, Request, without_system_role
 from vivid_exp.core.text import digest
-from vivid_exp.core.transcripts import Failure, Status, Transcript
+from vivid_exp.core.transcripts import Failure, Item, Status, Transcript
+from vivid_exp.data.ratings import finite_number
+from vivid_exp.data.templates import Template, values_of
 from vivid_exp.models.model import Model, sampling_for
 from vivid_exp.scoring.answers import last_match, read_answer
 from vivid_exp.tasks.conversations import Script, earlier_turns, with_conversation
@@ -38,6 +40,19 @@ def marker_in_use(table: TaskTable, prompts: Prompts | None) -> str | None:
     return marker if is_named or not has_cot_wording else None
 
 
+def _temperatures(source: str, table: TaskTable, items: Sequence[Item]) -> dict[str, float]:
+    """Each item's temperature, by its id. The template sees the item's groups too."""
+    definition = table.definition
+    template = Template.named(source, table.folder, "the temperature", [*definition.inputs, *definition.groups], [])
+    found = {}
+    for item in items:
+        text = template.render(**{group: "; ".join(labels) for group, labels in item.groups.items()} | values_of(item))
+        if (number := finite_number(text)) is None or number < 0:
+            raise ConfigError(f"The temperature of the item {item.id} is {text!r}, and not a number from 0.")
+        found[item.id] = number
+    return found
+
+
 class Chat:
     """Sends messages to the tested model, and reads the answer in its reply."""
 
@@ -48,23 +63,31 @@ class Chat:
         usual_max_tokens: int,
         task_keys: Mapping[str, object],
         prompts: Prompts | None,
+        items: Sequence[Item],
     ) -> None:
         """`task_keys` are the keys of the task that change its prompts without being templates."""
         settings, definition = table.settings, table.definition
         self.system, self._model_settings = system, settings.model
         temperature = definition.temperature if settings.task.temperature is None else settings.task.temperature
+        self._temperatures: dict[str, float] = {}
+        if isinstance(temperature, str):
+            if settings.model.temperature is None and "temperature" not in settings.model.rejects:
+                self._temperatures = _temperatures(temperature, table, items)
+                task_keys = {**task_keys, "temperature": temperature}
+            temperature = min(self._temperatures.values(), default=0)
         self.sampling = sampling_for(settings.model, temperature, token_limit(table, usual_max_tokens), settings.seed)
         self.marker = marker_in_use(table, prompts)
         self._task_keys = {**task_keys, "answer_marker": self.marker} if self.marker else task_keys
         # A bundled task's marker is known to be right, and its judge reads a reply that lacks it as a whole.
         self.promised_marker = f"answer_marker “{self.marker}”" if self.marker and definition.home else None
 
-    def _request(self, messages: Sequence[Message], repeat: int, model: Model) -> Request:
+    def _request(self, blank: Transcript, messages: Sequence[Message], model: Model) -> Request:
         merges = "system" in self._model_settings.rejects
-        return model.request(without_system_role(messages) if merges else tuple(messages), (repeat,))
+        request = model.request(without_system_role(messages) if merges else tuple(messages), (blank.repeat,))
+        return replace(request, temperature=self._temperatures[blank.item.id]) if self._temperatures else request
 
     async def ask(self, blank: Transcript, messages: Sequence[Message], model: Model) -> Transcript:
-        request, question = self._request(messages, blank.repeat, model), blank.item.question
+        request, question = self._request(blank, messages, model), blank.item.question
         if question and request.reads_first_token:
             request = replace(request, named_tokens=tuple(form for key in question.keys for form in (key, f" {key}")))
         try:
@@ -76,15 +99,18 @@ class Chat:
         answer = read_answer(reply, self._model_settings.stop, self.marker)
         return replace(blank, messages=request.messages, reply=reply, answer=answer)
 
-    async def recall(self, messages: Sequence[Message], repeat: int, model: Model) -> str:
+    async def recall(self, blank: Transcript, messages: Sequence[Message], model: Model) -> str:
         """The model's answer in a turn that a later one builds on."""
-        reply = await model.recall(self._request(messages, repeat, model))
+        reply = await model.recall(self._request(blank, messages, model))
         return read_answer(reply, self._model_settings.stop).text or reply.refusal
 
     def provenance(self, of_wording: Mapping[str, JsonValue]) -> dict[str, JsonValue]:
         prompt = {**of_wording, **self.system.provenance()}
         if self._task_keys:
             prompt["task_keys_sha256"] = digest(self._task_keys)
+        if self._temperatures:
+            prompt["temperatures"] = [*sorted(set(self._temperatures.values()))]
+            return {"prompt": prompt, "model": {"temperature": None}}
         return {"prompt": prompt}
 
 
@@ -116,7 +142,7 @@ class Conversation(Solver):
         assert model
         answers: list[str] = []
         for _ in earlier_turns(blank.item):
-            answers.append(await self._chat.recall(self._script.messages(blank.item, answers), blank.repeat, model))
+            answers.append(await self._chat.recall(blank, self._script.messages(blank.item, answers), model))
         messages = self._script.messages(blank.item, answers)
         return await self._chat.ask(replace(blank, item=with_conversation(blank.item, messages)), messages, model)
 
@@ -143,9 +169,10 @@ class Replay(Solver):
         if not (saved := self._saved.of(item, blank.repeat)):
             failure = Failure(Status.MISSING, "The saved answers have none for this item.")
             return Transcript(item, blank.repeat, failure=failure)
-        return Transcript(
-            item, blank.repeat, reply=saved.reply, answer=as_answer(saved, self._marker), people_rating=saved.rating
-        )
+        answered = Transcript(item, blank.repeat, reply=saved.reply, answer=as_answer(saved, self._marker))
+        if not saved.rating:
+            return answered
+        return replace(answered, ratings=saved.rating.scores, rater_labels=saved.rating.labels)
 
 
 class PatternMatch(Solver):

@@ -156,7 +156,9 @@ def _build(name: str, group: str, settings: Settings, users_scorers: Sequence[An
     system = SystemPrompt(table)
     prompts = choice_prompts(table, system, items, questions)
     dataset = choice_dataset(table, items, questions)
-    solver = _ThroughLmEval(table, Chat(table, system, USUAL_MAX_TOKENS, task_keys_of(keys), prompts), prompts, dataset)
+    solver = _ThroughLmEval(
+        table, Chat(table, system, USUAL_MAX_TOKENS, task_keys_of(keys), prompts, items), prompts, dataset
+    )
     scorers = [ChoiceScorer(dataset.items, list(keys.labels)), *users_scorers]
     return Task(name, settings, dataset, solver, scorers, output=solver)
 
