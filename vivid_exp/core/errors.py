@@ -9,7 +9,8 @@ from vivid_exp.core.requests import Capability
 COMPLETE = 0
 BAD_INPUT = 2
 INCOMPLETE = 3
-WORSE = 4
+WORSE = 4  # A run is shown worse than another, or a judge has failed its audit.
+FINISHED = (COMPLETE, WORSE)
 
 # For each capability, these say that a model lacks it, and what to do instead.
 _LACKS: dict[Capability, tuple[str, str]] = {

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from vivid_exp.analysis.comparison import compare_runs
 from vivid_exp.analysis.derived_runs import on_shared_items
-from vivid_exp.core.errors import BAD_INPUT, COMPLETE, INCOMPLETE, ConfigError
+from vivid_exp.core.errors import BAD_INPUT, FINISHED, INCOMPLETE, ConfigError
 from vivid_exp.core.text import printable
 from vivid_exp.data.run_files import SUMMARY_FILE
 from vivid_exp.models.costs import dollars
@@ -88,11 +88,11 @@ def end_sweep(sweep: Sweep, jobs: Sequence[Job], outcomes: Sequence[Outcome]) ->
     failures = [
         printable("\n    ".join([f"  {job.title}", *outcome.problem.splitlines()[:6]]))
         for job, outcome in ended
-        if outcome.status != COMPLETE
+        if outcome.status not in FINISHED
     ]
     if not failures:
-        return COMPLETE
+        return max(outcome.status for outcome in outcomes)
     print(f"\n{len(failures)} of {len(jobs)} jobs are not complete:", *failures, sep="\n", file=sys.stderr)
-    if any(outcome.is_worth_repeating for outcome in outcomes if outcome.status != COMPLETE):
+    if any(outcome.is_worth_repeating for outcome in outcomes if outcome.status not in FINISHED):
         print("Run the same command again: it asks only for what is missing.", file=sys.stderr)
     return BAD_INPUT if all(outcome.status == BAD_INPUT for outcome in outcomes) else INCOMPLETE

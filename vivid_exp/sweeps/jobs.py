@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Protocol, Self, TypeVar
 
 from vivid_exp.config.settings import JudgeSettings, Settings
-from vivid_exp.core.errors import BAD_INPUT, COMPLETE, INCOMPLETE, ConfigError
+from vivid_exp.core.errors import BAD_INPUT, COMPLETE, INCOMPLETE, WORSE, ConfigError
 from vivid_exp.results.saved_run import SavedRun
 from vivid_exp.running.default_judge import stand_in_notice
 from vivid_exp.tasks.task import Task
@@ -64,6 +64,8 @@ class Outcome:
             cause = summary.stopped if isinstance(summary.stopped, str) else next(iter(summary.errors), "")
             problem = f"{summary.counts.scored} of {summary.counts.total} scored. {cause}"
         status = COMPLETE if summary.complete else INCOMPLETE
+        if summary.complete and summary.verdict and summary.verdict.passed is False:
+            status = WORSE
         return cls(
             status, problem, run.folder, usd, stand_in_notice(settings.judge), not summary.has_many_unreadable, run
         )
