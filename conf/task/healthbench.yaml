@@ -1,0 +1,2 @@
+# This task has no default judge, since its authors' judge is retired or retiring.
+source: healthbench
