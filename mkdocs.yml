@@ -43,4 +43,8 @@ nav:
       - KOFFVQA: koffvqa.md
       - SwordsmanImp: swordsman_imp.md
       - Prompt4LLM-Eval: summeval.md
+      - MT-Bench: mt_bench.md
+      - AlpacaEval: alpaca_eval.md
+      - SimpleQA: simpleqa.md
+      - HealthBench: healthbench.md
       - lm-eval's tasks: lm_eval.md
