@@ -1,6 +1,7 @@
 """Real raters: unequal ones, sheets of their own, several rounds, and ratings that have taught the judge."""
 
 import csv
+import json
 import re
 from collections import Counter
 from itertools import combinations
@@ -297,3 +298,51 @@ def test_two_task_files_give_the_difference_in_kappa_and_no_overall_table(lab):
     assert re.search(
         rf"rubric=vague\.yaml.*{pair['difference']:.3f} \({pair['low']:.3f}", Path("out/leaderboard.md").read_text()
     )
+
+
+def test_a_named_sheet_never_removes_a_rating_and_a_renamed_rater_counts_once(lab):
+    def stored():
+        ratings = json.loads((run.folder / "agreement.json").read_bytes())["ratings"]
+        return Counter(rater for by_rater in ratings.values() for rater in by_rater)
+
+    run = judged_answers(lab, "a", TRUTH)
+    blank = vivid_exp.sheet(run, out="s.csv", n=20)
+    vivid_exp.agree(run, raters={"lan": [filled(blank, "1.csv", said)]})
+    vivid_exp.agree(run, raters={"minh": [filled(blank, "2.csv", lambda row: 3)]})
+    places = iter(range(20))
+    vivid_exp.agree(run, raters={"LAN": [filled(blank, "old.csv", lambda row: said(row) if next(places) < 5 else "")]})
+    assert stored() == {"lan": 20, "minh": 20}
+    vivid_exp.agree(run, raters={"Lan Anh": ["1.csv"]})
+    assert (stored(), Path("mlflow.db").exists()) == ({"Lan Anh": 20, "minh": 20}, False)
+
+
+def test_a_sheet_whose_answers_were_sorted_alone_is_refused(lab):
+    run = judged_answers(lab, "a", TRUTH)
+    blank = vivid_exp.sheet(run, out="s.csv", n=20)
+    texts = iter(sorted(row["prediction"] for row in rows_of(blank)))
+    with pytest.raises(ConfigError, match="show another answer than their id names"):
+        vivid_exp.agree(run, filled(blank, "r.csv", lambda row: {"prediction": next(texts), "score": 1}))
+
+
+def test_two_tasks_on_the_same_answers_keep_their_own_ratings(lab):
+    data = write_csv("d.csv", [(f"item {n}",) for n in range(12)], ["q"])
+    lab.model.script, lab.judge.script = (lambda call: f"On {call.prompt}"), (lambda call: "Score: 3")
+    runs, sheets = [], []
+    for name, score in {"coherence": 1, "fluency": 5}.items():
+        runs.append(lab.task(task_file(f"{name}.yaml", data=data, columns={"q": "q"}, prompt="{{ q }}", rubric=name)))
+        blank = vivid_exp.sheet(runs[-1], out=f"{name}.csv")
+        sheets.append(filled(blank, f"{name}_filled.csv", lambda row, score=score: score))
+    vivid_exp.agree(*runs, sheets[0])
+    assert not (runs[1].folder / "agreement.json").exists()
+    vivid_exp.agree(*runs, *sheets)
+    found = vivid_exp.compare(*runs)
+    assert [table["runs"][0]["metrics"]["corrected_mean"]["value"] for table in found["tables"]] == pytest.approx(
+        [1, 5]
+    )
+    assert [subject["judges"][0]["metrics"]["bias"]["value"] for subject in found["judges"]] == [2, -2]
+    assert (len(found["overall"]), found["panels"]) == (1, [])
+
+
+def test_people_keep_every_line_that_says_what_a_score_means():
+    levels = "5: The reply is valid JSON.\nScore 3: It does not answer in JSON. Output is missing."
+    assert for_people(f"{levels}\nReturn JSON only.") == levels

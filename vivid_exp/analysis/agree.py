@@ -1,11 +1,12 @@
 """A judge's agreement with people, from runs and their filled sheets."""
 
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from vivid_exp.analysis.conditions import comparable_sets, subject
+from vivid_exp.analysis.conditions import comparable_sets, on_one_subject
 from vivid_exp.analysis.draws import with_ratings
 from vivid_exp.analysis.labels import judge_names
 from vivid_exp.analysis.panels import panel_of_runs
@@ -23,7 +24,7 @@ from vivid_exp.analysis.people import (
 from vivid_exp.core.errors import ConfigError
 from vivid_exp.core.progress import with_progress
 from vivid_exp.data.ratings import AGREEMENT_FILE
-from vivid_exp.data.sheets import read_sheets
+from vivid_exp.data.sheets import judges_on, read_sheets
 from vivid_exp.data.tables import Layout
 from vivid_exp.results.agreement import (
     CORRECTED,
@@ -33,7 +34,6 @@ from vivid_exp.results.agreement import (
     KeptRatings,
     Panel,
 )
-from vivid_exp.results.fingerprints import alike
 from vivid_exp.results.manifest import Manifest
 from vivid_exp.results.saved_run import SavedRun, as_json
 from vivid_exp.stats.agreement import Row
@@ -65,11 +65,43 @@ def keep_ratings(
 ) -> tuple[list[SavedRun], list[str]]:
     """Writes the sheets' ratings into each run's folder. Returns the runs with them, and notes on what is left out."""
     _require_scores(runs)
+    by_task = defaultdict(list)
+    for run in runs:
+        by_task[run.summary.provenance.task].append(run)
+    tasks_of = {path: _tasks_of_sheet(path, by_task, layout) for path in sheets}
+    # Nothing is written until every sheet has been read.
+    updated: dict[SavedRun, SavedRun] = {}
+    notes = []
+    for task, members in by_task.items():
+        if paths := [path for path in sheets if task in tasks_of[path]]:
+            rated, more_notes = _with_sheets(members, paths, layout, raters)
+            updated |= zip(members, rated, strict=True)
+            notes += more_notes
+    for run in updated.values():
+        _write_ratings(run)
+    return [updated.get(run, run) for run in runs], notes
+
+
+def _tasks_of_sheet(path: Path, by_task: Mapping[str, Sequence[SavedRun]], layout: Layout) -> list[str]:
+    """Two tasks may rate the same answers for different things, so a sheet stays with the task that it is from."""
+    if len(by_task) == 1:
+        return list(by_task)
+    stamps = judges_on(path, layout)
+    own = [task for task, runs in by_task.items() if any(run.judge_stamp in stamps for run in runs)]
+    return own or list(by_task)
+
+
+def _with_sheets(
+    runs: Sequence[SavedRun], sheets: Sequence[Path], layout: Layout, raters: Mapping[Path, str]
+) -> tuple[list[SavedRun], list[str]]:
+    def ratings_of(members: Sequence[SavedRun]) -> int:
+        return sum(len(rating.scores) for rating in ratings_in(members).values())
+
     form = runs[0].summary.rating_form
     notes = []
     if not form or any(run.summary.rating_form != form or run.summary.provenance.guide is None for run in runs):
         raise ConfigError("Sheets are for runs of one judged task. Pass the runs that they were drawn from.")
-    filled = read_sheets(sheets, form, layout, raters)
+    filled = read_sheets(sheets, form, layout, raters, collected(runs).named_raters)
     ratings = filled.rated
     if not ratings:
         raise ConfigError(f"No score has been filled in yet, in {', '.join(map(str, sheets))}.")
@@ -78,14 +110,14 @@ def keep_ratings(
         raise ConfigError("No rated answer is in these runs. Pass the runs that the sheet was drawn from.")
     if strays:
         notes.append(f"{len(strays)} of the {len(ratings)} rated answers are in none of these runs, and are left out.")
-    runs = with_ratings(runs, filled)
-    for run in runs:
-        _write_ratings(run)
-    if earlier := {record.key for run in runs for record in run.records if record.ratings} - ratings:
-        notes.append(f"{len(earlier)} answers that these sheets do not list keep their earlier ratings.")
-    if unscored := sum(bool(record.ratings) and record.score is None for run in runs for record in run.records):
+    rated = with_ratings(runs, filled)
+    if (removed := ratings_of(runs) - ratings_of(rated)) > 0:
+        notes.append(f"These sheets have replaced earlier ones, so there are {removed} ratings fewer than before.")
+    if earlier := ratings_in(rated).keys() - ratings:
+        notes.append(f"{len(earlier)} answers that these sheets do not rate keep their earlier ratings.")
+    if unscored := sum(bool(record.ratings) and record.score is None for run in rated for record in run.records):
         notes.append(f"{unscored} rated answers have no score from the judge, and are left out. Finish the run first.")
-    return runs, notes
+    return rated, notes
 
 
 def agree_in_runs(runs: Sequence[SavedRun], notes: Sequence[str], epsilon: float) -> Agreements:
@@ -96,10 +128,13 @@ def agree_in_runs(runs: Sequence[SavedRun], notes: Sequence[str], epsilon: float
     sets = comparable_sets(judged)
     first_runs = [members[0] for members in sets]
     name_of = dict(zip(first_runs, judge_names(first_runs), strict=True))
+    subjects = on_one_subject(sets, lambda members: members)
     results = []
     for members in with_progress([*sets, *([run] for run in of_judges)], "Agreement by judge"):
         summary = members[0].summary
-        rated = list(rated_answers(members).values())
+        # A rubric that has no ratings of its own is measured by those of the rubrics that it is compared with.
+        rivals = next(([run for table in tables for run in table] for tables in subjects if members in tables), [])
+        rated = list(rated_answers(members, ratings_in(members) or ratings_in(rivals)).values())
         found = against_people(rated, collected(members), summary.display_factor, epsilon)
         if not found:
             continue
@@ -118,8 +153,7 @@ def agree_in_runs(runs: Sequence[SavedRun], notes: Sequence[str], epsilon: float
     if not results:
         raise ConfigError("These runs have no ratings by people. Pass their filled sheets too; `sheet` draws one.")
     panels, pairs = [], []
-    in_order = sorted(sets, key=lambda members: min(run.summary.provenance.started for run in members))
-    for tables in alike(in_order, lambda members: subject(members[0])):
+    for tables in subjects:
         by_judge = {str(name_of[members[0]]): members for members in tables}
         on_subject = [run for members in tables for run in members]
         if len(by_judge) > 1 and len({run.summary.scale for run in on_subject}) == 1:
@@ -162,7 +196,9 @@ def _corrected_run(run: SavedRun) -> CorrectedRun:
     return CorrectedRun(
         name=summary.name,
         folder=str(run.folder),
-        rated=summary.agreement.n if summary.agreement else 0,
+        rated=len(
+            {record.key for record in run.records if record.ratings and record.is_scored and not record.taught_judge}
+        ),
         mean=summary.estimate,
         corrected_mean=summary.metrics.get("corrected_mean"),
         rated_mean=summary.metrics.get("rated_mean"),

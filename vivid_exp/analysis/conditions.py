@@ -2,13 +2,16 @@
 
 import json
 from collections.abc import Callable, Collection, Sequence
+from itertools import combinations
 from pathlib import PurePath
+from typing import TypeVar
 
 from vivid_exp.analysis.labels import data_name, rubric_names
 from vivid_exp.core.text import digest
 from vivid_exp.results.fingerprints import UNKNOWN, Parts, alike, differences, without
 from vivid_exp.results.saved_run import SavedRun
 
+T = TypeVar("T")
 _MOST_NAMED = 5
 OTHER_IDS = "the same items under other ids, so they cannot be paired. Give each item one id in both."
 # A message names the first kind that differs. A part that is not listed belongs to the judge.
@@ -46,6 +49,29 @@ def subject(run: SavedRun) -> Parts:
     """What was judged, and on which scale. Runs that share this may differ in their judge and their rubric."""
     scoring = {key: run.fingerprints.judge.get(key) for key in ("baseline", "scale", "metric")}
     return without(run.fingerprints.data, ["task"]) | scoring | {"grades": list(run.summary.grades)}
+
+
+def are_rated_apart(one: Sequence[SavedRun], other: Sequence[SavedRun]) -> bool:
+    """Whether these are runs of two tasks, each of which has ratings of its own, and so asks for something else."""
+    first, second = (
+        {record.key: record.ratings for run in runs for record in run.records if record.ratings}
+        for runs in (one, other)
+    )
+    shared = first.keys() & second.keys()
+    differ = bool(first and second) and (not shared or any(first[key] != second[key] for key in shared))
+    return differ and one[0].summary.provenance.task != other[0].summary.provenance.task
+
+
+def on_one_subject(tables: Sequence[T], runs_of: Callable[[T], Sequence[SavedRun]]) -> list[list[T]]:
+    """Sets of tables whose runs differ only in how they were judged. In each set, the oldest table comes first."""
+    in_order = sorted(tables, key=lambda table: min(run.summary.provenance.started for run in runs_of(table)))
+    found = []
+    for members in alike(in_order, lambda table: subject(runs_of(table)[0])):
+        if any(are_rated_apart(runs_of(one), runs_of(other)) for one, other in combinations(members, 2)):
+            found += alike(members, lambda table: {"task": runs_of(table)[0].summary.provenance.task})
+        else:
+            found.append(members)
+    return found
 
 
 def sets_by(runs: Sequence[SavedRun], parts_of: Callable[[SavedRun], Parts]) -> list[list[SavedRun]]:

@@ -1,17 +1,20 @@
 """Giving runs their ratings, and finding which of those are a random sample, as a correction needs."""
 
+from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 
 from vivid_exp.analysis.conditions import comparable_sets
 from vivid_exp.analysis.corrections import fits_of
 from vivid_exp.analysis.people import against_people, collected, is_judged, rated_answers, ratings_in
+from vivid_exp.core.errors import ConfigError
 from vivid_exp.core.progress import with_progress
 from vivid_exp.core.text import digest
 from vivid_exp.data.ratings import Draw, Rating, Rounds, Sheets, text_key
 from vivid_exp.results.agreement import CORRECTED
 from vivid_exp.results.saved_run import SavedRun
 from vivid_exp.scoring.record import Record
+from vivid_exp.stats.corrected import FEWEST_RATED
 from vivid_exp.stats.raters import p_skipped_at_random
 
 _COVERED = 0.95  # A sheet needs only this share of its draw, because a rater may have deleted a few rows.
@@ -35,10 +38,10 @@ def with_ratings(runs: Sequence[SavedRun], sheets: Sheets) -> list[SavedRun]:
         rounds=max(1, max(before.rounds, sheets.collected.rounds) + _new_rounds(sheets, earlier)),
         named_raters=sorted({*before.named_raters, *sheets.collected.named_raters}),
     )
-    if sheets.signed:
-        others = set(before.named_raters) - {*sheets.signed, *sheets.collected.named_raters}
-        joined = {key: sheets.ratings[key].joined_by(earlier[key], others) for key in listed & earlier.keys()}
-        sheets = replace(sheets, ratings=sheets.ratings | joined)
+    _refuse_shuffled_rows(runs, sheets)
+    staying = _staying_raters(sheets, earlier, before.named_raters)
+    joined = {key: sheets.ratings[key].joined_by(earlier[key], staying) for key in listed & earlier.keys()}
+    sheets = replace(sheets, ratings=sheets.ratings | joined)
     found: dict[SavedRun, SavedRun] = {}
     for members in comparable_sets(runs):
         rated = [_attach_ratings(run, sheets, kept) for run in members]
@@ -50,6 +53,42 @@ def with_ratings(runs: Sequence[SavedRun], sheets: Sheets) -> list[SavedRun]:
                 run.summary.metrics |= fit.metrics(run)
         found |= zip(members, rated, strict=True)
     return [found[run] for run in runs]
+
+
+def _refuse_shuffled_rows(runs: Sequence[SavedRun], sheets: Sheets) -> None:
+    """A rater who sorts one column alone rates other answers than the ids name. Garbled text is no sign of that."""
+    answers = {record.key: text_key((), record.prediction or "") for run in runs for record in run.records}
+    known, rated = set(answers.values()), sheets.rated & answers.keys()
+    shown = {key: text_key((), text) for key, text in sheets.shown.items() if text and key in rated}
+    moved = [key for key, text in shown.items() if text != answers[key] and text in known]
+    if len(moved) > 2:
+        raise ConfigError(
+            f"{len(moved)} rated rows show another answer than their id names, as {moved[0]} does. One column may have "
+            "been sorted without the others. Put each id back beside its answer."
+        )
+
+
+def _staying_raters(sheets: Sheets, earlier: Mapping[str, Rating], named: Collection[str]) -> set[str]:
+    """The raters whose earlier ratings stay, where the sheets list the same answers and give none of theirs.
+
+    Sheets come back one by one. But an unnamed one may be any unnamed rater's, and a rater may have been renamed.
+    """
+    scores: dict[str, dict[str, float]] = defaultdict(dict)
+    for key, rating in earlier.items():
+        for rater, score in rating.scores.items():
+            scores[rater][key] = score
+
+    def is_renamed(rater: str) -> bool:
+        return len(scores[rater]) >= FEWEST_RATED and any(
+            all(
+                key in sheets.ratings and sheets.ratings[key].scores.get(name) == score
+                for key, score in scores[rater].items()
+            )
+            for name in sheets.raters - scores.keys()
+        )
+
+    all_are_named = sheets.raters <= set(sheets.collected.named_raters)
+    return {rater for rater in scores if (rater in named or all_are_named) and not is_renamed(rater)}
 
 
 def _new_rounds(sheets: Sheets, earlier: Mapping[str, Rating]) -> int:

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from itertools import combinations
 from statistics import fmean
 
-from vivid_exp.analysis.conditions import subject
+from vivid_exp.analysis.conditions import on_one_subject
 from vivid_exp.analysis.leaderboard import Board
 from vivid_exp.analysis.people import common_measure, differences_of_judges, on_common_ground, rated_answers, ratings_in
 from vivid_exp.core.transcripts import ANSWERED
@@ -16,7 +16,6 @@ from vivid_exp.results.comparison import (
     RankedJudge,
     RejudgedRun,
 )
-from vivid_exp.results.fingerprints import alike
 from vivid_exp.results.saved_run import SavedRun
 from vivid_exp.stats.agreement import Row, agreement
 from vivid_exp.stats.estimates import in_clusters, mean_with_t_interval
@@ -26,10 +25,7 @@ _SHOWN = ("kappa", "kappa_quadratic", "spearman", "kendall")
 
 
 def by_subject(boards: Sequence[Board]) -> list[list[Board]]:
-    """Sets of tables whose runs differ only in how they were judged. In each set, the oldest table comes first."""
-    judged = [board for board in boards if board.table.judge]
-    judged.sort(key=lambda board: min(run.summary.provenance.started for run in _runs(board)))
-    return alike(judged, lambda board: subject(_runs(board)[0]))
+    return on_one_subject([board for board in boards if board.table.judge], _runs)
 
 
 def _runs(board: Board) -> list[SavedRun]:

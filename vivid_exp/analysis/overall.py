@@ -8,6 +8,7 @@ from statistics import fmean
 
 import numpy as np
 
+from vivid_exp.analysis.conditions import are_rated_apart
 from vivid_exp.analysis.labels import origin_of
 from vivid_exp.analysis.leaderboard import Board
 from vivid_exp.core.text import digest, fold
@@ -85,9 +86,9 @@ def _one_for_each_task(boards: Sequence[Board]) -> list[Board]:
 
 def _is_one_task(one: Board, other: Board) -> bool:
     """Two rubrics for the same answers are one task. Files in two folders may have one name, and yet be two tasks."""
-    answers = [{run.answers_hash for run in board.by_run.runs.values()} for board in (one, other)]
-    if answers[0] & answers[1]:
-        return True
+    first, second = (list(board.by_run.runs.values()) for board in (one, other))
+    if {run.answers_hash for run in first} & {run.answers_hash for run in second}:
+        return not are_rated_apart(first, second)
 
     def data(board: Board) -> set[str]:
         run = max(board.by_run.runs.values(), key=lambda run: len(run.records))

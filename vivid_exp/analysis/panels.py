@@ -13,6 +13,8 @@ from vivid_exp.stats.paired import ALPHA, paired_jackknife
 
 def panel_of_runs(by_judge: Mapping[str, Sequence[SavedRun]], names: Mapping[SavedRun, str]) -> Panel | None:
     """`by_judge` has each judge's runs. The panel scores the answers that all of them have scored."""
+    if len({runs[0].summary.provenance.task for runs in by_judge.values()}) > 1:
+        return None  # Two tasks may score different things, whose mean is no judge's.
     scores = [
         {(record.key, record.repeat): record.score for run in runs for record in run.records}
         for runs in by_judge.values()

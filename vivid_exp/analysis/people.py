@@ -16,7 +16,7 @@ from vivid_exp.results.saved_run import SavedRun
 from vivid_exp.scoring.record import Record
 from vivid_exp.stats.agreement import Agreement, Row, agreement, gap_between_parts, why_not, with_each_left_out
 from vivid_exp.stats.corrected import FEWEST_RATED
-from vivid_exp.stats.estimates import Estimate
+from vivid_exp.stats.estimates import Estimate, Metrics
 from vivid_exp.stats.paired import ALPHA, Difference, holm, paired_jackknife
 from vivid_exp.stats.raters import USUAL_EPSILON, alternative_annotator_test, krippendorffs_alpha, raters_to_test
 
@@ -40,7 +40,7 @@ class Rated:
 
 
 def is_judged(record: Record) -> bool:
-    return record.is_scored and record.status not in NO_ANSWER
+    return record.is_scored and record.status not in NO_ANSWER and not record.is_pair_by_rule
 
 
 def ratings_in(runs: Sequence[SavedRun]) -> dict[str, Rating]:
@@ -163,8 +163,15 @@ def _agreement(rated: Sequence[Rated], display_factor: float) -> Agreement:
         found.metrics["bias"] = found.metrics["bias"].times(display_factor)
     people, clusters = [row.people for row in rows], [row.cluster for row in rows]
     if alpha := krippendorffs_alpha(people, clusters, bool(rows[0].labels)):
-        found.metrics["raters_alpha"] = alpha
+        found.metrics |= _if_enough({"raters_alpha": alpha}, [row for row in rows if len(row.people) > 1])
     return found
+
+
+def _if_enough(metrics: Metrics, rows: Sequence[Row]) -> Metrics:
+    """Resamples of a few items would give intervals that are far too narrow, so those get none."""
+    if len({row.cluster for row in rows}) >= FEWEST_RATED:
+        return metrics
+    return {name: Estimate(value=metric.value) for name, metric in metrics.items()}
 
 
 def _may_be_one_person(ratings: Sequence[Mapping[str, float]], named: Collection[str]) -> tuple[str, str] | None:
@@ -184,7 +191,9 @@ def _between_raters(rated: Sequence[Rated]) -> list[TwoRaters]:
         for a, b in combinations(sorted(scores, key=order.index), 2):
             rows[a, b].append(Row(item.row.cluster, scores[a], (scores[b],), item.row.labels))
     return [
-        TwoRaters(a=a, b=b, n=len(rows[a, b]), metrics=agreement(rows[a, b], _BETWEEN_RATERS).metrics)
+        TwoRaters(
+            a=a, b=b, n=len(rows[a, b]), metrics=_if_enough(agreement(rows[a, b], _BETWEEN_RATERS).metrics, rows[a, b])
+        )
         for a, b in combinations(order, 2)
         if (a, b) in rows
     ]
@@ -200,9 +209,7 @@ def add_groups(found: AgreementWithPeople, rated: Sequence[Rated], display_facto
     for group, label in with_progress(labels, "Agreement by group"):
         inside = [label in item.groups.get(group, ()) for item in counted]
         in_group = _agreement(list(compress(counted, inside)), display_factor)
-        if len({row.cluster for row in compress(rows, inside)}) < FEWEST_RATED:
-            # Resamples of so few items would give intervals that are far too narrow.
-            in_group.metrics = {name: Estimate(value=metric.value) for name, metric in in_group.metrics.items()}
+        in_group.metrics = _if_enough(in_group.metrics, list(compress(rows, inside)))
         found.groups.setdefault(group, {})[label] = in_group
         # Pearson's correlation may rest on a few extreme scores, which makes it a poor test.
         for measure in ("kappa",) if rows[0].labels else ("spearman", "bias"):

@@ -5,7 +5,7 @@ import re
 from collections import deque
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from itertools import chain, combinations, groupby, islice
+from itertools import chain, combinations, dropwhile, groupby, islice
 from pathlib import Path
 from statistics import median, pstdev
 
@@ -59,6 +59,10 @@ def draw_sheets(
             "These runs have no answer left to rate." if answers else "These runs have no answer to rate."
         )
     items = [[record for _, record in of_item] for _, of_item in groupby(left, key=lambda answer: answer[0])]
+    if raters:
+        # The rest of an item that was begun would go to another person, who could not compare it with the others.
+        begun = {record.unit for _, record in answers if record.key in done}
+        items = list(dropwhile(lambda records: records[0].unit in begun, items)) or items
     shared, parts = _dealt(items, size, max(1, len(raters)), lambda record: len(_rows(record, first)))
     judges = frozenset(run.judge_stamp for run in runs if run.summary.provenance.judge)
     rows: dict[str | None, Rows] = {}
@@ -74,7 +78,7 @@ def draw_sheets(
         ]
     drawn = [*shared, *chain.from_iterable(parts)]
     reached = {record.unit for record in drawn} | {record.unit for _, record in answers if record.key in done}
-    outlook = _outlook(runs, len(reached), size)
+    outlook = _outlook(runs, len(reached), len(drawn) == len(left))
     return RatingSheets(rows, len(drawn), len(answers), form, for_people(str(first.provenance.guide)), outlook)
 
 
@@ -142,7 +146,7 @@ def _common_form(runs: Sequence[SavedRun]) -> RatingForm:
         )
         > 1
     ):
-        raise ConfigError("One sheet has one task and one scale. Make a sheet for each task's runs.")
+        raise ConfigError("These runs are of several tasks, and a sheet has one task's rubric. Pass the runs of one.")
     by_guide = {for_people(str(run.summary.provenance.guide)): run for run in runs}
     if len(by_guide) > 1:
         examples = list(by_guide.values())
@@ -170,7 +174,7 @@ def _rows(record: Record, summary: Summary) -> dict[tuple[int, int] | None, dict
     return {None: {**shared, "answer_a": first, "answer_b": second}}
 
 
-def _outlook(runs: Sequence[SavedRun], items: int, rows: int) -> str:
+def _outlook(runs: Sequence[SavedRun], items: int, is_all: bool) -> str:
     """What the ratings will be able to show. People's scores are taken to vary as much as the judge's."""
     scored = [run.scores for run in runs if run.scores]
     bounds = runs[0].summary.bounds
@@ -178,7 +182,7 @@ def _outlook(runs: Sequence[SavedRun], items: int, rows: int) -> str:
     if len(runs) > 1:
         reach += f", each in all {len(runs)} runs"
     if items < FEWEST_RATED:
-        return f"{reach}, and a correction needs {FEWEST_RATED}. For 30, draw -n {math.ceil(30 * rows / items)}."
+        return f"{reach}, and a correction needs {FEWEST_RATED}." + ("" if is_all else " Raise --n.")
     if not scored:
         return f"{reach}."
     margin = _MARGIN * median(pstdev(scores.values()) for scores in scored) / math.sqrt(items)

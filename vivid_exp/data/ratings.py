@@ -100,8 +100,8 @@ class Sheets:
     # Sheets that share rows are one round. Each round has the keys of its rows.
     rounds: Sequence[frozenset[str]] = ()
     collected: Rounds = field(default_factory=lambda: Rounds(rounds=0))  # These rounds come before those of the sheets.
-    # These raters' sheets carry their names. They come back one by one, so each leaves the others' ratings alone.
-    signed: frozenset[str] = frozenset()
+    raters: frozenset[str] = frozenset()  # These are the sheets' raters, named or not.
+    shown: Mapping[str, str] = field(default_factory=dict)  # Each row has its `prediction` here, by its key.
     # A run's kept ratings say which of its records were drawn. That holds only for a run with the same answers.
     drawn_by_answers: Mapping[str | None, Sequence[int]] = field(default_factory=dict)
 

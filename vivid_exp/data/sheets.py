@@ -90,7 +90,11 @@ def _read(path: Path, layout: Layout, needed: str) -> Table:
 
 
 def read_sheets(
-    paths: Sequence[Path], form: RatingForm, layout: Layout, raters: Mapping[Path, str] | None = None
+    paths: Sequence[Path],
+    form: RatingForm,
+    layout: Layout,
+    raters: Mapping[Path, str] | None = None,
+    known_names: Sequence[str] = (),
 ) -> Sheets:
     """Each column whose name starts with `score` is one rater. `raters` may name the person who filled a file."""
     ratings: dict[str, Rating] = defaultdict(Rating)
@@ -98,15 +102,19 @@ def read_sheets(
     draws: dict[tuple[Path | None, Draw], set[str]] = defaultdict(set)
     rounds: list[frozenset[str]] = []
     named: set[str] = set()
-    signed: set[str] = set()
+    everyone: set[str] = set()
+    shown: dict[str, str] = {}
     for path in paths:
         table = _read(path, layout, "id")
         if not (_score_columns(table) and is_sheet(table)):
             raise ConfigError(f"{path} is not a sheet from the `sheet` command: it needs that `id` and a `score`.")
         given_name = (raters or {}).get(path.resolve()) or _name_on(table)
+        if given_name:  # A name is the same in any case.
+            given_name = next(
+                (known for known in [*known_names, *named] if fold(known) == fold(given_name)), given_name
+            )
         name = given_name or (path.stem if [other.stem for other in paths].count(path.stem) == 1 else str(path))
-        if name == _name_on(table):
-            signed.add(name)
+        shown |= {row_id.key: _cell(table, row, "prediction") for row in table.rows if (row_id := id_in(table, row))}
         for (key, column), (score, labels) in _scores_in(table, form).items():
             rater = f"{name}: {column}" if len(_score_columns(table)) > 1 else name
             rating = ratings[key]
@@ -114,6 +122,7 @@ def read_sheets(
                 raise ConfigError(f"{rater} gave {key} two different scores, the second in {path}. Remove one.")
             if labels:
                 rating.labels[rater] = labels
+            everyone.add(rater)
             if given_name:
                 named.add(rater)
         keys = _add_rows(table, name, ratings)
@@ -124,7 +133,15 @@ def read_sheets(
         joined = [earlier for earlier in rounds if earlier & on_sheet]
         rounds = [*(earlier for earlier in rounds if earlier not in joined), on_sheet.union(*joined)]
     stretches = [(draw, frozenset(drawn)) for (_, draw), drawn in draws.items()]
-    return Sheets(dict(ratings), stretches, rounds, Rounds(rounds=0, named_raters=sorted(named)), frozenset(signed))
+    return Sheets(
+        dict(ratings), stretches, rounds, Rounds(rounds=0, named_raters=sorted(named)), frozenset(everyone), shown
+    )
+
+
+def judges_on(path: Path, layout: Layout) -> set[str]:
+    """The stamps of the judges whose runs a sheet was drawn from."""
+    table = _read(path, layout, "id")
+    return {stamp for row in table.rows if (row_id := id_in(table, row)) for stamp in row_id.judges or ()}
 
 
 def _name_on(table: Table) -> str | None:

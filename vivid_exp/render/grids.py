@@ -96,6 +96,10 @@ class TableGrids:
         title = f"{table.task}: {table.headline} as people would give it, and its 95% interval"
         header = ["run", "rank", "corrected", "judge's", "rated", "n"]
         rough = rough_interval_notes(min(for_people.rated for _, for_people in corrected), "rated answers")
+        if any("corrected_mean" in system.metrics and not system.corrected_rank for system in self.systems):
+            rough.append(
+                "A corrected mean without a rank is from other raters or items, and cannot be set beside the rest."
+            )
         yield CellGrid(f"{self.key}-corrected", title, header, lines, rough)
         shown = [
             (pair, for_people)
@@ -114,7 +118,7 @@ class TableGrids:
             for pair, for_people in shown
         ]
         rounds = corrected[0][1].rounds
-        notes = [f"Holm p allows for all {len(corrected)} pairs, and for rating on after round {rounds}."]
+        notes = [f"Holm p allows for all the pairs, and for rating on after round {rounds}."]
         if len(shown) < len(corrected):
             notes.append(f"The other {len(corrected) - len(shown)} pairs are in comparison.json.")
         header = ["pair", "by the judge", "for people", "rated items", "Holm p", "finding"]
@@ -315,7 +319,13 @@ def across_tables(comparison: Comparison) -> Iterator[CellGrid]:
             for system in overall
         ]
         title = f"Overall: the mean over {len(tasks)} tasks, each scaled from 0 to 1, and its 95% interval"
-        yield CellGrid(f"overall-{digest(sorted(tasks))[:6]}", title, ["system", "rank", "overall", *tasks], rows)
+        is_rated = any(system.corrected_rank for system in comparison.systems)
+        notes = (
+            ["This is by the judges alone. People's ratings correct only each task's own table."] if is_rated else []
+        )
+        yield CellGrid(
+            f"overall-{digest(sorted(tasks))[:6]}", title, ["system", "rank", "overall", *tasks], rows, notes
+        )
     by_tables = defaultdict(list)
     keys = {table.table: table.key for table in comparison.tables}
     for rating in comparison.ratings:

@@ -8,6 +8,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, BeforeValidator, Field
 
+from vivid_exp.core.grader_view import BASELINE
 from vivid_exp.core.transcripts import ANSWERED, NO_ANSWER, ReadAs, Score, Status, Transcript, Verdict
 from vivid_exp.data.predictions import input_column
 from vivid_exp.data.ratings import Rating, answer_key
@@ -165,7 +166,14 @@ class Record(BaseModel):
     @property
     def is_rateable(self) -> bool:
         """An answer that gets the lowest score by rule says nothing about the judge."""
-        return self.answer_status in ANSWERED and self.status not in NO_ANSWER
+        return self.answer_status in ANSWERED and self.status not in NO_ANSWER and not self.is_pair_by_rule
+
+    @property
+    def is_pair_by_rule(self) -> bool:
+        """Whether the answer and the baseline's are identical, or one is blank, so that no judge has compared them."""
+        return (
+            self.scorer_note is not None and self.judge_reply is None and BASELINE in self.inputs and not self.right_key
+        )
 
 
 _COLUMNS = [name for name in Record.model_fields if name not in _FLATTENED]

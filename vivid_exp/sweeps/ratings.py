@@ -19,7 +19,7 @@ from vivid_exp.results.saved_run import load_runs
 from vivid_exp.results.sweep_file import Sweep
 from vivid_exp.stats.raters import USUAL_EPSILON
 from vivid_exp.sweeps.comparison import compare_sweep
-from vivid_exp.tracking import track_all
+from vivid_exp.tracking import is_in_use, track_all
 
 log = logging.getLogger(__name__)
 
@@ -63,5 +63,6 @@ def agree(paths: Sequence[Path], options: AgreeOptions, tracking: TrackingSettin
         for sweep in sweeps.values():
             compare_sweep(sweep, find_runs([from_here(sweep.folder)]), show=False)
             log.info("The leaderboard in %s now has the ratings.", from_here(sweep.folder))
-        track_all([(run.folder, tracking) for run in runs], aside=True)
+        if is_in_use(tracking):
+            track_all([(run.folder, tracking) for run in runs], aside=True)
     return agree_in_runs(runs, notes, epsilon)

@@ -13,8 +13,13 @@ from vivid_exp.results.saved_run import SavedRun
 from vivid_exp.tracking.client import log_run, prepare_store
 from vivid_exp.tracking.values import legal_name
 
-__all__ = ["prepare_store", "sync", "track", "track_all"]
+__all__ = ["is_in_use", "prepare_store", "sync", "track", "track_all"]
 log = logging.getLogger(__name__)
+
+
+def is_in_use(settings: TrackingSettings) -> bool:
+    """The usual store is not in use until a run has made it."""
+    return settings.uri != DEFAULT_TRACKING_URI or Path(DEFAULT_TRACKING_URI.removeprefix("sqlite:///")).exists()
 
 
 def track(run: SavedRun, settings: TrackingSettings) -> str | None:
