@@ -30,12 +30,17 @@ class PairwiseScorer(JudgedScorer):
         words = dict(zip(grading.pair_labels or PAIR_WORDS, PAIR_WORDS.values(), strict=False))
         rubric = Rubric(template, strategy, Scale(0, 1), "Verdict: {}", words=words)
         super().__init__(context, rubric, _guide(context, grading), self.declare([]))
+        if any("earlier_answers" in used.uses for used in (template, self._system) if used):
+            raise ConfigError(
+                f"{context.task_name} cannot be judged against a baseline: its rubric places `earlier_answers`, which "
+                "are those of only one of the two models. A rubric for pairs gets each side's turns with its answer."
+            )
         self._disqualify = grading.disqualify
         self._prompts(replace(context.example, fields={**context.example.fields, BASELINE: ""}), "")
 
     def _prompts(self, item: Item, answer: str) -> list[tuple[str | None, str]]:
         shared, tested, rival = shown_pair(item.fields, answer)
-        values = judge_values(item) | {"fields": shown_fields(shared, item.spoken)}
+        values = judge_values(_neutral(item)) | {"fields": shown_fields(shared, item.spoken)}
         render = self._rubric.template.render
         return [
             ("the answer as A", render(**values, answer_a=tested, answer_b=rival)),
@@ -53,7 +58,7 @@ class PairwiseScorer(JudgedScorer):
         _, tested, rival = shown_pair(item.fields, answer)
         if compose(tested) == compose(rival):
             return Score(0.5, note="The two answers are identical.")
-        judgement = await self._judge(models, item).ask_about(transcript, self._prompts(item, answer))
+        judgement = await self._judge(models, _neutral(item)).ask_about(transcript, self._prompts(item, answer))
         if judgement.failure:
             return Score(failure=judgement.failure, verdicts=judgement.verdicts)
         as_first, as_second = judgement.scores[0], 1 - judgement.scores[1]
@@ -71,6 +76,11 @@ class PairwiseScorer(JudgedScorer):
         scored = [record for record in records if record.score is not None]
         reason = why_no_length_control([record.score or 0 for record in scored], list(map(length_ratio, scored)))
         return Findings(warnings=[f"There is no length-controlled win rate: {reason}."] if reason else [])
+
+
+def _neutral(item: Item) -> Item:
+    """The item without the tested model's earlier answers, where the baseline gave others."""
+    return replace(item, fields={**item.fields, **shown_pair(item.fields, "")[0]})
 
 
 def _constants(grading: Grading, strategy: str) -> dict[str, object]:
