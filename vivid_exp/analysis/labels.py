@@ -23,7 +23,9 @@ def origin_of(run: SavedRun) -> Description:
 
 def data_name(run: SavedRun) -> str:
     data = run.summary.provenance.data
-    return f"{PurePath(data.path).name}, {data.content_sha256[:6]}"
+    where = getattr(data, "where", {})
+    kept = "".join(f", {column}={'|'.join(values)}" for column, values in where.items())
+    return f"{PurePath(data.path).name}{kept}, {data.content_sha256[:6]}"
 
 
 def rubric_names(runs: Sequence[SavedRun]) -> list[str]:
@@ -175,6 +177,6 @@ def _add_where_different(
 
 def _setting_text(key: str, value: Any) -> str:
     if isinstance(value, str) and re.fullmatch("[0-9a-f]{40,}", value):
-        key, value = key.removesuffix("_sha256"), value[:6]
+        value = value[:6]
     text = json.dumps(value, ensure_ascii=False, sort_keys=True) if isinstance(value, dict | list) else str(value)
-    return f"{key}={text.lower() if isinstance(value, bool | None) else text}"
+    return f"{key.removesuffix('_sha256')}={text.lower() if isinstance(value, bool | None) else text}"

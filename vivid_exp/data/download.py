@@ -7,8 +7,9 @@ import urllib.error
 import urllib.request
 from collections.abc import Mapping
 from pathlib import Path
+from typing import Annotated
 
-from pydantic import BaseModel, ConfigDict, Field, JsonValue
+from pydantic import BaseModel, ConfigDict, Field, JsonValue, StringConstraints
 
 from vivid_exp.config.settings import DownloadSettings, Settings
 from vivid_exp.core.errors import ConfigError, suggest
@@ -25,7 +26,7 @@ class Download(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
     url: str = Field(pattern="^https?://")
-    sha256: str | None = Field(default=None, pattern="^[0-9a-f]{64}$")
+    sha256: Annotated[str, StringConstraints(pattern="^[0-9a-fA-F]{64}$", to_lower=True)] | None = None
 
 
 class Downloads:
@@ -53,13 +54,17 @@ class Downloads:
         elif not (path := self.folder / name).is_file():
             raise ConfigError(f"{self.folder} has no {name}. Get it from {source.url}")
         note_file(path)
-        if name not in self.hashes:
+        self.check(name, path)
+        return path
+
+    def check(self, name: str, path: Path) -> None:
+        """Warns if the file at `path` may not be the one that is published as `name`."""
+        if (source := self._sources.get(name)) and name not in self.hashes:
             self.hashes[name] = found = hashlib.sha256(path.read_bytes()).hexdigest()
             if not (source.sha256 or self._is_sample):
                 self.warnings.append(f"{name} is not pinned to a version. Report its SHA-256 with a score: {found}")
             elif found != source.sha256 and not self._is_sample:
                 self.warnings.append(f"{path} is not the published file, so the score may not be the benchmark's.")
-        return path
 
 
 def download(source: DownloadSettings, cache: Path, key: str = "task.data", place: str = "PATH") -> Path:
@@ -72,7 +77,7 @@ def download(source: DownloadSettings, cache: Path, key: str = "task.data", plac
     except (OSError, ValueError, http.client.HTTPException, ConfigError) as error:
         raise ConfigError(
             f"Cannot download the data: {error}\nGet it by hand from {source.url}\n"
-            f"and pass {key}={place}, or try the bundled sample with task.data=sample."
+            f"and pass {key}={place}, or try a bundled task's sample with task.data=sample."
         ) from error
 
 
@@ -87,7 +92,9 @@ def _download_or_fall_back(source: DownloadSettings, cache: Path) -> Path:
             return _fall_back(source.fallback_url, cache)
         raise
     if not _matches_pins(content, source):
-        raise ConfigError("the file does not match its pinned hash")
+        raise ConfigError(
+            f"the file does not match its pinned hash: its SHA-256 is {hashlib.sha256(content).hexdigest()}"
+        )
     path = _cached_path(source.url, cache)
     _save_in_cache(path, content, verified=bool(source.git_blob or source.sha256))
     return path

@@ -133,7 +133,8 @@ class TaskTable:
         self.rows: Sequence[Row]
         if self.saved and self._saved_answers_hold_the_items(self.saved):
             self.columns, self.rows = self.saved.columns, self.saved.item_rows()
-            if task.where or not (self.saved.from_a_run or self.saved.is_sheet):
+            was_filtered = self.saved.run_provenance.get("data", {}).get("where", {}) == self.where
+            if not (was_filtered or (self.saved.is_sheet and not task.where)):
                 self.rows = self._kept(replace(self.columns.table, rows=list(self.rows))).rows
         else:
             table = self._kept(self._read_data())
@@ -155,9 +156,9 @@ class TaskTable:
 
     def _where(self) -> dict[str, Sequence[str]]:
         """`task.where` replaces the task's values for the columns that it names, and null keeps all their rows."""
-        where = dict(self.definition.where)
+        where = {column: list(values) for column, values in self.definition.where.items()}
         for column, values in self.settings.task.where.items():
-            where[column] = [
+            where[next((name for name in where if name.casefold() == column.casefold()), column)] = [
                 str(value) for value in (values if isinstance(values, list) else [values]) if value is not None
             ]
         return {column: values for column, values in where.items() if values}
@@ -168,9 +169,9 @@ class TaskTable:
         for name, values in self.where.items():
             as_role = [self.settings.task.columns.get(name) or "", *self.usual_columns.get(name, ())]
             if not (column := find_column(table, name, *filter(None, as_role))):
-                raise ConfigError(
-                    f"{table.path} has no column {name}, which `where` names. {suggest(name, table.columns)}"
-                )
+                is_a_runs = self.saved and self.saved.from_a_run and not self._other_data
+                remedy = "Name the data too, with task.data=PATH." if is_a_runs else suggest(name, table.columns)
+                raise ConfigError(f"{table.path} has no column {name}, which `where` names. {remedy}")
             places &= rows_where(table, column, values)
         if not places:
             raise ConfigError(f"No row of {table.path} meets all of `where`.")
@@ -216,9 +217,14 @@ class TaskTable:
             self.warnings.append("The bundled sample is model-written: its scores are not the benchmark's.")
             return read_table(SAMPLES_DIR / definition.sample_file, self.layout)
         if self._other_data:
-            return self._read_named(self._other_data, Path())
-        if table := definition.read_rows():
+            table = self._read_named(self._other_data, Path())
+            if definition.downloads and table.path.name == definition.data:
+                definition.downloads.check(table.path.name, table.path)
             return table
+        if given := definition.read_rows():
+            return (
+                replace(given, path=Path(f"{definition.name}_{definition.subset}")) if definition.has_subsets else given
+            )
         if definition.downloads and definition.data in definition.downloads:
             return read_table(self.path_of(str(definition.data)), self.layout)
         if definition.data:
@@ -338,6 +344,8 @@ class TaskTable:
         downloads = self.definition.downloads
         if downloads:
             data["downloads"] = downloads.hashes
+        if self.where:
+            data["where"] = {column: [*values] for column, values in self.where.items()}
         if self.definition.has_subsets:
             data["subset"] = self.definition.subset
         label_order = dict(self.definition.group_labels)
