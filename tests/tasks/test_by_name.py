@@ -236,3 +236,18 @@ def test_answers_that_lack_some_of_a_benchmarks_items_are_incomplete(lab):
     )
     result = vivid_exp.run(*lab.judging("task=alpaca_eval", "task.data=sample", "task.predictions=some.csv"))
     assert (column(result, "status")[3], items(result)[0]["order_scores"]) == ("missing", pytest.approx([0.75, 0.25]))
+
+
+def test_fastchats_mark_for_a_failed_request_is_no_answer(lab):
+    questions = read_jsonl(SAMPLES / "mt_bench/en/question.jsonl")
+    write_jsonl(
+        "a.jsonl", [{"question_id": q["question_id"], "choices": [{"turns": ["$ERROR$"] * 2}]} for q in questions]
+    )
+    run = vivid_exp.run(*lab.judging("task=mt_bench", "task.data=sample", "task.predictions=a.jsonl"))
+    assert (run.summary["counts"]["scored"], lab.judge.calls) == (0, [])
+    assert run.summary["provenance"]["data"]["path"] == "mt_bench_en"
+
+
+def test_a_file_under_the_published_name_is_checked_too(lab):
+    run = lab.task("simpleqa", f"task.data={SAMPLES / 'simpleqa/simple_qa_test_set.csv'}", "limit=1")
+    assert any("is not the published file" in warning for warning in run.summary["warnings"])

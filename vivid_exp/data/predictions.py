@@ -24,6 +24,7 @@ from vivid_exp.data.tables import Layout, Row, Table, read_table
 log = logging.getLogger(__name__)
 
 _LISTS_OF_TURNS = ("choices.0.turns", "outputs")  # FastChat and LogicKor keep their answers in these columns.
+_FAILED_REQUEST = "$ERROR$"  # FastChat writes this in place of an answer that it did not get.
 _COPY_REMEDY = "To use answers that you have changed on purpose, copy their file out of the run's folder."
 _RUN_COLUMNS = {"id", "repeat", "status", "prediction", "answer_status"}
 
@@ -279,7 +280,7 @@ class Predictions:
 
     def _answer(self, row: Row) -> SavedAnswer | None:
         text = self.columns.cell(row, "prediction")
-        if not self.columns.has_cell(row, "prediction"):
+        if not self.columns.has_cell(row, "prediction") or text == _FAILED_REQUEST:
             return None
         if text.endswith(CUT_MARK):
             raise self.columns.table.error(row, "this answer was cut to fit a cell. Pass items.jsonl instead.")
