@@ -2,6 +2,7 @@
 
 import itertools
 import re
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from statistics import fmean
@@ -55,6 +56,13 @@ class Judge:
             self.model.require(["schemas"])
         if self.settings.aggregation == "sampling" and self.model.sampling.temperature == 0:
             raise ConfigError(f"{self.key}.aggregation=sampling needs a {self._model_key}.temperature above 0.")
+        first_words = Counter(re.split(r"[\W_]", word.casefold())[0] for word in self.rubric.words if len(word) > 1)
+        shared = [word for word, count in first_words.items() if 1 < count < len(self.rubric.words) and word]
+        if shared and self.settings.aggregation == "logprob" and not self._wants_one_token(self.model.sampling):
+            raise ConfigError(
+                f"Several verdicts begin with '{shared[0]}', so token probabilities cannot tell them apart. "
+                f"Rename them, or use {self.key}.aggregation=sampling."
+            )
 
     @property
     def _model_key(self) -> str:

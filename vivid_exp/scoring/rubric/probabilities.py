@@ -10,6 +10,7 @@ from vivid_exp.core.text import normalise_verdict
 from vivid_exp.core.transcripts import Scale
 from vivid_exp.scoring.rubric.verdicts import Form, Unreadable
 
+_NEGLIGIBLE = 0.01
 _NUMBER = re.compile(r"\D*?(-?\d+(?:[.,]\d+)?)(\D*)", re.DOTALL)
 
 
@@ -91,6 +92,8 @@ def word_weights(tokens: Sequence[Token], written: str, form: Form) -> dict[str,
                 weights[words[start]] += weight
             elif len(begun) == 1 and (len(start) > 1 or start == prefix + chosen):
                 weights[begun[0]] += weight
+            elif len(begun) > 1 and len(start) > 1 and weight > _NEGLIGIBLE:
+                raise Unreadable(f"a likely token begins both {begun[0]} and {begun[1]}, so rename one of the grades")
         prefix, reach = prefix + chosen, chosen_weight
     return weights
 
