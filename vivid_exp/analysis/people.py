@@ -137,7 +137,7 @@ def against_people(
     )
     if criteria := [row for item in counted for row in item.criteria]:
         found.by_criterion = agreement(criteria, ["kappa"])
-        del found.by_criterion.metrics["within_one"]
+
     ratings = [item.by_rater for item in counted]
     if certifies is False:
         found.left_out["alt_test"] = "Only ratings that are newer than the judge can show that it may stand in."

@@ -64,11 +64,14 @@ def agreement(rows: Sequence[Row], only: Collection[str] = (*_KAPPAS, *_CORRELAT
     judged = [row.judge for row in rows for _ in row.people]
     given = [score for row in rows for score in row.people]
     gaps = np.abs(np.subtract(judged, given))
-    metrics["exact"] = share_with_interval(in_clusters(cluster_of_score, (gaps <= 1e-9).tolist()))
+    # A score that is weighted by probabilities never equals a rating, so it counts at its nearest point.
+    point = next((step for step in (1, 0.5) if not np.mod(given, step).any()), 0) if np.mod(judged, 0.25).any() else 0
+    metrics["exact"] = share_with_interval(in_clusters(cluster_of_score, (gaps <= point / 2 + 1e-9).tolist()))
     lowest, highest = min(*judged, *given), max(*judged, *given)
     names: dict[float, str] = dict(enumerate(rows[0].labels))
     if not names:
-        metrics["within_one"] = share_with_interval(in_clusters(cluster_of_score, (gaps <= 1 + 1e-9).tolist()))
+        if lowest < 0 or highest > 1:  # Any two scores from 0 to 1 are within one.
+            metrics["within_one"] = share_with_interval(in_clusters(cluster_of_score, (gaps <= 1 + 1e-9).tolist()))
         biases = in_clusters(clusters, [row.judge - fmean(row.people) for row in rows])
         metrics["bias"] = mean_with_t_interval(biases, lowest - highest, highest - lowest)
         if step := _category_step(rows):
