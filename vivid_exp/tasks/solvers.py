@@ -44,11 +44,14 @@ def _temperatures(source: str, table: TaskTable, items: Sequence[Item]) -> dict[
     """Each item's temperature, by its id. The template sees the item's groups too."""
     definition = table.definition
     template = Template.named(source, table.folder, "the temperature", [*definition.inputs, *definition.groups], [])
+    rows = [{group: "; ".join(labels) for group, labels in item.groups.items()} | values_of(item) for item in items]
+    # A column of numbers is given as numbers, since `level == 1` would be false of any text.
+    numeric = [name for name in template.uses if all(finite_number(str(row.get(name))) is not None for row in rows)]
     found = {}
-    for item in items:
-        text = template.render(**{group: "; ".join(labels) for group, labels in item.groups.items()} | values_of(item))
-        if (number := finite_number(text)) is None or number < 0:
-            raise ConfigError(f"The temperature of the item {item.id} is {text!r}, and not a number from 0.")
+    for item, row in zip(items, rows, strict=True):
+        text = template.render(**row | {name: float(str(row[name])) for name in numeric})
+        if (number := finite_number(text)) is None or not 0 <= number <= 2:
+            raise ConfigError(f"The temperature of the item {item.id} is {text!r}, and not a number from 0 to 2.")
         found[item.id] = number
     return found
 
@@ -73,7 +76,7 @@ class Chat:
         if isinstance(temperature, str):
             if settings.model.temperature is None and "temperature" not in settings.model.rejects:
                 self._temperatures = _temperatures(temperature, table, items)
-                task_keys = {**task_keys, "temperature": temperature}
+                self._rule_of_temperatures = f"by item ({digest(temperature)[:6]})"
             temperature = min(self._temperatures.values(), default=0)
         self.sampling = sampling_for(settings.model, temperature, token_limit(table, usual_max_tokens), settings.seed)
         self.marker = marker_in_use(table, prompts)
@@ -110,7 +113,7 @@ class Chat:
             prompt["task_keys_sha256"] = digest(self._task_keys)
         if self._temperatures:
             prompt["temperatures"] = [*sorted(set(self._temperatures.values()))]
-            return {"prompt": prompt, "model": {"temperature": None}}
+            return {"prompt": prompt, "model": {"temperature": self._rule_of_temperatures}}
         return {"prompt": prompt}
 
 
