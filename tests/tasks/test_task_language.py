@@ -25,7 +25,8 @@ def answering(lab):
 
 def task(**keys):
     usual = {"data": write_csv("t.csv", ROWS, ("q", "a", "kind")), "prompt": "{{ q }}", "rubric": "Be fair."}
-    return task_file(**usual | {"columns": {"q": "q", "reference": "a"}} | keys)
+    given = usual | {"columns": {"q": "q", "reference": "a"}} | keys
+    return task_file(**{key: value for key, value in given.items() if value is not None})
 
 
 def number_in(text):
@@ -70,18 +71,28 @@ def tokens(*steps):
 
 
 def test_token_probabilities_weigh_grades_that_take_several_tokens_and_share_a_start(lab):
-    grades = {"correct": 1, "not_quite": 0.5, "not_attempted": 0}
+    grades = {"correct": 1, "unclear": 0.5, "unanswered": 0}
     steps = (
         {"Verdict:": 1},
-        {" not": 0.5, " correct": 0.3, " maybe": 0.2},
-        {"_att": 0.6, "_qu": 0.4},
-        {"empted": 1},
+        {" un": 0.5, " correct": 0.3, " maybe": 0.2},
+        {"ans": 0.6, "cl": 0.4},
+        {"wered": 1},
         {".": 1},
     )
     lab.judge.script = lambda call: tokens(*steps)
     (item,) = items(lab.task(task(grades=grades), "limit=1", "judge.aggregation=logprob"))
-    shares = {"grade.correct": 0.3 / 0.8, "grade.not_quite": 0.2 / 0.8, "grade.not_attempted": 0.3 / 0.8}
+    shares = {"grade.correct": 0.3 / 0.8, "grade.unclear": 0.2 / 0.8, "grade.unanswered": 0.3 / 0.8}
     assert (item["metrics"], item["score"]) == (pytest.approx(shares), pytest.approx(0.5))
+
+
+def test_a_token_that_could_begin_two_grades_gives_no_score(lab):
+    lab.judge.script = lambda call: tokens({"Verdict:": 1}, {" correct": 0.55, " un": 0.45})
+    (item,) = items(
+        lab.task(task(grades={"correct": 1, "unclear": 0.5, "unanswered": 0}), "limit=1", "judge.aggregation=logprob")
+    )
+    assert (item["score"], "begins both unclear and unanswered" in item["error"]) == (None, True)
+    with pytest.raises(ConfigError, match="Several verdicts begin with 'partly'"):
+        lab.task(task(grades={"right": 1, "partly_right": 0.7, "partly_wrong": 0.3}), "judge.aggregation=logprob")
 
 
 def test_a_constrained_judge_gets_the_grades_and_an_unknown_one_is_asked_again(lab):
@@ -230,3 +241,45 @@ def test_a_format_text_is_never_a_template():
 
     text = 'Say {{ 1 }} {% x %} "é\\n" {name}\n\n{other} 😀'
     assert Template(vivid_exp.from_format(text, name="a | upper")).render(a="b") == text.replace("{name}", "B")
+
+
+def test_a_formula_takes_a_grade_that_is_a_word_of_pythons_and_needs_no_judge(lab):
+    name = task(grades={"pass": 1, "fail": 0}, formulas={"rate": "pass / (pass + fail) * 1e2"})
+    lab.judge.script = lambda call: "Verdict: pass" if number_in(call.prompt) < 3 else "Verdict: fail"
+    assert values(lab.task(name))["rate"] == 25
+    assert not vivid_exp.run(
+        *(o for o in lab.args(f"task={name}") if not o.startswith(("judge", "task.data"))), "judge=none"
+    ).summary["warnings"]
+
+
+def test_a_temperature_sees_a_column_of_numbers_as_numbers(lab):
+    write_csv("levels.csv", [("q0", "a", 1), ("q1", "a", 2)], ("q", "a", "level"))
+    lab.task(task(data="levels.csv", groups=["level"], temperature="{{ 0.7 if level == 1 else level / 2 }}"))
+    assert {call.prompt: call.body["temperature"] for call in lab.model.take()} == {"q0": 0.7, "q1": 1}
+
+
+def test_where_is_never_dropped_for_a_saved_run(lab):
+    whole = lab.task(task())
+    name = task(where={"kind": "writing"})
+    with pytest.raises(ConfigError, match=r"no column kind, which `where` names\. Name the data too"):
+        vivid_exp.run(*lab.judging(f"task={name}", f"task.predictions={whole.folder}"))
+    for more in (
+        [f"task.predictions={whole.folder}", "task.data=t.csv"],
+        [f"task.predictions={lab.task(name).folder}"],
+    ):
+        assert len(items(vivid_exp.run(*lab.judging(f"task={name}", *more)))) == 4
+    assert len(items(lab.task(name, "task.where.KIND=stem"))) == 4
+
+
+def test_a_pairs_rubric_never_shows_one_sides_earlier_answers_as_shared(lab):
+    turns = {"turns": ["{{ q }}", "More."], "prompt": None}
+    lab.model.script = lambda call: "The baseline's."
+    baseline = lab.task(task(**turns), "limit=1")
+    lab.model.script, lab.judge.script = (lambda call: "The tested one's."), (lambda call: "Verdict: A")
+    lab.judge.take()
+    more = ("limit=1", "model.name=other", f"judge.baseline={baseline.folder}")
+    lab.task(task(**turns, rubric="{{ conversation }} | {{ answer_a }} | {{ answer_b }}"), *more)
+    counts = [(call.prompt.count("tested one's"), call.prompt.count("baseline's")) for call in lab.judge.take()]
+    assert sorted(counts) == [(1, 1), (1, 1), (2, 2), (2, 2)]
+    with pytest.raises(ConfigError, match="places `earlier_answers`"):
+        lab.task(task(**turns, rubric="{{ earlier_answers }}"), *more)

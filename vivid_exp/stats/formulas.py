@@ -3,6 +3,7 @@
 import ast
 import math
 import operator
+import re
 from collections.abc import Mapping
 from functools import cache
 
@@ -13,8 +14,10 @@ _LONGEST = 500
 @cache
 def _parsed(formula: str) -> ast.expr:
     """Raises ValueError."""
+    # Each name gets an underscore, because a grade may be called `pass`, which is a word of Python's.
+    marked = re.sub(r"(?<![\w.])(?=[^\W\d])", "_", formula.strip())
     try:
-        tree = ast.parse(formula.strip() if len(formula) <= _LONGEST else "", mode="eval").body
+        tree = ast.parse(marked if len(formula) <= _LONGEST else "", mode="eval").body
     except SyntaxError:
         tree = ast.Constant(None)
     for node in ast.walk(tree):
@@ -25,7 +28,7 @@ def _parsed(formula: str) -> ast.expr:
 
 
 def names_in(formula: str) -> set[str]:
-    return {node.id for node in ast.walk(_parsed(formula)) if isinstance(node, ast.Name)}
+    return {node.id[1:] for node in ast.walk(_parsed(formula)) if isinstance(node, ast.Name)}
 
 
 def value_of(formula: str, numbers: Mapping[str, float]) -> float:
@@ -34,7 +37,7 @@ def value_of(formula: str, numbers: Mapping[str, float]) -> float:
     def value(node: ast.expr) -> float:
         if isinstance(node, ast.BinOp):
             return float(_OPERATORS[type(node.op)](value(node.left), value(node.right)))
-        return numbers[node.id] if isinstance(node, ast.Name) else float(ast.literal_eval(node))
+        return numbers[node.id[1:]] if isinstance(node, ast.Name) else float(ast.literal_eval(node))
 
     try:
         return value(_parsed(formula))

@@ -17,7 +17,7 @@ from vivid_exp.core.transcripts import Failure, Item, Score, Status, Transcript
 from vivid_exp.data.ratings import Sheets
 from vivid_exp.data.tables import Table
 from vivid_exp.models.model import Model, Models
-from vivid_exp.scoring.metrics import Declaration, Metric, with_repeat_metrics
+from vivid_exp.scoring.metrics import Declaration, Mean, Metric, with_repeat_metrics
 from vivid_exp.scoring.record import Record, columns_of, to_records
 from vivid_exp.scoring.rubric.judge import FOLLOW_UPS
 from vivid_exp.scoring.scorer import AnyScorer, BaseScorer, BatchScorer, Findings, Scorer
@@ -300,6 +300,7 @@ def _about_partial_scores(declaration: Declaration, records: Sequence[Record]) -
     finished = [record for record in records if record.status.is_final]
     warnings = []
     for name, metric in declaration.definitions.items():
-        if metric.code_sha256 and (given := sum(metric.value(r) is not None for r in finished)) < len(finished):
+        given = sum(metric.value(record) is not None for record in finished)
+        if isinstance(metric, Mean) and metric.code_sha256 and given < len(finished):
             warnings.append(f"{name} rests on the {given} of {len(finished)} answers that its scorer gave a value.")
     return warnings
