@@ -4,6 +4,7 @@ import json
 import re
 from collections import Counter, defaultdict
 from collections.abc import Sequence
+from dataclasses import dataclass
 from datetime import datetime
 from pathlib import PurePath
 from typing import Any
@@ -13,6 +14,15 @@ from vivid_exp.results.saved_run import SavedRun
 from vivid_exp.results.summary import Description
 
 _NAMED_FIRST = ("name", "temperature", "max_tokens", "engine", "dtype", "revision", "adapter", "base_url")
+
+
+@dataclass(frozen=True)
+class Name:
+    base: str
+    settings: tuple[tuple[str, str], ...] = ()  # These keys and values tell it from others with the same base.
+
+    def __str__(self) -> str:
+        return " ".join([self.base, *(f"{key}={value}" for key, value in self.settings)])
 
 
 def origin_of(run: SavedRun) -> Description:
@@ -57,7 +67,7 @@ def judge_names(runs: Sequence[SavedRun]) -> list[str | None]:
     judged = [run for run in runs if run.summary.provenance.judge]
     judges = [run.summary.provenance.judge or {} for run in judged]
     names = [
-        judge.get("label") or f"{PurePath(judge['name']).name} ({judge['strategy']}, {_way_of_judging(judge)})"
+        Name(judge.get("label") or f"{PurePath(judge['name']).name} ({judge['strategy']}, {_way_of_judging(judge)})")
         for judge in judges
     ]
     tasks = [run.summary.provenance.data.content_sha256 for run in judged]
@@ -72,7 +82,7 @@ def judge_names(runs: Sequence[SavedRun]) -> list[str | None]:
     for key in _keys_in(parts):
         values = [of_run.get(key) for of_run in parts]
         names = _add_where_different(names, list(zip(names, tasks, strict=True)), key.removeprefix("model."), values)
-    return list(map(dict(zip(judged, names, strict=True)).get, runs))
+    return list(map(dict(zip(judged, map(str, names), strict=True)).get, runs))
 
 
 def _hashes(descriptions: Sequence[Description], key: str = "template_sha256") -> list[object]:
@@ -85,21 +95,21 @@ def _way_of_judging(judge: Description) -> str:
     return str(judge.get("aggregation")) + (f", temperature {judge['temperature']}" if judge.get("temperature") else "")
 
 
-def name_runs(runs: Sequence[SavedRun], by_seed: bool = True) -> list[tuple[str, str]]:
+def name_runs(runs: Sequence[SavedRun], by_seed: bool = True) -> list[tuple[Name, Name]]:
     """The names of each run's model and prompt. No two runs get the same pair."""
     origins = list(map(origin_of, runs))
     prompts = _prompt_names(runs, origins, by_seed)
-    models = [_model_name(run, origin) for run, origin in zip(runs, origins, strict=True)]
+    models = [Name(_model_name(run, origin)) for run, origin in zip(runs, origins, strict=True)]
     parts = [without(run.fingerprints.model, ("answers", "column")) for run in runs]
     for key in _keys_in(parts):
         # A prompt may bring a token limit of its own, so that counts only between runs with one prompt.
         peers = list(zip(models, prompts, strict=True)) if key == "max_tokens" else models
         models = _add_where_different(models, peers, key, [of_run.get(key) for of_run in parts])
-    seen = Counter[tuple[str, str]]()
+    seen = Counter[tuple[Name, Name]]()
     named = []
     for model, prompt in zip(models, prompts, strict=True):
         seen[model, prompt] += 1
-        named.append((model + (f" #{seen[model, prompt]}" if seen[model, prompt] > 1 else ""), prompt))
+        named.append((Name(f"{model} #{seen[model, prompt]}") if seen[model, prompt] > 1 else model, prompt))
     return named
 
 
@@ -108,10 +118,10 @@ def _keys_in(fingerprints: Sequence[Parts]) -> list[str]:
     return [*(key for key in _NAMED_FIRST if key in keys), *(key for key in keys if key not in _NAMED_FIRST)]
 
 
-def _prompt_names(runs: Sequence[SavedRun], origins: Sequence[Description], by_seed: bool) -> list[str]:
+def _prompt_names(runs: Sequence[SavedRun], origins: Sequence[Description], by_seed: bool) -> list[Name]:
     asked = [origin.get("prompt", {}) for origin in origins]
     names = [
-        prompt.get("label") or prompt.get("strategy", "saved answers" if "path" in origin else "audit")
+        Name(prompt.get("label") or prompt.get("strategy", "saved answers" if "path" in origin else "audit"))
         for prompt, origin in zip(asked, origins, strict=True)
     ]
     for key in runs[0].summary.provenance.options:
@@ -161,22 +171,22 @@ def _model_name(run: SavedRun, origin: Description) -> str:
 
 
 def _add_where_different(
-    labels: Sequence[str], peers: Sequence[object], key: str, values: Sequence[Any], contents: Sequence[object] = ()
-) -> list[str]:
-    """Adds `key` and its value to each label whose peers differ in it, or in `contents` where those are given."""
-    texts = [_setting_text(key, value) for value in values]
+    names: Sequence[Name], peers: Sequence[object], key: str, values: Sequence[Any], contents: Sequence[object] = ()
+) -> list[Name]:
+    """Adds `key` and its value to each name whose peers differ in it, or in `contents` where those are given."""
+    texts = list(map(_value_text, values))
     seen = defaultdict(set)
     for group, content, value in zip(peers, contents or texts, values, strict=True):
         if value != UNKNOWN:
             seen[group].add(content)
     return [
-        f"{label} {text}" if len(seen[group]) > 1 else label
-        for label, group, text in zip(labels, peers, texts, strict=True)
+        Name(name.base, (*name.settings, (key.removesuffix("_sha256"), text))) if len(seen[group]) > 1 else name
+        for name, group, text in zip(names, peers, texts, strict=True)
     ]
 
 
-def _setting_text(key: str, value: Any) -> str:
+def _value_text(value: Any) -> str:
     if isinstance(value, str) and re.fullmatch("[0-9a-f]{40,}", value):
-        value = value[:6]
+        return value[:6]
     text = json.dumps(value, ensure_ascii=False, sort_keys=True) if isinstance(value, dict | list) else str(value)
-    return f"{key.removesuffix('_sha256')}={text.lower() if isinstance(value, bool | None) else text}"
+    return text.lower() if isinstance(value, bool | None) else text
