@@ -221,6 +221,6 @@ def test_a_judge_sees_the_picture_only_when_asked_to(lab):
         False,
         False,
     ]
-    assert "judge.images is false, not true" in vivid_exp.compare(seeing, blind)["tables"][1]["apart_because"]
+    assert "judge.images is true, not false" in vivid_exp.compare(seeing, blind)["tables"][1]["apart_because"]
     assert (vivid_exp.run(*lab.judging(f"task.predictions={seeing.folder}")).complete, lab.judge.calls) == (True, [])
     assert len(json.loads(Path(seeing.folder, "thumbnails.json").read_bytes())) == 2

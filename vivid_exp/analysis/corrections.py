@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
-from vivid_exp.analysis.people import collected, is_judged
+from vivid_exp.analysis.people import is_judged
 from vivid_exp.results.comparison import Claim, Corrected, RunPair
 from vivid_exp.results.saved_run import SavedRun
 from vivid_exp.stats.corrected import Answer, Correction, correct, linked_runs, rated_needed, share_of_round
@@ -25,6 +25,13 @@ class Fit:
     def metrics(self, run: SavedRun) -> Metrics:
         place = self.runs.index(run)
         return {"corrected_mean": self.correction.mean(place), "rated_mean": self.without_judge.mean(place)}
+
+    def averaged(self, groups: Sequence[Sequence[SavedRun]]) -> "Fit":
+        """The fit of each group's mean, for which the group's first run stands."""
+        places = [list(map(self.runs.index, runs)) for runs in groups]
+        answers = [[answer for place in members for answer in self.answers[place]] for members in places]
+        firsts = [runs[0] for runs in groups]
+        return Fit(firsts, answers, self.correction.averaged(places), self.without_judge.averaged(places))
 
 
 def fits_of(runs: Sequence[SavedRun]) -> Iterator[Fit]:
@@ -57,10 +64,14 @@ def _answers(run: SavedRun) -> list[Answer]:
 
 
 def add_corrections(
-    pairs: Sequence[RunPair], runs: Mapping[str, SavedRun], fits: Sequence[Fit], spreads: Mapping[str, SeedSpread]
+    pairs: Sequence[RunPair],
+    runs: Mapping[str, SavedRun],
+    fits: Sequence[Fit],
+    spreads: Mapping[str, Sequence[SeedSpread]],
+    rounds: int,
 ) -> None:
     """Users rate on until a pair is settled, so each round of ratings may take only its share of the risk."""
-    rounds = max(1, collected(list(runs.values())).rounds)
+    rounds = max(1, rounds)
     place_of = {run: (fit, place) for fit in fits for place, run in enumerate(fit.runs)}
     found: list[tuple[RunPair, Difference, int, float]] = []
     for pair in pairs:
@@ -68,7 +79,7 @@ def add_corrections(
             continue
         (fit, a), (other_fit, b) = place_of[runs[pair.a]], place_of[runs[pair.b]]
         if fit is other_fit:
-            of_seeds = [spreads[name] for name in (pair.a, pair.b) if name in spreads]
+            of_seeds = [*spreads.get(pair.a, ()), *spreads.get(pair.b, ())]
             gap = difference_with_seeds(fit.correction.difference(a, b, pair.n), of_seeds)
             items = [{answer.item for answer in fit.answers[place] if answer.ratings} for place in (a, b)]
             found.append((pair, gap, len(items[0] & items[1]), abs(fit.correction.slope) * pair.error))

@@ -7,10 +7,10 @@ from dataclasses import dataclass
 from itertools import combinations
 from statistics import fmean, median
 
-from vivid_exp.analysis.corrections import add_corrections, fits_of
-from vivid_exp.analysis.labels import data_name, name_runs, origin_of
+from vivid_exp.analysis.corrections import Fit, add_corrections, fits_of
+from vivid_exp.analysis.labels import Name, data_name, name_runs, origin_of
 from vivid_exp.analysis.pairs import Spreads, find_pairs
-from vivid_exp.analysis.people import agreement_warnings
+from vivid_exp.analysis.people import agreement_warnings, collected
 from vivid_exp.analysis.systems import duplicates, merged, seeds_that_count, systems_of, widened
 from vivid_exp.results.agreement import CORRECTED
 from vivid_exp.results.comparison import Headline, Leaderboard, RankedRun, RunPair, System
@@ -19,6 +19,7 @@ from vivid_exp.results.saved_run import SavedRun
 from vivid_exp.results.summary import Tally
 from vivid_exp.scoring.metrics import Bounds, Metric
 from vivid_exp.stats.paired import ALPHA
+from vivid_exp.stats.seeds import SeedSpread
 
 
 @dataclass(frozen=True)
@@ -26,6 +27,9 @@ class Ranking:
     rows: list[RankedRun]  # These are in order, from the best down.
     runs: dict[str, SavedRun]  # These are by the rows' names, in the same order.
     pairs: list[RunPair]
+    names: dict[str, tuple[Name, Name]]  # Each row's name is made of its model's and its prompt's.
+    spreads: dict[str, SeedSpread]  # Only a row with several seeds has a spread in its headline.
+    fits: list[Fit]  # The rows with a corrected rank are in the first.
 
 
 @dataclass(frozen=True)
@@ -62,11 +66,12 @@ def make_board(runs: Sequence[SavedRun], number: int, key: str, judge: str | Non
         bounds=first.bounds,
         further_metrics=further,
         scores_like_people=bool(first.human_field),
-        prompts=list(dict.fromkeys(prompt for _, prompt in names)),
+        prompts=list(dict.fromkeys(str(prompt) for _, prompt in names)),
         detectable_difference=median(detectable) if detectable else None,
         majority_baseline=baseline.value if baseline else None,
         runs=rows,
     )
+    table.method_notes = _method_notes(table, by_system.pairs)
     table.notes = _notes(table, by_system, members)
     if aside := [name for name in by_run.runs if not any(name in system.runs for system in systems)]:
         reason = "each is incomplete, or repeats a seed with other replies"
@@ -172,11 +177,12 @@ def _systems(
 def _rank(
     number: int,
     members: Sequence[SavedRun],
-    names: Sequence[tuple[str, str]],
+    names: Sequence[tuple[Name, Name]],
     spreads: Mapping[SavedRun, Spreads],
     further: Collection[str],
 ) -> Ranking:
-    rows = [_row(run, *labels) for run, labels in zip(members, names, strict=True)]
+    rows = [_row(run, str(model), str(prompt)) for run, (model, prompt) in zip(members, names, strict=True)]
+    parts_of_names = {row.name: parts for row, parts in zip(rows, names, strict=True)}
     runs = {row.name: run for row, run in zip(rows, members, strict=True)}
     sign = -1 if members[0].summary.higher_is_better else 1
     keys = {row.name: sign * (row.value or 0) for row in _rankable_rows(rows, runs)}
@@ -200,23 +206,25 @@ def _rank(
             row.tied_with_best = True
         elif pair := against_best.get(row.name):
             row.tied_with_best = pair.p_adjusted >= ALPHA or sign * pair.difference > 0
-    ranking = Ranking(rows, runs, pairs)
-    _correct(ranking, spreads_by_name)
+    headline = members[0].summary.headline
+    of_seeds = {name: by_metric[headline] for name, by_metric in spreads_by_name.items() if headline in by_metric}
+    ranking = Ranking(rows, runs, pairs, parts_of_names, of_seeds, list(fits_of(list(tested.values()))))
+    _correct(ranking)
     return ranking
 
 
-def _correct(ranking: Ranking, spreads: Mapping[str, Spreads]) -> None:
+def _correct(ranking: Ranking) -> None:
     """Gives the rows their corrected means and ranks, and the pairs their corrected differences, from the same fits."""
-    first = next(iter(ranking.runs.values())).summary
-    of_seeds = {name: by_metric[first.headline] for name, by_metric in spreads.items() if first.headline in by_metric}
-    fits = list(fits_of([ranking.runs[row.name] for row in ranking.rows if not row.dropped_at]))
-    add_corrections(ranking.pairs, ranking.runs, fits, of_seeds)
+    bounds = next(iter(ranking.runs.values())).summary.bounds
+    fits = ranking.fits
+    of_seeds = {name: [spread] for name, spread in ranking.spreads.items()}
+    add_corrections(ranking.pairs, ranking.runs, fits, of_seeds, collected(list(ranking.runs.values())).rounds)
     fit_of = {run: fit for fit in fits for run in fit.runs}
     for row in ranking.rows:
         run = ranking.runs[row.name]
         row.metrics = {name: metric for name, metric in row.metrics.items() if name not in CORRECTED}
         for name, metric in (fit_of[run].metrics(run) if run in fit_of else {}).items():
-            row.metrics[name] = widened(metric, of_seeds[row.name], first.bounds) if row.name in of_seeds else metric
+            row.metrics[name] = widened(metric, of_seeds.get(row.name, ()), bounds)
     # Runs in other fits had other raters or other items, so their means cannot be ranked with these.
     ranked = [row for row in ranking.rows if fits and row.rank and ranking.runs[row.name] in fits[0].runs]
     means = [row.metrics["corrected_mean"].value for row in ranked]
@@ -254,13 +262,14 @@ def _row(run: SavedRun, model: str, prompt: str) -> RankedRun:
     summary = run.summary
     stop = run.summary.early_stop
 
-    def headline(tally: Tally) -> Headline:
+    def headline(tally: Tally, items: int) -> Headline:
         estimate = tally.metrics.get(summary.headline)
         value, low, high = (estimate.value, estimate.low, estimate.high) if estimate else (None, None, None)
-        return Headline(value=value, low=low, high=high, scored=tally.counts.scored, total=tally.counts.total)
+        counts = tally.counts
+        return Headline(value=value, low=low, high=high, scored=counts.scored, total=counts.total, items=items)
 
     return RankedRun(
-        **dict(headline(summary)),
+        **dict(headline(summary, run.scored_items)),
         name=f"{model}, {prompt}",
         model=model,
         prompt=prompt,
@@ -272,7 +281,7 @@ def _row(run: SavedRun, model: str, prompt: str) -> RankedRun:
         mean_range=summary.mean_range,
         distribution=summary.distribution,
         groups={
-            group: {label: headline(tally) for label, tally in labels.items()}
+            group: {label: headline(tally, run.scored_items_by_label[group, label]) for label, tally in labels.items()}
             for group, labels in summary.groups.items()
         },
         lapses={name: count for name, count in summary.lapses.items() if count},
@@ -289,23 +298,33 @@ def _was_edited(run: SavedRun) -> bool:
     return not math.isclose(summary.estimate.value, mean, abs_tol=1e-6)
 
 
-def _notes(table: Leaderboard, ranking: Ranking, runs: Sequence[SavedRun]) -> list[str]:
-    notes = [run.summary.verdict.text for run in runs if run.summary.verdict]
-    rows = ranking.rows
-    pairs = ranking.pairs
+def _method_notes(table: Leaderboard, pairs: Sequence[RunPair]) -> list[str]:
+    notes = []
     if smallest := table.detectable_difference:
         items = round(median(pair.n for pair in pairs))
         notes.append(
             f"With {items:,} shared items, a true difference of {number_text(smallest, table.bounds)} between two runs "
             f"would be found 4 times in 5 (one test at the 5% level; the median over pairs)."
         )
+    if table.majority_baseline is not None:
+        notes.append(
+            f"The majority baseline, which always gives the commonest answer, is {table.majority_baseline:.3f}."
+        )
+    return notes
+
+
+def _notes(table: Leaderboard, ranking: Ranking, runs: Sequence[SavedRun]) -> list[str]:
+    notes = [run.summary.verdict.text for run in runs if run.summary.verdict]
+    rows = ranking.rows
+    pairs = ranking.pairs
     if len({frozenset(ranking.runs[row.name].clusters) for row in rows if not row.dropped_at}) > 1:
         notes.append("The runs cover different samples of the data. A test pairs the items that its two runs share.")
     majority = table.majority_baseline
     if majority is not None:
         below = sum(row.value is not None and row.value <= majority for row in rows)
-        failing = f" {below} of the {len(rows)} runs do no better." if below else ""
-        notes.append(f"The majority baseline, which always gives the commonest answer, is {majority:.3f}.{failing}")
+        notes += [f"{below} of the {len(rows)} runs do no better than the majority baseline, {majority:.3f}."] * bool(
+            below
+        )
     if untested := [row.name for row in rows if row.rank and row.tied_with_best is None]:
         reason = "they share too few items with it, or the metric is not a mean over items"
         notes.append(f"Not tested against the best, since {reason}: {'; '.join(untested)}.")

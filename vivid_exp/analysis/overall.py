@@ -19,25 +19,24 @@ from vivid_exp.stats.estimates import Estimate
 from vivid_exp.stats.paired import influence_of
 
 
-def overall(boards: Sequence[Board]) -> tuple[list[Overall], list[str]]:
-    """The systems that are ranked in every task, by their mean over the tasks. Returns notes too."""
+def overall(boards: Sequence[Board]) -> tuple[list[Overall], dict[str, int], list[str]]:
+    """The systems that are ranked in every task, by their mean over the tasks; each task's table; and notes."""
     chosen = _one_for_each_task(boards)
     if len(chosen) < 2:
-        return [], []
+        return [], {}, []
     # Tasks may have different prompts. Where each model has only one in every task, systems are matched by model.
     by_model = all(
         len({system.model for system in _ranked_systems(board)}) == len(_ranked_systems(board)) for board in chosen
     )
-    tasks = [board.table.task for board in chosen]
+    tasks = _task_names([board.table for board in chosen])
     scaled = defaultdict[str, dict[str, Estimate]](dict)
     runs = defaultdict[str, list[SavedRun]](list)
     names: dict[str, str] = {}
     entries = [(board, system) for board in chosen for system in _ranked_systems(board)]
     matched = alike(entries, lambda entry: _identity(*entry, by_model))
     key_of = {(system.table, system.name): str(number) for number, same in enumerate(matched) for _, system in same}
-    for board in chosen:
+    for board, task in zip(chosen, tasks, strict=True):
         table = board.table
-        task = f"{table.task} (table {table.table})" if tasks.count(table.task) > 1 else table.task
         keys = [key_of[system.table, system.name] for system in _ranked_systems(board)]
         for key, system in zip(keys, _ranked_systems(board), strict=True):
             name = system.model if by_model else system.name
@@ -66,7 +65,20 @@ def overall(boards: Sequence[Board]) -> tuple[list[Overall], list[str]]:
     if len(chosen) < len(boards):
         numbers = ", ".join(str(board.table.table) for board in chosen)
         notes.append(f"The overall table rests on tables {numbers}: for each task the fullest, or else the newest.")
-    return rows, notes if rows else []
+    tables = {task: board.table.table for task, board in zip(tasks, chosen, strict=True)}
+    return (rows, tables, notes) if rows else ([], {}, [])
+
+
+def _task_names(tables: Sequence[Leaderboard]) -> list[str]:
+    """Tasks of one name are told apart by their data's file, or else by its content."""
+    names = [table.task for table in tables]
+    for details in ([table.data.rpartition(", ")[0] for table in tables], [table.key for table in tables]):
+        if len(set(zip(names, details, strict=True))) == len(tables):
+            return [
+                f"{name} ({detail})" if names.count(name) > 1 else name
+                for name, detail in zip(names, details, strict=True)
+            ]
+    return names
 
 
 def _ranked_systems(board: Board) -> list[System]:

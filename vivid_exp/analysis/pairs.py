@@ -54,7 +54,7 @@ def _test_all(
     for a, b in combinations(testable, 2):
         if gap := difference(testable[a], testable[b]):
             gaps[a, b] = difference_with_seeds(gap, [of_seeds[name] for name in (a, b) if name in of_seeds])
-    _with_each_left_out.cache_clear()
+    with_each_left_out.cache_clear()
     adjusted = holm([gap.p for gap in gaps.values()])
     return {
         pair: AdjustedDifference(**dict(gap), p_adjusted=p)
@@ -82,7 +82,7 @@ def difference(a: SavedRun, b: SavedRun) -> Difference | None:
         items = len({unit.rpartition(" (turn ")[0] for unit in shared} if a.records[0].turn else shared)
         gap = paired_means(scores[0], scores[1], width, clusters).model_copy(update={"n": items})
         return _as_clipped(gap, a, b, dict(zip(shared, clusters, strict=True)))
-    one, other = (_with_each_left_out(run, frozenset(shared)) for run in (a, b))
+    one, other = (with_each_left_out(run, frozenset(shared)) for run in (a, b))
     return paired_jackknife(len(shared), one, other, width) if one and other and len(one) == len(other) else None
 
 
@@ -114,7 +114,7 @@ def _against_floor(run: SavedRun, floor: float, clusters: Mapping[str, str]) -> 
 
 
 @lru_cache
-def _with_each_left_out(run: SavedRun, shared: frozenset[str]) -> list[float] | None:
+def with_each_left_out(run: SavedRun, shared: frozenset[str]) -> list[float] | None:
     metric = run.summary.definitions[run.summary.headline]
     records = [record for record in run.records if record.unit in shared and metric.value(record) is not None]
     statistic = metric.statistic(records)

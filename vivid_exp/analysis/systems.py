@@ -76,7 +76,7 @@ def merged(runs: Sequence[SavedRun]) -> tuple[SavedRun, dict[str, SeedSpread]]:
         elif len(seeds) > 1:
             spreads[name] = _spread(seeds, system.clusters)
             summary.metrics[name] = widened(
-                _mean_of_seeds(seeds, summary.metrics.get(name)), spreads[name], metric.bounds
+                _mean_of_seeds(seeds, summary.metrics.get(name)), [spreads[name]], metric.bounds
             )
     return system, spreads
 
@@ -95,8 +95,8 @@ def _mean_of_seeds(seeds: Sequence[SavedRun], pooled: Estimate | None) -> Estima
     return Estimate(**{part: number + shift for part, number in pooled.model_dump().items()})
 
 
-def widened(estimate: Estimate, spread: SeedSpread, bounds: Bounds | None) -> Estimate:
-    wider = estimate_with_seeds(estimate, spread)
+def widened(estimate: Estimate, spreads: Sequence[SeedSpread], bounds: Bounds | None) -> Estimate:
+    wider = estimate_with_seeds(estimate, *spreads) if spreads else estimate
     return wider.within(bounds.low, bounds.high) if bounds else wider
 
 

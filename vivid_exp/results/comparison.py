@@ -21,6 +21,7 @@ class Headline(BaseModel):
     high: float | None
     scored: int
     total: int
+    items: int = 0  # This many items are scored. Unlike in `scored`, an item's repeats and turns count once.
 
     @property
     def estimate(self) -> Estimate | None:
@@ -73,6 +74,7 @@ class Leaderboard(BaseModel):
     majority_baseline: float | None
     runs: list[RankedRun]
     notes: list[str] = []
+    method_notes: list[str] = []  # Unlike `notes`, these call for no attention.
 
     @property
     def group_labels(self) -> dict[str, list[str]]:
@@ -103,6 +105,34 @@ class RunPair(AdjustedDifference):
     b: str
     metrics: dict[str, AdjustedDifference] = Field(default_factory=dict)  # These are of the further metrics.
     corrected: Corrected | None = omitted_if_none()
+
+
+class SettingValue(Estimate):
+    name: str
+    corrected: Estimate | None = omitted_if_none()
+
+
+class EffectPair(RunPair):
+    holds_in: int  # The difference has its sign in this many `of` the other settings' combinations.
+    of: int
+    corrected_holds_in: int | None = omitted_if_none()
+
+
+class Effect(BaseModel):
+    """One setting that the runs of a table vary, with each value's score averaged over the other settings."""
+
+    table: int
+    setting: str
+    over: list[str]
+    left_out: int  # This many combinations of the other settings lack some value, and count for none.
+    values: list[SettingValue]  # These are in the judge's order, from the best down.
+    pairs: list[EffectPair]
+
+    def in_order(self, for_people: bool, higher_is_better: bool) -> list[SettingValue]:
+        def score(value: SettingValue) -> float:
+            return (value.corrected if for_people and value.corrected else value).value
+
+        return sorted(self.values, key=score, reverse=higher_is_better) if for_people else self.values
 
 
 class JudgePair(Difference):
@@ -192,6 +222,8 @@ class Race(BaseModel):
 
 class Comparison(BaseModel):
     format: int = 1
+    finding: str = ""
+    effects: list[Effect] = []
     notes: list[str]
     tables: list[Leaderboard]
     pairs: list[RunPair]
@@ -200,7 +232,18 @@ class Comparison(BaseModel):
     systems: list[System]
     system_pairs: list[RunPair]
     overall: list[Overall]
+    overall_tables: dict[str, int] = {}  # This gives the table of each of the overall score's tasks.
     panels: list[Panel]
     ratings: list[Rating]
     suspect_items: list[SuspectItem]
     race: Race | None
+
+    def systems_in(self, table: Leaderboard) -> list[System]:
+        """The table's systems from the best down, in people's order where they have rated."""
+        systems = [system for system in self.systems if system.table == table.table]
+        return sorted(systems, key=lambda system: system.corrected_rank or len(systems) + 1)
+
+    @property
+    def main_table(self) -> Leaderboard:
+        """The finding is about the first of the tables that rank the most runs."""
+        return max(self.tables, key=lambda table: sum(bool(system.rank) for system in self.systems_in(table)))

@@ -24,3 +24,8 @@ def rough_interval_notes(count: int | None, of: str) -> list[str]:
     if not count or count >= _ENOUGH[of]:
         return []
     return [f"With fewer than {_ENOUGH[of]} {of}, a 95% interval is rough: it may miss one time in ten."]
+
+
+def estimate_text(estimate: Estimate, bounds: Bounds | None) -> str:
+    interval = interval_text(estimate, bounds)
+    return number_text(estimate.value, bounds) + (interval and f" ({interval})")

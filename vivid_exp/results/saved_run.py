@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -131,6 +131,23 @@ class SavedRun:
     def clusters(self) -> dict[str, str]:
         """Each unit's cluster. Units that are alike but have ids of their own are independent draws."""
         return {record.unit: self.summary.cluster_of(record) for record in self.records}
+
+    @cached_property
+    def scored_items(self) -> int:
+        """An item's repeats and turns count once."""
+        return len({record.id for record in self.records if record.is_scored or record.metrics})
+
+    @cached_property
+    def scored_items_by_label(self) -> Counter[tuple[str, str]]:
+        """The keys are a group and one of its labels."""
+        scored = (record for record in self.records if record.is_scored or record.metrics)
+        members = {
+            (group, label, record.id)
+            for record in scored
+            for group, labels in record.labels.items()
+            for label in labels
+        }
+        return Counter((group, label) for group, label, _ in members)
 
     @cached_property
     def scores(self) -> dict[str, float]:

@@ -14,7 +14,7 @@ prediction-powered inference with power tuning (PPI++; Angelopoulos, Duchi and Z
 import math
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -72,6 +72,11 @@ class Correction:
             unseen = without_variation(found.value, self.rated[run], *self.bounds)
             found = found.spanning(unseen.low, unseen.high)
         return found
+
+    def averaged(self, groups: Sequence[Sequence[int]]) -> "Correction":
+        """The correction of each group's mean over its runs."""
+        means = np.stack([self.means[:, list(runs)].mean(axis=1) for runs in groups], axis=1)
+        return replace(self, means=means, rated=[min(self.rated[run] for run in runs) for runs in groups])
 
     def difference(self, a: int, b: int, n: int) -> Difference:
         """The mean of `a` minus that of `b`, as those two are shown. The runs share `n` items."""

@@ -22,7 +22,8 @@ class Estimate(BaseModel):
     high: float | None = omitted_if_none()
 
     def times(self, factor: float) -> "Estimate":
-        return Estimate(**{part: factor * number for part, number in self.model_dump().items()})
+        ends = sorted(factor * end for end in (self.low, self.high) if end is not None)
+        return Estimate(value=factor * self.value, **dict(zip(("low", "high"), ends, strict=False)))
 
     def within(self, low: float, high: float) -> "Estimate":
         return Estimate(**{part: min(max(number, low), high) for part, number in self.model_dump().items()})

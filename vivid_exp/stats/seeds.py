@@ -39,7 +39,7 @@ def _total_error(error: float, spreads: Sequence[SeedSpread]) -> tuple[float, fl
     return math.sqrt(total), total**2 / sum(variance**2 / freedom for variance, freedom in parts)
 
 
-def estimate_with_seeds(estimate: Estimate, spread: SeedSpread) -> Estimate:
+def estimate_with_seeds(estimate: Estimate, *spreads: SeedSpread) -> Estimate:
     """The interval never becomes narrower than that of the items alone."""
     if estimate.low is None or estimate.high is None:
         return estimate
@@ -47,7 +47,7 @@ def estimate_with_seeds(estimate: Estimate, spread: SeedSpread) -> Estimate:
     z = t_quantile(_MANY)
     ends = []
     for side, end in ((-1, estimate.low), (1, estimate.high)):
-        error, freedom = _total_error(abs(end - value) / z, [spread])
+        error, freedom = _total_error(abs(end - value) / z, spreads)
         ends.append(value + side * t_quantile(freedom) * error)
     return estimate.spanning(*ends)
 

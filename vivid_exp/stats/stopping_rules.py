@@ -1,4 +1,4 @@
-"""The rules by which a run stops early. docs/stopping_early.md gives their reasons and their measured cost."""
+"""The rules by which a run stops early. docs/cost.md gives their reasons and their measured cost."""
 
 import math
 

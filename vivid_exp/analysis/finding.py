@@ -1,0 +1,153 @@
+"""A comparison's result in one or two plain sentences, which claim no more than its tests show."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from vivid_exp.results.comparison import Comparison, Effect, JudgesAgainstPeople, Leaderboard, Race, System
+from vivid_exp.results.numbers import estimate_text, number_text
+from vivid_exp.stats.estimates import Estimate
+from vivid_exp.stats.paired import ALPHA
+
+_MOST_NAMED = 3
+_PLURALS = {"model": "models", "prompt": "prompts", "run": "runs", "prompt.template": "wordings"}
+
+
+@dataclass(frozen=True)
+class _Gap:
+    """The leader minus another value of its setting."""
+
+    other: str
+    estimate: Estimate
+    is_shown: bool
+    holds_in: int
+    of: int
+
+
+def finding_of(comparison: Comparison) -> str:
+    if comparison.race:
+        return _of_race(comparison.race)
+    if comparison.overall:
+        return _over_tasks(comparison)
+    table = comparison.main_table
+    systems = comparison.systems_in(table)
+    effects = [effect for effect in comparison.effects if effect.table == table.table]
+    judges = next((found for found in comparison.judges if len(found.judges) > 1), None)
+    if judges and len(systems) == 1:
+        return _of_judges(judges)
+    where = f"in table {table.table}" if len(comparison.tables) > 1 else ""
+    if not effects:
+        return _sentence(where, _of_one_run(table, systems))
+    for_people = all(value.corrected for effect in effects for value in effect.values)
+    whose = "for people" if for_people else "by the judge alone" * any(system.rated for system in systems)
+    ranked = sum(bool(system.rank) for system in systems)
+    among = f"among the {ranked} of {len(systems)} runs that have a rank" * (ranked < len(systems))
+    first, *others = (_of_effect(effect, table, for_people) for effect in effects)
+    return f"{_sentence(where, whose, among, first)} {_sentence('; '.join(others))}".strip()
+
+
+def _sentence(*parts: str) -> str:
+    """Only our own opening words get a capital, since a name must stay as it is."""
+    text = ", ".join(filter(None, parts))
+    is_ours = text.startswith(("in table ", "for people", "by the judge", "among the ", "no two ", "no run "))
+    return text and f"{text[0].upper() if is_ours else text[0]}{text[1:]}."
+
+
+def _listed(names: Sequence[str], plural: str, joint: str = "and") -> str:
+    if len(names) > _MOST_NAMED:
+        return f"{len(names)} other {plural}"
+    return f" {joint} ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
+
+
+def plural_of(settings: Sequence[str]) -> str:
+    """What the values of these settings, taken together, are called."""
+    return _PLURALS.get(settings[0], f"values of {settings[0]}") if len(settings) == 1 else "combinations"
+
+
+def _of_effect(effect: Effect, table: Leaderboard, for_people: bool) -> str:
+    def named(value: str) -> str:
+        return value if effect.setting in _PLURALS else f"{effect.setting}={value}"
+
+    values = effect.in_order(for_people, table.higher_is_better)
+    best = values[0]
+    leader = named(best.name)
+    plural = plural_of([effect.setting])
+    gaps = [_gap(effect, best.name, value.name, for_people) for value in values[1:]]
+    tested = [gap for gap in gaps if gap]
+    top = "highest" if table.higher_is_better else "lowest"
+    if len(tested) < len(gaps):
+        return f"{leader} has the {top} {table.headline} of {len(values)} {plural}, but no test covers them all"
+    nearest = tested[0]
+    size = estimate_text(nearest.estimate.times(1 if table.higher_is_better else -1), table.bounds)
+    often = f"for {nearest.holds_in} of {nearest.of} {plural_of(effect.over)}" * (nearest.of > 1)
+    aside = f" ({effect.left_out} more lack a run, and are left out)" * bool(effect.left_out)
+    undecided = [named(gap.other) for gap in tested if not gap.is_shown]
+    if not undecided:
+        side = "above" if table.higher_is_better else "below"
+        lead = ", ".join(filter(None, [f"{size} {side} {named(nearest.other)}", often])) + aside
+        return f"{leader} is {lead}" if len(values) == 2 else f"{leader} is the best of {len(values)} {plural}: {lead}"
+    if len(values) == 2:
+        ahead = often and f", and {leader} is ahead {often}"
+        return f"{leader} and {undecided[0]} are not told apart: the gap is {size}{ahead}{aside}"
+    adjusted = ((pair.corrected if for_people and pair.corrected else pair).p_adjusted for pair in effect.pairs)
+    if all(p >= ALPHA for p in adjusted):
+        return f"no two of the {len(values)} {plural} are told apart"
+    score = number_text((best.corrected if for_people and best.corrected else best).value, table.bounds)
+    rivals = _listed(undecided, plural, "or")
+    return f"{leader} leads the {len(values)} {plural} with {score}, but is not told apart from {rivals}"
+
+
+def _gap(effect: Effect, leader: str, other: str, for_people: bool) -> _Gap | None:
+    for pair in effect.pairs:
+        if {pair.a, pair.b} == {leader, other}:
+            test = pair.corrected if for_people and pair.corrected else pair
+            holds_in = pair.corrected_holds_in if for_people else pair.holds_in
+            estimate = test.estimate.times(1 if pair.a == leader else -1)
+            return _Gap(other, estimate, test.p_adjusted < ALPHA, holds_in or 0, pair.of)
+    return None
+
+
+def _of_one_run(table: Leaderboard, systems: Sequence[System]) -> str:
+    best = min(systems, key=lambda system: not system.rank)
+    if not (best.rank and best.estimate):
+        return "no run has all its scores, so there is no ranking"
+    found = f"{best.name} scores {estimate_text(best.estimate, table.bounds)}"
+    if corrected := best.metrics.get("corrected_mean"):
+        found += f" by the judge, and {estimate_text(corrected, table.bounds)} for people"
+    return found + "; no other run has a rank" * (len(systems) > 1)
+
+
+def _of_race(race: Race) -> str:
+    outcome = f"leads, and is not told apart from {'; '.join(race.undecided)}" if race.undecided else "is the best"
+    return (
+        f"After {race.rounds} rounds, {race.best} {outcome}. The race paid for {race.spent_share:.0%} of the items, "
+        f"and saved {1 - race.spent_share:.0%}."
+    )
+
+
+def _over_tasks(comparison: Comparison) -> str:
+    """No test spans the tasks, so each task's own tests say who is best."""
+    first = comparison.overall[0]
+    leaders = _listed([system.name for system in comparison.overall if system.rank == 1], "systems")
+    whose = ", by the judges alone" * any(system.rated for system in comparison.systems)
+    mean = f"Over {len(first.tasks)} tasks{whose}, the highest mean is that of {leaders}: {estimate_text(first, None)}."
+    winners = []
+    for task, number in comparison.overall_tables.items():
+        ranked = [system for system in comparison.systems if system.table == number and system.rank]
+        if len(ranked) > 1 and all(system.tied_with_best is False for system in ranked[1:]):
+            winners.append(f"{ranked[0].name} on {task}")
+    if len(comparison.overall) == 1:
+        return f"Over {len(first.tasks)} tasks{whose}, {first.name} has a mean of {estimate_text(first, None)}."
+    if len(winners) > _MOST_NAMED:
+        return f"{mean} The tests single out a best run on {len(winners)} of the tasks."
+    return f"{mean} The tests single out {'; '.join(winners) or 'no best run on any task'}."
+
+
+def _of_judges(found: JudgesAgainstPeople) -> str:
+    best, *others = found.judges
+    measure = best.metrics.get(found.measure)
+    figure = f", with a {found.measure} of {estimate_text(measure, None)}" if measure else ""
+    undecided = [judge.judge for judge in others if judge.p_against_best is None or judge.p_against_best >= ALPHA]
+    rest = (
+        f"is not told apart from {_listed(undecided, 'judges', 'or')}" if undecided else "is shown to beat every other"
+    )
+    return f"Of {len(found.judges)} judges, {best.judge} agrees best with people{figure}. It {rest}."
