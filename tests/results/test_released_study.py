@@ -56,6 +56,8 @@ def differences(old, new, place=""):
     elif isinstance(old, list) and len(old) == len(new):
         for number, (old_part, new_part) in enumerate(zip(old, new, strict=True)):
             yield from differences(old_part, new_part, f"{place}[{number}]")
+    elif place == ".name" and "saved answers" in old:  # Saved answers are now named after their prompt.
+        yield from differences(old.replace("saved answers", "zero_shot"), new.replace("saved answers", "zero_shot"))
     elif new != (pytest.approx(old, abs=1e-9) if isinstance(old, float) else old):
         yield f"{place} was {old!r:.200} and is {new!r:.200}"
 

@@ -32,7 +32,9 @@ def run_name(task: Task, trials: Sequence[Trial]) -> str:
         about = task.solver.provenance.get("predictions")
         if isinstance(about, dict) and "author" in about:
             authors = {str(about["author"])}
-        parts = [settings.model.label or PurePath(authors.pop() if len(authors) == 1 else saved).name, "saved answers"]
+        asked = about.get("prompt") if isinstance(about, dict) else None
+        prompt = str(asked.get("label") or asked["strategy"]) if isinstance(asked, dict) else "saved answers"
+        parts = [settings.model.label or PurePath(authors.pop() if len(authors) == 1 else saved).name, prompt]
     else:
         adapter = f"+{PurePath(settings.model.adapter).name}" if settings.model.adapter else ""
         model = settings.model.label or PurePath(str(settings.model.name)).name + adapter
