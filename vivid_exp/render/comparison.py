@@ -12,6 +12,7 @@ from vivid_exp.results.manifest import Manifest
 from vivid_exp.results.saved_run import SavedRun, as_json
 
 SUSPECTS_FILE = "suspect_items.csv"
+FOLDERS = ("figures/", "tables/")
 FILES = (
     "comparison.json",
     "leaderboard.csv",
@@ -27,8 +28,7 @@ def write_comparison(comparison: Comparison, runs: Sequence[SavedRun], out: Path
 
     files = {
         "leaderboard.csv": leaderboard.to_csv(comparison),
-        "leaderboard.md": leaderboard.to_markdown(comparison).encode(),
-        "leaderboard.tex": leaderboard.to_latex(comparison).encode(),
+        **leaderboard.table_files(comparison),
         "report.html": to_page(comparison, runs),
         **comparison_plots(comparison),
     }
@@ -38,7 +38,7 @@ def write_comparison(comparison: Comparison, runs: Sequence[SavedRun], out: Path
     try:
         manifest = Manifest(out)
         manifest.write(files)
-        earlier = (name for name in manifest.names if name.startswith("figures/") or name == SUSPECTS_FILE)
+        earlier = (name for name in manifest.names if name.startswith(FOLDERS) or name == SUSPECTS_FILE)
         manifest.remove(name for name in earlier if name not in files)
     except OSError as error:
         raise ConfigError(f"Cannot write the comparison: {error}. Choose another folder with --out.") from error

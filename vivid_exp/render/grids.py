@@ -1,21 +1,23 @@
 """A comparison as grids of cells, and the order in which every format shows them."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
+from vivid_exp.analysis.finding import plural_of
 from vivid_exp.core.text import digest
 from vivid_exp.render.cells import FEW, INCOMPLETE, TIED, Cell, CellGrid, estimate_cell, p_cell
 from vivid_exp.render.judge_grids import judge_grids
-from vivid_exp.results.comparison import Comparison, Headline, Leaderboard, RankedRun, RunPair, System
+from vivid_exp.results.comparison import Comparison, Effect, Headline, Leaderboard, RankedRun, RunPair, System
 from vivid_exp.results.numbers import number_text, rough_interval_notes
 from vivid_exp.scoring.metrics import Bounds
+from vivid_exp.stats.estimates import Estimate
 from vivid_exp.stats.paired import ALPHA
 
 FEW_ITEMS = 10
 _MOST_PROMPTS = 4  # This many prompts stand side by side. With more, each run gets a row.
 _MOST_CLAIMS = 15  # With more pairs than this, only the best's and those that people contradict are shown.
-_AGAINST = ("reversed", "refuted")
+AGAINST = ("reversed", "refuted")
 
 
 @dataclass(frozen=True)
@@ -23,11 +25,13 @@ class TableGrids:
     table: Leaderboard
     systems: Sequence[System]
     pairs: Sequence[RunPair]
+    effects: Sequence[Effect]
 
     @classmethod
     def of(cls, table: Leaderboard, comparison: Comparison) -> "TableGrids":
         systems = [system for system in comparison.systems if system.table == table.table]
-        return cls(table, systems, [pair for pair in comparison.system_pairs if pair.table == table.table])
+        pairs = [pair for pair in comparison.system_pairs if pair.table == table.table]
+        return cls(table, systems, pairs, [effect for effect in comparison.effects if effect.table == table.table])
 
     @property
     def key(self) -> str:
@@ -35,10 +39,20 @@ class TableGrids:
 
     @property
     def title(self) -> str:
-        table = self.table
-        return (
-            f"{table.task}: {table.headline} and its 95% interval{f', judged by {table.judge}' if table.judge else ''}"
-        )
+        return self._judged(f"{self.table.task}: {self.table.headline} and its 95% interval")
+
+    @property
+    def title_for_people(self) -> str:
+        return self._judged(f"{self.table.task}: {self.table.headline} as people would give it, and its 95% interval")
+
+    def _judged(self, title: str) -> str:
+        return f"{title}, judged by {self.table.judge}" if self.table.judge else title
+
+    @property
+    def prompts(self) -> list[str]:
+        """The prompts are in the order of the runs."""
+        used = [system.prompt for system in self.systems]
+        return list(dict.fromkeys([*(prompt for prompt in self.table.prompts if prompt in used), *used]))
 
     @property
     def is_contest(self) -> bool:
@@ -66,7 +80,17 @@ class TableGrids:
             notes += ["Runs that differ only by seed are one system, whose interval holds the spread between them."]
             notes += rough_interval_notes(min(seed_counts), "seeds")
         notes += rough_interval_notes(min((pair.n for pair in self.pairs), default=None), "items")
-        return [*filter(None, [table.apart_because]), *notes, *table.notes]
+        return [*filter(None, [table.apart_because]), *notes, *table.method_notes]
+
+    @property
+    def notes_for_people(self) -> list[str]:
+        fewest = min((pair.corrected.rated for pair in self.pairs if pair.corrected), default=None)
+        notes = rough_interval_notes(fewest, "rated answers")
+        if any("corrected_mean" in system.metrics and not system.corrected_rank for system in self.systems):
+            notes.append(
+                "A corrected mean without a rank is from other raters or items, and cannot be set beside the rest."
+            )
+        return [*filter(None, [self.table.apart_because]), *notes]
 
     @property
     def _against_best(self) -> list[RunPair]:
@@ -74,13 +98,21 @@ class TableGrids:
 
     def in_order(self) -> list[CellGrid]:
         """Where people have rated, their ranking comes first."""
-        return [*self.by_people(), self._ranking(), *self.further(), *self._differences(), *self._by_group()]
+        grids = [
+            *self._by_people(),
+            self._ranking(),
+            *(grid for grid, _ in self.by_setting()),
+            *self.further(),
+            *self._differences(),
+            *self._by_group(),
+        ]
+        titled = (self.title, self.title_for_people)
+        return [grid if grid.title in titled else replace(grid, title=self._judged(grid.title)) for grid in grids]
 
-    def by_people(self) -> Iterator[CellGrid]:
+    def _by_people(self) -> Iterator[CellGrid]:
         corrected = [(pair, pair.corrected) for pair in self.pairs if pair.corrected]
         if not corrected:
             return
-        table = self.table
         bounds = self.table.bounds
         lines = [
             [
@@ -93,18 +125,12 @@ class TableGrids:
             ]
             for system in sorted(self.systems, key=lambda system: system.corrected_rank or len(self.systems) + 1)
         ]
-        title = f"{table.task}: {table.headline} as people would give it, and its 95% interval"
         header = ["run", "rank", "corrected", "judge's", "rated", "n"]
-        rough = rough_interval_notes(min(for_people.rated for _, for_people in corrected), "rated answers")
-        if any("corrected_mean" in system.metrics and not system.corrected_rank for system in self.systems):
-            rough.append(
-                "A corrected mean without a rank is from other raters or items, and cannot be set beside the rest."
-            )
-        yield CellGrid(f"{self.key}-corrected", title, header, lines, rough)
+        yield CellGrid(f"{self.key}-corrected", self.title_for_people, header, lines, self.notes_for_people)
         shown = [
             (pair, for_people)
             for pair, for_people in corrected
-            if len(corrected) <= _MOST_CLAIMS or pair.a == self.systems[0].name or for_people.claim in _AGAINST
+            if len(corrected) <= _MOST_CLAIMS or pair.a == self.systems[0].name or for_people.claim in AGAINST
         ]
         lines = [
             [
@@ -127,8 +153,7 @@ class TableGrids:
         )
 
     def _ranking(self) -> CellGrid:
-        prompts = [prompt for prompt in self.table.prompts if any(system.prompt == prompt for system in self.systems)]
-        prompts = list(dict.fromkeys([*prompts, *(system.prompt for system in self.systems)]))
+        prompts = self.prompts
         if len(prompts) > _MOST_PROMPTS:
             header = ["run", self.table.headline, "n"]
             lines = [[Cell(system.name), *self._score(system)] for system in self.systems]
@@ -139,17 +164,41 @@ class TableGrids:
                 [Cell(model), *(cell for prompt in prompts for cell in self._score(by_place.get((model, prompt))))]
                 for model in dict.fromkeys(system.model for system in self.systems)
             ]
-        return CellGrid(self.key, self.title, header, lines, self.notes)
+        return CellGrid(self.key, self.title, header, lines, [*self.notes, *self.table.notes])
 
     def _score(self, run: RankedRun | None) -> tuple[Cell, Cell]:
-        if not run:
-            return Cell("-"), Cell("-")
+        return (self.score_cell(run), _count(run)) if run else (Cell("-"), Cell("-"))
+
+    def score_cell(self, run: RankedRun) -> Cell:
         if run.dropped_at:
-            return Cell(f"dropped at {run.dropped_at:,}"), _count(run)
+            return Cell(f"dropped at {run.dropped_at:,}")
         mark = TIED if run.tied_with_best and self.is_contest else ""
         if not run.complete:
             mark += INCOMPLETE
-        return estimate_cell(run.estimate, self.table.bounds, mark, run.rank == 1 and self.is_contest), _count(run)
+        return estimate_cell(run.estimate, self.table.bounds, mark, run.rank == 1 and self.is_contest)
+
+    def by_setting(self) -> Iterator[tuple[CellGrid, list[Estimate]]]:
+        """Each grid comes with its rows' scores. With one setting alone, the ranking says it all."""
+        table = self.table
+        for effect in filter(lambda effect: effect.over, self.effects):
+            for_people = all(value.corrected for value in effect.values)
+            best, *others = effect.in_order(for_people, table.higher_is_better)
+            pairs = {frozenset((pair.a, pair.b)): pair for pair in effect.pairs}
+            lines = []
+            scores = [value.corrected if for_people and value.corrected else value for value in (best, *others)]
+            for value, score in zip((best, *others), scores, strict=True):
+                mean = estimate_cell(score, table.bounds, best=value is best)
+                lines.append([Cell(value.name), mean, Cell(""), Cell(""), Cell("")])
+                if pair := pairs.get(frozenset((best.name, value.name))):
+                    test = pair.corrected if for_people and pair.corrected else pair
+                    gap = estimate_cell(test.estimate.times(1 if pair.a == best.name else -1), table.bounds)
+                    holds_in = pair.corrected_holds_in if for_people else pair.holds_in
+                    lines[-1][2:] = [gap, Cell(f"{holds_in} of {pair.of}"), p_cell(test.p_adjusted)]
+            over = plural_of(effect.over)
+            title = f"{table.headline}{' for people' * for_people} by {effect.setting}, averaged over the {over}"
+            header = [effect.setting, table.headline, "the best minus it", f"holds for {over}", "Holm p"]
+            notes = [f"{effect.left_out} of the {over} lack a run, and are left out."] * bool(effect.left_out)
+            yield CellGrid(f"{self.key}-effect-of-{effect.setting}", title, header, lines, notes), scores
 
     def further(self) -> Iterator[CellGrid]:
         """Each seed's own result, corrected means that have no ranking, and the metrics beside the headline."""
@@ -185,9 +234,9 @@ class TableGrids:
             lines = [[*cells(run, *names), Cell(f"{run.tokens['model']:,}")] for run in runs]
             yield CellGrid(f"{self.key}-scorers", "Scorers against people", ["run", *names, "tokens"], lines)
         if table.further_metrics:
-            yield from self._further_metrics()
+            yield from self.further_metrics()
 
-    def _further_metrics(self) -> Iterator[CellGrid]:
+    def further_metrics(self) -> Iterator[CellGrid]:
         metrics = self.table.further_metrics
         lines = [
             [_name(system), *(estimate_cell(system.metrics.get(name), bounds) for name, bounds in metrics.items())]
@@ -227,21 +276,20 @@ class TableGrids:
         if not runs or runs[0].value is None:
             return
 
-        def group_cell(run: System, headline: Headline | None) -> Cell:
+        def group_cell(headline: Headline | None) -> Cell:
             if not headline:
                 return Cell("-")
-            has_few = headline.scored < FEW_ITEMS * len(run.runs)
-            return estimate_cell(headline.estimate, table.bounds, FEW if has_few else "")
+            return estimate_cell(headline.estimate, table.bounds, FEW if headline.items < FEW_ITEMS else "")
 
         for group, labels in table.group_labels.items():
             found = [[run.groups.get(group, {}).get(label) for label in labels] for run in runs]
             lines = [
-                [_name(run), *(group_cell(run, headline) for headline in line)]
+                [_name(run), *(group_cell(headline) for headline in line)]
                 for run, line in zip(runs, found, strict=True)
             ]
             counts = []
             for column in zip(*found, strict=True):
-                most = max((headline.total for headline in column if headline), default=0)
+                most = max((headline.items for headline in column if headline), default=0)
                 counts.append(Cell(f"{most:,}"))
             notes = []
             if any(cell.mark == FEW for line in lines for cell in line):
@@ -295,15 +343,14 @@ def sections(comparison: Comparison) -> list[tuple[str, CellGrid]]:
 
 
 def general_notes(comparison: Comparison) -> list[str]:
-    race = comparison.race
-    if not race:
-        return comparison.notes
-    outcome = f"leads, and is not told apart from {'; '.join(race.undecided)}" if race.undecided else "is the best"
-    told = (
-        f"After {race.rounds} rounds, {race.best} {outcome}. The race paid for {race.spent_share:.0%} of the items, "
-        f"and saved {1 - race.spent_share:.0%}. The same command without `until` pays only for the rest."
-    )
-    return [told, *comparison.notes]
+    of_race = [f"{comparison.finding} The same command without `until` pays only for the rest."]
+    return [*of_race, *comparison.notes] if comparison.race else comparison.notes
+
+
+def _judges_of(numbers: Iterable[int], comparison: Comparison) -> str:
+    """The end of a title, which names the judges of these tables."""
+    judges = dict.fromkeys(filter(None, (comparison.tables[number - 1].judge for number in numbers)))
+    return f", judged by {'; '.join(judges)}" if judges else ""
 
 
 def across_tables(comparison: Comparison) -> Iterator[CellGrid]:
@@ -319,6 +366,7 @@ def across_tables(comparison: Comparison) -> Iterator[CellGrid]:
             for system in overall
         ]
         title = f"Overall: the mean over {len(tasks)} tasks, each scaled from 0 to 1, and its 95% interval"
+        title += _judges_of(comparison.overall_tables.values(), comparison)
         is_rated = any(system.corrected_rank for system in comparison.systems)
         notes = (
             ["This is by the judges alone. People's ratings correct only each task's own table."] if is_rated else []
@@ -339,4 +387,4 @@ def across_tables(comparison: Comparison) -> Iterator[CellGrid]:
         title = (
             f"{ratings[0].task}: Bradley–Terry ratings from tables {', '.join(map(str, tables))}, with 95% intervals"
         )
-        yield CellGrid(key, title, ["answers", "rank", "rating"], rows)
+        yield CellGrid(key, title + _judges_of(tables, comparison), ["answers", "rank", "rating"], rows)

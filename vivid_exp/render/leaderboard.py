@@ -1,21 +1,20 @@
-"""The leaderboard in the terminal, and as CSV, Markdown and LaTeX. A name is never read as markup."""
+"""The leaderboard as CSV, Markdown and LaTeX. A name is never read as markup."""
 
 import re
-from dataclasses import replace
+from collections.abc import Mapping
 
-from rich.table import Table
-from rich.text import Text
-
-from vivid_exp.core.text import digest, printable
+from vivid_exp.core.text import digest
 from vivid_exp.data import spreadsheets
 from vivid_exp.render.cells import Cell, CellGrid
-from vivid_exp.render.console import plain_console
+from vivid_exp.render.console import one_line
 from vivid_exp.render.grids import sections
 from vivid_exp.results.comparison import Comparison
 from vivid_exp.stats.estimates import Estimate
 
 _RUN_COLUMNS = ("model", "prompt", "rank", "value", "low", "high", "scored", "total", "complete", "tied_with_best")
-_MOST_INTERVALS = 4  # In a terminal, a row with more intervals has them on a line of their own.
+_LATEX_NEEDS = (
+    "% Needs \\usepackage{booktabs,graphicx}. Names beyond Western European letters need XeLaTeX or LuaLaTeX."
+)
 _LATEX = {
     **{character: f"\\{character}" for character in "&%$#_{}"},
     # After a row's closing \\, LaTeX would read these as its options.
@@ -28,34 +27,6 @@ _LATEX = {
     "–": "--",
     "|": r"\textbar{}",
 }
-
-
-def _one_line(text: str) -> str:
-    return " ".join(printable(text).split())
-
-
-def print_comparison(comparison: Comparison) -> None:
-    for label, grid in sections(comparison):
-        print_grid(replace(grid, title=f"Table {label}. {grid.title}"))
-
-
-def print_grid(grid: CellGrid) -> None:
-    console = plain_console()
-    table = Table(box=None, padding=(0, 1), header_style="bold")
-    console.print("\n" + _one_line(grid.title), style="bold", soft_wrap=True)
-    for place, heading in enumerate(grid.header):
-        table.add_column(_one_line(heading), justify="right" if place else "left")
-    for row in grid.rows:
-        between = "\n" if sum(bool(cell.detail) for cell in row) > _MOST_INTERVALS else " "
-        texts = []
-        for cell in row:
-            text = f"{cell.text}{cell.mark or ' '}{between}{cell.detail}" if cell.detail else cell.text + cell.mark
-            texts.append(Text(printable(text), "bold" if cell.best else ""))
-        table.add_row(*texts)
-    if grid.rows:
-        console.print(table, crop=False)
-    for note in grid.notes:
-        console.print(_one_line(note), soft_wrap=True)
 
 
 def suspects_to_csv(comparison: Comparison) -> bytes:
@@ -104,38 +75,51 @@ def _add_metric(row: dict[str, object], name: str, estimate: Estimate | None) ->
         row[f"{column} (metric)" if column in row else column] = getattr(estimate, part, None)
 
 
-def to_markdown(comparison: Comparison) -> str:
-    def escaped(text: str) -> str:
-        text = _one_line(text).replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
-        return re.sub(r"[\\`*\[\]|$~]|(?<![^\W_])_|_(?![^\W_])", lambda match: f"\\{match[0]}", text)
-
-    def cell_text(cell: Cell) -> str:
-        text = f"**{escaped(cell.text)}**" if cell.best else escaped(cell.text)
-        return f"{text}{escaped(cell.mark)} {cell.detail}".strip()
-
-    blocks = []
-    for label, grid in sections(comparison):
-        lines = [
-            map(escaped, grid.header),
-            ["---", *["---:"] * (len(grid.header) - 1)],
-            *(map(cell_text, row) for row in grid.rows),
-        ]
-        table = "\n".join(f"| {' | '.join(line)} |" for line in lines)
-        blocks.append(f"**Table {label}. {escaped(grid.title)}**")
-        if grid.rows:
-            blocks.append(table)
-        blocks += map(escaped, grid.notes)
-    return "\n\n".join(blocks) + "\n"
+def table_files(comparison: Comparison) -> dict[str, bytes]:
+    """All the tables in one file of each format, and each table in files of its own."""
+    grids = dict(sections(comparison))
+    names = {number: _file_name(grid.key) for number, grid in grids.items()}
+    markdown = {number: to_markdown(grid, f"Table {number}. ") for number, grid in grids.items()}
+    latex = {number: _to_latex(grid, names[number], names) for number, grid in grids.items()}
+    texts = {
+        "leaderboard.md": "\n".join([markdown_text(comparison.finding) + "\n", *markdown.values()]),
+        "leaderboard.tex": "\n\n".join([_LATEX_NEEDS, *latex.values()]) + "\n",
+    }
+    for number in grids:
+        texts[f"tables/{names[number]}.md"] = markdown[number]
+        texts[f"tables/{names[number]}.tex"] = f"{_LATEX_NEEDS}\n\n{latex[number]}\n"
+    return {name: text.encode() for name, text in texts.items()}
 
 
-def _latex_label(key: str) -> str:
+def _file_name(key: str) -> str:
     plain = re.sub(r"[^A-Za-z0-9_-]+", "", key)
-    return f"tab:vivid-{plain}{'' if plain == key else f'-{digest(key)[:4]}'}"
+    return plain if plain == key else f"{plain}-{digest(key)[:4]}"
 
 
-def to_latex(comparison: Comparison) -> str:
+def markdown_text(text: str) -> str:
+    text = one_line(text).replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
+    return re.sub(r"[\\`*\[\]|$~]|(?<![^\W_])_|_(?![^\W_])|^#", lambda match: f"\\{match[0]}", text)
+
+
+def to_markdown(grid: CellGrid, prefix: str = "") -> str:
+    def cell_text(cell: Cell) -> str:
+        text = f"**{markdown_text(cell.text)}**" if cell.best else markdown_text(cell.text)
+        return f"{text}{markdown_text(cell.mark)} {cell.detail}".strip()
+
+    lines = [
+        map(markdown_text, grid.header),
+        ["---", *["---:"] * (len(grid.header) - 1)],
+        *(map(cell_text, row) for row in grid.rows),
+    ]
+    table = ["\n".join(f"| {' | '.join(line)} |" for line in lines)] if grid.rows else []
+    return "\n\n".join([f"**{prefix}{markdown_text(grid.title)}**", *table, *map(markdown_text, grid.notes)]) + "\n"
+
+
+def _to_latex(grid: CellGrid, name: str, names: Mapping[str, str]) -> str:
+    """`names` has the other tables' names, by their numbers."""
+
     def escaped(text: str) -> str:
-        return "".join(_LATEX.get(character, character) for character in _one_line(text))
+        return "".join(_LATEX.get(character, character) for character in one_line(text))
 
     def cell_text(cell: Cell) -> str:
         def signed(text: str) -> str:
@@ -145,31 +129,24 @@ def to_latex(comparison: Comparison) -> str:
         mark = rf"\rlap{{$^{{{cell.mark}}}$}}" if cell.mark else ""
         return text + mark + (rf"\enspace{{\scriptsize {signed(cell.detail)}}}" if cell.detail else "")
 
-    blocks = [
-        "% Needs \\usepackage{booktabs,graphicx}. Names beyond Western European letters need XeLaTeX or LuaLaTeX."
+    caption = re.sub(
+        r"(?<=Not comparable with table) (\d+)",
+        lambda found: f"~\\ref{{tab:vivid-{names[found[1]]}}}" if found[1] in names else found[0],
+        escaped(" ".join([f"{grid.title}.", *grid.notes])),
+    )
+    lines = [
+        r"\begin{table}[htbp]",
+        r"\centering\small",
+        r"\sbox0{%",
+        rf"\begin{{tabular}}{{l{'r' * (len(grid.header) - 1)}}}",
+        r"\toprule",
+        " & ".join(map(escaped, grid.header)) + r" \\",
+        r"\midrule",
+        *(" & ".join(map(cell_text, row)) + r" \\" for row in grid.rows),
+        r"\bottomrule",
+        r"\end{tabular}}%",
+        r"\ifdim\wd0>\linewidth\ifdefined\resizebox\resizebox{\linewidth}{!}{\usebox0}\else\usebox0\fi\else\usebox0\fi",
+        rf"\caption{{{caption}}}\label{{tab:vivid-{name}}}",
+        r"\end{table}",
     ]
-    grids = dict(sections(comparison))
-    labels = {number: _latex_label(grid.key) for number, grid in grids.items()}
-    for number, grid in grids.items():
-        caption = re.sub(
-            r"(?<=Not comparable with table) (\d+)",
-            lambda found: f"~\\ref{{{labels[found[1]]}}}" if found[1] in labels else found[0],
-            escaped(" ".join([f"{grid.title}.", *grid.notes])),
-        )
-        lines = [
-            r"\begin{table}[htbp]",
-            r"\centering\small",
-            r"\sbox0{%",
-            rf"\begin{{tabular}}{{l{'r' * (len(grid.header) - 1)}}}",
-            r"\toprule",
-            " & ".join(map(escaped, grid.header)) + r" \\",
-            r"\midrule",
-            *(" & ".join(map(cell_text, row)) + r" \\" for row in grid.rows),
-            r"\bottomrule",
-            r"\end{tabular}}%",
-            r"\ifdim\wd0>\linewidth\ifdefined\resizebox\resizebox{\linewidth}{!}{\usebox0}\else\usebox0\fi\else\usebox0\fi",
-            rf"\caption{{{caption}}}\label{{{labels[number]}}}",
-            r"\end{table}",
-        ]
-        blocks.append("\n".join(lines))
-    return "\n\n".join(blocks) + "\n"
+    return "\n".join(lines)

@@ -17,11 +17,11 @@ def summary_html(summary: Summary) -> str:
 
 
 def comparison_html(comparison: Comparison) -> str:
-    return _html(grid for _, grid in sections(comparison))
+    return _html((grid for _, grid in sections(comparison)), comparison.finding)
 
 
-def _html(grids: Iterable[CellGrid]) -> str:
-    parts = []
+def _html(grids: Iterable[CellGrid], finding: str = "") -> str:
+    parts = [f"<p>{escape(finding)}</p>"] if finding else []
     for grid in grids:
         head = "".join(f"<th>{escape(heading)}</th>" for heading in grid.header)
         lines = (

@@ -2,6 +2,7 @@
 
 import io
 import math
+import textwrap
 import unicodedata
 import warnings
 from collections.abc import Iterator, Sequence
@@ -15,8 +16,8 @@ from matplotlib.figure import Figure
 from matplotlib.layout_engine import ConstrainedLayoutEngine
 from matplotlib.ticker import PercentFormatter
 
-from vivid_exp.core.text import printable
 from vivid_exp.render.cells import FEW
+from vivid_exp.render.console import one_line
 from vivid_exp.render.grids import FEW_ITEMS
 from vivid_exp.results.comparison import Comparison, Headline, Leaderboard
 from vivid_exp.results.numbers import interval_text, number_text
@@ -89,21 +90,22 @@ def comparison_plots(comparison: Comparison) -> dict[str, bytes]:
     """The files, by their paths in the comparison's folder."""
     files = {}
     for whole in comparison.tables:
-        systems = (system for system in comparison.systems if system.table == whole.table and not system.dropped_at)
-        runs = [system for system in systems if system.value is not None]
+        runs = [system for system in comparison.systems_in(whole) if system.value is not None and not system.dropped_at]
         if not runs:
             continue
         table = whole.model_copy(update={"runs": runs})
-        plots = {"intervals": (_draw_intervals, 6.5, 0.9)}
+        plots = {"intervals": (_draw_for_people if runs[0].corrected_rank else _draw_intervals, 6.5, 0.9)}
         if len(runs[0].distribution) > 2:
             plots["distributions"] = (_draw_distributions, 6.5, 1.3)
         labels = _group_labels(table)
         if labels:
             plots["groups"] = (_draw_by_group, 3.2 + 0.5 * len(labels), 1.8)
         names = [_label(run.name, 60) + ("" if run.complete else " (incomplete)") for run in runs]
+        title = f"{table.task}, judged by {table.judge}" if table.judge else table.task
         for kind, (draw, width, margin) in plots.items():
-            with _style([names, labels]):
-                figure = Figure(figsize=(width, margin + 0.26 * len(runs)))
+            with _style([names, labels, title]):
+                figure = Figure(figsize=(width, margin + 0.3 + 0.26 * len(runs)))
+                figure.suptitle(textwrap.fill(one_line(title), round(14 * width)), fontsize=9)
                 axes = figure.subplots()
                 draw(axes, table)
                 _name_rows(axes, names)
@@ -111,6 +113,14 @@ def comparison_plots(comparison: Comparison) -> dict[str, bytes]:
                 for suffix in ("pdf", "png"):
                     files[f"figures/table{table.table}_{kind}.{suffix}"] = _file_content(figure, suffix, dpi=200)
     return files
+
+
+def _draw_for_people(axes: Axes, table: Leaderboard) -> None:
+    for place, run in enumerate(table.runs):
+        if run.corrected_rank:
+            _draw_estimate(axes, place, run.metrics["corrected_mean"], _BLUE)
+        axes.plot(run.value or 0, place, "x", color=_GREY)
+    axes.set_xlabel(f"{table.headline} as people would give it, and 95% interval; cross: the judge's")
 
 
 def _draw_intervals(axes: Axes, table: Leaderboard) -> None:
@@ -145,7 +155,7 @@ def _draw_by_group(axes: Axes, table: Leaderboard) -> None:
     def text_of(headline: Headline | None) -> str:
         if not headline or headline.value is None:
             return ""
-        mark = FEW if headline.scored < FEW_ITEMS else ""
+        mark = FEW if headline.items < FEW_ITEMS else ""
         return number_text(headline.value, table.bounds) + mark
 
     texts = [[text_of(cell) for cell in line] for line in cells]
@@ -181,7 +191,7 @@ def _name_rows(axes: Axes, names: Sequence[str]) -> None:
 
 
 def _label(text: str, room: int = 40) -> str:
-    text = " ".join(printable(text).split())
+    text = one_line(text)
     return text if len(text) <= room else f"{text[: room // 2]}…{text[-room // 2 + 1 :]}"
 
 
