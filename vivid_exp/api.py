@@ -1,4 +1,4 @@
-"""The public Python names. docs/python.md describes them."""
+"""The public Python names. docs/own_code.md describes them."""
 
 import json
 from collections.abc import Awaitable, Callable, Mapping, Sequence
@@ -226,7 +226,7 @@ def _paths(places: Sequence[_Place]) -> list[Path]:
 
 def compare(*folders: _Place, out: str | Path | None = None, shared_items: bool = False) -> dict[str, Any]:
     """Does what the `compare` command does, and returns the content of comparison.json."""
-    return _Comparison(compare_folders(_paths(folders), Path(out) if out else None, False, shared_items).model_dump())
+    return _Comparison(compare_folders(_paths(folders), Path(out) if out else None, None, shared_items).model_dump())
 
 
 def sheet(

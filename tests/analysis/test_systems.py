@@ -14,7 +14,7 @@ from statsmodels.stats.contingency_tables import mcnemar
 
 import vivid_exp
 from vivid_exp.render.summary import print_summary
-from vivid_exp.results.summary import Summary
+from vivid_exp.results.saved_run import SavedRun
 from vivid_exp.stats.paired import paired_means
 
 BASE = numpy.random.default_rng(0).integers(1, 4, 30).tolist()
@@ -172,5 +172,5 @@ def test_intervals_that_cover_too_seldom_are_called_rough(lab, capsys):
     assert rough(Path("out/leaderboard.md").read_text()) == ["5 seeds", "50 items"]
     for run, expected in ((runs[0], ["50 items"]), (scored_run(lab, "a", BASE * 2), [])):
         capsys.readouterr()
-        print_summary(Summary.model_validate(run.summary))
+        print_summary(SavedRun.load(run.folder))
         assert rough(capsys.readouterr().out) == expected

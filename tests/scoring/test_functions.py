@@ -131,7 +131,7 @@ def test_beside_a_judge_each_name_has_a_column_a_test_and_an_mlflow_metric(lab, 
     with (sweep.folder / "leaderboard.csv").open(encoding="utf-8-sig") as file:
         assert sorted(float(row["length"]) for row in csv.DictReader(file)) == [9.5, 19]
     assert "share_of_x" in (sweep.folder / "leaderboard.tex").read_text().replace("\\_", "_")
-    assert capsys.readouterr().out.count("share_of_x") >= 3
+    assert capsys.readouterr().out.count("share_of_x") == 1
     logged = [run.data.metrics for run in mlflow_runs()[1] if "length" in run.data.metrics]
     assert sorted((metrics["length"], metrics["length_low"] > 0) for metrics in logged) == [(9.5, True), (19, True)]
 

@@ -50,10 +50,11 @@ def _compare(parser: argparse.ArgumentParser, arguments: Sequence[str]) -> int:
     parser.add_argument("folders", metavar="DIR", nargs="+", type=Path, help=_RUNS)
     parser.add_argument("--out", metavar="DIR", type=Path, help="by default comparisons/DATE/TIME")
     parser.add_argument("--shared-items", action="store_true", help="compare versions of the data on what is the same")
+    parser.add_argument("--all", action="store_true", help="print every table, and not only one screen")
     args = parser.parse_intermixed_args(arguments)
     from vivid_exp.sweeps.comparison import compare_folders
 
-    compare_folders(args.folders, args.out, show=True, shared_items=args.shared_items)
+    compare_folders(args.folders, args.out, "all" if args.all else "screen", shared_items=args.shared_items)
     return COMPLETE
 
 
@@ -190,8 +191,8 @@ def _agree(parser: argparse.ArgumentParser, arguments: Sequence[str]) -> int:
             raise ConfigError("--rater takes a name and that person's sheets, as in --rater first=a.xlsx,b.xlsx")
         raters.setdefault(name, []).extend(files.split(","))
     from vivid_exp.render.agreement import print_agreement, print_differences
+    from vivid_exp.render.console import print_grid
     from vivid_exp.render.judge_grids import panel_grid
-    from vivid_exp.render.leaderboard import print_grid
     from vivid_exp.sweeps.ratings import AgreeOptions, agree
 
     options = AgreeOptions(

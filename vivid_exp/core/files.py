@@ -52,6 +52,11 @@ def absolute(path: str | Path) -> Path:
     return Path(os.path.normpath(Path(path).expanduser().absolute()))
 
 
+def with_our_command(text: str) -> str:
+    """A preset's note, with the command as this user gives it."""
+    return text.strip().replace("python run.py", command_name())
+
+
 def command_name() -> str:
     return f"python {sys.argv[0]}" if sys.argv[0].endswith(".py") else "vivid-exp"
 

@@ -40,7 +40,11 @@ def _in_brief(found: Agreement) -> str:
     return ", ".join(f"{name} {cell_text(found.metrics[name])}" for name in names)
 
 
-def print_agreement(found: AgreementWithPeople, brief: bool = False) -> None:
+def agreement_in_brief(found: AgreementWithPeople) -> list[str]:
+    return [f"Agreement with people, on {found.n:,} answers: {_in_brief(found)}.", *agreement_notes(found)]
+
+
+def print_agreement(found: AgreementWithPeople) -> None:
     judge = f" of {found.judge}" if isinstance(found, JudgeAgreement) else ""
     runs = found.runs if isinstance(found, JudgeAgreement) else None
     kind = {True: "fresh ratings of ", False: "earlier ratings of ", None: ""}[found.certifies]
@@ -61,8 +65,6 @@ def print_agreement(found: AgreementWithPeople, brief: bool = False) -> None:
         )
     elif len(found.raters) > 2 and "alt_test" not in found.left_out:
         say(f"The alternative annotator test needs three raters who each share {FEWEST_FOR_ALT_TEST} answers.")
-    if brief:
-        return
     grids: dict[str, Mapping[str, Mapping[str, object]] | None] = {
         "people \\ judge": found.confusion,
         "raters": {f"{pair.a} and {pair.b}": {"n": pair.n, **pair.metrics} for pair in found.raters},

@@ -4,8 +4,7 @@ import textwrap
 
 from vivid_exp.analysis.gate import Check
 from vivid_exp.render.cells import Cell, CellGrid, estimate_cell, p_cell
-from vivid_exp.render.console import say
-from vivid_exp.render.leaderboard import print_grid
+from vivid_exp.render.console import print_grid, say
 from vivid_exp.results.numbers import number_text
 from vivid_exp.results.summary import Summary
 

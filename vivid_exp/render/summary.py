@@ -1,17 +1,31 @@
 """A run's closing summary, in the terminal."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
 
 from rich.table import Table
 
 from vivid_exp.models.costs import dollars
-from vivid_exp.render.agreement import print_agreement
-from vivid_exp.render.console import MOST_ROWS, cell_text, grid_table, plain_console, say
-from vivid_exp.results.numbers import interval_text, number_text, rough_interval_notes
+from vivid_exp.render.agreement import agreement_in_brief
+from vivid_exp.render.console import (
+    MOST_ROWS,
+    WIDTH,
+    Block,
+    cell_text,
+    grid_table,
+    height,
+    paragraph,
+    plain_console,
+    show,
+    width,
+)
+from vivid_exp.render.grids import FEW_ITEMS
+from vivid_exp.results.numbers import estimate_text, interval_text, number_text, rough_interval_notes
+from vivid_exp.results.saved_run import SavedRun
 from vivid_exp.results.summary import Spending, Summary, Tally
 from vivid_exp.scoring.metrics import Median, ShareAt
 from vivid_exp.stats.estimates import Estimate, Grid, Metrics
 
+_MOST_LINES = 25
 _BAR_WIDTH = 36
 _TITLES = {"bleu": "BLEU", "chrf": "chrF", "rouge_l": "ROUGE-L", "exact_match": "Exact match", "win_rate": "Win rate"}
 _STOPS = {
@@ -22,105 +36,145 @@ _STOPS = {
 }
 
 
-def print_summary(summary: Summary, brief: bool = False) -> None:
-    """`brief` leaves out the histogram and the tables, which a sweep's comparison has."""
+def print_summary(run: SavedRun, closing: Sequence[str] = ()) -> None:
+    """The details get what room is left on the screen. The caller's `closing` lines come last."""
+    summary = run.summary
+    opening = _opening(run)
+    ending: Block = [*_ending(summary), *closing]
+    room = _MOST_LINES - height([*opening, *ending]) - 1
+    shown: Block = []
+    left_out = []
+    for name, block in _details(run):
+        if height([*shown, *block]) <= room and all(width(part) <= WIDTH for part in block if isinstance(part, Table)):
+            shown += block
+        else:
+            left_out.append(name)
+    if left_out:
+        shown.append(paragraph(f"More is in report.html: {', '.join(left_out)}.", most_lines=1))
+    show([*opening, *shown, *ending])
+
+
+def in_brief(summary: Summary) -> str:
+    counts = summary.counts
+    if summary.verdict:
+        return summary.verdict.text
+    if not summary.complete:
+        return f"incomplete, with {counts.scored} of {counts.total} scored"
+    return f"{summary.headline} {estimate_text(summary.estimate, summary.bounds)}" if summary.estimate else "done"
+
+
+def _opening(run: SavedRun) -> Block:
+    summary = run.summary
     counts = summary.counts
     statuses = ", ".join(f"{count} {status}" for status, count in summary.statuses.items())
-    say(f"\n{summary.provenance.task}: {summary.name}", "bold")
-    say(f"{counts.total} total, {counts.scored} scored, {counts.unscored} unscored ({statuses})")
+    block: Block = [
+        "",
+        paragraph(f"{summary.provenance.task}: {summary.name}", "bold", most_lines=2),
+        paragraph(f"{counts.total} total, {counts.scored} scored, {counts.unscored} unscored ({statuses})"),
+    ]
     if summary.read_as and summary.read_as["asked_again"]:
-        say("Read: {form} at once, {asked_again} after a follow-up".format(**summary.read_as))
-    _print_metrics(summary)
-    if summary.estimate and not (brief or summary.verdict):
-        for note in rough_interval_notes(counts.scored // summary.provenance.settings["repeats"], "items"):
-            say(note)
-    if counts.scored and (summary.verdict or not brief):
-        _print_details(summary)
-    if summary.agreement:
-        print_agreement(summary.agreement, brief)
-    if summary.verdict:
-        say(f"\n{summary.verdict.text}", "bold")
-    say()
-    for role, spending in summary.usage.items():
-        say(f"{role.capitalize()}: {_spending(spending)}")
+        block.append("Read: {form} at once, {asked_again} after a follow-up".format(**summary.read_as))
+    if summary.verdict:  # A mean over an audit's control answers says nothing.
+        return [*block, "", paragraph(summary.verdict.text, "bold")]
+    if not summary.estimate:
+        return block
+    title = _TITLES.get(summary.headline, summary.headline[:1].upper() + summary.headline[1:])
+    block.append("")
+    for name, label in ((summary.headline, title), ("corrected_mean", "Corrected by people's ratings:")):
+        if metric := summary.metrics.get(name):
+            interval = interval_text(metric, summary.bounds)
+            value = number_text(metric.value, summary.bounds)
+            block.append(paragraph(f"{label} {value}{interval and f', 95% interval {interval}'}", "bold"))
+    if _has_median(summary):
+        shares = [f"share of {point}s {share:.1%}" for point, share in _shares(summary.metrics, summary).items()]
+        block.append(", ".join([f"Median {_median(summary.metrics['median'])}", *shares]))
+    return [*block, *rough_interval_notes(run.scored_items, "items")]
+
+
+def _ending(summary: Summary) -> Block:
+    block: Block = [""]
+    block += [paragraph(f"{role.capitalize()}: {_spending(spending)}") for role, spending in summary.usage.items()]
     if stop := summary.early_stop:
         saving = f", which saved {1 - stop.n / stop.of:.0%}" if stop.paid else ""
-        say(f"{_STOPS[stop.reason]} at {stop.n:,} of {stop.of:,} items{saving}.")
-    for warning in summary.warnings:
-        say(f"Warning: {warning}", "yellow")
+        block.append(f"{_STOPS[stop.reason]} at {stop.n:,} of {stop.of:,} items{saving}.")
+    block += [paragraph(f"Warning: {warning}", "yellow") for warning in summary.warnings]
     if not summary.complete:
-        _print_what_is_missing(summary)
-
-
-def _print_metrics(summary: Summary) -> None:
-    name = summary.headline
-    metrics = summary.metrics
-    bounds = summary.bounds
-    headline = summary.estimate
-    if headline and not summary.verdict:  # A mean over an audit's control answers says nothing.
-        value = number_text(headline.value, bounds)
-        interval = interval_text(headline, bounds)
-        title = _TITLES.get(name, name[:1].upper() + name[1:])
-        say(f"\n{title} {value}{interval and f', 95% interval {interval}'}", "bold")
-        if corrected := metrics.get("corrected_mean"):
-            value = number_text(corrected.value, bounds)
-            interval = interval_text(corrected, bounds)
-            say(f"Corrected by people's ratings: {value}, 95% interval {interval}", "bold")
-        if _has_median(summary):
-            shares = [f"share of {point}s {share:.1%}" for point, share in _shares(metrics, summary).items()]
-            say(", ".join([f"Median {_median(metrics['median'])}", *shares]))
-    for other, metric in metrics.items():
-        if other not in (name, "corrected_mean") and not isinstance(summary.definitions.get(other), Median | ShareAt):
-            say(f"  {other:<{max(map(len, metrics))}}  {cell_text(metric)}")
+        block += [paragraph("This run is incomplete.", "bold red"), *map(paragraph, _what_is_missing(summary))]
+    return block
 
 
 def _has_median(summary: Summary) -> bool:
     return isinstance(summary.definitions.get("median"), Median)
 
 
-def _print_details(summary: Summary) -> None:
-    console = plain_console()
-    if not summary.verdict and len(summary.distribution) > 2:
-        say()
-        block = "█" if console.encoding.startswith("utf") else "#"
-        for point, count in summary.distribution.items():
-            bar = block * round(_BAR_WIDTH * count / max(summary.distribution.values()))
-            label = point.rjust(4 if summary.step else 3)
-            say(f"{label} {bar:<{_BAR_WIDTH}} {count:>5} {count / summary.counts.scored:>6.1%}")
-    tables = [
-        (grid_table(group, _group_rows(members, summary)), len(members)) for group, members in summary.groups.items()
+def _details(run: SavedRun) -> Iterator[tuple[str, Block]]:
+    """Each part has a name, and the most telling comes first."""
+    summary = run.summary
+    shown_above = (summary.headline, "corrected_mean")
+    further = [
+        f"{name} {cell_text(metric)}"
+        for name, metric in summary.metrics.items()
+        if name not in shown_above and not isinstance(summary.definitions.get(name), Median | ShareAt)
     ]
-    for title, rows in summary.tables.items():
-        tables.append((_numbered_matrix(rows) if title == "confusion" else grid_table(title, rows), len(rows)))
-    for table, length in tables:
-        say()
-        console.print(table, crop=False)
-        if length > MOST_ROWS:
-            say(f" and {length - MOST_ROWS} more, in summary.json")
+    if further:
+        yield "further metrics", list(_in_columns(further))
+    if summary.agreement:
+        yield "agreement with people", list(map(paragraph, agreement_in_brief(summary.agreement)))
+    if not summary.counts.scored:
+        return
+    if not summary.verdict and len(summary.distribution) > 2 and sum(map(bool, summary.distribution.values())) > 1:
+        yield "the histogram", ["", *_histogram(summary)]
+    tables = [
+        (title, _numbered_matrix(rows) if title == "confusion" else grid_table(title, rows))
+        for title, rows in summary.tables.items()
+    ]
+    groups = []
+    for group, members in summary.groups.items():
+        large = {
+            label: tally for label, tally in members.items() if run.scored_items_by_label[group, label] >= FEW_ITEMS
+        }
+        if len(large) > 1:
+            title = group if len(large) == len(members) else f"{group} ({len(large)} of {len(members)})"
+            groups.append((f"by {group}", grid_table(title, _group_rows(large, summary))))
+    for name, table in [*tables, *groups] if summary.verdict else [*groups, *tables]:
+        yield name, ["", table]
 
 
-def _print_what_is_missing(summary: Summary) -> None:
-    say("\nThis run is incomplete.", "bold red")
+def _in_columns(texts: Sequence[str]) -> Iterator[str]:
+    room = max(map(len, texts)) + 3
+    per_line = max(1, WIDTH // room)
+    for start in range(0, len(texts), per_line):
+        yield "".join(text.ljust(room) for text in texts[start : start + per_line]).rstrip()
+
+
+def _histogram(summary: Summary) -> Iterator[str]:
+    block = "█" if plain_console().encoding.startswith("utf") else "#"
+    for point, count in summary.distribution.items():
+        bar = block * round(_BAR_WIDTH * count / max(summary.distribution.values()))
+        label = point.rjust(4 if summary.step else 3)
+        yield f"{label} {bar:<{_BAR_WIDTH}} {count:>5} {count / summary.counts.scored:>6.1%}"
+
+
+def _what_is_missing(summary: Summary) -> Iterator[str]:
     if summary.estimate and summary.mean_range:
         possible = interval_text(summary.mean_range, summary.bounds)
-        say(f"With all items scored, the {summary.headline} could be from {possible}.")
+        yield f"With all items scored, the {summary.headline} could be from {possible}."
     for error, count in summary.errors.items():
-        say(f"{count} x {error}")
+        yield f"{count} x {error}"
     if isinstance(summary.stopped, str):
-        say(summary.stopped, "red")
+        yield summary.stopped
     if "missing" in summary.statuses:
-        say("Complete the saved answers, or use the limit and seed that they were made with.")
+        yield "Complete the saved answers, or use the limit and seed that they were made with."
     if summary.has_many_unreadable:  # The warnings show one such reply, and the same judge would write it again.
-        say("Every reply received is saved. Choose another judge, or have the rubric ask for the verdict's form.")
+        yield "Every reply received is saved. Choose another judge, or have the rubric ask for the verdict's form."
         return
     for role, key in (("model", "model"), ("judge", "judge.model")):
         described = getattr(summary.provenance, role) or {}
         if described.get("engine") == "function" and "revision" not in described:
-            say(
-                f"Running again calls the {role} function for every item. To keep its replies, set {key}.revision=NAME."
-            )
+            yield f"Running again calls the {role} function for every item."
+            yield f"To keep its replies, set {key}.revision=NAME."
             return
-    say("Every reply received is saved. Run the same command again to ask for the rest.")
+    yield "Every reply received is saved. Run the same command again to ask for the rest."
 
 
 def _spending(spending: Spending) -> str:

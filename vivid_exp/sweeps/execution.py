@@ -1,16 +1,18 @@
 """The one way to execute: jobs and a launcher go in, and outcomes come out."""
 
 import shlex
+import sys
 import traceback
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing
 from dataclasses import replace
 
 from vivid_exp.core.errors import ConfigError, RunStopped
-from vivid_exp.core.files import command_name
+from vivid_exp.core.files import command_name, with_our_command
+from vivid_exp.core.text import printable
 from vivid_exp.core.users_code import users_imports
 from vivid_exp.render.logs import complain, logging_to
-from vivid_exp.render.summary import print_summary
+from vivid_exp.render.summary import in_brief, print_summary
 from vivid_exp.running.dry_run import Needs, estimate
 from vivid_exp.running.resources import Resources
 from vivid_exp.running.runner import Run
@@ -117,20 +119,19 @@ def report(job: Job, task: Task | None, outcome: Outcome, prints: bool = True) -
         complain(error if isinstance(error, ConfigError | RunStopped) else "".join(traceback.format_exception(error)))
     if not run:
         return
-    if prints:
-        print_summary(run.summary, brief=bool(job.title))
-        print(f"\nResults: {job.folder}", flush=True)
-    if run.summary.stopped == INTERRUPTED:
-        return
-    page = track(run, settings.tracking) if run.is_written and job.only_rows is None else None
+    is_interrupted = run.summary.stopped == INTERRUPTED
+    page = track(run, settings.tracking) if run.is_written and job.only_rows is None and not is_interrupted else None
     if not prints:
         return
-    if page and not job.title:
-        print(f"MLflow:  {page}")
-    if settings.note and not job.title:
-        print(f"\n{settings.note.strip().replace('python run.py', command_name())}")
-    if outcome.notice:
-        print(f"\n{outcome.notice}")
+    if job.title:  # The sweep's last screen has the rest.
+        print(printable(f"{job.title}: {in_brief(run.summary)}"), file=sys.stderr, flush=True)
+        return
+    closing = ["", f"Results: {job.folder}", *[f"MLflow:  {page}"] * bool(page)]
+    if not is_interrupted:
+        closing += [f"\n{with_our_command(note)}" for note in (settings.note, outcome.notice) if note]
     if task and task.unjudged and run.summary.complete:
         judge = "" if task.has_default_judge else " judge=PRESET"
-        print(f"To judge these answers: {command_name()} {shlex.quote(f'task.predictions={job.folder}')}{judge}")
+        closing.append(
+            f"To judge these answers: {command_name()} {shlex.quote(f'task.predictions={job.folder}')}{judge}"
+        )
+    print_summary(run, closing)

@@ -61,8 +61,8 @@ def agree(paths: Sequence[Path], options: AgreeOptions, tracking: TrackingSettin
             write_run_report(run)
         sweeps = {sweep.folder: sweep for run in runs if (sweep := Sweep.of_run(run.folder))}
         for sweep in sweeps.values():
-            compare_sweep(sweep, find_runs([from_here(sweep.folder)]), show=False)
-            log.info("The leaderboard in %s now has the ratings.", from_here(sweep.folder))
+            comparison, _ = compare_sweep(sweep, find_runs([from_here(sweep.folder)]))
+            log.info("The leaderboard in %s now has the ratings. %s", from_here(sweep.folder), comparison.finding)
         if is_in_use(tracking):
-            track_all([(run.folder, tracking) for run in runs], aside=True)
+            track_all([(run.folder, tracking) for run in runs])
     return agree_in_runs(runs, notes, epsilon)

@@ -1,0 +1,66 @@
+"""A result in one screen."""
+
+import random
+
+import pytest
+from helpers import cli, idioms, write_csv
+
+from vivid_exp.cli import program
+
+pytestmark = pytest.mark.usefixtures("quick_bootstrap")
+
+
+def size(text):
+    lines = text.splitlines()
+    return len(lines), max(map(len, lines))
+
+
+@pytest.fixture
+def printed(monkeypatch, capsys):
+    """Runs a command, and gives its standard output. The progress display goes to standard error."""
+
+    def run(*words):
+        monkeypatch.setattr("sys.argv", ["run.py", *words])
+        assert program._dispatch() == 0
+        return capsys.readouterr().out
+
+    return run
+
+
+@pytest.fixture(autouse=True)
+def scores(lab):
+    lab.model.listing.status = 404
+    lab.model.script = lambda call: "" if call.phrase.endswith(" 3") else f"{call.body['model']} {call.phrase}"
+    lab.judge.script = lambda call: f"Điểm: {random.Random(call.prompt).randrange(6)}"
+    write_csv(
+        "data.csv",
+        [(*row, 1 + n % 2 + 2 * (n > 21)) for n, row in enumerate(idioms(24))],
+        ("phrase", "Meaning", "theme"),
+    )
+
+
+@pytest.mark.slow
+def test_sixteen_runs_with_long_names_take_40_lines_and_so_does_judging_them_again(lab, printed):
+    names = ",".join(f"organisation/a-model-with-a-very-long-name-{n}-instruct-2026-preview" for n in range(16))
+    first = printed("-m", *lab.args(f"model.name={names}", "hydra.sweep.dir=first"))
+    again = printed("-m", *lab.judging("task.predictions=first", "judge.model.name=m"))
+    for screen in (first, again):
+        lines, columns = size(screen)
+        assert (lines <= 40, columns <= 100) == (True, True), screen
+        assert (screen.count("instruct-2026-preview  ") >= 16, "Empty answers: 16" in screen) == (True, True)
+    assert "Table 1. vivid_explain: mean and its 95% interval, judged by m " in again
+
+
+def test_a_run_takes_25_lines_without_empty_histograms_or_small_groups(lab, printed):
+    varied = printed(*lab.args())
+    lab.model.script = lambda call: ""
+    zeros = printed(*lab.args("model.name=blank"))
+    for screen in (varied, zeros):
+        lines, columns = size(screen)
+        assert (lines <= 25, columns <= 100, "work_nature" in screen) == (True, True, False), screen
+    assert ("█" in varied, "█" in zeros, "virtues" in zeros) == (True, False, True)
+
+
+def test_hydra_adds_nothing_to_an_error(lab):
+    status, output = cli(*lab.args("task.data=absent.csv"))
+    assert (status, output.startswith("Error: ")) == (2, True), output
