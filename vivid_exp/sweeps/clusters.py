@@ -5,13 +5,14 @@ and lose all results when one job dies.
 """
 
 import copy
+import io
 import logging
 import os
 import shutil
 import threading
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Future, as_completed
-from contextlib import closing
+from contextlib import closing, redirect_stderr
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -131,11 +132,17 @@ def _on_a_worker(working_directory: Path, parts: Mapping[int, Part], config: Dic
     return replace(outcomes[0], run=outcomes[0].run if is_a_round else None, error=None)
 
 
+def value_of(ended: JobReturn) -> Any:
+    """Raises the job's exception, if it had one, without the line that Hydra would print before it."""
+    with redirect_stderr(io.StringIO()):
+        return ended.return_value
+
+
 def _outcome(returned: JobReturn | Exception) -> Outcome:
     try:
         if isinstance(returned, Exception):
             raise returned
-        outcome: Outcome = returned.return_value
+        outcome: Outcome = value_of(returned)
     except Exception as error:
         return Outcome(INCOMPLETE, f"It ended without results. {str(error).strip() or repr(error)}")
     return outcome

@@ -18,7 +18,7 @@ from vivid_exp.core.files import from_here
 from vivid_exp.results.sweep_file import Sweep
 from vivid_exp.running.dry_run import print_estimates
 from vivid_exp.sweeps.archive import taking_folder
-from vivid_exp.sweeps.clusters import Cluster, job_folder
+from vivid_exp.sweeps.clusters import Cluster, job_folder, value_of
 from vivid_exp.sweeps.comparison import end_sweep
 from vivid_exp.sweeps.execution import ThisProcess, estimate_jobs, execute
 from vivid_exp.sweeps.jobs import Job, Launcher, Outcome
@@ -48,7 +48,7 @@ def run_one(configs: Composer, settings: Settings, config: DictConfig) -> int:
     with taking_folder(folder, {folder: settings}):
         ended = run_job(work, config, "hydra.run.dir", None, context)
         callbacks.on_run_end(config=config, config_name="config", job_return=ended)
-        return int(ended.return_value)
+        return int(value_of(ended))
 
 
 def run_sweep(configs: Composer, overrides: list[str]) -> int:
