@@ -14,7 +14,14 @@ from vivid_exp.data.predictions import input_column
 from vivid_exp.data.ratings import Rating, answer_key
 from vivid_exp.stats.estimates import omitted_if_none
 
-ONLY_IN_JSON = ("prompt", "prompts", "prompt_messages", "reply", "verdicts")  # These are too long for a table.
+ONLY_IN_JSON = (
+    "prompt",
+    "prompts",
+    "prompt_messages",
+    "options_shown",
+    "reply",
+    "verdicts",
+)  # These are too long for a table.
 _FLATTENED = ("inputs", "benchmark_columns", "groups")  # A line has the entries of these at its top level.
 _EMPTY_IF_NULL = BeforeValidator(lambda entries: entries or {})
 
@@ -68,6 +75,7 @@ class Record(BaseModel):
     right_key: str | None = None
     chosen_key: str | None = None
     chosen: list[str] | None = None
+    options_shown: dict[str, str] | None = None  # These are by key. Labels, which all items share, are left out.
     follow_up_reply: str | None = None
     # Grades, pairs, checklists and text metrics set these.
     grade: str | None = None
@@ -246,6 +254,10 @@ def _about_choice(transcript: Transcript) -> dict[str, Any]:
         columns["right_key"] = question.keys_of(question.right)
         columns["chosen_key"] = None if choice.places is None else question.keys_of(choice.places)
         columns["chosen"] = None if choice.places is None else question.names_of(choice.places)
+        if not question.has_labels:
+            columns["options_shown"] = dict(
+                zip(question.keys, (option.text for option in question.options), strict=True)
+            )
         if choice.read_as:
             columns["read_as"] = choice.read_as
         if choice.follow_up:
