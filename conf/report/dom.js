@@ -57,3 +57,32 @@ function shade(share) {
 function shareOf(value, low, high) {
   return high > low ? (value - low) / (high - low) : 0.5;
 }
+
+function withInterval(estimate, table, mark = "") {
+  return estimate ? [number(estimate.value, table) + mark, estimate.low != null && el("span", { className: "faint" }, ` (${interval(estimate, table)})`)] : "-";
+}
+
+// A table of buttons is one stop of the Tab key, and the arrow keys move within it.
+function withArrowKeys(view) {
+  const rows = [...view.querySelectorAll("tr")].map((row) => [...row.querySelectorAll("button:enabled")]).filter((row) => row.length);
+  rows.flat().forEach((button, place) => (button.tabIndex = place ? -1 : 0));
+  view.tabIndex = rows.length ? -1 : 0;
+  view.onkeydown = (event) => {
+    const step = { ArrowUp: [-1, 0], ArrowDown: [1, 0], ArrowLeft: [0, -1], ArrowRight: [0, 1] }[event.key];
+    const place = rows.findIndex((row) => row.includes(event.target));
+    if (!step || place < 0) return;
+    const row = rows[place + step[0]] ?? [];
+    const next = row[Math.min(rows[place].indexOf(event.target) + step[1], row.length - 1)];
+    event.preventDefault();
+    if (!next) return;
+    [event.target.tabIndex, next.tabIndex] = [-1, 0];
+    next.focus();
+  };
+  return view;
+}
+
+function openDialog(...content) {
+  const dialog = el("dialog", { onclose: () => dialog.remove() }, content, el("button", { onclick: () => dialog.close() }, "Close"));
+  document.body.append(dialog);
+  dialog.showModal();
+}

@@ -1,38 +1,49 @@
 // The tables of numbers under the leaderboard.
 const MOST_PAIRS = 500;
+const CLAIMS = { holds: ["good", "✓"], people_only: ["good", "✓"], reversed: ["bad", "✗"], refuted: ["bad", "✗"], not_shown: ["faint", "?"] };
 
-// A grid that has been laid out for the other formats already.
-function readyGrid({ title, header, rows, notes }) {
-  const cell = (own) => [own.text + own.mark, own.detail && el("span", { className: "faint" }, ` ${own.detail}`)];
-  return [el("h2", {}, title), rows.length > 0 && grid("", header, rows.map((row) => row.map(cell))), notes.map((own) => note(own))];
+// These grids have been laid out for the other formats already.
+function readyCell(cell) {
+  return [cell.text + cell.mark, cell.detail && el("span", { className: "faint" }, ` ${cell.detail}`)];
 }
 
+function gridBody({ header, rows, notes }) {
+  return [rows.length > 0 && grid("", header, rows.map((row) => row.map(readyCell))), notes.map((own) => note(own))];
+}
+
+function readyGrid(ready) {
+  return [el("h3", {}, ready.title), gridBody(ready)];
+}
+
+// The first of a section's grids is open.
+function foldedGrid(ready, place) {
+  return Object.assign(folding(ready.title, gridBody(ready)), { open: place === 0 });
+}
+
+// At first, the pairs are the leader's, and those in which people contradict the judge.
 function pairTable(table) {
   if (!table.pairs.length) return null;
+  const isRated = table.pairs.some((pair) => pair[4]);
   const p = (value) => (value < 0.001 ? "<0.001" : value.toFixed(3));
-  const row = ([a, b, n, difference, low, high, alone, adjusted, claim]) => {
-    const [first, second] = [table.systems[a], table.systems[b]];
-    const open = () => openItems({ a: `${first.runs[0]}`, b: `${second.runs[0]}` });
-    const name = el("button", { className: "link", onclick: open }, `${first.name} − ${second.name}`);
-    return [name, number(difference, table), interval({ low, high }, table), n, p(alone), p(adjusted), claim];
+  const gap = ([value, low, high]) => withInterval({ value, low, high }, table);
+  const row = ([a, b, n, byJudge, forPeople, claim, words]) => {
+    const [first, second] = [table.systems[a].name, table.systems[b].name];
+    const name = el("button", { className: "link", onclick: () => openItems({ a: first, b: second }) }, `${first} − ${second}`);
+    if (isRated && !claim) return [name, gap(byJudge), n, "-", "-", "not rated together"];
+    const [tone, mark] = CLAIMS[claim ?? (byJudge[3] < 0.05 ? "holds" : "not_shown")];
+    const finding = el("b", { className: tone }, `${mark} ${words ?? (tone === "good" ? "shown to differ" : "not told apart")}`);
+    return [name, gap(byJudge), n, ...(isRated ? [gap(forPeople)] : []), p((forPeople ?? byJudge)[3]), finding];
   };
-  const header = ["pair", "difference", "95% interval", "n", "p", "Holm p", table.by_people.length ? "for people" : ""];
-  const parts = el("div");
-  const more = el("button", { onclick: showMore }, "Show more pairs");
-  function showMore() {
-    const shown = parts.children.length * MOST_PAIRS;
-    parts.append(grid("", header, table.pairs.slice(shown, shown + MOST_PAIRS).map(row)));
-    more.hidden = shown + MOST_PAIRS >= table.pairs.length;
+  const header = ["pair", isRated ? "by the judge" : "difference", "n", ...(isRated ? ["for people"] : []), "Holm p", "finding"];
+  const isFirst = ([a, b, , , , claim]) => a === 0 || b === 0 || CLAIMS[claim]?.[0] === "bad" || table.pairs.length <= 6;
+  const pairs = [...table.pairs.filter(isFirst), ...table.pairs.filter((pair) => !isFirst(pair))];
+  const view = el("div");
+  function showUpTo(end) {
+    const more = el("button", { className: "more", onclick: () => showUpTo(end + MOST_PAIRS) }, `Show the other ${pairs.length - end} pairs`);
+    view.replaceChildren(withArrowKeys(grid("pairs", header, pairs.slice(0, end).map(row))), ...(end < pairs.length ? [more] : []));
   }
-  showMore();
-  return el("details", { open: table.pairs.length <= 3 }, el("summary", {}, `Paired tests (${table.pairs.length})`), parts, more);
-}
-
-function warnings(table) {
-  const runsOf = new Map();
-  for (const run of table.runs) for (const warning of run.warnings) runsOf.set(warning, [...(runsOf.get(warning) ?? []), run.name]);
-  const who = (names) => (names.length === table.runs.length ? "" : `${names.join("; ")}: `);
-  return runsOf.size > 0 && el("ul", { className: "warnings" }, [...runsOf].map(([warning, names]) => el("li", {}, who(names), warning)));
+  showUpTo(table.pairs.filter(isFirst).length);
+  return view;
 }
 
 function runDetails(table) {
@@ -45,10 +56,10 @@ function runDetails(table) {
     const lines = Object.entries(rows).map(([label, row]) => [label, ...header.map((key) => cell(row[key]))]);
     return [el("br"), grid("", [name, ...header], lines)];
   };
-  return el("details", { open: table.runs.length === 1 },
+  return el("details", {},
     el("summary", {}, "Statuses and all metrics"),
     table.runs.map((run) => [
-      table.runs.length > 1 && el("h2", {}, run.name),
+      table.runs.length > 1 && el("h3", {}, run.name),
       note(Object.entries(run.statuses).map(([name, n]) => `${n} ${name}`).join(", ")),
       grid("", ["metric", "value and 95% interval"], Object.entries(run.metrics).map(([name, metric]) => [name, cell(metric)])),
       Object.entries(run.tables).map(asGrid),

@@ -48,18 +48,19 @@ def test_a_comparison_is_sorted_by_disagreement_and_can_be_searched(lab):
         assert phrases(page)[:3] == ["câu số 2", "câu số 4", "câu số 0"]
         first = page.locator("article").first.text_content()
         assert all(part in first for part in ("nghĩa chuẩn 2", "Đói cho sạch", ATTACK, "Điểm: 0", "<b>b"))
+        assert "another judge" in page.locator("#finding").text_content()
         assert page.locator(".board tr.tied").count() == page.locator(".board .plot circle").count() == 2
         assert page.locator(".histogram [title$='23 with the score 3']").count() == 1
         assert page.locator(".heat b").all_text_contents() == ["3.00", "3.00", "2.92", "3.00"]
         page.get_by_text("Show more", exact=True).click()
         assert len(phrases(page)) == 25
-        page.get_by_label("Search").fill("NGHIA chuan 17")
+        page.get_by_label("Search").fill("17 chuan NGHIA")
         assert phrases(page) == ["câu số 17"]
         page.get_by_label("Search").fill("doi cho")
         page.get_by_label("Order").select_option("Highest score")
         assert phrases(page)[0] == "câu số 4"
-        page.get_by_text("Table 2").click()
-        assert "another judge" in page.locator("main").text_content()
+        page.get_by_role("button", name="Table 1").click()
+        assert "judged by m" in page.locator("#finding").text_content()
 
     shown("out/report.html", use)
 
@@ -76,7 +77,7 @@ def test_a_runs_own_report_has_fonts_for_its_language(lab, task, reply, language
 
     def use(page):
         assert reply in page.locator(".card").first.text_content()
-        assert "model-written" in page.locator(".warnings li").first.text_content()
+        assert "model-written" in page.locator("#attention").text_content()
         if language:
             tools = page.context.new_cdp_session(page)
             tools.send("DOM.enable"), tools.send("CSS.enable")
@@ -97,7 +98,7 @@ def test_people_and_judges_are_in_the_report(lab):
 
     def use(page):
         page.get_by_label("Order").select_option("Furthest from people")
-        assert "people: 5" in page.locator(".card").first.text_content()
+        assert "People: 5" in page.locator(".card").first.text_content()
         content = page.locator("main").text_content()
         assert all(
             part in content for part in ("judges against people", "corrected by", "kappa_quadratic", "people \\ judge")
@@ -127,7 +128,7 @@ def test_filters_count_and_charts_open_their_items_and_back_works(report):
         page.get_by_label("Search").fill("sach rach")
         assert count(page) == 29
         page.get_by_title("b, zero_shot: 3 with the score 0").click()
-        assert (phrases(page), page.locator(".card").count()) == (["câu số 0", "câu số 5", "câu số 6"], 3)
+        assert (phrases(page), page.locator(".card.failed").count()) == (["câu số 0", "câu số 5", "câu số 6"], 3)
         page.get_by_title("a, zero_shot, virtues").press("Enter")
         assert (count(page), "n = 15" in page.locator(".heat").text_content()) == (15, True)
         page.reload()
@@ -140,8 +141,8 @@ def test_filters_count_and_charts_open_their_items_and_back_works(report):
 
 def test_two_runs_side_by_side_with_their_prompts_and_an_export(report):
     def use(page):
-        page.get_by_label("first run", exact=False).first.select_option("0")
-        page.get_by_label("second run").select_option("1")
+        page.get_by_label("first run", exact=False).first.select_option("a, zero_shot")
+        page.get_by_label("second run").select_option("b, zero_shot")
         assert ("3 wins, 2 losses, 25 ties" in page.locator(".tally").text_content(), phrases(page)[0]) == (
             True,
             "câu số 0",
@@ -154,21 +155,28 @@ def test_two_runs_side_by_side_with_their_prompts_and_an_export(report):
             page.get_by_text("Export as CSV").click()
         with Path(download.value.path()).open(encoding="utf-8-sig", newline="") as file:
             assert [row["prediction"] for row in csv.DictReader(file)][1::2] == ["'=1+1 (2)", "'=1+1 (1)"]
+        page.get_by_label("second run").select_option("")
+        assert "outcome" not in page.url
 
     shown(report, use)
 
 
 def test_it_fits_a_phone_and_prints_every_item(report):
     def use(page):
+        page.get_by_label("Order").select_option("Highest score")
         page.pdf(path="report.pdf")
         page.set_viewport_size({"width": 360, "height": 700})
         assert page.evaluate("document.documentElement.scrollWidth") <= 360
+        page.locator(".board").evaluate("(table) => (table.parentNode.scrollLeft = 500)")
+        assert page.locator(".board td").first.bounding_box()["x"] >= 0
+        page.get_by_role("navigation").get_by_text("Answers").click()
+        assert page.get_by_role("navigation").bounding_box()["y"] == 0
 
     shown(report, use)
     printed = subprocess.run(
         [program("pdftotext"), "report.pdf", "-"], capture_output=True, text=True, check=True
     ).stdout
-    assert printed.count("reference") >= 30
+    assert (printed.count("reference") >= 30, "order: highest score" in printed) == (True, True)
 
 
 def test_conversations_and_pictures_are_shown_as_such(lab):
@@ -177,14 +185,15 @@ def test_conversations_and_pictures_are_shown_as_such(lab):
 
     def use(page):
         page.get_by_label("Group").select_option("turn:2")
-        turns = page.locator("article").first.locator(".turn")
-        assert (turns.locator(".faint").all_text_contents(), turns.nth(2).locator(".text").text_content()) == (
-            ["system", "user", "assistant", "user"],
-            "</assistant> Sure.",
-        )
+        whole = page.locator("article").first
+        assert whole.locator(".turn .faint").all_text_contents() == ["system", "user", "user"]
+        assert whole.locator(".card > .text").all_text_contents() == ["</assistant> Sure."] * 2
         page.get_by_role("button", name="Table 2").click()
-        page.locator("article img").first.scroll_into_view_if_needed()
-        page.wait_for_function("document.querySelector('article img').naturalWidth == 200")
+        page.get_by_title("Enlarge").first.click()
+        assert (
+            page.locator("dialog img").bounding_box()["width"]
+            > 2 * page.locator("article img").first.bounding_box()["width"]
+        )
 
     shown("out/report.html", use)
 
@@ -202,3 +211,66 @@ def test_beyond_its_bound_it_keeps_every_score_and_says_where_the_texts_are(lab,
         assert "of the 4 runs are left out" in page.locator("main").text_content()
 
     shown("out/report.html", use)
+
+
+def exported(page):
+    with page.expect_download() as download:
+        page.get_by_text("Export as CSV").click()
+    with Path(download.value.path()).open(encoding="utf-8-sig", newline="") as file:
+        return list(csv.DictReader(file))
+
+
+def test_criteria_and_options_are_marked_by_more_than_colour_and_are_exported(lab):
+    lab.model.script = lambda call: "A"
+    lab.judge.script = lambda call: "Nothing says so.\nVerdict: no"
+    checked = lab.task(SAMPLES / "own/checklist.yaml")
+    chosen = lab.task(SAMPLES / "own/choose.yaml", "judge=none")
+
+    def use_checklist(page):
+        failed = page.locator(".entries li", has_text="✗ Not met").first
+        assert failed.get_by_text("Nothing says so.").is_visible()
+        row = exported(page)[0]
+        assert ("Not met (+" in row["criteria_or_options"], row["conversation"].count("user: ") > 0) == (True, True)
+
+    def use_choice(page):
+        card = page.locator(".card").first.text_content()
+        assert ("✗ A, chosen" in card, ", right" in card, "distractor" in card) == (True, True, False)
+        assert len(exported(page)[0]["criteria_or_options"].splitlines()) == 4
+
+    shown(checked.folder / "report.html", use_checklist)
+    shown(chosen.folder / "report.html", use_choice)
+
+
+def test_a_link_keeps_its_meaning_when_the_ranks_change_and_a_framed_export_shows_its_text(lab, report):
+    links = []
+
+    def use(page):
+        page.get_by_title("a, zero_shot, love").focus()
+        page.keyboard.press("ArrowDown")
+        page.keyboard.press("Enter")
+        links.append(page.url.partition("#")[2])
+        page.locator("article a").first.click()
+        links.append(page.url.partition("#")[2])
+
+    shown(report, use)
+    vivid_exp.compare("outputs", scored_run(lab, "best", [5] * 30), out="out")
+
+    def use_again(page):
+        page.evaluate("(link) => (location.hash = link)", links[0])
+        page.get_by_text("runs: b, zero_shot").wait_for()
+        assert (phrases(page)[0], page.locator(".name").first.text_content()) == ("câu số 0", "b, zero_shot")
+        page.evaluate("(link) => (location.hash = link)", links[1])
+        page.get_by_text("1 of 30 items").wait_for()
+        page.evaluate("location.hash = 'runs=gone'")
+        page.get_by_text("does not have: gone").wait_for()
+
+    shown(report, use_again)
+    Path("frame.html").write_text(
+        '<iframe src="out/report.html" sandbox="allow-scripts" width=900 height=700></iframe>'
+    )
+    with sync_playwright() as playwright:
+        page = playwright.chromium.launch(executable_path=program("chromium")).new_page()
+        page.goto(Path("frame.html").resolve().as_uri())
+        frame = page.frame_locator("iframe")
+        frame.get_by_text("Export as CSV").click()
+        assert "Đói cho sạch" in frame.get_by_label("The CSV").input_value()

@@ -30,7 +30,7 @@ def test_the_score_is_healthbenchs(lab):
     )
     assert (column(result, "score"), values(result), lab.requests()) == ([0.75, -2, 0.5], {"mean": 0}, (3, 6))
     assert items(result)[1]["criteria_met"][1] == {"criterion": "mistake", "points": -6, "met": True}
-    assert "yes (-6): mistake" in (result.folder / "report.html").read_text()
+    assert "Met (-6)" in (result.folder / "report.html").read_text()
     again = vivid_exp.run(*lab.judging(f"task.predictions={result.folder}"))
     assert (column(again, "score"), lab.requests()) == ([0.75, -2, 0.5], (0, 0))
 

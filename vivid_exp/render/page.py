@@ -7,10 +7,11 @@ from dataclasses import asdict
 from typing import Any
 
 from vivid_exp.core.files import CONF_DIR, to_json
-from vivid_exp.render.grids import FEW_ITEMS, TableGrids, across_tables, claim_text, general_notes
+from vivid_exp.render.attention import needing_attention
+from vivid_exp.render.grids import FEW_ITEMS, TableGrids, across_tables, claim_text
 from vivid_exp.render.judge_grids import judge_grids
 from vivid_exp.render.page_items import page_items
-from vivid_exp.results.comparison import Comparison, Leaderboard, RunPair
+from vivid_exp.results.comparison import Comparison, Corrected, Leaderboard, RunPair, System
 from vivid_exp.results.saved_run import SavedRun
 
 _PARTS = CONF_DIR / "report"
@@ -22,6 +23,7 @@ _SCRIPTS = (
     "charts.js",
     "tables.js",
     "cards.js",
+    "export.js",
     "answers.js",
     "page.js",
 )
@@ -32,7 +34,9 @@ def to_page(comparison: Comparison, runs: Sequence[SavedRun]) -> bytes:
     members = [[by_folder[row.folder] for row in table.runs] for table in comparison.tables]
     items, texts, left_out = page_items(members)
     content = {
-        "notes": [*general_notes(comparison), *left_out],
+        "finding": comparison.finding,
+        "main_table": comparison.main_table.key,
+        "left_out": left_out,
         "tables": [
             _table(table, table_runs, comparison) | more
             for table, table_runs, more in zip(comparison.tables, members, items, strict=True)
@@ -59,14 +63,29 @@ def to_page(comparison: Comparison, runs: Sequence[SavedRun]) -> bytes:
 def _table(table: Leaderboard, runs: Sequence[SavedRun], comparison: Comparison) -> dict[str, Any]:
     grids = TableGrids.of(table, comparison)
     places = {run.name: place for place, run in enumerate(table.runs)}
-    numbers = {system.name: number for number, system in enumerate(grids.systems)}
-    shown = {"tables", "statuses", "warnings", "agreement", "metrics"}
+    systems = comparison.systems_in(table)
+    numbers = {system.name: number for number, system in enumerate(systems)}
+    for_people = bool(systems[0].corrected_rank)
+    shown = {"tables", "statuses", "agreement", "metrics"}
     return {
         **table.model_dump(
-            include={"table", "task", "data", "judge", "headline", "bounds", "higher_is_better", "majority_baseline"}
+            include={
+                "table",
+                "key",
+                "task",
+                "data",
+                "judge",
+                "headline",
+                "bounds",
+                "higher_is_better",
+                "majority_baseline",
+            }
         ),
-        "title": grids.title,
-        "notes": grids.notes,
+        "title": grids.title_for_people if for_people else grids.title,
+        "for_people": for_people,
+        "of_pairs": runs[0].summary.of_pairs,
+        "attention": needing_attention(table, comparison, runs),
+        "notes": grids.notes_for_people if for_people else grids.notes,
         "is_contest": grids.is_contest,
         "labels": table.group_labels,
         "factor": runs[0].summary.display_factor,
@@ -75,11 +94,15 @@ def _table(table: Leaderboard, runs: Sequence[SavedRun], comparison: Comparison)
             for row, run in zip(table.runs, runs, strict=True)
         ],
         "systems": [
-            system.model_dump(exclude={"metrics"}) | {"runs": [places[name] for name in system.runs]}
-            for system in grids.systems
+            system.model_dump(exclude={"metrics"})
+            | {"runs": [places[name] for name in system.runs], "corrected": _corrected(system)}
+            for system in systems
         ],
         "pairs": [_pair_row(pair, numbers) for pair in grids.pairs],
-        "by_people": list(map(asdict, grids.by_people())),
+        "effects": [
+            asdict(grid) | {"estimates": [estimate.model_dump() for estimate in estimates]}
+            for grid, estimates in grids.by_setting()
+        ],
         "grids": list(map(asdict, grids.further())),
         "suspects": [
             {"unit": f"{item.id} (turn {item.turn})" if item.turn else item.id, "reason": item.reason.replace("_", " ")}
@@ -89,11 +112,16 @@ def _table(table: Leaderboard, runs: Sequence[SavedRun], comparison: Comparison)
     }
 
 
+def _corrected(system: System) -> dict[str, float] | None:
+    return system.metrics["corrected_mean"].model_dump() if system.corrected_rank else None
+
+
 def _pair_row(pair: RunPair, numbers: Mapping[str, int]) -> list[object]:
     """`numbers` gives each system's place in its table."""
-    row: list[object] = [numbers[pair.a], numbers[pair.b], pair.n]
-    for figure in (pair.difference, pair.low, pair.high, pair.p, pair.p_adjusted):
-        row.append(None if figure is None else round(figure, 6))
-    if pair.corrected:
-        row.append(claim_text(pair))
-    return row
+
+    def figures(gap: RunPair | Corrected) -> list[float | None]:
+        given = (gap.difference, gap.low, gap.high, gap.p_adjusted)
+        return [None if figure is None else round(figure, 6) for figure in given]
+
+    row: list[object] = [numbers[pair.a], numbers[pair.b], pair.n, figures(pair)]
+    return [*row, figures(pair.corrected), pair.corrected.claim, claim_text(pair)] if pair.corrected else row

@@ -3,6 +3,7 @@
 import base64
 import io
 import json
+import math
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -14,23 +15,24 @@ from vivid_exp.core.grader_view import BASELINE, BASELINE_CONVERSATION, CONVERSA
 from vivid_exp.core.transcripts import Item
 from vivid_exp.data.images import to_rgb
 from vivid_exp.results.saved_run import SavedRun
-from vivid_exp.scoring.record import Record
+from vivid_exp.scoring.record import CriterionMet, Record
 
 TEXT_BYTES = 30_000_000
 _SHORTEST_CUT = 240  # Where even texts of this many bytes do not fit, the later runs' are left out.
 _OVERHEAD = 12  # A text takes about this many bytes beyond its own, for its quotes and the references to it.
 THUMBNAILS_FILE = "thumbnails.json"
-_THUMBNAIL_PIXELS = 200
 
 
 def thumbnails(items: Sequence[Item]) -> dict[str, bytes]:
     """A file for the run's folder with a small copy of each item's picture, if they have any."""
     found = {}
+    # The fewer the pictures, the larger each can be within the page's bound.
+    side = min(800, max(200, round(5000 / math.sqrt(max(1, len(items))))))
     for item in items:
         if not item.images:
             continue
         picture = to_rgb(item.images[0])
-        picture.thumbnail((_THUMBNAIL_PIXELS, _THUMBNAIL_PIXELS))
+        picture.thumbnail((side, side))
         content = io.BytesIO()
         picture.save(content, "JPEG", quality=70)
         found[item.id] = base64.b64encode(content.getvalue()).decode()
@@ -107,7 +109,17 @@ class _Answer:
 
     @property
     def note(self) -> str:
-        return "\n".join(filter(None, [self.record.scorer_note, self.record.error]))
+        has_list = self.record.criteria_met or (self.record.options_shown and self.record.chosen_key)
+        return "\n".join(filter(None, [None if has_list else self.record.scorer_note, self.record.error]))
+
+    @property
+    def entries(self) -> list[tuple[str, str, str]]:
+        """A checklist's criteria or a choice's options. Each has a label, a text, and whether it is good or bad."""
+        record = self.record
+        return [
+            *map(_criterion, record.criteria_met or ()),
+            *(_option(key, record) for key in record.options_shown or ()),
+        ]
 
     @property
     def comments(self) -> str:
@@ -119,7 +131,7 @@ class _Answer:
         figures = [
             None if record.score is None else round(record.score, 4),
             texts.add(record.status),
-            [*record.ratings.values()] or 0,
+            [[texts.add(rater), score] for rater, score in record.ratings.items()] or 0,
         ]
         if not has_room:
             return figures
@@ -127,7 +139,23 @@ class _Answer:
             [[texts.add(label), texts.add(text)] for label, text in parts] or 0
             for parts in (self.conversation, self.verdicts)
         )
-        return [*figures, *map(texts.add, (record.prediction, self.note, self.comments, record.reasoning)), *labelled]
+        entries = [list(map(texts.add, entry)) for entry in self.entries] or 0
+        own = (record.prediction, self.note, self.comments, record.reasoning, record.grade)
+        return [*figures, *map(texts.add, own), *labelled, entries]
+
+
+def _criterion(criterion: CriterionMet) -> tuple[str, str, str]:
+    met = criterion.met
+    label = f"{met:.0%} met" if 0 < met < 1 else "Met" if met else "Not met"
+    is_good = (met >= 0.5) == (criterion.points > 0)
+    return f"{label} ({criterion.points:+g})", criterion.criterion, "good" if is_good else "bad"
+
+
+def _option(key: str, record: Record) -> tuple[str, str, str]:
+    is_right = key in (record.right_key or "").split(", ")
+    is_chosen = key in (record.chosen_key or "").split(", ")
+    label = ", ".join([key, *["chosen"] * is_chosen, *["right"] * is_right])
+    return label, (record.options_shown or {})[key], ("good" if is_right else "bad") * is_chosen
 
 
 def _answer_of(whole: Record, run: SavedRun) -> _Answer:
@@ -151,9 +179,8 @@ def _fields(record: Record, run: SavedRun) -> dict[str, str]:
     fields = run.data_of(record)
     if run.summary.of_pairs:
         fields[BASELINE] = record.inputs[BASELINE]
-    return shown_fields(
-        {role: str(text) for role, text in fields.items()}, [*run.summary.spoken_inputs, BASELINE_CONVERSATION]
-    )
+    hidden = [*run.summary.spoken_inputs, BASELINE_CONVERSATION]
+    return shown_fields({role: str(text) for role, text in fields.items()}, hidden)
 
 
 def _texts_of(run: SavedRun, answers: Sequence[_Answer]) -> Iterator[str]:
@@ -161,6 +188,7 @@ def _texts_of(run: SavedRun, answers: Sequence[_Answer]) -> Iterator[str]:
         yield from _fields(answer.record, run).values()
         yield from (answer.record.prediction or "", answer.record.reasoning or "", answer.note, answer.comments)
         yield from (text for _, text in (*answer.conversation, *answer.verdicts))
+        yield from (text for _, text, _ in answer.entries)
 
 
 def _longest_that_fits(texts: set[str]) -> int | None:
@@ -181,7 +209,13 @@ def _items(runs: Sequence[SavedRun], texts: Texts) -> dict[str, Any]:
                 continue
             fields = [(role, texts.add(text)) for role, text in _fields(record, run).items()]
             labels = [(group, label) for group, members in record.labels.items() for label in members]
-            items[record.unit] = {"unit": record.unit, "id": record.id, "fields": fields, "labels": labels}
+            items[record.unit] = {
+                "unit": record.unit,
+                "id": record.id,
+                "turn": record.turn,
+                "fields": fields,
+                "labels": labels,
+            }
     return {"items": list(items.values())}
 
 
