@@ -210,6 +210,8 @@ class HardwareSettings:
 class TrackingSettings:
     uri: str | None = DEFAULT_TRACKING_URI
     experiment: str | None = None
+    step: int | None = None
+    tags: dict[str, Any] = field(default_factory=dict)
 
     @classmethod
     def from_environment(cls) -> "TrackingSettings":

@@ -107,5 +107,7 @@ def expand(overrides: Sequence[str], sweeping: bool) -> list[str]:
         elif key in ("task.metrics", "task.scorers") and re.fullmatch(r"(?!null$)[\w.:]+", value):
             expanded.append(f"{key}=[{value}]")
         else:
-            expanded.append(f"++{override}" if key.startswith(("task.columns.", "task.where")) else override)
+            expanded.append(
+                f"++{override}" if key.startswith(("task.columns.", "task.where", "tracking.tags")) else override
+            )
     return expanded

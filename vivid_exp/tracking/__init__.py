@@ -3,15 +3,12 @@
 import logging
 import re
 import shlex
-import sys
 from collections.abc import Sequence
 from pathlib import Path
-from urllib.parse import urlencode
 
 from vivid_exp.config.settings import DEFAULT_TRACKING_URI, TrackingSettings
 from vivid_exp.results.saved_run import SavedRun
 from vivid_exp.tracking.client import log_run, prepare_store
-from vivid_exp.tracking.values import legal_name
 
 __all__ = ["is_in_use", "prepare_store", "sync", "track", "track_all"]
 log = logging.getLogger(__name__)
@@ -28,28 +25,26 @@ def track(run: SavedRun, settings: TrackingSettings) -> str | None:
     return logged[0] if logged else None
 
 
-def track_all(runs: Sequence[tuple[Path, TrackingSettings]], aside: bool = False) -> list[bool]:
-    """Prints how to see the runs, and returns whether each that reached MLflow was new to it."""
-    pages: dict[str, None] = {}
-    new = []
+def track_all(runs: Sequence[tuple[Path, TrackingSettings]]) -> list[tuple[str, bool]]:
+    """For each run that reached MLflow, this returns how to see it, and whether it was new."""
+    found = []
     failures: list[TrackingSettings] = []
     for folder, settings in runs:
         # One failure may be the folder's fault, but after two the store is given up on.
         if not settings.uri or failures.count(settings) >= 2:
             continue
         if logged := _try_to_log(folder, settings):
-            page, is_new = logged
-            pages[page] = None
-            new.append(is_new)
+            found.append(logged)
         else:
             failures.append(settings)
-    for page in pages:
-        print(f"MLflow:  {page}", file=sys.stderr if aside else sys.stdout)
-    return new
+    return found
 
 
 def sync(folders: Sequence[Path], settings: TrackingSettings) -> bool:
-    new = track_all([(folder, settings) for folder in folders])
+    logged = track_all([(folder, settings) for folder in folders])
+    for page in dict.fromkeys(page for page, _ in logged):
+        print(f"MLflow:  {page}")
+    new = [is_new for _, is_new in logged]
     print(f"Of {len(folders)} runs, {sum(new)} were logged, and {len(new) - sum(new)} were there already.")
     return len(new) == len(folders)
 
@@ -58,7 +53,7 @@ def _try_to_log(run: SavedRun | Path, settings: TrackingSettings) -> tuple[str, 
     try:
         saved = SavedRun.load(run) if isinstance(run, Path) else run
         experiment_id, is_new = log_run(saved, str(settings.uri), settings.experiment)
-        return _how_to_view(str(settings.uri), experiment_id, saved.summary.headline or "mean"), is_new
+        return _how_to_view(str(settings.uri), experiment_id), is_new
     except Exception as error:  # MLflow passes on the errors of whatever store it uses.
         cause = _without_password(str(error).strip().partition("\n")[0])[:300]
         folder = run if isinstance(run, Path) else run.folder
@@ -67,11 +62,8 @@ def _try_to_log(run: SavedRun | Path, settings: TrackingSettings) -> tuple[str, 
         return None
 
 
-def _how_to_view(uri: str, experiment_id: str, headline: str) -> str:
-    # The UI's start page is about traces. This one has charts, and sorting its runs unfolds each sweep's row.
-    view = {"workflowType": "machine_learning", "compareRunsMode": "CHART"}
-    view |= {"orderByKey": f"metrics.`{legal_name(headline)}`", "orderByAsc": "false"}
-    page = f"/#/experiments/{experiment_id}/runs?{urlencode(view)}"
+def _how_to_view(uri: str, experiment_id: str) -> str:
+    page = f"/#/experiments/{experiment_id}/runs"
     if uri.startswith("sqlite:"):
         store = "" if uri == DEFAULT_TRACKING_URI else f" --backend-store-uri {shlex.quote(uri)}"
         return f"run `mlflow ui{store}`, then open http://127.0.0.1:5000{page}"

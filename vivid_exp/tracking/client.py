@@ -5,7 +5,6 @@ import os
 import tempfile
 import uuid
 from contextlib import AbstractContextManager, nullcontext
-from datetime import datetime
 from pathlib import Path
 from typing import Any
 
@@ -14,15 +13,15 @@ from filelock import FileLock
 from vivid_exp.core.text import printable
 from vivid_exp.data.ratings import AGREEMENT_FILE
 from vivid_exp.data.run_files import summary_to_pass_on
-from vivid_exp.render.comparison import FILES
-from vivid_exp.results.manifest import Manifest
 from vivid_exp.results.saved_run import SavedRun
-from vivid_exp.results.sweep_file import SWEEP_FILE, Sweep
+from vivid_exp.results.sweep_file import Sweep
 from vivid_exp.tracking import values
-from vivid_exp.tracking.values import legal_name
+from vivid_exp.tracking.parent import parent_run, signpost
+from vivid_exp.tracking.values import LONGEST_PARAMETER, legal_name, milliseconds
 
 _SQLITE = "sqlite:///"
-_LONGEST_PARAMETER = 500
+_KIND = "mlflow.experimentKind"  # Some versions of the UI choose an experiment's first page by this tag.
+_FOR_RUNS = "custom_model_development"
 
 
 def prepare_store(uri: str | None) -> None:
@@ -42,11 +41,15 @@ def log_run(run: SavedRun, uri: str, experiment: str | None) -> tuple[str, bool]
         name = experiment or provenance.settings["tracking"]["experiment"] or provenance.task
         found = client.get_experiment_by_name(name)
         experiment_id = str(found.experiment_id if found else client.create_experiment(name))
-        tags = {"status": summary.status, "folder": str(run.folder.resolve()), "summary_sha256": fingerprint}
+        if not found or _KIND not in found.tags:
+            client.set_experiment_tag(experiment_id, _KIND, _FOR_RUNS)
+        signpost(client, experiment_id, summary.headline)
+        tags = {legal_name(key): str(value) for key, value in provenance.settings["tracking"].get("tags", {}).items()}
+        tags |= {"status": summary.status, "folder": str(run.folder.resolve()), "summary_sha256": fingerprint}
         if summary.verdict:
             tags["verdict"] = summary.verdict.text
         if sweep := Sweep.of_run(run.folder):
-            tags["mlflow.parentRunId"] = _parent_run(client, experiment_id, sweep)
+            tags["mlflow.parentRunId"] = parent_run(client, experiment_id, sweep, provenance.task)
         for earlier in client.search_runs([experiment_id], f"tags.summary_sha256 = '{fingerprint}'"):
             if "logged" in earlier.data.tags:
                 _log_later_ratings(client, earlier, run)
@@ -57,11 +60,11 @@ def log_run(run: SavedRun, uri: str, experiment: str | None) -> tuple[str, bool]
 
 
 def _log_new(client: Any, experiment_id: str, run: SavedRun, tags: dict[str, str]) -> None:
-    from mlflow.entities import Metric, Param
+    from mlflow.entities import Dataset, DatasetInput, Metric, Param
 
     summary = run.summary
-    started = _milliseconds(summary.provenance.started)
-    ended = _milliseconds(summary.provenance.ended)
+    started = milliseconds(summary.provenance.started)
+    ended = milliseconds(summary.provenance.ended)
     run_name = printable(values.run_name(run, Sweep.of_run(run.folder)))[:200]
     if not summary.complete:
         run_name += " (incomplete)"
@@ -70,13 +73,14 @@ def _log_new(client: Any, experiment_id: str, run: SavedRun, tags: dict[str, str
     try:
         params = []
         for key, value in values.parameters(summary).items():
-            if len(value) > _LONGEST_PARAMETER:
+            if len(value) > LONGEST_PARAMETER:
                 path = f"parameters/{legal_name(key)}.txt"
                 client.log_text(run_id, value, path)
                 value = f"{value[:200]}... (whole text in the artifact {path})"
             params.append(Param(legal_name(key), value))
         metrics = [Metric(legal_name(key), value, ended, step) for key, value, step in values.metrics(summary)]
         client.log_batch(run_id, metrics=metrics, params=params)
+        client.log_inputs(run_id, [DatasetInput(Dataset(**values.dataset(summary)))])
         _log_artifacts(client, run_id, run)
         client.set_tag(run_id, "logged", "true")
         finished = summary.complete
@@ -88,37 +92,10 @@ def _log_later_ratings(client: Any, logged: Any, run: SavedRun) -> None:
     of_ratings = {legal_name(key): value for key, value, _ in values.of_ratings(run.summary)}
     changed = {key: value for key, value in of_ratings.items() if logged.data.metrics.get(key) != value}
     for key, value in changed.items():
-        client.log_metric(logged.info.run_id, key, value)
+        client.log_metric(logged.info.run_id, key, value, step=values.step_of(run.summary))
     if changed:
         for name in (AGREEMENT_FILE, "report.html"):
             client.log_artifact(logged.info.run_id, str(run.folder / name))
-
-
-def _parent_run(client: Any, experiment_id: str, sweep: Sweep) -> str:
-    """The id of the sweep's parent run. Each experiment gets one, since MLflow nests runs only within an experiment."""
-    about = sweep.content
-    if found := client.search_runs([experiment_id], f"tags.sweep_id = '{about['id']}'"):
-        parent = found[0]
-    else:
-        tags = {"sweep_id": about["id"], "folder": str(sweep.folder.resolve())}
-        name = printable(f"sweep {about['name']}".strip())[:200]
-        parent = client.create_run(experiment_id, _milliseconds(about["started"]), tags, name)
-    ours = [
-        name for name in Manifest(sweep.folder).names if name in (SWEEP_FILE, *FILES) or name.startswith("figures/")
-    ]
-    present = [sweep.folder / name for name in sorted(ours)]
-    state = hashlib.sha256(b"".join(path.read_bytes() for path in present if path.suffix == ".json")).hexdigest()
-    run_id: str = parent.info.run_id
-    if parent.data.tags.get("attached") != state:
-        for path in present:
-            client.log_artifact(run_id, str(path), None if path.parent == sweep.folder else path.parent.name)
-        client.set_tag(run_id, "attached", state)
-        client.set_terminated(run_id, "FAILED" if any(job["problem"] for job in about["jobs"]) else "FINISHED")
-    return run_id
-
-
-def _milliseconds(moment: str) -> int:
-    return int(datetime.fromisoformat(moment).timestamp() * 1000)
 
 
 def _set_defaults() -> None:

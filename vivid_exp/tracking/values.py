@@ -4,21 +4,25 @@ import json
 import re
 import unicodedata
 from collections.abc import Iterator
+from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from vivid_exp.core.grader_view import CONVERSATION, messages_in
 from vivid_exp.core.text import digest, printable
 from vivid_exp.results.agreement import CORRECTED
 from vivid_exp.results.saved_run import SavedRun
 from vivid_exp.results.summary import Summary
 from vivid_exp.results.sweep_file import Sweep
-from vivid_exp.scoring.record import to_table
+from vivid_exp.scoring.record import Record, to_table
 from vivid_exp.stats.estimates import Estimate, Metrics
 
 if TYPE_CHECKING:
     from pandas import DataFrame
 
+LONGEST_PARAMETER = 500
 _LONGEST_NAME = 240
+_ITEM, _REASONS = "item (id: input)", "judge's reasons"
 _IN_THE_NAME = re.compile(
     r"(model|prompt|judge|experiment|task\.predictions|(judge\.)?model\.name|judge\.(strategy|aggregation)|.*\.label)="
 )
@@ -29,6 +33,27 @@ def legal_name(name: str) -> str:
     parts = unicodedata.normalize("NFC", name).split("/")
     legal = "/".join(re.sub(r"[^\w. -]|^\.*$", "_", part) for part in parts)[:_LONGEST_NAME]
     return legal if legal == name else f"{legal}_{digest(name)[:6]}"
+
+
+def milliseconds(moment: str) -> int:
+    return int(datetime.fromisoformat(moment).timestamp() * 1000)
+
+
+def step_of(summary: Summary) -> int | None:
+    step: int | None = summary.provenance.settings["tracking"].get("step")
+    return step
+
+
+def dataset(summary: Summary) -> dict[str, str]:
+    data = summary.provenance.data
+    source = json.dumps({"uri": printable(data.path)})
+    return {
+        "name": printable(Path(data.path).name)[:_LONGEST_NAME],
+        "digest": data.content_sha256[:12],
+        "source_type": "local",
+        "source": source,
+        "profile": json.dumps({"num_rows": data.items}),
+    }
 
 
 def parameters(summary: Summary) -> dict[str, str]:
@@ -79,7 +104,10 @@ def metrics(summary: Summary) -> Iterator[tuple[str, float, int]]:
         taken = {key for key, _, _ in found}
         is_free = taken.isdisjoint([name, f"{name}_low", f"{name}_high"])
         found += _estimates("" if is_free else "scorer.", {name: summary.metrics[name]})
-    yield from found
+    if summary.estimate:  # The UI draws the metrics that have a folder before all the others.
+        found.append((f"headline/{summary.headline}", summary.estimate.value, 0))
+    for name, value, step in found:
+        yield name, value, step if name == "share_by_score" else step_of(summary) or 0
 
 
 def _built_in_metrics(summary: Summary, estimates: Metrics) -> Iterator[tuple[str, float, int]]:
@@ -128,8 +156,25 @@ def tables(run: SavedRun) -> Iterator[tuple[str, "DataFrame"]]:
     import pandas as pd
 
     rows = [{k: printable(v) if isinstance(v, str) else v for k, v in row.items()} for row in to_table(run.records)]
-    # The UI shows the first four columns, until the user picks others.
-    columns = dict.fromkeys([*run.summary.inputs[:2], "prediction", "score", *rows[0]])
+    for row, record in zip(rows, run.whole_records(), strict=True):
+        reasons = (
+            f"[{verdict.about}]\n{verdict.reply}" if verdict.about else verdict.reply for verdict in record.verdicts
+        )
+        row |= {
+            _ITEM: printable(_item_text(record, run)),
+            _REASONS: printable("\n\n".join(reasons) or record.scorer_note or ""),
+        }
+    # Side by side, the UI makes one row of each text in the first column, and shows the second.
+    columns = dict.fromkeys([_ITEM, "prediction", "score", _REASONS, *rows[0]])
     yield "items.json", pd.DataFrame(rows, columns=list(columns), dtype=object)
     for name, grid in run.summary.model_dump(include={"tables"})["tables"].items():
         yield f"{name}.json", pd.json_normalize([{name: printable(label), **row} for label, row in grid.items()])
+
+
+def _item_text(record: Record, run: SavedRun) -> str:
+    """A text that is the same in every run, and differs between items, turns and repeats."""
+    repeat = f" (repeat {record.repeat + 1})" if record.repeat else ""
+    asked = str(next(iter(run.data_of(record).values()), ""))
+    if run.summary.spoken_inputs or record.turn:
+        asked = messages_in(str(record.inputs[CONVERSATION]))[-1][1]
+    return f"{record.unit}{repeat}: {asked}"
