@@ -9,6 +9,7 @@ unexport PYTHONDONTWRITEBYTECODE
 
 demo: .venv/.transformers
 	$(BIN)/python run.py experiment=demo
+	$(BIN)/python run.py experiment=demo_sweep
 
 # The two files that are left out hold only slow tests, and collecting them imports torch.
 test: .venv/.dev
