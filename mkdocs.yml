@@ -12,19 +12,16 @@ nav:
   - Tutorial: tutorial.md
   - How-to guides:
       - Your own benchmark: own_benchmark.md
-      - Your own code: own_code.md
+      - Your own code, and notebooks: own_code.md
       - Conversations: conversations.md
       - Pairs against a baseline: pairs.md
       - Checklists and aspects: checklists.md
       - Metrics without a judge: text_metrics.md
       - Sweeps and clusters: sweeps.md
-      - Stopping early: stopping_early.md
-      - Costs and budgets: cost.md
+      - Costs and stopping early: cost.md
       - Choosing a judge: choosing_a_judge.md
       - From a draft to a paper: study.md
-      - Finding and checking runs: finding.md
-      - Reading the report: report.md
-      - Python and notebooks: python.md
+      - Reading a result: report.md
   - Reference:
       - Configuration: configuration.md
       - Models: models.md
@@ -39,7 +36,6 @@ nav:
       - vivid-eval: vivid_eval.md
   - Benchmarks:
       - VIVID: vivid.md
-      - VIVID's labels: vivid_labels.md
       - KOFFVQA: koffvqa.md
       - SwordsmanImp: swordsman_imp.md
       - Prompt4LLM-Eval: summeval.md

@@ -158,7 +158,8 @@ def test_runs_and_sweeps_in_several_threads_overlap_and_keep_their_own_results_a
 
 @pytest.mark.slow
 def test_the_guides_examples_run(capsys):
-    examples = re.findall(r"```python\n(.*?)```", (RUN_PY.parent / "docs/own_code.md").read_text("utf-8"), re.DOTALL)
+    guide = (RUN_PY.parent / "docs/own_code.md").read_text("utf-8").partition("## Python and notebooks")[0]
+    examples = re.findall(r"```python\n(.*?)```", guide, re.DOTALL)
     for example in examples:
         exec(example, {"__name__": "guide"})
     printed = capsys.readouterr().out
