@@ -47,7 +47,7 @@ test-cluster: .venv/.dev
 	unshare --net sh -ec 'ip link set lo up; ip addr add 127.0.0.2/8 dev lo; HF_HUB_OFFLINE=1 $(BIN)/python -m pytest -m cluster'
 
 benchmarks: .venv/.dev .venv-peers/.ready .venv-vllm/.ready
-	for name in hosted local vllm_throughput report_page ratings reading simulation $${VIVID_TEST_DATA:+replays length_control}; do $(BIN)/python benchmarks/$$name.py || exit; done
+	for name in hosted local vllm_throughput report_page comparison ratings reading simulation $${VIVID_TEST_DATA:+replays length_control}; do $(BIN)/python benchmarks/$$name.py || exit; done
 
 $(BIN)/pip:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or newer is needed: make PYTHON=python3.12")'
