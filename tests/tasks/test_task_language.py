@@ -283,3 +283,10 @@ def test_a_pairs_rubric_never_shows_one_sides_earlier_answers_as_shared(lab):
     assert sorted(counts) == [(1, 1), (1, 1), (2, 2), (2, 2)]
     with pytest.raises(ConfigError, match="places `earlier_answers`"):
         lab.task(task(**turns, rubric="{{ earlier_answers }}"), *more)
+
+
+@pytest.mark.parametrize("typed", ["math.", "ｍａｔｈ"])
+def test_where_refuses_a_value_that_may_be_a_slip_for_the_one_it_keeps(lab, typed):
+    write_csv("slip.csv", [("q0", "a", "math"), ("q1", "a", typed)], ("q", "a", "kind"))
+    with pytest.raises(ConfigError, match="has both 'math' and"):
+        lab.task(task(data="slip.csv", where={"kind": "math"}))

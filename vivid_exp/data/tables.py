@@ -5,6 +5,7 @@ import hashlib
 import io
 import logging
 import re
+import unicodedata
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -124,6 +125,10 @@ def rows_where(table: Table, column: str, values: Collection[str]) -> set[int]:
     if absent := sorted(wanted - present):
         hint = suggest(absent[0], sorted(present)[:30])
         raise ConfigError(f"No row of {table.path} has {absent[0]} as its {column}, so `where` cannot keep it. {hint}")
+    plain = {unicodedata.normalize("NFKC", value).rstrip("."): value for value in wanted}
+    for value in sorted(present - wanted):
+        if meant := plain.get(unicodedata.normalize("NFKC", value).rstrip(".")):
+            raise ConfigError(f"{table.path} has both '{meant}' and '{value}' as its {column}. Mend one, or keep both.")
     return {place for place, row in enumerate(table.rows) if wanted & values_in(row)}
 
 
