@@ -69,7 +69,9 @@ def test_one_lucky_wording_does_not_make_the_best_model(lab):
     means = {("lucky", "x"): 4.6, ("lucky", "y"): 1.5, ("lucky", "z"): 1.5} | {("steady", own): 3.6 for own in "xyz"}
     found = vivid_exp.compare(*grid(lab, {key: drawn(mean, n) for n, (key, mean) in enumerate(means.items())}))
     assert found["systems"][0]["model"] == "lucky"
-    assert re.match(r"steady is [^,]+ above lucky, for 2 of 3 wordings\.", found["finding"])
+    assert re.match(
+        r"steady is [^,]+ above lucky, for 2 of 3 wordings, and the order differs between wordings\.", found["finding"]
+    )
 
 
 def test_a_gap_that_no_test_shows_is_not_claimed_and_a_missing_run_favours_nobody(lab):
@@ -79,7 +81,7 @@ def test_a_gap_that_no_test_shows_is_not_claimed_and_a_missing_run_favours_nobod
     assert sorted(value["value"] for value in models["values"]) == pytest.approx(
         sorted(np.mean(scores[model, "x"]) for model in "ab")
     )
-    assert re.match(r"\w and \w are not told apart: .*left out", found["finding"])
+    assert re.match(r"\w and \w are not told apart: [^;]*left out, for want of a run: easy", found["finding"])
 
 
 def test_people_correct_the_finding_and_the_effects(lab):
@@ -107,3 +109,14 @@ def test_the_newest_judge_comes_first_and_repeats_are_no_further_items(lab):
     lab.judge.script = lambda call: "Điểm: 3"
     vivid_exp.compare(lab.run("repeats=2", "model.temperature=1"), out="out")
     assert re.search(r"3\.00\? .*\n\| n \| 8 \|", Path("out/leaderboard.md").read_text())
+
+
+def test_one_more_run_displaces_no_grid_and_one_failed_item_costs_no_test(lab):
+    means = {("a", "x"): 4.5, ("a", "y"): 3.5, ("b", "x"): 1.0, ("b", "y"): 2.2, ("c", "y"): 2.8}
+    scores = {key: drawn(mean, n) for n, (key, mean) in enumerate(means.items())}
+    scores["a", "x"][7] = "?"
+    found = vivid_exp.compare(*grid(lab, scores))
+    assert re.match(r"a is [^,]+ above b, for 2 of 2 wordings \(left out, for want of a run: c\)", found["finding"])
+    (pair,) = by_setting(found)["model"]["pairs"]
+    a, b = (np.mean([scores[model, own][:7] + scores[model, own][8:] for own in "xy"]) for model in "ab")
+    assert (pair["n"], pair["difference"]) == (ITEMS - 1, pytest.approx(a - b))

@@ -15,16 +15,17 @@ from vivid_exp.analysis.leaderboard import Board
 from vivid_exp.analysis.pairs import width_of, with_each_left_out
 from vivid_exp.analysis.people import collected
 from vivid_exp.analysis.systems import widened
-from vivid_exp.results.comparison import Effect, EffectPair, SettingValue, System
+from vivid_exp.results.comparison import Effect, EffectPair, RunPair, SettingValue, System
 from vivid_exp.results.saved_run import SavedRun
 from vivid_exp.stats.estimates import Estimate, in_clusters, mean_with_interval, t_quantile
-from vivid_exp.stats.paired import Difference, holm, paired_jackknife, paired_means
+from vivid_exp.stats.paired import ALPHA, Difference, holm, paired_jackknife, paired_means
 from vivid_exp.stats.resampling import jackknife_error
 from vivid_exp.stats.seeds import SeedSpread, difference_with_seeds
 
 # Any other key in a prompt's name is one of the task's.
 _OVERRIDES = {key: f"prompt.{key}" for key in ("shots", "examples", "template", "system")}
 _OVERRIDES |= {"limit": "limit", "repeats": "repeats"}
+_LEAST_SHARED = 0.9
 # Each value of a setting has one system for each combination of the other settings, and those are in one order.
 Columns = Mapping[str, Sequence[System]]
 
@@ -40,14 +41,29 @@ def effects_of(board: Board) -> list[Effect]:
         by_others: dict[tuple[str, ...], dict[str, System]] = defaultdict(dict)
         for place, system in enumerate(systems):
             by_others[tuple(texts[place] for texts in others.values())][values[place]] = system
-        # A value must not gain from having been run only with the easier combinations.
-        full = [row for row in by_others.values() if len(row) == len(set(values))]
-        if full:
-            columns = {value: [row[value] for row in full] for value in dict.fromkeys(values)}
-            effects.append(_effect(board, setting, columns, list(others), len(by_others) - len(full)))
+        columns, left_out = _fullest_grid(by_others, list(dict.fromkeys(values)))
+        if columns:
+            effects.append(_effect(board, setting, columns, list(others), left_out))
     if len(systems) > 1 and (not effects or len(effects) < len(settings)):
-        effects.insert(0, _effect(board, "run", {system.name: [system] for system in systems}, [], 0))
+        effects.insert(0, _effect(board, "run", {system.name: [system] for system in systems}, [], []))
     return effects
+
+
+def _fullest_grid(
+    rows: Mapping[tuple[str, ...], Mapping[str, System]], values: Sequence[str]
+) -> tuple[Columns, list[str]]:
+    """A value must not gain from having been run only with the easier combinations of the other settings.
+
+    So either the combinations that lack a value are left out, or the values that lack a combination, whichever keeps
+    more runs. Returns their names too.
+    """
+    full_rows = [others for others, row in rows.items() if len(row) == len(values)]
+    full_values = [value for value in values if all(value in row for row in rows.values())]
+    if len(full_values) > 1 and len(full_values) * len(rows) > len(full_rows) * len(values):
+        left_out = [value for value in values if value not in full_values]
+        return {value: [row[value] for row in rows.values()] for value in full_values}, left_out
+    left_out = [" ".join(others) for others in rows if others not in full_rows]
+    return {value: [rows[others][value] for others in full_rows] for value in values if full_rows}, left_out
 
 
 def _settings(group: str, names: Sequence[Name]) -> dict[str, list[str]]:
@@ -62,12 +78,14 @@ def _settings(group: str, names: Sequence[Name]) -> dict[str, list[str]]:
     return varied if is_crossed and all(map(all, varied.values())) else {group: list(map(str, names))}
 
 
-def _effect(board: Board, setting: str, columns: Columns, over: list[str], left_out: int) -> Effect:
+def _effect(board: Board, setting: str, columns: Columns, over: list[str], left_out: list[str]) -> Effect:
     table = board.table
     sign = 1 if table.higher_is_better else -1
     means = {name: fmean(system.value or 0 for system in systems) for name, systems in columns.items()}
     columns = dict(sorted(columns.items(), key=lambda column: -sign * means[column[0]]))
     estimates, gaps = _tests(board, columns)
+    if estimates:  # On the items that all runs share, the order may be another.
+        columns = dict(sorted(columns.items(), key=lambda column: -sign * estimates[column[0]].value))
     pairs = []
     for ((a, b), gap), p in zip(gaps.items(), holm([gap.p for gap in gaps.values()]), strict=True):
         holds_in = _holds_in(gap.difference, columns[a], columns[b], table.headline)
@@ -76,12 +94,27 @@ def _effect(board: Board, setting: str, columns: Columns, over: list[str], left_
         )
     values = [SettingValue(name=name, **dict(estimates.get(name, Estimate(value=means[name])))) for name in columns]
     _correct(board, columns, values, pairs)
+    between_systems = {(pair.a, pair.b): pair for pair in board.by_system.pairs}
+    for pair in pairs:
+        pair.reversed_in = _reversed_in(pair, columns, between_systems)
     return Effect(table=table.table, setting=setting, over=over, left_out=left_out, values=values, pairs=pairs)
 
 
 def _holds_in(difference: float, a: Sequence[System], b: Sequence[System], metric: str) -> int:
     gaps = (one.metrics[metric].value - other.metrics[metric].value for one, other in zip(a, b, strict=True))
     return sum(abs(gap) > 1e-9 and gap * difference > 0 for gap in gaps)
+
+
+def _reversed_in(pair: EffectPair, columns: Columns, between_systems: Mapping[tuple[str, str], RunPair]) -> int:
+    """In how many combinations the leaderboard's own tests show the opposite sign. People's tests come first."""
+    count = 0
+    for one, other in zip(columns[pair.a], columns[pair.b], strict=True):
+        for names, side in (((one.name, other.name), 1), ((other.name, one.name), -1)):
+            if found := between_systems.get(names):
+                test = found.corrected if pair.corrected and found.corrected else found
+                sign = math.copysign(1, (pair.corrected or pair).difference)
+                count += test.p_adjusted < ALPHA and side * test.difference * sign < 0
+    return count
 
 
 def _tests(board: Board, columns: Columns) -> tuple[dict[str, Estimate], dict[tuple[str, str], Difference]]:
@@ -94,13 +127,20 @@ def _tests(board: Board, columns: Columns) -> tuple[dict[str, Estimate], dict[tu
     runs = {name: [board.by_system.runs[system.name] for system in systems] for name, systems in columns.items()}
     every = [run for members in runs.values() for run in members]
     statistics = {run.summary.statistic for run in every}
-    if len({frozenset(run.scores) for run in every}) > 1 or len(statistics) > 1 or len(every[0].scores) < 2:
+    units = [unit for unit in every[0].scores if all(unit in run.scores for run in every)]
+    # A few failed requests must not cost the test, but a few shared items would say nothing of different samples.
+    if (
+        len(statistics) > 1
+        or None in statistics
+        or len(units) < max(2, _LEAST_SHARED * max(len(run.scores) for run in every))
+    ):
         return {}, {}
-    estimates, gaps = _of_means(runs) if statistics == {"mean"} else _by_jackknife(runs)
-    for name, estimate in estimates.items():
-        # A clipped mean, or a statistic over pooled seeds, is not the one that its run shows.
-        if not math.isclose(estimate.value, fmean(system.value or 0 for system in columns[name]), abs_tol=1e-6):
+    of_means = statistics == {"mean"}
+    for run in every:  # A clipped mean, or a statistic over pooled seeds, is not the one that its run shows.
+        whole = [fmean(run.scores.values())] if of_means else with_each_left_out(run, frozenset(run.scores))
+        if not (whole and run.summary.estimate and math.isclose(whole[0], run.summary.estimate.value, abs_tol=1e-6)):
             return {}, {}
+    estimates, gaps = _of_means(runs, units) if of_means else _by_jackknife(runs, units)
     spreads = {name: _spreads(board, systems) for name, systems in columns.items()}
     return (
         {name: widened(estimate, spreads[name], board.table.bounds) for name, estimate in estimates.items()},
@@ -108,11 +148,12 @@ def _tests(board: Board, columns: Columns) -> tuple[dict[str, Estimate], dict[tu
     )
 
 
-def _of_means(runs: Mapping[str, Sequence[SavedRun]]) -> tuple[dict[str, Estimate], dict[tuple[str, str], Difference]]:
+def _of_means(
+    runs: Mapping[str, Sequence[SavedRun]], units: Sequence[str]
+) -> tuple[dict[str, Estimate], dict[tuple[str, str], Difference]]:
     """An item's scores are averaged first, because the runs' errors on one item are not independent."""
     every = [run for members in runs.values() for run in members]
     first = every[0]
-    units = list(first.scores)
     clusters = min(([run.clusters[unit] for unit in units] for run in every), key=lambda names: len(set(names)))
     scores = {
         name: np.mean([[run.scores[unit] for unit in units] for run in members], axis=0).tolist()
@@ -122,7 +163,8 @@ def _of_means(runs: Mapping[str, Sequence[SavedRun]]) -> tuple[dict[str, Estimat
     bounds = first.summary.bounds
     low, high = (min(bounds.low, *pooled), max(bounds.high, *pooled)) if bounds else (-math.inf, math.inf)
     estimates = {name: mean_with_interval(in_clusters(clusters, values), low, high) for name, values in scores.items()}
-    items = {"n": len({record.id for record in first.records if record.unit in first.scores})}
+    shared = set(units)
+    items = {"n": len({record.id for record in first.records if record.unit in shared})}
     return estimates, {
         (a, b): paired_means(scores[a], scores[b], width_of(first, pooled), clusters).model_copy(update=items)
         for a, b in combinations(scores, 2)
@@ -130,12 +172,12 @@ def _of_means(runs: Mapping[str, Sequence[SavedRun]]) -> tuple[dict[str, Estimat
 
 
 def _by_jackknife(
-    runs: Mapping[str, Sequence[SavedRun]],
+    runs: Mapping[str, Sequence[SavedRun]], units: Sequence[str]
 ) -> tuple[dict[str, Estimate], dict[tuple[str, str], Difference]]:
     averaged = {}
     estimates = {}
     for name, members in runs.items():
-        values = [with_each_left_out(run, frozenset(run.scores)) for run in members if run.summary.statistic]
+        values = [with_each_left_out(run, frozenset(units)) for run in members]
         found = [each for each in values if each]
         if len(found) < len(members) or len(set(map(len, found))) > 1:
             return {}, {}
@@ -148,7 +190,7 @@ def _by_jackknife(
     first = next(iter(runs.values()))[0]
     width = width_of(first, [estimate.value for estimate in estimates.values()])
     return estimates, {
-        (a, b): paired_jackknife(len(first.scores), averaged[a], averaged[b], width) for a, b in combinations(runs, 2)
+        (a, b): paired_jackknife(len(units), averaged[a], averaged[b], width) for a, b in combinations(runs, 2)
     }
 
 

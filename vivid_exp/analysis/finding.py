@@ -26,7 +26,7 @@ class _Gap:
 def finding_of(comparison: Comparison) -> str:
     if comparison.race:
         return _of_race(comparison.race)
-    if comparison.overall:
+    if comparison.leads_with_overall:
         return _over_tasks(comparison)
     table = comparison.main_table
     systems = comparison.systems_in(table)
@@ -35,20 +35,24 @@ def finding_of(comparison: Comparison) -> str:
     if judges and len(systems) == 1:
         return _of_judges(judges)
     where = f"in table {table.table}" if len(comparison.tables) > 1 else ""
+    if table.judge and any(other.task == table.task and other.judge != table.judge for other in comparison.tables):
+        where = f"with the judge {table.judge}"
     if not effects:
         return _sentence(where, _of_one_run(table, systems))
     for_people = all(value.corrected for effect in effects for value in effect.values)
     whose = "for people" if for_people else "by the judge alone" * any(system.rated for system in systems)
     ranked = sum(bool(system.rank) for system in systems)
     among = f"among the {ranked} of {len(systems)} runs that have a rank" * (ranked < len(systems))
-    first, *others = (_of_effect(effect, table, for_people) for effect in effects)
+    first, *others = (_of_effect(effect, table, for_people) + _caveats(effect, table, for_people) for effect in effects)
     return f"{_sentence(where, whose, among, first)} {_sentence('; '.join(others))}".strip()
 
 
 def _sentence(*parts: str) -> str:
     """Only our own opening words get a capital, since a name must stay as it is."""
     text = ", ".join(filter(None, parts))
-    is_ours = text.startswith(("in table ", "for people", "by the judge", "among the ", "no two ", "no run "))
+    is_ours = text.startswith(
+        ("in table ", "with the judge ", "for people", "by the judge", "among the ", "no two ", "no run ")
+    )
     return text and f"{text[0].upper() if is_ours else text[0]}{text[1:]}."
 
 
@@ -79,21 +83,34 @@ def _of_effect(effect: Effect, table: Leaderboard, for_people: bool) -> str:
     nearest = tested[0]
     size = estimate_text(nearest.estimate.times(1 if table.higher_is_better else -1), table.bounds)
     often = f"for {nearest.holds_in} of {nearest.of} {plural_of(effect.over)}" * (nearest.of > 1)
-    aside = f" ({effect.left_out} more lack a run, and are left out)" * bool(effect.left_out)
     undecided = [named(gap.other) for gap in tested if not gap.is_shown]
     if not undecided:
         side = "above" if table.higher_is_better else "below"
-        lead = ", ".join(filter(None, [f"{size} {side} {named(nearest.other)}", often])) + aside
+        lead = ", ".join(filter(None, [f"{size} {side} {named(nearest.other)}", often]))
+        if 2 * nearest.holds_in <= nearest.of and nearest.of > 1:
+            lead = f"on average {lead}"
         return f"{leader} is {lead}" if len(values) == 2 else f"{leader} is the best of {len(values)} {plural}: {lead}"
     if len(values) == 2:
         ahead = often and f", and {leader} is ahead {often}"
-        return f"{leader} and {undecided[0]} are not told apart: the gap is {size}{ahead}{aside}"
+        return f"{leader} and {undecided[0]} are not told apart: the gap is {size}{ahead}"
     adjusted = ((pair.corrected if for_people and pair.corrected else pair).p_adjusted for pair in effect.pairs)
     if all(p >= ALPHA for p in adjusted):
         return f"no two of the {len(values)} {plural} are told apart"
     score = number_text((best.corrected if for_people and best.corrected else best).value, table.bounds)
     rivals = _listed(undecided, plural, "or")
     return f"{leader} leads the {len(values)} {plural} with {score}, but is not told apart from {rivals}"
+
+
+def _caveats(effect: Effect, table: Leaderboard, for_people: bool) -> str:
+    leader = effect.in_order(for_people, table.higher_is_better)[0].name
+    caveats = ""
+    if any(pair.reversed_in for pair in effect.pairs if leader in (pair.a, pair.b)):
+        caveats += f", and the order differs between {plural_of(effect.over)}"
+    if effect.left_out:
+        more = len(effect.left_out) - _MOST_NAMED
+        names = "; ".join(effect.left_out[:_MOST_NAMED]) + f" and {more} more" * (more > 0)
+        caveats += f" (left out, for want of a run: {names})"
+    return caveats
 
 
 def _gap(effect: Effect, leader: str, other: str, for_people: bool) -> _Gap | None:
@@ -119,7 +136,7 @@ def _of_one_run(table: Leaderboard, systems: Sequence[System]) -> str:
 def _of_race(race: Race) -> str:
     outcome = f"leads, and is not told apart from {'; '.join(race.undecided)}" if race.undecided else "is the best"
     return (
-        f"After {race.rounds} rounds, {race.best} {outcome}. The race paid for {race.spent_share:.0%} of the items, "
+        f"After round {race.rounds}, {race.best} {outcome}. The race paid for {race.spent_share:.0%} of the items, "
         f"and saved {1 - race.spent_share:.0%}."
     )
 

@@ -197,7 +197,11 @@ class TableGrids:
             over = plural_of(effect.over)
             title = f"{table.headline}{' for people' * for_people} by {effect.setting}, averaged over the {over}"
             header = [effect.setting, table.headline, "the best minus it", f"holds for {over}", "Holm p"]
-            notes = [f"{effect.left_out} of the {over} lack a run, and are left out."] * bool(effect.left_out)
+            notes = [f"Left out, for want of a run: {'; '.join(effect.left_out)}."] * bool(effect.left_out)
+            if not effect.pairs:
+                notes.append(
+                    "There is no test, since the runs differ in their items, or their means are clipped or untestable."
+                )
             yield CellGrid(f"{self.key}-effect-of-{effect.setting}", title, header, lines, notes), scores
 
     def further(self) -> Iterator[CellGrid]:

@@ -115,6 +115,7 @@ class SettingValue(Estimate):
 class EffectPair(RunPair):
     holds_in: int  # The difference has its sign in this many `of` the other settings' combinations.
     of: int
+    reversed_in: int = 0  # In this many, a test shows the opposite sign.
     corrected_holds_in: int | None = omitted_if_none()
 
 
@@ -124,7 +125,7 @@ class Effect(BaseModel):
     table: int
     setting: str
     over: list[str]
-    left_out: int  # This many combinations of the other settings lack some value, and count for none.
+    left_out: list[str]  # These values, or combinations of the other settings, lack a run with a rank.
     values: list[SettingValue]  # These are in the judge's order, from the best down.
     pairs: list[EffectPair]
 
@@ -242,6 +243,12 @@ class Comparison(BaseModel):
         """The table's systems from the best down, in people's order where they have rated."""
         systems = [system for system in self.systems if system.table == table.table]
         return sorted(systems, key=lambda system: system.corrected_rank or len(systems) + 1)
+
+    @property
+    def leads_with_overall(self) -> bool:
+        """One stray run of another task must not displace a ranking."""
+        ranked = sum(bool(system.rank) for system in self.systems_in(self.main_table))
+        return len(self.overall) >= min(2, max(1, ranked))
 
     @property
     def main_table(self) -> Leaderboard:
