@@ -6,6 +6,7 @@ import pytest
 from helpers import cli, idioms, write_csv
 
 from vivid_exp.cli import program
+from vivid_exp.render.cells import shortened
 
 pytestmark = pytest.mark.usefixtures("quick_bootstrap")
 
@@ -64,3 +65,8 @@ def test_a_run_takes_25_lines_without_empty_histograms_or_small_groups(lab, prin
 def test_hydra_adds_nothing_to_an_error(lab):
     status, output = cli(*lab.args("task.data=absent.csv"))
     assert (status, output.startswith("Error: ")) == (2, True), output
+
+
+def test_shortened_names_stay_apart():
+    names = [f"Qwen2.5-7B-Instruct temperature={heat}, zero_shot template=wording.j2" for heat in (0.0, 0.7)]
+    assert shortened(names, 44) == ["… temperature=0.0, … …", "… temperature=0.7, … …"]

@@ -8,6 +8,10 @@ from vivid_exp.results.comparison import Comparison, Leaderboard
 from vivid_exp.results.saved_run import SavedRun
 
 _MOST_NAMED = 2
+_AFTER_A_RACE = (
+    "The winner's score rests on the sample that it won on, so finish its run before you publish that score. "
+    "The same command without `until` pays only for the rest."
+)
 _LAPSES = {
     "empty": "Empty answers",
     "truncated": "Answers that the token limit truncated",
@@ -27,7 +31,8 @@ def needing_attention(table: Leaderboard, comparison: Comparison, runs: Sequence
         for pair in comparison.system_pairs
         if pair.table == table.table and pair.corrected and pair.corrected.claim in AGAINST
     ]
-    found = [*comparison.notes, *table.notes, *against_judge, *_flips(table, comparison), *_lapses(table)]
+    of_race = [_AFTER_A_RACE] if comparison.race else []
+    found = [*of_race, *comparison.notes, *table.notes, *against_judge, *_flips(table, comparison), *_lapses(table)]
     found += _warnings(table, runs)
     if suspects := sum(item.table == table.table for item in comparison.suspect_items):
         found.append(f"{suspects} items may have a wrong reference. They are leads to read: suspect_items.csv")
@@ -35,16 +40,19 @@ def needing_attention(table: Leaderboard, comparison: Comparison, runs: Sequence
 
 
 def _who(names: Sequence[str]) -> str:
-    return "; ".join(sorted(names)) if len(names) <= _MOST_NAMED else f"{len(names)} runs"
+    return "; ".join(sorted(names)) if len(names) <= _MOST_NAMED else f"{min(names)} and {len(names) - 1} other runs"
 
 
 def _flips(table: Leaderboard, comparison: Comparison) -> Iterator[str]:
     for change in comparison.judge_changes:
-        if change.flips and table.table in (change.from_table, change.to):
-            shown = sum(flip.significant_before or flip.significant_after for flip in change.flips)
+        if table.table not in (change.from_table, change.to):
+            continue
+        shown = [flip for flip in change.flips if flip.significant_before or flip.significant_after]
+        if shown:
             yield (
-                f"From the judge of table {change.from_table} to that of table {change.to}, pairs of runs change "
-                f"places: {len(change.flips)} in all, and {shown} that one of the two judges tells apart."
+                f"{shown[0].is_ahead} leads {shown[0].was_ahead} with the judge of table {change.to}, and trails with "
+                f"that of table {change.from_table}. Pairs that one judge tells apart and the other reverses: "
+                f"{len(shown)}."
             )
 
 

@@ -38,3 +38,17 @@ def p_cell(p: float | None) -> Cell:
     if p is None:
         return Cell("-")
     return Cell("<0.001" if p < 0.001 else f"{p:.3f}")
+
+
+def shortened(names: Sequence[str], room: int) -> list[str]:
+    """The names, cut to fit as far as they can be without two becoming one. Words that all have go first."""
+
+    def cut(name: str) -> str:
+        return name if len(name) <= room else f"{name[: room // 2 - 1]}…{name[-(room // 2) :]}"
+
+    shared = set.intersection(*(set(name.split()) for name in names)) if names else set()
+    apart = [" ".join("…" if word in shared else word for word in name.split()) for name in names]
+    for candidates in (map(cut, names), map(cut, apart), apart):
+        if len(set(found := list(candidates))) == len(set(names)):
+            return found
+    return list(names)

@@ -16,7 +16,7 @@ from matplotlib.figure import Figure
 from matplotlib.layout_engine import ConstrainedLayoutEngine
 from matplotlib.ticker import PercentFormatter
 
-from vivid_exp.render.cells import FEW
+from vivid_exp.render.cells import FEW, shortened
 from vivid_exp.render.console import one_line
 from vivid_exp.render.grids import FEW_ITEMS
 from vivid_exp.results.comparison import Comparison, Headline, Leaderboard
@@ -100,11 +100,13 @@ def comparison_plots(comparison: Comparison) -> dict[str, bytes]:
         labels = _group_labels(table)
         if labels:
             plots["groups"] = (_draw_by_group, 3.2 + 0.5 * len(labels), 1.8)
-        names = [_label(run.name, 60) + ("" if run.complete else " (incomplete)") for run in runs]
+        short = shortened([one_line(run.name) for run in runs], 60)
+        names = [name + ("" if run.complete else " (incomplete)") for name, run in zip(short, runs, strict=True)]
+        for_names = max(0, 0.075 * (max(map(len, names)) - 25))  # Long names widen the figure, in inches.
         title = f"{table.task}, judged by {table.judge}" if table.judge else table.task
         for kind, (draw, width, margin) in plots.items():
             with _style([names, labels, title]):
-                figure = Figure(figsize=(width, margin + 0.3 + 0.26 * len(runs)))
+                figure = Figure(figsize=(width + for_names, margin + 0.3 + 0.26 * len(runs)))
                 figure.suptitle(textwrap.fill(one_line(title), round(14 * width)), fontsize=9)
                 axes = figure.subplots()
                 draw(axes, table)
@@ -118,7 +120,7 @@ def comparison_plots(comparison: Comparison) -> dict[str, bytes]:
 def _draw_for_people(axes: Axes, table: Leaderboard) -> None:
     for place, run in enumerate(table.runs):
         if run.corrected_rank:
-            _draw_estimate(axes, place, run.metrics["corrected_mean"], _BLUE)
+            _draw_estimate(axes, place, run.metrics["corrected_mean"], "black")
         axes.plot(run.value or 0, place, "x", color=_GREY)
     axes.set_xlabel(f"{table.headline} as people would give it, and 95% interval; cross: the judge's")
 

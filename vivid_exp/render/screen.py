@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from vivid_exp.render.attention import needing_attention
-from vivid_exp.render.cells import INCOMPLETE, TIED, Cell, CellGrid, estimate_cell
+from vivid_exp.render.cells import INCOMPLETE, TIED, Cell, CellGrid, estimate_cell, shortened
 from vivid_exp.render.console import WIDTH, Block, cells_table, height, paragraph, show, width
 from vivid_exp.render.grids import TableGrids, across_tables
 from vivid_exp.render.judge_grids import judge_grids
@@ -14,6 +14,7 @@ from vivid_exp.results.saved_run import SavedRun
 _MOST_LINES = 40
 _MOST_ROWS = 16
 _LONGEST_NAME = 44
+_LONGEST_ALONE = 68  # A name has this room beside a single score.
 
 
 def print_screen(comparison: Comparison, runs: Sequence[SavedRun], lines_after: int) -> None:
@@ -52,7 +53,7 @@ def _attention(notes: Sequence[str], room: int) -> Block:
 def _grids(comparison: Comparison) -> Iterator[Block]:
     """The grid that the finding is about comes first."""
     main = comparison.main_table
-    if comparison.overall:
+    if comparison.leads_with_overall:
         yield _block(next(across_tables(comparison)))
     elif len(comparison.systems_in(main)) == 1 and any(len(found.judges) > 1 for found in comparison.judges):
         yield _block(replace(next(judge_grids(comparison)), notes=()))
@@ -63,19 +64,15 @@ def _grids(comparison: Comparison) -> Iterator[Block]:
 
 
 def _block(grid: CellGrid) -> Block:
-    rows = [[replace(row[0], text=_shortened(row[0].text)), *row[1:]] for row in grid.rows[: _MOST_ROWS + 1]]
-    shown = replace(grid, header=list(map(_shortened, grid.header)), rows=rows)
+    names = shortened([row[0].text for row in grid.rows], _LONGEST_NAME if len(grid.header) > 2 else _LONGEST_ALONE)
+    rows = [[replace(row[0], text=name), *row[1:]] for name, row in zip(names, grid.rows, strict=True)][:_MOST_ROWS]
+    shown = replace(grid, header=shortened(grid.header, _LONGEST_NAME), rows=rows)
     while width(cells_table(shown)) > WIDTH and len(shown.header) > 2:
         shown = replace(shown, header=shown.header[:-1], rows=[row[:-1] for row in shown.rows])
     block: Block = ["", paragraph(grid.title, "bold", most_lines=2), cells_table(shown)]
     if len(rows) < len(grid.rows):
         block.append(f" and {len(grid.rows) - len(rows)} more")
     return [*block, *(paragraph(note, most_lines=3) for note in grid.notes)]
-
-
-def _shortened(name: str) -> str:
-    half = _LONGEST_NAME // 2
-    return name if len(name) <= _LONGEST_NAME else f"{name[: half - 1]}…{name[-half:]}"
 
 
 def _ranking(table: Leaderboard, comparison: Comparison) -> CellGrid:
@@ -96,10 +93,10 @@ def _ranking(table: Leaderboard, comparison: Comparison) -> CellGrid:
     header = ["model", *prompts, *["mean"] * bool(means)]
 
     def rows(with_intervals: bool) -> Iterator[list[Cell]]:
-        for model in models:
+        for model, name in zip(models, shortened(models, _LONGEST_NAME), strict=True):
             scores = [cells.get((model, prompt), Cell("-")) for prompt in prompts]
             scores = [cell if with_intervals else replace(cell, detail="") for cell in scores]
-            yield [Cell(_shortened(model)), *scores, *([means.get(model, Cell("-"))] if means else [])]
+            yield [Cell(name), *scores, *([means.get(model, Cell("-"))] if means else [])]
 
     title = f"Table {table.table}. {grids.title_for_people if for_people else grids.title}"
     notes = [*filter(None, [table.apart_because, _legend(list(cells.values()), grids)])]
@@ -122,4 +119,5 @@ def _legend(cells: Sequence[Cell], grids: TableGrids) -> str:
     meanings = {TIED: "The best, or not told apart from it.", INCOMPLETE: "Incomplete."}
     marks = [f"{mark} {meaning}" for mark, meaning in meanings.items() if any(mark in cell.mark for cell in cells)]
     items = max(system.items for system in grids.systems)
-    return " ".join([f"{items:,} items.", *marks])
+    seeds = max(len(system.runs) for system in grids.systems)
+    return " ".join([f"{items:,} items{f', and the mean of up to {seeds} seeds' * (seeds > 1)}.", *marks])

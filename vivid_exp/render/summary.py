@@ -93,7 +93,9 @@ def _opening(run: SavedRun) -> Block:
 
 def _ending(summary: Summary) -> Block:
     block: Block = [""]
-    block += [paragraph(f"{role.capitalize()}: {_spending(spending)}") for role, spending in summary.usage.items()]
+    for role, spending in summary.usage.items():
+        line = f"{role.capitalize()}: {_spending(spending)}"
+        block.append(line if len(line) <= WIDTH else line.replace("; ", ";\n       ", 1))
     if stop := summary.early_stop:
         saving = f", which saved {1 - stop.n / stop.of:.0%}" if stop.paid else ""
         block.append(f"{_STOPS[stop.reason]} at {stop.n:,} of {stop.of:,} items{saving}.")
@@ -129,10 +131,9 @@ def _details(run: SavedRun) -> Iterator[tuple[str, Block]]:
         for title, rows in summary.tables.items()
     ]
     groups = []
+    fewest = 0 if summary.verdict else FEW_ITEMS  # An audit's groups are its result.
     for group, members in summary.groups.items():
-        large = {
-            label: tally for label, tally in members.items() if run.scored_items_by_label[group, label] >= FEW_ITEMS
-        }
+        large = {label: tally for label, tally in members.items() if run.scored_items_by_label[group, label] >= fewest}
         if len(large) > 1:
             title = group if len(large) == len(members) else f"{group} ({len(large)} of {len(members)})"
             groups.append((f"by {group}", grid_table(title, _group_rows(large, summary))))
