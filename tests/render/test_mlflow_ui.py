@@ -48,7 +48,7 @@ def test_two_clicks_reach_the_ranking_and_the_charts_and_the_answers_open_on_wha
     curve = client.get_metric_history(parent.info.run_id, "headline/mean by step")
     assert sorted((point.step, point.value) for point in curve) == [(100, 1), (200, 2), (300, 3)]
     assert (parent.data.params, parent.data.metrics["best_mean"]) == ({"swept.tracking.step": "100,200,300"}, 3)
-    assert (runs[0].data.tags["team"], runs[0].inputs.dataset_inputs[0].dataset.name) == ("nlp", "data.csv")
+    assert (parent.data.tags["team"], runs[0].inputs.dataset_inputs[0].dataset.name) == ("nlp", "data.csv")
     assert not client.search_traces(locations=[parent.info.experiment_id])
 
     expect.set_options(timeout=30_000)
@@ -76,10 +76,9 @@ def test_two_clicks_reach_the_ranking_and_the_charts_and_the_answers_open_on_wha
         page.goto(f"{address}{all_runs}&compareRunsMode=CHART")
         expect(page.get_by_test_id("experiment-view-compare-runs-card").first).to_contain_text("headline/mean")
 
-        page.goto(f"{address}{all_runs}&compareRunsMode=ARTIFACT")
-        page.reload()
+        page.locator("label", has=page.locator("input[value=ARTIFACT]")).click()
         expect(page.get_by_text("The answer of at-300.").first).to_be_visible()
         expect(page.get_by_text(": câu số 0", exact=False)).to_have_count(1)
-        page.get_by_text("Compare: prediction").click()
+        page.get_by_role("combobox").filter(has_text="Compare").click()
         page.get_by_role("option", name="judge's reasons").click()
         expect(page.get_by_text("A reason.").first).to_be_visible()

@@ -44,12 +44,16 @@ def log_run(run: SavedRun, uri: str, experiment: str | None) -> tuple[str, bool]
         if not found or _KIND not in found.tags:
             client.set_experiment_tag(experiment_id, _KIND, _FOR_RUNS)
         signpost(client, experiment_id, summary.headline)
-        tags = {legal_name(key): str(value) for key, value in provenance.settings["tracking"].get("tags", {}).items()}
-        tags |= {"status": summary.status, "folder": str(run.folder.resolve()), "summary_sha256": fingerprint}
+        users_tags = {legal_name(k): str(v) for k, v in provenance.settings["tracking"].get("tags", {}).items()}
+        tags = users_tags | {
+            "status": summary.status,
+            "folder": str(run.folder.resolve()),
+            "summary_sha256": fingerprint,
+        }
         if summary.verdict:
             tags["verdict"] = summary.verdict.text
         if sweep := Sweep.of_run(run.folder):
-            tags["mlflow.parentRunId"] = parent_run(client, experiment_id, sweep, provenance.task)
+            tags["mlflow.parentRunId"] = parent_run(client, experiment_id, sweep, provenance.task, users_tags)
         for earlier in client.search_runs([experiment_id], f"tags.summary_sha256 = '{fingerprint}'"):
             if "logged" in earlier.data.tags:
                 _log_later_ratings(client, earlier, run)

@@ -1,11 +1,14 @@
 """A sweep's parent run: its finding, its leaderboard, its settings, and the curve over its steps."""
 
 import hashlib
+import json
 from collections import defaultdict
+from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
 from urllib.parse import urlencode
 
+from vivid_exp.analysis.comparison import compare_runs
 from vivid_exp.core.errors import ConfigError
 from vivid_exp.core.text import printable
 from vivid_exp.render.comparison import FILES, FOLDERS
@@ -13,7 +16,7 @@ from vivid_exp.render.grids import TableGrids
 from vivid_exp.render.leaderboard import markdown_text, to_markdown
 from vivid_exp.results.comparison import Comparison
 from vivid_exp.results.manifest import Manifest
-from vivid_exp.results.saved_run import load_summary
+from vivid_exp.results.saved_run import load_runs, load_summary
 from vivid_exp.results.sweep_file import SWEEP_FILE, Sweep
 from vivid_exp.tracking.values import LONGEST_PARAMETER, legal_name, milliseconds, step_of
 
@@ -23,16 +26,18 @@ _OF_RUNS = "workflowType=machine_learning"
 _LONGEST_DESCRIPTION = 5000  # Older servers refuse a longer tag.
 
 
-def parent_run(client: Any, experiment_id: str, sweep: Sweep, task: str) -> str:
+def parent_run(client: Any, experiment_id: str, sweep: Sweep, task: str, users_tags: Mapping[str, str]) -> str:
     """The id of the sweep's parent run. Each experiment gets one, since MLflow nests runs only within an experiment."""
     about = sweep.content
     if found := client.search_runs([experiment_id], f"tags.sweep_id = '{about['id']}'"):
         parent = found[0]
     else:
-        tags = {"sweep_id": about["id"], "folder": str(sweep.folder.resolve())}
+        swept = _swept_settings(sweep)
+        tags = {key: value for key, value in users_tags.items() if f"tracking.tags.{key}" not in swept}
+        tags |= {"sweep_id": about["id"], "folder": str(sweep.folder.resolve())}
         name = printable(f"sweep {about['name']}".strip())[:200]
         parent = client.create_run(experiment_id, milliseconds(about["started"]), tags, name)
-        for key, value in _swept_settings(sweep).items():
+        for key, value in swept.items():
             client.log_param(parent.info.run_id, legal_name(f"swept.{key}"), printable(value)[:LONGEST_PARAMETER])
     run_id: str = parent.info.run_id
     ours = [name for name in Manifest(sweep.folder).names if name in (SWEEP_FILE, *FILES) or name.startswith(FOLDERS)]
@@ -45,7 +50,7 @@ def parent_run(client: Any, experiment_id: str, sweep: Sweep, task: str) -> str:
         for path in present:
             client.log_artifact(run_id, str(path), None if path.parent == sweep.folder else path.parent.name)
         if compared in present:
-            comparison = Comparison.model_validate_json(compared.read_bytes())
+            comparison = _comparison_of(sweep)
             _describe(client, run_id, comparison, task)
             link = f"[The last sweep's ranking](#/experiments/{experiment_id}/runs/{run_id}?{_OF_RUNS})"
             signpost(
@@ -55,6 +60,12 @@ def parent_run(client: Any, experiment_id: str, sweep: Sweep, task: str) -> str:
         client.set_tag(run_id, "attached", state)
         client.set_terminated(run_id, "FAILED" if any(job["problem"] for job in about["jobs"]) else "FINISHED")
     return run_id
+
+
+def _comparison_of(sweep: Sweep) -> Comparison:
+    """A saved comparison that has no finding is made anew."""
+    saved = json.loads((sweep.folder / "comparison.json").read_bytes())
+    return Comparison.model_validate(saved) if "finding" in saved else compare_runs(load_runs([sweep.folder]))
 
 
 def signpost(client: Any, experiment_id: str, headline: str, last_sweep: str = "") -> None:
