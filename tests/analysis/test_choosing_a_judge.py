@@ -173,7 +173,11 @@ def test_a_second_judge_generates_nothing_and_shows_the_shift_and_the_flips(lab)
     assert (status, lab.requests()) == (0, (0, 42))
     assert (change["shift"]["value"], change["metrics"]["exact"]["value"]) == pytest.approx((-1, 2 / 3))
     assert [run["ranks"] for run in change["runs"]] == [[1, 2], [2, 1], [3, 3]]
-    assert "Flips: b, zero_shot now leads a, zero_shot (significant under the first and the second judge)" in output
+    assert (
+        "Flips: b, zero_shot now leads a, zero_shot (significant under the first and the second judge)"
+        in (last_sweep() / "leaderboard.md").read_text()
+    )
+    assert "b, zero_shot leads a, zero_shot with the judge of table 1" in output
     assert len(change["flips"]) == 1
 
 

@@ -40,7 +40,7 @@ def test_the_ranking_the_tests_and_the_marks(lab):
     mean = runs[1].summary["metrics"]["mean"]
     assert f"4.25* ({mean['low']:.2f} to {mean['high']:.2f})" in output
     assert re.search(r"poor +1\.00  \(", output)
-    assert f"a true difference of {table['detectable_difference']:.2f}" in output
+    assert f"a true difference of {table['detectable_difference']:.2f}" in Path("out/leaderboard.md").read_text()
     assert "| good | **4.25**\\* (" in Path("out/leaderboard.md").read_text()
     rows = list(csv.DictReader(Path("out/leaderboard.csv").read_text(encoding="utf-8-sig").splitlines()))
     assert (rows[0]["model"], float(rows[0]["low"]), rows[0]["scored"]) == ("good", mean["low"], "16")
@@ -206,5 +206,5 @@ def test_other_sampling_of_the_judge_and_other_numbers_of_options_are_not_compar
         Path("quiz.yaml").write_text(definition)
         quizzes.append(lab.task("quiz.yaml", f"task.data={SAMPLES}/own/idioms.csv"))
     tables = compare(*sampled, *quizzes)["tables"]
-    assert "judge.samples is 2, not 1" in tables[1]["apart_because"]
+    assert "judge.samples is 1, not 2" in tables[1]["apart_because"]
     assert "4 drawn" in tables[3]["apart_because"]

@@ -120,7 +120,7 @@ def test_judges_in_two_precisions_get_two_tables(lab):
         lab.run(*judge, *precision) for precision in ((), ("judge.model.dtype=float32",), ("hardware.dtype=bfloat16",))
     ]
     first, second = vivid_exp.compare(*runs)["tables"]
-    assert (len(first["runs"]), "judge.model.dtype is bfloat16, not float32" in second["apart_because"]) == (2, True)
+    assert (len(second["runs"]), "judge.model.dtype is float32, not bfloat16" in second["apart_because"]) == (2, True)
     assert first["judge"] != second["judge"]
 
 

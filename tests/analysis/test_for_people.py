@@ -52,7 +52,9 @@ def test_a_claim_holds_is_reversed_or_is_refuted(lab):
     assert (own["difference"], own["rated"]) == (pytest.approx(gaps.mean()), 40)
     assert (own["low"], own["high"]) == pytest.approx(stats.ttest_1samp(gaps, 0).confidence_interval(), abs=0.01)
     text = Path("out/leaderboard.md").read_text()
-    assert re.match(r"\*\*Table 1\. [^\n]*as people would give it[^\n]*\n\n.*\n.*\n\| good", text)
+    assert re.match(
+        r"For people, good is [^\n]*\n\n\*\*Table 1\. [^\n]*as people would give it[^\n]*\n\n.*\n.*\n\| good", text
+    )
     assert all(part in text for part in ("reversed for people", "holds for people", "people refute"))
     assert re.findall(r"With fewer than (.*), a 95% interval is rough", text) == ["100 rated answers"]
 

@@ -65,7 +65,7 @@ def test_several_tasks_get_one_overall_table(lab):
         ("m", 1, pytest.approx(0.7)),
         ("j", 2, pytest.approx(0.35)),
     ]
-    assert Path("out/leaderboard.md").read_text().startswith("**Table O1. Overall")
+    assert Path("out/leaderboard.md").read_text().split("\n\n")[1].startswith("**Table O1. Overall")
 
 
 @pytest.mark.slow

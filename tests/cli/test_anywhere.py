@@ -152,7 +152,7 @@ def test_the_wheel_is_whole_and_runs_the_demo_outside_the_checkout(tmp_path, sma
 
     assert run("vivid-exp", "--version") == run("vivid-eval", "--version") == f"vivid-exp {vivid_exp.__version__}\n"
     output = run("vivid-exp", "experiment=demo", "limit=2")
-    for expected in ("runs on transformers", "shows the workflow, not a result", "vivid-exp model=", "mlflow ui"):
+    for expected in ("runs on transformers", "this score means nothing", "mlflow ui"):
         assert expected in output
     assert [len(aspects) for aspects in column(next(work.glob("outputs/*/*")), "aspects")] == [4] * 2
     assert "limit: 2" in run("vivid-exp", "--config-dir", "mine", "experiment=short", "--cfg", "job")

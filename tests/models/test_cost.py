@@ -38,7 +38,7 @@ def test_the_cost_now_and_in_total_from_a_maintained_list(lab, monkeypatch):
 def test_an_unknown_cost_is_never_shown_as_0(lab):
     lab.judge.script = lambda call: with_usage("Điểm: 4")
     output = cli(*lab.args(*PRICES))[1]
-    assert re.search(r"Model: .*\$0\.0001 now, \$0\.0001 in all\nJudge: .*the cost is unknown", output)
+    assert re.search(r"Model: .*\$0\.0001 now, \$0\.0001 in all\nJudge: .*the cost is unknown", output, re.DOTALL)
     with pytest.raises(ConfigError, match=r"price of j is unknown.*judge\.model\.price_in"):
         lab.run("budget_usd=1", *PRICES[:2])
 

@@ -70,7 +70,7 @@ def test_a_run_in_the_terminal_the_folder_and_mlflow(lab):
     mean = summary["metrics"]["mean"]
     assert status == 0
     assert f"Mean {mean['value']:.2f}, 95% interval {mean['low']:.2f} to {mean['high']:.2f}" in output
-    for expected in ("Answers: 60/60", "/s", "left", "60 scored", "Median", "share of 5s", "work_nature", "archaic"):
+    for expected in ("Answers: 60/60", "/s", "left", "60 scored", "Median", "share of 5s", "report.html: by trait"):
         assert expected in output
     assert "\x1b" not in output
     assert (summary["format"], summary["status"]) == (1, "complete")

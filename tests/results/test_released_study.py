@@ -33,7 +33,10 @@ EVERY_JOB = [
 # These describe one execution, not its results. No verdict is read as prose any more.
 CIRCUMSTANCES = {"started", "ended", "versions", "now", "items_sha256", "warnings", "prose"}
 # Intervals and the rated mean, with the records that count in it, have been corrected. Explanations are reworded.
-CORRECTED = re.compile(r"\.(low|high|rated_mean|drawn_at_random|notes|apart_because|problem)$")
+# What people's ratings correct now comes from another fit.
+CORRECTED = re.compile(
+    r"\.(low|high|rated_mean|drawn_at_random|notes|apart_because|problem|corrected(_low|_high|_value)?)$"
+)
 
 
 @pytest.fixture(autouse=True, params=[FIRST, SECOND], ids=["first", "second"])
@@ -133,8 +136,12 @@ def test_the_store_serves_every_task_and_gives_the_same_run(study, name, serve, 
 
 
 @pytest.mark.slow
-def test_its_folders_give_the_same_comparison():
+def test_its_folders_give_the_same_comparison(monkeypatch):
+    # The release kept the tables in the order of the runs, and every other field has their numbers.
+    monkeypatch.setattr("vivid_exp.analysis.comparison._newest_judge_first", list)
     old, new = read("comparison/comparison.json"), vivid_exp.compare("runs", "sweep", out="again")
+    for table in new["tables"]:  # The release had both kinds of note in one list.
+        table["notes"] = [*table["method_notes"], *table["notes"]]
     # A rule that listed mostly sound items is gone.
     old["suspect_items"] = [own for own in old.get("suspect_items", []) if own["reason"] != "strong_runs_score_worse"]
     assert_kept(old, new | {"judge_changes": new["judge_changes"][: len(old["judge_changes"])]})  # More are found now.

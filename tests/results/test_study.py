@@ -178,9 +178,9 @@ def test_prompts_are_named_by_file_or_label_and_another_address_by_both_values(l
         Path(f"{name}.j2").write_text(name + " {{ phrase }}")
     runs = [lab.run("prompt.template=terse.j2"), lab.run("prompt.template=kind.j2"), lab.run("prompt.label=Paper's")]
     elsewhere = serve(lambda call: "Điểm: 4")
-    first, second = vivid_exp.compare(*runs, lab.run(f"judge.model.base_url={elsewhere.url}"))["tables"]
-    assert first["prompts"] == ["zero_shot template=terse.j2", "zero_shot template=kind.j2", "Paper's"]
-    assert f"judge.model.base_url is {elsewhere.url}, not {lab.judge.url}" in second["apart_because"]
+    _, second = vivid_exp.compare(*runs, lab.run(f"judge.model.base_url={elsewhere.url}"))["tables"]
+    assert second["prompts"] == ["zero_shot template=terse.j2", "zero_shot template=kind.j2", "Paper's"]
+    assert f"judge.model.base_url is {lab.judge.url}, not {elsewhere.url}" in second["apart_because"]
 
 
 def test_a_choice_table_shows_the_majority_baseline(lab):

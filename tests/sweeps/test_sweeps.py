@@ -34,7 +34,7 @@ def test_failures_are_listed_and_the_same_command_finishes_only_them(lab):
     status, output = cli(*job)
     listed = output.partition("2 of 3 jobs are not complete")[2]
     assert status == 3
-    assert re.search(r"Job 0: model.name=broke\n.*out of quota[\s\S]*Job 2: model.name=picky\n.*2 of 3 scored", listed)
+    assert re.search(r"Job 0: model.name=broke\. .*out of quota[\s\S]*Job 2: model.name=picky\. 2 of 3 scored", listed)
     assert [job["problem"] is None for job in json.loads((last_sweep() / "sweep.json").read_bytes())["jobs"]] == [
         False,
         True,
