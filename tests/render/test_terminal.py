@@ -5,6 +5,7 @@ import random
 import pytest
 from helpers import cli, idioms, write_csv
 
+import vivid_exp
 from vivid_exp.cli import program
 from vivid_exp.render.cells import shortened
 
@@ -60,6 +61,25 @@ def test_a_run_takes_25_lines_without_empty_histograms_or_small_groups(lab, prin
         lines, columns = size(screen)
         assert (lines <= 25, columns <= 100, "work_nature" in screen) == (True, True, False), screen
     assert ("█" in varied, "█" in zeros, "virtues" in zeros) == (True, False, True)
+
+
+def test_a_grid_that_is_too_wide_names_the_columns_that_it_leaves_out(capsys):
+    names = [f"a_score_with_a_long_name_{n}" for n in range(6)]
+
+    def lengths(item, prediction):
+        return dict.fromkeys(names, len(prediction))
+
+    vivid_exp.sweep(
+        "task.data=data.csv",
+        "tracking.uri=null",
+        model=[lambda messages: "x", lambda messages: "xx"],
+        judge=lambda messages: "Điểm: 3",
+        scorers=[lengths],
+    )
+    screen = capsys.readouterr().out
+    shown, left_out = screen.split("Further columns")
+    assert (names[0] in shown, names[-1] in left_out, size(shown)[1] <= 100) == (True, True, True), screen
+    assert [screen.count(name) for name in names] == [1] * 6
 
 
 def test_hydra_adds_nothing_to_an_error(lab):

@@ -67,11 +67,17 @@ def _block(grid: CellGrid) -> Block:
     names = shortened([row[0].text for row in grid.rows], _LONGEST_NAME if len(grid.header) > 2 else _LONGEST_ALONE)
     rows = [[replace(row[0], text=name), *row[1:]] for name, row in zip(names, grid.rows, strict=True)][:_MOST_ROWS]
     shown = replace(grid, header=shortened(grid.header, _LONGEST_NAME), rows=rows)
+    if width(cells_table(shown)) > WIDTH:  # The intervals give way before a score does.
+        shown = replace(shown, rows=[[replace(cell, detail="") for cell in row] for row in rows])
     while width(cells_table(shown)) > WIDTH and len(shown.header) > 2:
         shown = replace(shown, header=shown.header[:-1], rows=[row[:-1] for row in shown.rows])
     block: Block = ["", paragraph(grid.title, "bold", most_lines=2), cells_table(shown)]
     if len(rows) < len(grid.rows):
         block.append(f" and {len(grid.rows) - len(rows)} more")
+    if left_out := grid.header[len(shown.header) :]:
+        block.append(
+            paragraph(f"Further columns, in leaderboard.md and the report: {', '.join(left_out)}.", most_lines=2)
+        )
     return [*block, *(paragraph(note, most_lines=3) for note in grid.notes)]
 
 
