@@ -36,12 +36,12 @@ _STOPS = {
 }
 
 
-def print_summary(run: SavedRun, closing: Sequence[str] = ()) -> None:
-    """The details get what room is left on the screen. The caller's `closing` lines come last."""
+def print_summary(run: SavedRun, lines_after: int = 0) -> None:
+    """The details get what room is left on the screen. The caller has `lines_after` yet to print."""
     summary = run.summary
     opening = _opening(run)
-    ending: Block = [*_ending(summary), *closing]
-    room = _MOST_LINES - height([*opening, *ending]) - 1
+    ending = _ending(summary)
+    room = _MOST_LINES - lines_after - height([*opening, *ending]) - 1
     shown: Block = []
     left_out = []
     for name, block in _details(run):

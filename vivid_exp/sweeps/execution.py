@@ -7,10 +7,11 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing
 from dataclasses import replace
 
-from vivid_exp.core.errors import ConfigError, RunStopped
+from vivid_exp.core.errors import COMPLETE, ConfigError, RunStopped
 from vivid_exp.core.files import command_name, with_our_command
 from vivid_exp.core.text import printable
 from vivid_exp.core.users_code import users_imports
+from vivid_exp.render.console import Block, height, show
 from vivid_exp.render.logs import complain, logging_to
 from vivid_exp.render.summary import in_brief, print_summary
 from vivid_exp.running.dry_run import Needs, estimate
@@ -120,18 +121,23 @@ def report(job: Job, task: Task | None, outcome: Outcome, prints: bool = True) -
     if not run:
         return
     is_interrupted = run.summary.stopped == INTERRUPTED
-    page = track(run, settings.tracking) if run.is_written and job.only_rows is None and not is_interrupted else None
-    if not prints:
-        return
-    if job.title:  # The sweep's last screen has the rest.
+    is_tracked = run.is_written and job.only_rows is None and not is_interrupted and bool(settings.tracking.uri)
+    advice = [] if is_interrupted else _advice(job, task, outcome)
+    if prints and job.title:  # The sweep's last screen has the rest.
         print(printable(f"{job.title}: {in_brief(run.summary)}"), file=sys.stderr, flush=True)
-        return
-    closing = ["", f"Results: {job.folder}", *[f"MLflow:  {page}"] * bool(page)]
-    if not is_interrupted:
-        closing += [f"\n{with_our_command(note)}" for note in (settings.note, outcome.notice) if note]
-    if task and task.unjudged and run.summary.complete:
+    elif prints:  # This comes before MLflow, which may be slow to answer.
+        print_summary(run, lines_after=2 + is_tracked + height(advice))
+        print(f"\nResults: {job.folder}", flush=True)
+    page = track(run, settings.tracking) if is_tracked else None
+    if prints and not job.title:
+        show([*[f"MLflow:  {page}"] * bool(page), *advice])
+
+
+def _advice(job: Job, task: Task | None, outcome: Outcome) -> Block:
+    advice: Block = [f"\n{with_our_command(note)}" for note in (job.settings.note, outcome.notice) if note]
+    if task and task.unjudged and outcome.status == COMPLETE:
         judge = "" if task.has_default_judge else " judge=PRESET"
-        closing.append(
+        advice.append(
             f"To judge these answers: {command_name()} {shlex.quote(f'task.predictions={job.folder}')}{judge}"
         )
-    print_summary(run, closing)
+    return advice
