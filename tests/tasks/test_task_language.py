@@ -174,6 +174,16 @@ def test_a_pairs_labels_can_be_the_prompts_own(lab, labels):
     assert (column(result, "score"), column(result, "read_as")) == ([1, 1], ["form"] * 2)
 
 
+def test_a_rubric_for_pairs_asks_for_reasons_only_by_its_own_cot_wording(lab):
+    lab.judge.script = lambda call: "Verdict: A"
+    write_csv("base.csv", [(q, "Theirs.") for q, _, _ in ROWS], ("q", "output"))
+    wordings = {"zero_shot": "{{ answer_a }} or {{ answer_b }}", "cot": "Explain: {{ answer_a }} or {{ answer_b }}"}
+    lab.task(task(rubric=wordings, baseline="base.csv"), "limit=1", "judge.strategy=cot")
+    assert [call.prompt.startswith("Explain: ") for call in lab.judge.calls] == [True, True]
+    with pytest.raises(ConfigError, match=r"has no judge\.strategy=cot"):
+        lab.task(task(rubric={"zero_shot": wordings["zero_shot"]}, baseline="base.csv"), "judge.strategy=cot")
+
+
 def test_where_keeps_rows_by_their_values_also_of_saved_answers(lab):
     name = task(where={"kind": ["math"]})
     assert column(lab.task(name, "judge=none"), "q") == [q for q, _, kind in ROWS if "math" in kind]

@@ -24,7 +24,12 @@ class PairwiseScorer(JudgedScorer):
     def __init__(self, context: JudgeContext, grading: Grading) -> None:
         """The task's grading says what a good answer is, and which answers lose by rule."""
         strategy = context.strategy_among(["zero_shot", "cot"])
-        template = context.load_template(grading.criteria, _PLACES, "pair_ending.j2", **_constants(grading, strategy))
+        constants = _constants(grading, strategy)
+        template = context.load_template(grading.criteria, _PLACES, "pair_ending.j2", **constants)
+        if strategy == "cot" and not (template.has_ending or context.settings.judge.template):
+            # No ending of ours asks for the reasons, so the task's own wording must.
+            source = grading.rubrics[context.strategy_among(list(grading.rubrics))]
+            template = context.load_template(source, _PLACES, "pair_ending.j2", **constants)
         if grading.pair_labels and template.has_ending:
             raise ConfigError("`pair_labels` are for a rubric that places {{ answer_a }} and {{ answer_b }} itself.")
         words = dict(zip(grading.pair_labels or PAIR_WORDS, PAIR_WORDS.values(), strict=False))
