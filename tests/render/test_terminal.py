@@ -1,9 +1,12 @@
 """A result in one screen."""
 
+import os
 import random
+import subprocess
+import sys
 
 import pytest
-from helpers import cli, idioms, write_csv
+from helpers import RUN_PY, cli, idioms, mlflow_runs, write_csv
 
 import vivid_exp
 from vivid_exp.cli import program
@@ -80,6 +83,16 @@ def test_a_grid_that_is_too_wide_names_the_columns_that_it_leaves_out(capsys):
     shown, left_out = screen.split("Further columns")
     assert (names[0] in shown, names[-1] in left_out, size(shown)[1] <= 100) == (True, True, True), screen
     assert [screen.count(name) for name in names] == [1] * 6
+
+
+@pytest.mark.slow
+def test_a_run_reaches_mlflow_though_nobody_reads_its_output(lab):
+    reader, writer = os.pipe()
+    os.close(reader)
+    command = [sys.executable, RUN_PY, *lab.args("tracking.uri=sqlite:///mlflow.db")]
+    ended = subprocess.run(command, stdout=writer, stderr=subprocess.PIPE, text=True, check=False)
+    os.close(writer)
+    assert ("Traceback" in ended.stderr, len(mlflow_runs()[1])) == (False, 1), ended.stderr
 
 
 def test_hydra_adds_nothing_to_an_error(lab):

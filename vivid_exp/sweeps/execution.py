@@ -123,12 +123,14 @@ def report(job: Job, task: Task | None, outcome: Outcome, prints: bool = True) -
     is_interrupted = run.summary.stopped == INTERRUPTED
     is_tracked = run.is_written and job.only_rows is None and not is_interrupted and bool(settings.tracking.uri)
     advice = [] if is_interrupted else _advice(job, task, outcome)
-    if prints and job.title:  # The sweep's last screen has the rest.
-        print(printable(f"{job.title}: {in_brief(run.summary)}"), file=sys.stderr, flush=True)
-    elif prints:  # This comes before MLflow, which may be slow to answer.
-        print_summary(run, lines_after=2 + is_tracked + height(advice))
-        print(f"\nResults: {job.folder}", flush=True)
-    page = track(run, settings.tracking) if is_tracked else None
+    try:
+        if prints and job.title:  # The sweep's last screen has the rest.
+            print(printable(f"{job.title}: {in_brief(run.summary)}"), file=sys.stderr, flush=True)
+        elif prints:  # This comes before MLflow, which may be slow to answer.
+            print_summary(run, lines_after=2 + is_tracked + height(advice))
+            show(["", f"Results: {job.folder}"])
+    finally:  # The run is logged also when its output's reader, such as `head`, has gone.
+        page = track(run, settings.tracking) if is_tracked else None
     if prints and not job.title:
         show([*[f"MLflow:  {page}"] * bool(page), *advice])
 
