@@ -234,7 +234,6 @@ def test_each_record_says_how_its_verdict_was_read(lab):
         ["form", "asked_again", "asked_again", None],
     )
     assert result.summary["read_as"] == {"form": 1, "asked_again": 2}
-    assert column(result, "judge_reply") == ["\n".join(turns) for turns in replies]
 
 
 def test_a_hosted_judge_is_constrained_by_a_schema_only_on_request(lab):

@@ -210,7 +210,7 @@ def columns_of(transcript: Transcript, scores: Sequence[Score]) -> dict[str, Any
         "score": scores[0].value if scores and not failure else None,
         "inputs": {role: float(text) if role in item.numeric else text for role, text in item.fields.items()},
         "prediction": answer.text if answer else None,
-        "judge_reply": _last_judgement(verdicts) if verdicts else None,
+        "judge_reply": last.text if last else None,
         "aspects": mean_aspects(verdicts),
         "groups": item.groups,
         "reasoning": answer.reasoning if answer else None,
@@ -283,12 +283,6 @@ def _about_scores(scores: Sequence[Score]) -> dict[str, Any]:
         ],
         **{f"{name}_counts": counts for score in scores for name, counts in score.ngram_counts.items()},
     }
-
-
-def _last_judgement(verdicts: Sequence[Verdict]) -> str:
-    """A follow-up gives only the verdict, so the reply with the reasons stays before it."""
-    start = max(place for place, verdict in enumerate(verdicts) if verdict.read_as != "asked_again")
-    return "\n".join(verdict.reply.text for verdict in verdicts[start:])
 
 
 def _hardest_reading(verdicts: Sequence[Verdict]) -> ReadAs | None:
