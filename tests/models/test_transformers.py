@@ -204,7 +204,8 @@ def test_a_local_judge_loads_after_the_model_is_freed(lab, variant, loads, short
 def test_a_small_judge_that_rambles_still_ends_with_a_valid_score(lab, short_rubric):
     judge = ("judge=smollm2_135m", "judge.strategy=cot", "judge.model.max_tokens=48", "hardware=cpu", "limit=1")
     (item,) = items(lab.run(*judge, short_rubric))
-    assert re.fullmatch(rf".+\nĐiểm: {item['score']:.0f}", item["judge_reply"])
+    assert (item["judge_reply"], item["read_as"]) == (f"Điểm: {item['score']:.0f}", "asked_again")
+    assert len(item["judge_first_reply"]) > 20
 
 
 def test_a_batch_that_runs_out_of_memory_is_split(lab, monkeypatch):

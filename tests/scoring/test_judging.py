@@ -6,8 +6,9 @@ from pathlib import Path
 
 import pytest
 from endpoint import completion, error
-from helpers import cli, column, items
+from helpers import cli, column, filled, items
 
+import vivid_exp
 from vivid_exp import ConfigError
 
 
@@ -234,6 +235,15 @@ def test_each_record_says_how_its_verdict_was_read(lab):
         ["form", "asked_again", "asked_again", None],
     )
     assert result.summary["read_as"] == {"form": 1, "asked_again": 2}
+    assert column(result, "judge_first_reply") == [None, replies[1][0], replies[2][0], None]
+
+
+def test_the_worst_disagreements_show_the_reasons_of_a_judge_that_was_followed_up(lab):
+    lab.judge.script = lambda call: ["Sai nghĩa bóng, nên chỉ được một điểm.", "Điểm tổng: 1"][call.attempt]
+    result = lab.run()
+    sheet = filled(vivid_exp.sheet(result, out="s.csv"), "filled.csv", lambda row: 5)
+    _, output = cli("agree", str(result.folder), str(sheet))
+    assert "the judge: Sai nghĩa bóng" in output
 
 
 def test_a_hosted_judge_is_constrained_by_a_schema_only_on_request(lab):

@@ -74,6 +74,7 @@ def _rated(run: SavedRun, record: Record, rating: Rating) -> Rated:
         ratings=dict(rating.scores),
         inputs={role: text for role, text in record.inputs.items() if role not in run.summary.spoken_inputs},
         prediction=record.prediction,
+        judge_first_reply=record.judge_first_reply,
         judge_reply=record.judge_reply,
         comments=rating.comments or None,
     )

@@ -106,7 +106,8 @@ def _print_disagreement(answer: RatedAnswer) -> None:
         return score if isinstance(score, str) else f"{score:.3g}"
 
     say(f"  {answer.id}: the judge {shown(answer.score)}, people {', '.join(map(shown, answer.ratings.values()))}")
-    texts = [*list((answer.inputs or {}).items())[:6], ("answer", answer.prediction), ("the judge", answer.judge_reply)]
+    reasons = answer.judge_first_reply or answer.judge_reply
+    texts = [*list((answer.inputs or {}).items())[:6], ("answer", answer.prediction), ("the judge", reasons)]
     for name, text in [*texts, *(answer.comments or {}).items()]:
         if text:
             say(f"    {name}: {shortened(str(text))}")

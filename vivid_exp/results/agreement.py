@@ -17,6 +17,7 @@ class RatedAnswer(BaseModel):
     ratings: dict[str, float | str]
     inputs: dict[str, str | float] | None = omitted_if_none()
     prediction: str | None = omitted_if_none()
+    judge_first_reply: str | None = omitted_if_none()
     judge_reply: str | None = None
     comments: dict[str, str] | None = omitted_if_none()
 

@@ -93,6 +93,7 @@ class Record(BaseModel):
     metrics: Annotated[dict[str, float | None], _EMPTY_IF_NULL] = Field(default_factory=dict)
     scorer_note: str | None = None
     read_as: ReadAs | Literal["prose"] | None = None  # Only an earlier release read prose.
+    judge_first_reply: str | None = None  # After a follow-up, this has the reasons that `judge_reply` lacks.
     prompts: list[str] | None = None
     prompt_messages: list[dict[str, str]] | None = None
     ratings: Annotated[dict[str, float], _EMPTY_IF_NULL] = Field(default_factory=dict)
@@ -226,6 +227,9 @@ def columns_of(transcript: Transcript, scores: Sequence[Score]) -> dict[str, Any
     optional = _about_transcript(transcript)
     if scores and not failure:
         optional |= _about_scores(scores) | {"read_as": _hardest_reading(verdicts)}
+        if verdicts and verdicts[-1].read_as == "asked_again":
+            first_asks = [verdict for verdict in verdicts if verdict.read_as != "asked_again"]
+            optional["judge_first_reply"] = first_asks[-1].reply.text
     return columns | _about_choice(transcript) | {name: value for name, value in optional.items() if value}
 
 
