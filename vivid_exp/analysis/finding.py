@@ -1,26 +1,13 @@
 """A comparison's result in one or two plain sentences, which claim no more than its tests show."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 from vivid_exp.results.comparison import Comparison, Effect, JudgesAgainstPeople, Leaderboard, Race, System
 from vivid_exp.results.numbers import estimate_text, number_text
-from vivid_exp.stats.estimates import Estimate
 from vivid_exp.stats.paired import ALPHA
 
 _MOST_NAMED = 3
 _PLURALS = {"model": "models", "prompt": "prompts", "run": "runs", "prompt.template": "wordings"}
-
-
-@dataclass(frozen=True)
-class _Gap:
-    """The leader minus another value of its setting."""
-
-    other: str
-    estimate: Estimate
-    is_shown: bool
-    holds_in: int
-    of: int
 
 
 def finding_of(comparison: Comparison) -> str:
@@ -75,7 +62,7 @@ def _of_effect(effect: Effect, table: Leaderboard, for_people: bool) -> str:
     best = values[0]
     leader = named(best.name)
     plural = plural_of([effect.setting])
-    gaps = [_gap(effect, best.name, value.name, for_people) for value in values[1:]]
+    gaps = [effect.lead(best.name, value.name, for_people) for value in values[1:]]
     tested = [gap for gap in gaps if gap]
     top = "highest" if table.higher_is_better else "lowest"
     if len(tested) < len(gaps):
@@ -83,7 +70,7 @@ def _of_effect(effect: Effect, table: Leaderboard, for_people: bool) -> str:
     nearest = tested[0]
     size = estimate_text(nearest.estimate.times(1 if table.higher_is_better else -1), table.bounds)
     often = f"for {nearest.holds_in} of {nearest.of} {plural_of(effect.over)}" * (nearest.of > 1)
-    undecided = [named(gap.other) for gap in tested if not gap.is_shown]
+    undecided = [named(gap.other) for gap in tested if gap.p_adjusted >= ALPHA]
     if not undecided:
         side = "above" if table.higher_is_better else "below"
         lead = ", ".join(filter(None, [f"{size} {side} {named(nearest.other)}", often]))
@@ -96,7 +83,7 @@ def _of_effect(effect: Effect, table: Leaderboard, for_people: bool) -> str:
     adjusted = ((pair.corrected if for_people and pair.corrected else pair).p_adjusted for pair in effect.pairs)
     if all(p >= ALPHA for p in adjusted):
         return f"no two of the {len(values)} {plural} are told apart"
-    score = number_text((best.corrected if for_people and best.corrected else best).value, table.bounds)
+    score = number_text(best.score(for_people).value, table.bounds)
     rivals = _listed(undecided, plural, "or")
     return f"{leader} leads the {len(values)} {plural} with {score}, but is not told apart from {rivals}"
 
@@ -111,16 +98,6 @@ def _caveats(effect: Effect, table: Leaderboard, for_people: bool) -> str:
         names = "; ".join(effect.left_out[:_MOST_NAMED]) + f" and {more} more" * (more > 0)
         caveats += f" (left out, for want of a run: {names})"
     return caveats
-
-
-def _gap(effect: Effect, leader: str, other: str, for_people: bool) -> _Gap | None:
-    for pair in effect.pairs:
-        if {pair.a, pair.b} == {leader, other}:
-            test = pair.corrected if for_people and pair.corrected else pair
-            holds_in = pair.corrected_holds_in if for_people else pair.holds_in
-            estimate = test.estimate.times(1 if pair.a == leader else -1)
-            return _Gap(other, estimate, test.p_adjusted < ALPHA, holds_in or 0, pair.of)
-    return None
 
 
 def _of_one_run(table: Leaderboard, systems: Sequence[System]) -> str:

@@ -183,17 +183,14 @@ class TableGrids:
         for effect in filter(lambda effect: effect.over, self.effects):
             for_people = all(value.corrected for value in effect.values)
             best, *others = effect.in_order(for_people, table.higher_is_better)
-            pairs = {frozenset((pair.a, pair.b)): pair for pair in effect.pairs}
             lines = []
-            scores = [value.corrected if for_people and value.corrected else value for value in (best, *others)]
+            scores = [value.score(for_people) for value in (best, *others)]
             for value, score in zip((best, *others), scores, strict=True):
                 mean = estimate_cell(score, table.bounds, best=value is best)
                 lines.append([Cell(value.name), mean, Cell(""), Cell(""), Cell("")])
-                if pair := pairs.get(frozenset((best.name, value.name))):
-                    test = pair.corrected if for_people and pair.corrected else pair
-                    gap = estimate_cell(test.estimate.times(1 if pair.a == best.name else -1), table.bounds)
-                    holds_in = pair.corrected_holds_in if for_people else pair.holds_in
-                    lines[-1][2:] = [gap, Cell(f"{holds_in} of {pair.of}"), p_cell(test.p_adjusted)]
+                if lead := effect.lead(best.name, value.name, for_people):
+                    gap = estimate_cell(lead.estimate, table.bounds)
+                    lines[-1][2:] = [gap, Cell(f"{lead.holds_in} of {lead.of}"), p_cell(lead.p_adjusted)]
             over = plural_of(effect.over)
             title = f"{table.headline}{' for people' * for_people} by {effect.setting}, averaged over the {over}"
             header = [effect.setting, table.headline, "the best minus it", f"holds for {over}", "Holm p"]

@@ -1,6 +1,6 @@
 """The content of comparison.json. docs/comparing.md describes its fields."""
 
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from pydantic import BaseModel, Field
 
@@ -111,12 +111,25 @@ class SettingValue(Estimate):
     name: str
     corrected: Estimate | None = omitted_if_none()
 
+    def score(self, for_people: bool) -> Estimate:
+        return self.corrected if for_people and self.corrected else self
+
 
 class EffectPair(RunPair):
     holds_in: int  # The difference has its sign in this many `of` the other settings' combinations.
     of: int
     reversed_in: int = 0  # In this many, a test shows the opposite sign.
     corrected_holds_in: int | None = omitted_if_none()
+
+
+class Lead(NamedTuple):
+    """One value of a setting minus another."""
+
+    other: str
+    estimate: Estimate
+    p_adjusted: float
+    holds_in: int
+    of: int
 
 
 class Effect(BaseModel):
@@ -130,10 +143,19 @@ class Effect(BaseModel):
     pairs: list[EffectPair]
 
     def in_order(self, for_people: bool, higher_is_better: bool) -> list[SettingValue]:
-        def score(value: SettingValue) -> float:
-            return (value.corrected if for_people and value.corrected else value).value
+        if not for_people:
+            return self.values
+        return sorted(self.values, key=lambda value: value.score(for_people).value, reverse=higher_is_better)
 
-        return sorted(self.values, key=score, reverse=higher_is_better) if for_people else self.values
+    def lead(self, leader: str, other: str, for_people: bool) -> Lead | None:
+        """None if no test covers the two values."""
+        for pair in self.pairs:
+            if {pair.a, pair.b} == {leader, other}:
+                test = pair.corrected if for_people and pair.corrected else pair
+                holds_in = pair.corrected_holds_in if for_people else pair.holds_in
+                estimate = test.estimate.times(1 if pair.a == leader else -1)
+                return Lead(other, estimate, test.p_adjusted, holds_in or 0, pair.of)
+        return None
 
 
 class JudgePair(Difference):
