@@ -51,14 +51,15 @@ class TextScorer(BatchScorer):
 
     def _score(self, transcript: Transcript) -> Score:
         answer, references = compose(transcript.prediction), _references(transcript.item)
-        number = read_number(answer, self._decimal_comma) if "numeric_match" in self._names else None
+        number, wanted = None, []
+        if "numeric_match" in self._names:
+            number, wanted = read_number(answer, self._decimal_comma), self._reference_numbers(transcript.item)
         named, counts = {}, {}
         for name in self._names:
             if name in CORPUS_METRICS:
                 counts[name] = ngram_counts(name, answer, references)
                 named[name] = corpus_statistic(name, [counts[name]], one_sentence=True)(np.ones(1, int))
             elif name == "numeric_match":
-                wanted = self._reference_numbers(transcript.item)
                 named[name] = float(bool(number and any(are_equal(number, reference) for reference in wanted)))
             else:
                 named[name] = self._metrics.score(name, answer, references)
@@ -67,7 +68,7 @@ class TextScorer(BatchScorer):
             vote = " ".join(self._metrics.words(answer))
         elif self._names[0] == "numeric_match" and number:
             # Right answers are one answer, however they are written.
-            vote = canonical(self._reference_numbers(transcript.item)[0] if named["numeric_match"] else number)
+            vote = canonical(wanted[0] if named["numeric_match"] else number)
         elif self._names[0] == "numeric_match" and transcript.has_answered:
             status = Status.NO_ANSWER
         return Score(named=named, status=status, vote=vote, ngram_counts=counts)
