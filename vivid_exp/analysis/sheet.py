@@ -59,9 +59,9 @@ def draw_sheets(
             "These runs have no answer left to rate." if answers else "These runs have no answer to rate."
         )
     items = [[record for _, record in of_item] for _, of_item in groupby(left, key=lambda answer: answer[0])]
+    begun = {record.unit for _, record in answers if record.key in done}
     if raters:
         # The rest of an item that was begun would go to another person, who could not compare it with the others.
-        begun = {record.unit for _, record in answers if record.key in done}
         items = list(dropwhile(lambda records: records[0].unit in begun, items)) or items
     shared, parts = _dealt(items, size, max(1, len(raters)), lambda record: len(_rows(record, first)))
     judges = frozenset(run.judge_stamp for run in runs if run.summary.provenance.judge)
@@ -77,7 +77,7 @@ def draw_sheets(
             for criterion, columns in _rows(record, first).items()
         ]
     drawn = [*shared, *chain.from_iterable(parts)]
-    reached = {record.unit for record in drawn} | {record.unit for _, record in answers if record.key in done}
+    reached = {record.unit for record in drawn} | begun
     outlook = _outlook(runs, len(reached), len(drawn) == len(left))
     return RatingSheets(rows, len(drawn), len(answers), form, for_people(str(first.provenance.guide)), outlook)
 
