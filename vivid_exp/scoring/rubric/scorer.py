@@ -46,13 +46,12 @@ class Grading:
     def guide(self, context: JudgeContext) -> str:
         """The rubric as people get it, with each variable's name in its place."""
         variables, constants = [*context.variables, "prediction"], self.constants("zero_shot")
-        title = "the task's rubric"
-        if self.peoples_guide:
-            guide = Template.named(self.peoples_guide, context.folder, title, variables, [], constants=constants)
-        elif users_file := context.settings.judge.template:
+        users_file = context.settings.judge.template
+        if users_file and not self.peoples_guide:
             guide = Template(Path(users_file).expanduser(), variables, ["prediction"], constants)
         else:
-            guide = Template.named(self.criteria, context.folder, title, variables, [], constants=constants)
+            source = self.peoples_guide or self.criteria
+            guide = Template.named(source, context.folder, "the task's rubric", variables, [], constants=constants)
         aspects = "".join(f"\n{name}: {text}" for name, text in self.aspects.items())
         return (guide.render(**context.placeholders("prediction")) + aspects).strip()
 
