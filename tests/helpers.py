@@ -160,6 +160,11 @@ def scored_run(lab, model, scores, *overrides, says="Lời giải"):
     return lab.run(f"model.name={model}", *overrides)
 
 
+def read_csv(path):
+    with Path(path).open(encoding="utf-8-sig", newline="") as file:
+        return list(csv.DictReader(file))
+
+
 def write_jsonl(path, rows):
     Path(path).write_text("".join(json.dumps(row, ensure_ascii=False) + "\n" for row in rows), encoding="utf-8")
     return path
@@ -198,8 +203,7 @@ def judged_answers(lab, name, scores, *overrides, people=None, **columns):
 
 def filled(blank, name, rate):
     """A copy of a CSV sheet, in which `rate` has given each row its score, or a dict of cells."""
-    with Path(blank).open(encoding="utf-8-sig", newline="") as file:
-        rows = [row | (own if isinstance(own := rate(row), dict) else {"score": own}) for row in csv.DictReader(file)]
+    rows = [row | (own if isinstance(own := rate(row), dict) else {"score": own}) for row in read_csv(blank)]
     return write_csv(name, [row.values() for row in rows], list(rows[0]))
 
 

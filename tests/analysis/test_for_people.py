@@ -1,6 +1,5 @@
 """Rankings that hold for people: corrected comparisons, sheets by item, panels and raters."""
 
-import csv
 import json
 import re
 from collections import Counter
@@ -10,7 +9,18 @@ import krippendorff
 import numpy
 import pandas
 import pytest
-from helpers import SAMPLES, cli, corrected_mean, filled, judged_answers, last_sweep, scored_run, values, write_csv
+from helpers import (
+    SAMPLES,
+    cli,
+    corrected_mean,
+    filled,
+    judged_answers,
+    last_sweep,
+    read_csv,
+    scored_run,
+    values,
+    write_csv,
+)
 from scipy import stats
 from sklearn.metrics import cohen_kappa_score
 
@@ -24,11 +34,6 @@ TRUTH, NOISE = RANDOM.integers(1, 4, 90).tolist(), RANDOM.integers(0, 2, (4, 90)
 
 def said(row):
     return int(re.findall(r"\((\d)\)", row["prediction"])[0])
-
-
-def keys(path):
-    with Path(path).open(encoding="utf-8-sig", newline="") as file:
-        return list(csv.DictReader(file))
 
 
 @pytest.mark.slow
@@ -80,14 +85,14 @@ def test_a_sheet_draws_items_across_runs_and_a_second_round_adds_to_the_first(la
     )
     lab.judge.script = lambda call: f"Điểm: {call.prompt.rpartition('(')[2][0]}"
     assert cli("-m", *lab.args("model.name=a,b,c"))[0] == 0
-    first = keys(vivid_exp.sheet(last_sweep(), out="1.csv", n=36))
+    first = read_csv(vivid_exp.sheet(last_sweep(), out="1.csv", n=36))
     assert re.search(r"cover 12 items, each in all 3 runs.*a difference of about \d", capsys.readouterr().out)
-    further = keys(vivid_exp.sheet(last_sweep(), out="2.csv", n=36, exclude="1.csv"))
+    further = read_csv(vivid_exp.sheet(last_sweep(), out="2.csv", n=36, exclude="1.csv"))
     assert set(Counter(row["phrase"] for row in first + further).values()) == {3}
     vivid_exp.agree(
         last_sweep(), filled("1.csv", "anna1.csv", lambda row: {"score": said(row) + 1, "comment": "too curt"})
     )
-    assert keys(vivid_exp.sheet(last_sweep(), out="3.csv", n=36)) == further
+    assert read_csv(vivid_exp.sheet(last_sweep(), out="3.csv", n=36)) == further
     found = vivid_exp.agree(last_sweep(), filled("2.csv", "anna2.csv", said))
     comparison = json.loads((last_sweep() / "comparison.json").read_bytes())
     assert (found["n"], [pair["corrected"]["rated"] for pair in comparison["pairs"]]) == (72, [24] * 3)

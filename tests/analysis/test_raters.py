@@ -1,6 +1,5 @@
 """Real raters: unequal ones, sheets of their own, several rounds, and ratings that have taught the judge."""
 
-import csv
 import json
 import re
 from collections import Counter
@@ -10,7 +9,7 @@ from pathlib import Path
 import numpy
 import pandas
 import pytest
-from helpers import SAMPLES, between, column, filled, judged_answers, task_file, write_csv, write_jsonl
+from helpers import SAMPLES, between, column, filled, judged_answers, read_csv, task_file, write_csv, write_jsonl
 from sklearn.metrics import cohen_kappa_score
 from statsmodels.formula.api import ols
 from statsmodels.stats.multitest import multipletests
@@ -27,11 +26,6 @@ TRUTH, *NOISE = numpy.random.default_rng(0).integers([[3], [2], [2], [2]], size=
 
 def said(row):
     return int(re.findall(r"\((\d)\)", row["prediction"])[0])
-
-
-def rows_of(path):
-    with Path(path).open(encoding="utf-8-sig", newline="") as file:
-        return list(csv.DictReader(file))
 
 
 def with_ratings(judge, ratings):
@@ -99,7 +93,7 @@ def runs(lab):
 def test_each_rater_gets_a_sheet_of_mostly_other_items_that_carries_the_name(runs):
     paths = vivid_exp.sheet(*runs, out="s.csv", n=60, raters=["an", "Bình", "chi"])
     assert [path.name for path in paths] == ["s_an.csv", "s_Bình.csv", "s_chi.csv"]
-    sheets = list(map(rows_of, paths))
+    sheets = list(map(read_csv, paths))
     assert [len(rows) for rows in sheets] == [60] * 3
     assert Counter(Counter(row["phrase"] for rows in sheets for row in rows).values()) == {9: 3, 3: 51}
 
@@ -195,7 +189,7 @@ def test_a_checklist_is_rated_by_criterion(lab):
     lab.model.script, lab.judge.script = (lambda call: "An answer."), (lambda call: "Verdict: yes")
     run = lab.task(task_file(kind="checklist", data=data, columns={"q": "q", "checklist": "list"}, prompt="{{ q }}"))
     blank = vivid_exp.sheet(run, out="s.csv", n=38)
-    assert (len(rows_of(blank)), list(rows_of(blank)[0])[1:]) == (
+    assert (len(read_csv(blank)), list(read_csv(blank)[0])[1:]) == (
         36,
         ["q", "prediction", "criterion", "points", "score", "comment"],
     )
@@ -240,7 +234,7 @@ def test_ratings_that_taught_a_judge_or_are_older_than_it_never_certify_it(lab):
 
     first = judged_answers(lab, "a", TRUTH)
     tuning = filled(vivid_exp.sheet(first, out="1.csv", n=30), "tuning.csv", rate)
-    examples = rows_of(tuning)[:5]
+    examples = read_csv(tuning)[:5]
     write_csv("examples.csv", [row.values() for row in examples], list(examples[0]))
     lab.judge.take()
     tuned = judged_answers(lab, "a", TRUTH, "judge.examples=examples.csv", f"task.ratings={tuning}")
@@ -319,7 +313,7 @@ def test_a_named_sheet_never_removes_a_rating_and_a_renamed_rater_counts_once(la
 def test_a_sheet_whose_answers_were_sorted_alone_is_refused(lab):
     run = judged_answers(lab, "a", TRUTH)
     blank = vivid_exp.sheet(run, out="s.csv", n=20)
-    texts = iter(sorted(row["prediction"] for row in rows_of(blank)))
+    texts = iter(sorted(row["prediction"] for row in read_csv(blank)))
     with pytest.raises(ConfigError, match="show another answer than their id names"):
         vivid_exp.agree(run, filled(blank, "r.csv", lambda row: {"prediction": next(texts), "score": 1}))
 

@@ -5,7 +5,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from helpers import SAMPLES, installed, program, scored_run, write_csv
+from helpers import SAMPLES, installed, program, read_csv, scored_run, write_csv
 from playwright.sync_api import sync_playwright
 
 import vivid_exp
@@ -216,8 +216,7 @@ def test_beyond_its_bound_it_keeps_every_score_and_says_where_the_texts_are(lab,
 def exported(page):
     with page.expect_download() as download:
         page.get_by_text("Export as CSV").click()
-    with Path(download.value.path()).open(encoding="utf-8-sig", newline="") as file:
-        return list(csv.DictReader(file))
+    return read_csv(download.value.path())
 
 
 def test_criteria_and_options_are_marked_by_more_than_colour_and_are_exported(lab):

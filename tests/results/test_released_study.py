@@ -1,6 +1,5 @@
 """A study that an earlier release ran gives the same results today, and asks only for the follow-ups that it lacks."""
 
-import csv
 import json
 import re
 import shutil
@@ -9,7 +8,7 @@ import tarfile
 from pathlib import Path
 
 import pytest
-from helpers import items, mlflow_runs
+from helpers import items, mlflow_runs, read_csv
 
 import vivid_exp
 from vivid_exp.cli.commands import run_command
@@ -70,11 +69,6 @@ def assert_kept(old, new):
     assert not (found := list(differences(old, new))), "\n".join(found)
 
 
-def rows(path):
-    with Path(path).open(encoding="utf-8-sig", newline="") as file:
-        return list(csv.DictReader(file))
-
-
 def unreadable_at_first(folder):
     return [item for item in items(folder) if any(verdict["problem"] for verdict in item["verdicts"])]
 
@@ -130,7 +124,7 @@ def test_the_store_serves_every_task_and_gives_the_same_run(study, name, serve, 
         del summaries[0]["metrics"]["win_rate_length_controlled"]
     assert_kept(*summaries)
     assert_kept(items(old), items(new))
-    assert_kept(rows(old / "items.csv"), rows(new / "items.csv"))
+    assert_kept(read_csv(old / "items.csv"), read_csv(new / "items.csv"))
     written = [{path.name for path in folder.rglob("*")} for folder in (old, new)]
     assert written[0] - {"agreement.json", "run.log"} <= written[1]
 
@@ -145,7 +139,7 @@ def test_its_folders_give_the_same_comparison(monkeypatch):
     # A rule that listed mostly sound items is gone.
     old["suspect_items"] = [own for own in old.get("suspect_items", []) if own["reason"] != "strong_runs_score_worse"]
     assert_kept(old, new | {"judge_changes": new["judge_changes"][: len(old["judge_changes"])]})  # More are found now.
-    assert_kept(rows("comparison/leaderboard.csv"), rows("again/leaderboard.csv"))
+    assert_kept(read_csv("comparison/leaderboard.csv"), read_csv("again/leaderboard.csv"))
 
 
 @pytest.mark.slow
