@@ -1,12 +1,10 @@
 """How long `compare` takes for 16 runs of 1,636 items, against fewer runs and more."""
 
 import random
-import tempfile
 from contextlib import chdir
 from functools import partial
-from pathlib import Path
 
-from measuring import OURS, ROWS, measure, write_items
+from measuring import OURS, ROWS, measure, scratch, write_items
 
 import vivid_exp
 
@@ -30,9 +28,9 @@ def make_runs():
         vivid_exp.run(*job, "tracking.uri=null", model=partial(model, name), judge=judge, folder=f"runs/{number}")
 
 
-with tempfile.TemporaryDirectory() as folder, chdir(folder):
+with scratch() as folder, chdir(folder):
     make_runs()
     seconds = {}
     for count in (2, 16, MOST_RUNS):
-        seconds[count] = measure([*OURS, "compare", *(f"runs/{n}" for n in range(count))], Path.cwd()).wall
+        seconds[count] = measure([*OURS, "compare", *(f"runs/{n}" for n in range(count))], folder).wall
         print(f"{count} runs: {seconds[count]:.1f} s, {seconds[count] / seconds[2]:.1f} times two runs'")
