@@ -26,6 +26,8 @@ def match(reference, answer, language=None):
         *(("9500", "9,500", None), ("18", "18.00", None), ("1200", "\\boxed{1200}", None), ("1200", "$1200", None)),
         *(("1/2", "½", None), ("0.5", "\\frac{1}{2}", None), ("25", "२५", None), ("-7", "−7", None)),
         *(("1200", "1.200", "vi"), ("1.2", "1.200", None), ("1.2", "1,2", "de"), ("100", "10²", None)),
+        *(("1/3", "\\boxed{0.\\overline{3}}", None), ("-7/6", "-1.1\\bar{6}", None), ("1/6", "0,1(6)", "vi")),
+        *(("14/11", "The answer is $1.\\overline{27}$.", None), ("1", "0.5(2)", None)),
         *(
             ("18", "She makes **$18** a day.", None),
             ("18", "9 times 2. The answer is 18.", None),
@@ -42,6 +44,7 @@ def test_one_number_in_two_notations(reference, answer, language):
     [
         *(("1200", "1.200", None), ("1200", "1,200", "vi"), ("7", "−7", None), ("102", "10²", None)),
         *(("0.0000001", "0.0000002", None), ("1/3", "0.33", None), ("5", "9^9^9^9", None)),
+        ("0.3", "0.\\overline{3}", None),
     ],
 )
 def test_two_numbers(reference, answer, language):

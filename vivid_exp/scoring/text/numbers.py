@@ -17,6 +17,10 @@ _DASHES = str.maketrans(dict.fromkeys("−–‐‑‒", "-") | {"⁄": "/", "٫
 _DECIMAL = re.compile(r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d{1,3})?")
 _NUMBER = re.compile(r"(?:(?<![A-Za-z\d)])-)?[$€£¥]?-?\d+(?:\.\d+)?(?:[eE][-+]?\d{1,3}|/\d+)?")
 _POWER_OF_TEN = r"(?<![\d.,/^_])([\d.,]+) ?(?:[x×*·]|\\times|\\cdot) ?10\^(?:\{(-?\d{1,3})\}|(-?\d{1,3})\b)"
+# A repeating decimal becomes a fraction, which would bind otherwise after a slash or before a power.
+_REPEATING = re.compile(
+    r"(?<![\d.,/^])(?<!/ )(\d{1,20})[.,](\d{0,20})(?:\\(?:overline|bar|dot)\{(\d{1,20})\}|\((\d{1,20})\))(?! ?\^)"
+)
 _TIME_OR_DATE = re.compile(r"\d+(?::\d\d){1,2}|\d{4}-\d\d-\d\d|\d\d?/\d\d?/\d{4}")
 _MATH_WORDS = re.compile(r"\\[A-Za-z]+|\b(?:sqrt|pi|sin|cos|tan|log|ln|exp)\b")
 _PROSE = re.compile(r"(?<![\w}])[A-Za-z]{2}|[^\x00-\x7f×÷·√∞−α-ωΑ-Ω€£¥]|#")
@@ -100,12 +104,19 @@ def _in_plain_notation(text: str, decimal_comma: bool) -> str:
         part = normalise(match[2]).translate(_DASHES)
         return f"({match[1]}+{part})" if match[1] else part
 
+    def repeating(match: re.Match[str]) -> str:
+        whole, fixed, period = match[1], match[2], match[3] or match[4]
+        if match[4] and fixed and not decimal_comma:  # In English, 0.5(2) is a product.
+            return match[0]
+        return str(Fraction(f"{whole}.{fixed}") + Fraction(int(period), 10 ** len(fixed) * (10 ** len(period) - 1)))
+
     text = re.sub("[⁰¹²³⁴-⁹⁺⁻]+", lambda raised: f"^{{{normalise(raised[0])}}}", text)
     text = re.sub(r"(?:(\d+) ?)?([¼-¾⅐-⅞])", fraction, text)
     text = re.sub(r"\d", lambda digit: str(unicodedata.digit(digit[0])), normalise(text).translate(_DASHES))
     text = text.replace("{,}", ",").replace("\\,", " ").replace("\\!", "").replace("π", r"\pi ")
     text = re.sub(r"\\(?:text|mathrm)\{ ?([^{}]*)\}", r" \1", text)
     text = re.sub(r"(?<=\d)\*\*(?=\d)", "^", text)
+    text = _REPEATING.sub(repeating, text)
     text = re.sub(_POWER_OF_TEN, r"\1e\2\3", text)
     text = re.sub(r"(?<![\d.,/])(\d+) (\d)/(\d\d?)\b", r"(\1+\2/\3)", text)
     group = "[. ]" if decimal_comma else "[, ]"
