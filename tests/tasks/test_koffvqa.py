@@ -153,6 +153,13 @@ def test_the_three_reference_files(lab):
     assert first == ["document understanding", "0.0"]
 
 
+def test_a_review_keeps_its_reasons_after_a_follow_up(lab):
+    lab.model.script = lambda call: KOREAN
+    lab.judge.script = lambda call: "10점 만점에 7점" if "대체로 좋습니다." in call.whole else "대체로 좋습니다."
+    first = sheet(lab.task(*SAMPLE).folder / "m_eval.xlsx")[0]
+    assert (first["review"], first["score"]) == ("대체로 좋습니다.\n\n10점 만점에 7점", 7)
+
+
 def test_what_is_lost_is_never_a_zero_in_the_files_or_when_they_are_read_back(lab):
     lab.model.script = lambda call: error(400, "no") if call.prompt.startswith("표지") else KOREAN
     lab.judge.script = lambda call: "좋습니다." if "삼각형" in call.whole else "10점 만점에 10점"

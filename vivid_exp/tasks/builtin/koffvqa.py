@@ -79,7 +79,7 @@ def _answer_row(record: Record, all_answered: bool) -> dict[str, object]:
 
 def _verdict_row(record: Record) -> dict[str, object]:
     return {
-        "review": record.judge_reply,
+        "review": "\n\n".join(filter(None, [record.judge_first_reply, record.judge_reply])) or None,
         "judge_score": record.score if record.verdicts else None,
         "lang_filter": record.benchmark_columns.get("lang_filter"),
         "score": record.score,
