@@ -68,6 +68,15 @@ def test_an_exception_leaves_its_item_unscored_and_its_traceback_is_shown_once(c
     assert caplog.text.count("Traceback") == 1
 
 
+def test_a_cancelled_task_inside_the_function_is_its_fault():
+    async def model(messages):
+        (lookup := asyncio.create_task(asyncio.sleep(30))).cancel()
+        await lookup
+
+    run = vivid_exp.run(*JOB, "judge=none", model=model)
+    assert set(column(run, "error")) == {"test_function:model raised CancelledError()."}
+
+
 def test_a_call_that_takes_too_long_is_unscored():
     run = vivid_exp.run(*JOB, "judge=none", "model.timeout_s=0.1", model=lambda _: asyncio.sleep(30))
     assert set(column(run, "error")) == {"test_function:<lambda> took over 0.1 s (timeout_s)."}

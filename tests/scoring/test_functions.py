@@ -62,6 +62,32 @@ def test_anything_else_is_no_score(result):
     assert (score.named, score.failure.status, "mine:check gave" in score.failure.error) == ({}, "scorer_failed", True)
 
 
+def test_a_cancelled_task_inside_a_scorer_is_its_fault():
+    async def check(item, prediction):
+        (lookup := asyncio.create_task(asyncio.sleep(30))).cancel()
+        await lookup
+
+    for function in (check, lambda *given: check(*given)):
+        assert scored(function).failure.error == "mine:check raised CancelledError()."
+
+
+def test_a_failed_task_group_inside_a_scorer_is_its_fault():
+    async def check(item, prediction):
+        async with asyncio.TaskGroup() as group:
+            group.create_task(asyncio.to_thread(divmod, 1, 0))
+
+    assert "ZeroDivisionError" in scored(check).failure.error
+
+
+def test_a_scorer_that_is_cancelled_from_outside_has_not_failed():
+    async def wait(item, prediction):
+        await asyncio.sleep(30)
+
+    transcript = Transcript(Item("a", {}), 0, answer=Answer(Status.OK, "text"))
+    with pytest.raises(TimeoutError):
+        asyncio.run(asyncio.wait_for(function_scorer(wait, "mine:wait").score(transcript, {}), 0.01))
+
+
 def hash_in(source, name):
     Path(f"{name}.py").write_text(source)
     return hash_of_scorer(find_object(f"{name}:check", Path()))

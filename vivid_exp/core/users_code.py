@@ -1,5 +1,6 @@
 """The user's own functions and classes, which settings name as MODULE:NAME."""
 
+import asyncio
 import importlib
 import importlib.util
 import logging
@@ -20,6 +21,8 @@ from vivid_exp.core.files import note_file
 from vivid_exp.core.text import digest
 
 log = logging.getLogger(__name__)
+# The user's code may raise anything. It raises CancelledError when it awaits a task of its own that was cancelled.
+USERS_FAULTS = (Exception, SystemExit, asyncio.CancelledError)
 
 
 class Reference(str):
@@ -170,6 +173,13 @@ def _load_file(file: Path, finder: _FolderFinder) -> ModuleType:
             del sys.modules[name]
             raise
     return sys.modules[name]
+
+
+def raise_if_cancelled(error: BaseException) -> None:
+    """Ctrl-C, or the run's end, cancels the current task. That is no fault of the user's code."""
+    task = asyncio.current_task()
+    if isinstance(error, asyncio.CancelledError) and task and task.cancelling():
+        raise error
 
 
 class FaultLog:

@@ -10,7 +10,7 @@ from vivid_exp.config.settings import ModelSettings
 from vivid_exp.core.code_hashes import hash_of_function, hash_of_values
 from vivid_exp.core.errors import ConfigError, RequestFailed
 from vivid_exp.core.requests import Reply, Request
-from vivid_exp.core.users_code import FaultLog, Reference, find_object, hashed_once
+from vivid_exp.core.users_code import USERS_FAULTS, FaultLog, Reference, find_object, hashed_once, raise_if_cancelled
 from vivid_exp.models.backend import Backend
 from vivid_exp.models.http.chat_api import to_messages
 from vivid_exp.models.limiter import Limiter
@@ -59,7 +59,8 @@ class FunctionBackend(Backend):
         try:
             async with asyncio.timeout(self._timeout_s) as limit:
                 text = await self._call(to_messages(request))
-        except (Exception, SystemExit) as error:  # The user's code may raise anything.
+        except USERS_FAULTS as error:
+            raise_if_cancelled(error)
             if limit.expired():
                 raise RequestFailed(f"{self.name} took over {self._timeout_s:g} s (timeout_s).") from None
             self._faults.show_once(error)

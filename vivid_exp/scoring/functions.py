@@ -15,7 +15,7 @@ from vivid_exp.core.code_hashes import hash_of_scorer
 from vivid_exp.core.errors import ConfigError, RunStopped
 from vivid_exp.core.requests import Request
 from vivid_exp.core.transcripts import Failure, Item, Score, Status, Transcript
-from vivid_exp.core.users_code import FaultLog, hashed_once
+from vivid_exp.core.users_code import USERS_FAULTS, FaultLog, hashed_once, raise_if_cancelled
 from vivid_exp.models.model import Models
 from vivid_exp.scoring.metrics import Declaration, Mean, Metric
 from vivid_exp.scoring.record import Record
@@ -78,7 +78,7 @@ class PlainFunctionScorer(_UsersFunction, BatchScorer):
                 if inspect.iscoroutine(result):  # A lambda may hand on an async function's coroutine.
                     with ThreadPoolExecutor(1) as thread:
                         result = thread.submit(asyncio.run, result).result()
-            except (Exception, SystemExit) as error:  # The user's code may raise anything.
+            except USERS_FAULTS as error:
                 yield self._failed(error)
             else:
                 yield self._score_of(result)
@@ -93,7 +93,8 @@ class AsyncFunctionScorer(_UsersFunction, Scorer):
         try:
             async with self._slots:
                 result = await _call(self._function, transcript)
-        except (Exception, SystemExit) as error:  # The user's code may raise anything.
+        except USERS_FAULTS as error:
+            raise_if_cancelled(error)
             return self._failed(error)
         return self._score_of(result)
 
@@ -129,7 +130,8 @@ class MethodScorer(Scorer):
         where = f"{self.source}, on item {transcript.item.id},"
         try:
             result = await _call_method(self._method, transcript)
-        except Exception as error:
+        except USERS_FAULTS as error:
+            raise_if_cancelled(error)
             raise RunStopped(f"{where} raised {error!r}.") from error
         if isinstance(result, Mapping):
             try:
@@ -149,7 +151,8 @@ class MethodScorer(Scorer):
         try:
             result = await _call_method(self._method, transcript)
             return _named_numbers(result) if isinstance(result, Mapping) else {}
-        except Exception:
+        except USERS_FAULTS as error:
+            raise_if_cancelled(error)
             return {}
 
     def declare(self, scores: Sequence[Score]) -> Declaration:
