@@ -213,6 +213,22 @@ def test_an_exception_leaves_its_item_unscored_and_is_shown_once(lab, caplog):
     assert (column(result, "score"), result.complete, caplog.text.count("Traceback")) == ([None, None, 3], False, 1)
 
 
+def test_a_scorer_may_say_that_lower_is_better(lab):
+    def errors(item, prediction):
+        return len(prediction)
+
+    lab.use_items(20)
+    undeclared = run("judge=none", "model.label=few", scorers=[errors])
+    errors.higher_is_better = False
+    few, many = (run("judge=none", f"model.label={n}x", model=xs(n), scorers=[errors]) for n in (1, 2))
+    assert re.match(r"1x is 9\.500 \(.*\) below 2x", vivid_exp.compare(many, few)["finding"])
+    assert run_command("check", [str(many.folder), "--against", str(few.folder)]) == 4
+    assert len(vivid_exp.compare(undeclared, many)["tables"]) == 2
+    errors.higher_is_better = "no"
+    with pytest.raises(ConfigError, match="must be True or False"):
+        run("judge=none", scorers=[errors])
+
+
 def test_none_leaves_an_answer_out_and_the_run_says_so(lab):
     result = run("judge=none", scorers=[lambda item, prediction: len(prediction) or None])
     assert (result.complete, values(result), result.summary["counts"]["scored"]) == (True, {"lambda": 1.5}, 2)

@@ -14,6 +14,7 @@ from pydantic import JsonValue
 from vivid_exp.core.code_hashes import hash_of_scorer
 from vivid_exp.core.errors import ConfigError, RunStopped
 from vivid_exp.core.requests import Request
+from vivid_exp.core.text import digest
 from vivid_exp.core.transcripts import Failure, Item, Score, Status, Transcript
 from vivid_exp.core.users_code import USERS_FAULTS, FaultLog, hashed_once, raise_if_cancelled
 from vivid_exp.models.model import Models
@@ -40,6 +41,11 @@ class _UsersFunction(BaseScorer):
         self._function, self.source = function, str(source)
         self.name = source.rpartition(":")[2].replace("<lambda>", "lambda")
         self._code_sha256 = hashed_once(hash_of_scorer, function)
+        self._higher_is_better = getattr(function, "higher_is_better", True)
+        if not isinstance(self._higher_is_better, bool):
+            raise ConfigError(f"The `higher_is_better` of the scorer {source} must be True or False.")
+        if not self._higher_is_better:  # Runs that would be ranked in opposite ways must not share a table.
+            self._code_sha256 = digest([self._code_sha256, "lower is better"])
         self._faults = FaultLog(source)
         self._gives_mappings: bool | None = None
 
@@ -62,7 +68,8 @@ class _UsersFunction(BaseScorer):
 
     def declare(self, scores: Sequence[Score]) -> Declaration:
         definitions = _means(_names_in(scores) or [self.name], self._code_sha256)
-        return Declaration(headline=next(iter(definitions)), definitions=definitions)
+        headline = next(iter(definitions))
+        return Declaration(headline=headline, definitions=definitions, higher_is_better=self._higher_is_better)
 
     def reserved_names(self) -> list[str]:
         return []

@@ -458,7 +458,7 @@ def with_repeat_metrics(declared: Declaration, records: Sequence[Record], repeat
     """Adds `pass_at.K` and `majority_vote`, where each of an item's several answers is right or wrong."""
     is_binary = declared.statistic == "mean" and declared.scale in (None, Scale(0, 1)) and not declared.step
     scores = {record.score for record in records} - {None}
-    if repeats < 2 or not (is_binary and scores and scores <= {0, 1}):
+    if repeats < 2 or not (is_binary and declared.higher_is_better and scores and scores <= {0, 1}):
         return declared
     sizes = [*(2**power for power in range(1, repeats.bit_length())), repeats]
     added: dict[str, Metric] = {f"pass_at.{k}": PassAt(k=k) for k in sizes}
