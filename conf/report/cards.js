@@ -51,7 +51,7 @@ function card(answer, table, messages) {
   const isWhole = answer.prediction != null && ![answer.prediction, answer.reasoning, ...(verdicts || []).map(([, own]) => own)].some((own) => cutTexts.has(own));
   const word = table.of_pairs ? answer.point : spaced(report.texts[answer.grade ?? 0]);
   return el("div", { className: score == null || isWorst ? "card failed" : "card" },
-    el("span", { className: "score", style: score == null ? "" : shade(share) }, score == null ? "no score" : `${word} ${+score.toFixed(2)}`.trim()),
+    el("span", { className: "score", style: score == null ? "" : shade(share) }, score == null ? "no score" : `${word} ${table.bounds ? +score.toFixed(2) : +number(score, table)}`.trim()),
     el("p", { className: "name" }, run.name, answer.status !== "ok" && el("b", { className: "bad" }, ` ⚠ ${spaced(answer.status)}`)),
     messagesView(messages),
     textAt(answer.prediction),

@@ -37,9 +37,11 @@ function grid(className, header, rows) {
 }
 
 function number(value, table) {
-  const highest = table.bounds?.high ?? 1;
-  const digits = highest <= 1 ? 3 : highest <= 10 ? 2 : 1;
   if (value == null) return "-";
+  const highest = table.bounds?.high ?? 1;
+  let digits = highest <= 1 ? 3 : highest <= 10 ? 2 : 1;
+  // A score without a scale may be tiny, so it keeps two significant digits, as in results/numbers.py.
+  if (!table.bounds && Math.abs(value) > 1e-12) digits = Math.max(digits, 1 - Math.floor(Math.log10(Math.abs(value))));
   // An exact half goes to the even digit, as in the other formats.
   const exact = value.toFixed(digits + 25);
   return /[02468]50{24}$/.test(exact) ? exact.slice(0, -25) : value.toFixed(digits);

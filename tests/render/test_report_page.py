@@ -213,6 +213,17 @@ def test_beyond_its_bound_it_keeps_every_score_and_says_where_the_texts_are(lab,
     shown("out/report.html", use)
 
 
+def test_a_tiny_score_is_not_shown_as_zero(lab):
+    choices = {"model": lambda messages: "Biết ơn.", "scorers": [lambda item, prediction: 0.000042]}
+    result = vivid_exp.run("task.data=sample", "limit=2", "judge=none", "tracking.uri=null", **choices)
+
+    def use(page):
+        assert page.locator(".card .score").all_text_contents() == ["0.000042"] * 2
+        assert "0.000042" in page.locator(".board").text_content()
+
+    shown(result.folder / "report.html", use)
+
+
 def exported(page):
     with page.expect_download() as download:
         page.get_by_text("Export as CSV").click()

@@ -229,6 +229,16 @@ def test_a_scorer_may_say_that_lower_is_better(lab):
         run("judge=none", scorers=[errors])
 
 
+def test_a_tiny_score_is_not_shown_as_zero(lab):
+    def dollars(item, prediction):
+        return len(prediction) * 2e-6
+
+    lab.use_items(20)
+    runs = [run("judge=none", f"model.label={n}x", model=xs(n), scorers=[dollars]) for n in (1, 2)]
+    assert "2x is 0.000019 (0.000013 to 0.000025) above 1x" in vivid_exp.compare(*runs, out="out")["finding"]
+    assert "0.000038" in Path("out/leaderboard.tex").read_text()
+
+
 def test_none_leaves_an_answer_out_and_the_run_says_so(lab):
     result = run("judge=none", scorers=[lambda item, prediction: len(prediction) or None])
     assert (result.complete, values(result), result.summary["counts"]["scored"]) == (True, {"lambda": 1.5}, 2)

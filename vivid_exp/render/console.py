@@ -9,6 +9,7 @@ from rich.text import Text
 
 from vivid_exp.core.text import printable
 from vivid_exp.render.cells import CellGrid
+from vivid_exp.results.numbers import estimate_text
 from vivid_exp.stats.estimates import Estimate
 
 MOST_ROWS = 30
@@ -92,7 +93,7 @@ def grid_table(title: str, rows: Mapping[str, Mapping[str, object]]) -> Table:
 
 def cell_text(value: object) -> str:
     if isinstance(value, Estimate):
-        return f"{value.value:.3f}" + ("" if value.low is None else f" ({value.low:.3f} to {value.high:.3f})")
+        return estimate_text(value, None)
     if value is None:
         return "-"
     return f"{value:.3f}" if isinstance(value, float) else str(value)

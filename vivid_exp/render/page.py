@@ -12,6 +12,7 @@ from vivid_exp.render.grids import FEW_ITEMS, TableGrids, across_tables, claim_t
 from vivid_exp.render.judge_grids import judge_grids
 from vivid_exp.render.page_items import page_items
 from vivid_exp.results.comparison import Comparison, Corrected, Leaderboard, RunPair, System
+from vivid_exp.results.numbers import rounded
 from vivid_exp.results.saved_run import SavedRun
 
 _PARTS = CONF_DIR / "report"
@@ -121,7 +122,7 @@ def _pair_row(pair: RunPair, numbers: Mapping[str, int]) -> list[object]:
 
     def figures(gap: RunPair | Corrected) -> list[float | None]:
         given = (gap.difference, gap.low, gap.high, gap.p_adjusted)
-        return [None if figure is None else round(figure, 6) for figure in given]
+        return [None if figure is None else rounded(figure, 6) for figure in given]
 
     row: list[object] = [numbers[pair.a], numbers[pair.b], pair.n, figures(pair)]
     return [*row, figures(pair.corrected), pair.corrected.claim, claim_text(pair)] if pair.corrected else row

@@ -14,6 +14,7 @@ from vivid_exp.core.files import to_json
 from vivid_exp.core.grader_view import BASELINE, BASELINE_CONVERSATION, CONVERSATION, messages_in, shown_fields
 from vivid_exp.core.transcripts import Item
 from vivid_exp.data.images import to_rgb
+from vivid_exp.results.numbers import rounded
 from vivid_exp.results.saved_run import SavedRun
 from vivid_exp.scoring.record import CriterionMet, Record
 
@@ -129,7 +130,7 @@ class _Answer:
         """The answer as a list, whose places conf/report/model.js gives names to."""
         record = self.record
         figures = [
-            None if record.score is None else round(record.score, 4),
+            None if record.score is None else rounded(record.score, 4),
             texts.add(record.status),
             [[texts.add(rater), score] for rater, score in record.ratings.items()] or 0,
         ]
