@@ -54,6 +54,14 @@ def test_a_duplicate_changes_nothing(lab):
 
 
 @pytest.mark.slow
+def test_many_systems_may_share_the_highest_mean(lab):
+    lab.model.listing.status, lab.judge.script = 404, lambda call: "Score: 1"
+    runs = [lab.run(f"model.name={model}") for model in "abcd"]
+    runs += [lab.task(SAMPLES / "own/explain.yaml", f"model.name={model}") for model in "abcd"]
+    assert "the highest mean is that of 4 systems: " in vivid_exp.compare(*runs)["finding"]
+
+
+@pytest.mark.slow
 def test_several_tasks_get_one_overall_table(lab):
     runs = []
     for model, level in (("m", 2), ("j", 1)):

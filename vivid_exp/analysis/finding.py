@@ -45,7 +45,7 @@ def _sentence(*parts: str) -> str:
 
 def _listed(names: Sequence[str], plural: str, joint: str = "and") -> str:
     if len(names) > _MOST_NAMED:
-        return f"{len(names)} other {plural}"
+        return f"{len(names)} {plural}"
     return f" {joint} ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
 
 
@@ -84,7 +84,7 @@ def _of_effect(effect: Effect, table: Leaderboard, for_people: bool) -> str:
     if all(p >= ALPHA for p in adjusted):
         return f"no two of the {len(values)} {plural} are told apart"
     score = number_text(best.score(for_people).value, table.bounds)
-    rivals = _listed(undecided, plural, "or")
+    rivals = _listed(undecided, f"other {plural}", "or")
     return f"{leader} leads the {len(values)} {plural} with {score}, but is not told apart from {rivals}"
 
 
@@ -141,7 +141,7 @@ def _of_judges(found: JudgesAgainstPeople) -> str:
     measure = best.metrics.get(found.measure)
     figure = f", with a {found.measure} of {estimate_text(measure, None)}" if measure else ""
     undecided = [judge.judge for judge in others if judge.p_against_best is None or judge.p_against_best >= ALPHA]
-    rest = (
-        f"is not told apart from {_listed(undecided, 'judges', 'or')}" if undecided else "is shown to beat every other"
-    )
+    rest = "is shown to beat every other"
+    if undecided:
+        rest = f"is not told apart from {_listed(undecided, 'other judges', 'or')}"
     return f"Of {len(found.judges)} judges, {best.judge} agrees best with people{figure}. It {rest}."
