@@ -26,6 +26,7 @@ LOOPS = [
         "총점 ",
         "1. 기준\n",
     ),
+    *("11 ", "111,", "\\boxed{1}", "\\text{", "0.1(", "²", "½"),
     *("Answer: A\n", "A. x\n", "答案是", "The answer is fine, and it names 2 ideas. ", "Bài làm nêu đúng ý chính. "),
 ]
 READERS = {

@@ -51,6 +51,11 @@ def test_two_numbers(reference, answer, language):
     assert match(reference, answer, language) is False
 
 
+@pytest.mark.parametrize("loop", ["3", "11 "])
+def test_a_reply_that_is_stuck_in_a_loop_holds_no_number(loop):
+    assert read_number("0." + loop * 100_000, decimal_comma=False) is None
+
+
 @pytest.mark.parametrize(
     ("reference", "answer", "is_equal"),
     [

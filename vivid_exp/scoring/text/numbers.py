@@ -94,7 +94,7 @@ def read_number(text: str, decimal_comma: bool) -> Number | None:
     last_stated = _as_number(stated[-1]) if stated else None
     if "\\boxed" not in text:
         return _as_number(text) or last_stated
-    boxes = {_in_braces(text[box.end() :]) for box in re.finditer(r"\\boxed *\{", text)}
+    boxes = {_in_braces(text[box.end() : box.end() + _LONGEST]) for box in re.finditer(r"\\boxed *\{", text)}
     boxed = _as_number(boxes.pop()) if len(boxes) == 1 else None
     return None if boxed and last_stated and not are_equal(boxed, last_stated) else boxed
 
@@ -111,7 +111,7 @@ def _in_plain_notation(text: str, decimal_comma: bool) -> str:
         return str(Fraction(f"{whole}.{fixed}") + Fraction(int(period), 10 ** len(fixed) * (10 ** len(period) - 1)))
 
     text = re.sub("[⁰¹²³⁴-⁹⁺⁻]+", lambda raised: f"^{{{normalise(raised[0])}}}", text)
-    text = re.sub(r"(?:(\d+) ?)?([¼-¾⅐-⅞])", fraction, text)
+    text = re.sub(r"(?:(?<!\d)(\d+) ?)?([¼-¾⅐-⅞])", fraction, text)
     text = re.sub(r"\d", lambda digit: str(unicodedata.digit(digit[0])), normalise(text).translate(_DASHES))
     text = text.replace("{,}", ",").replace("\\,", " ").replace("\\!", "").replace("π", r"\pi ")
     text = re.sub(r"\\(?:text|mathrm)\{ ?([^{}]*)\}", r" \1", text)
@@ -120,7 +120,7 @@ def _in_plain_notation(text: str, decimal_comma: bool) -> str:
     text = re.sub(_POWER_OF_TEN, r"\1e\2\3", text)
     text = re.sub(r"(?<![\d.,/])(\d+) (\d)/(\d\d?)\b", r"(\1+\2/\3)", text)
     group = "[. ]" if decimal_comma else "[, ]"
-    grouped = rf"(?<![\d.,])[1-9]\d{{0,2}}(?:(?:{group}\d{{2}})*{group}\d{{3}})+(?!\d)"
+    grouped = rf"(?<![\d.,])[1-9]\d{{0,2}}(?:(?:{group}\d{{2}}){{,9}}{group}\d{{3}})+(?!\d)"
     text = re.sub(grouped, lambda number: re.sub(group, "", number[0]), text)
     return re.sub(r"(?<=\d),(?=\d)", ".", text) if decimal_comma else text
 
@@ -128,7 +128,7 @@ def _in_plain_notation(text: str, decimal_comma: bool) -> str:
 def _in_braces(text: str) -> str:
     """What stands before the brace that closes an open one."""
     depth = 1
-    for place, sign in enumerate(text[:_LONGEST]):
+    for place, sign in enumerate(text):
         depth += {"{": 1, "}": -1}.get(sign, 0)
         if not depth:
             return text[:place]
