@@ -27,6 +27,8 @@ def match(reference, answer, language=None):
         *(("1/2", "½", None), ("0.5", "\\frac{1}{2}", None), ("25", "२५", None), ("-7", "−7", None)),
         *(("1200", "1.200", "vi"), ("1.2", "1.200", None), ("1.2", "1,2", "de"), ("100", "10²", None)),
         *(("1/3", "\\boxed{0.\\overline{3}}", None), ("-7/6", "-1.1\\bar{6}", None), ("1/6", "0,1(6)", "vi")),
+        *(("18", "18 N", None), ("18", "\\boxed{18\\,\\text{J}}", None), ("18 N", "18 newtons", None)),
+        *(("18 Ω", "$18\\,\\Omega$", None), ("18", "__18__", None), ("18000000000", "18 bn", None)),
         *(("14/11", "The answer is $1.\\overline{27}$.", None), ("1", "0.5(2)", None)),
         *(
             ("18", "She makes **$18** a day.", None),
@@ -44,11 +46,16 @@ def test_one_number_in_two_notations(reference, answer, language):
     [
         *(("1200", "1.200", None), ("1200", "1,200", "vi"), ("7", "−7", None), ("102", "10²", None)),
         *(("0.0000001", "0.0000002", None), ("1/3", "0.33", None), ("5", "9^9^9^9", None)),
-        ("0.3", "0.\\overline{3}", None),
+        *(("0.3", "0.\\overline{3}", None), ("2", "2A", None), ("18 J", "18 kJ", None)),
     ],
 )
 def test_two_numbers(reference, answer, language):
     assert match(reference, answer, language) is False
+
+
+@pytest.mark.parametrize("answer", ["±18", "the square root of 18"])
+def test_a_number_that_is_only_a_part_of_the_answer_is_not_read(answer):
+    assert match("18", answer) is None
 
 
 @pytest.mark.parametrize("loop", ["3", "11 "])

@@ -31,13 +31,15 @@ _STATED = re.compile(
 # Words beside a number may change its value.
 _FACTORS = {
     **{"dozen": 12, "hundred": 100, "thousand": 10**3, "million": 10**6, "billion": 10**9, "trillion": 10**12},
+    "bn": 10**9,
     **{"trăm": 100, "nghìn": 10**3, "ngàn": 10**3, "triệu": 10**6, "tỷ": 10**9, "tỉ": 10**9},
     **{"百万": 10**6, "千万": 10**7, "万": 10**4, "萬": 10**4, "亿": 10**8, "億": 10**8, "만": 10**4, "억": 10**8},
 }
 _FACTOR = re.compile(rf" ?({'|'.join(_FACTORS)})s?(?![a-z])", re.IGNORECASE)
 _NEGATIVE = re.compile(r"(?:\b(?:negative|minus|âm) |[负負])$", re.IGNORECASE)
 _DOUBTFUL = re.compile(
-    r"\b(?:not|no|cannot|than|least|most|half|twice|squared|cubed|không|hơn|rưỡi)\b|n't|[不半≠≤≥<>]", re.IGNORECASE
+    r"\b(?:not|no|cannot|than|least|most|half|twice|squared|cubed|không|hơn|rưỡi)\b|n't|root of \d|[不半≠≤≥<>±]",
+    re.IGNORECASE,
 )
 _PERCENT = re.compile(r" ?(?:\\?%|per ?cent|phần trăm)", re.IGNORECASE)
 _UNITS = {
@@ -55,10 +57,14 @@ _UNITS = {
         *("km kilometers kilometres", "m meters metres", "cm centimeters", "mm", "mi miles", "ft feet", "in inches"),
         *("s sec seconds", "min minutes", "h hr hours hour", "days day", "weeks", "years"),
         *("dollars dollar $", "cents ¢", "m/s", "km/h", "mph", "°C", "°F"),
+        *("N newtons newton", "J joules", "V volts", "W watts", "A amperes amps", "K kelvin", "Ω \\Omega ohms"),
+        *("kN", "kJ", "kV", "kW", "mV", "mA", "kΩ", "N·m Nm", "Hz hertz", "kHz", "Pa pascals", "kPa"),
     ]
     for spelling in spellings.split()
 }
-_UNIT = re.compile(rf" ?({'|'.join(map(re.escape, sorted(_UNITS, key=len, reverse=True)))})(?:\^\{{?[23]\}}?)?(?!\w)")
+_ANY_UNIT = "|".join(map(re.escape, sorted(_UNITS, key=len, reverse=True)))
+# With no space before it, a capital is a variable, as in 2A.
+_UNIT = re.compile(rf"(?![NJVWAK]\b) ?({_ANY_UNIT})(?:\^\{{?[23]\}}?)?(?!\w)")
 _TOLERANCE = 1e-5  # Two values that are not plain decimals may differ by this share, as 1/3 and 0.333333 do.
 # Working out a tower of powers or a huge factorial would not end.
 _TOO_LARGE = re.compile(r"\^\W*\d+\W*\^|\^\W*\d{5}|\d{5}\W*!|!\W*!")
@@ -136,7 +142,7 @@ def _in_braces(text: str) -> str:
 
 
 def _as_number(text: str) -> Number | None:
-    text = " ".join(text.split()).strip("*`").removesuffix(".").strip(" *")
+    text = " ".join(text.split()).strip("*`_").removesuffix(".").strip(" *_")
     if _TIME_OR_DATE.fullmatch(text):
         return None
     numbers = list(_NUMBER.finditer(text))
