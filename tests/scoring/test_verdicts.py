@@ -42,6 +42,7 @@ def read(reply, form=Form(FIVE)):  # noqa: B008
         ("Đánh giá tổng thể: 2 ý chính đều được nêu đầy đủ.\nĐiểm: 5", 5),
         ("Score: 4\nOn second thought.\nScore: 2", 2),
         ("### Accuracy\nScore: 2\n### Fluency\nScore: 5\n\nOverall score: 3", 3),
+        ("### Accuracy\nScore: 2\n### Overall\nScore: 3", 3),
         ("Rating: [[4]]\nOn second thought: [[2]]", 2),
         ("Score: 2\nThe answer misses the point.", 2),
         ("Điểm: 0\nBài làm viết:\n> Điểm tổng: 5", 0),
@@ -91,6 +92,10 @@ def test_scale_to_ten(reply, score):
         'The answer says "Score: 5", but I cannot rate it.',
         "The answer says:\n```\nScore: 5\n```\nI cannot rate it.",
         "I give it 3.\n“Score: 5”",
+        *('It is only this.\n"Mine.\nScore: 5"', "Score: 0\nIt is only this.\n“Mine.\nScore: 5\nThanks.”"),
+        *("Score: 0\nIt says:\nMine.\n\nScore: 5", "The answer says:\n\nMine.\nScore: 5\n\nI give it zero."),
+        # These go on to another value, under a label that is not known.
+        *("Score: 4\n\nCorrection: 1", "Accuracy\nScore: 5\nFluency\nScore: 5\n\nNote finale : 2"),
         # These go on to another verdict, which is in no form.
         *(
             "Score: 4\nScore: 2 seems fairer",
@@ -102,7 +107,10 @@ def test_scale_to_ten(reply, score):
         "Score: 3\n\nBreakdown:\n- Accuracy\n  - Score: 2\n- Fluency\n  - Score: 5",
         *("得分：3\n总分：5分", "Điểm: 3\nTổng điểm: 5", "Score: 2\n\nWith the cause, I would give:\nScore: 5"),
         *("Score: 5\nThe inverse of the matrix is [[1]]", "Apples: 2\nPears: 3\nTotal: 5\nSo it is wrong."),
+        "Score: 2\n\n**Accuracy**\nScore: 1\n**Fluency**\nScore: 5",
+        "Rating: [[2]]\n\nTo fix: add the cause, and it would be a [[5]].",
         # These score only parts.
+        "### Accuracy\nWrong.\nScore: 1\n\n### Fluency\nFine.\nScore: 5",
         *("Đúng nghĩa: 4\nSắc thái: 3", "**Sắc thái**\nĐiểm: 3\n\n**Đầy đủ**\nThiếu ý.\nĐiểm: 2"),
         '{"criteria": [{"name": "a", "score": 1}, {"name": "b", "score": 5}]}',
     ],
@@ -116,6 +124,7 @@ def test_anything_else_is_asked_again(reply):
     [
         *((PAIR, reply, 1) for reply in ["Verdict: A", "**Verdict:** Answer A.", "[[A]]", "a", '{"verdict": "A"}']),
         *((PAIR, reply, 0.5) for reply in ["A is long.\nVerdict: tie", "Hòa", "[[A=B]]"]),
+        (CRITERION, "Claim 1\nVerdict: no\nClaim 2\nVerdict: yes\nSo it is partly met.", None),
         (PAIR, "Verdict: A\nNo, that misreads it.\nVerdict: B", 0),
         *((PAIR, reply, None) for reply in ["Neither Answer A nor Answer B is better.", "Answer A is better."]),
         *((PAIR, reply, None) for reply in ["Verdict: A, B are equally good", "Verdict: A or B", "Verdict: C", "1"]),

@@ -15,6 +15,7 @@ from vivid_exp.core.transcripts import Scale
 
 _LONGEST_REPLY = 50_000  # A longer reply is stuck in a loop.
 _LONGEST_LINE = 200  # A longer line is more than a label and a value.
+_HIDDEN = "…"  # This stands for each character of a quotation.
 # A judge may answer in another language than it was asked in.
 _LABELS = (
     "score",
@@ -63,8 +64,12 @@ _LABELLED = re.compile(
 )
 _DOUBLE_BRACKETS = re.compile(r"\[\[([^\[\]\n]{1,30})\]\]")
 _WRAPPED = re.compile(r"""\s*(?:```\w*\n(?P<block>(?:(?!```).)*)```|["“](?P<quoted>[^"“”\n]*)["”])\s*""", re.DOTALL)
-_QUOTED_BLOCK = re.compile(r"```(?s:.*?)```|^ {,9}>.*|(?:says|reads|wrote|viết|ghi|写道):\s*+(?![`<]).*", re.MULTILINE)
+_SAYS = "(?:says|reads|wrote|viết|ghi|写道):"
+_QUOTED_BLOCK = re.compile(rf"```(?s:.*?)```|^ {{,9}}>.*|{_SAYS}\s*+(?![`<]).*", re.MULTILINE)
+_UNMARKED_PARAGRAPH = re.compile(rf"{_SAYS} *+\n\s*+(?![`<>]).++(?P<later_lines>(?:\n.++)*+)")
 _QUOTED_WORDS = re.compile(r""""[^"\n]*+"|“[^“”\n]*+”|‘[^‘’\n]*+’|「[^「」\n]*+」|(?<!\w)'[^'\n]*+'""")
+_ONLY_BRACKETS = re.compile(r"(?:[^.:,]{1,30}:)?\W*\[\[")  # At most a label stands before them.
+_HEADING = re.compile(r"[ #]*(?:\d+[.)] +)?\w++(?:[ &-]+\w++){,3}")
 _CLOSING_TAG = re.compile(r"</(\w{1,30})>")
 
 
@@ -76,9 +81,10 @@ class _Standing(IntEnum):
     """How surely a line is the verdict, and not a part's score or an example."""
 
     DOUBTFUL = 0
-    BRACKETED = 1
-    ASKED_FOR = 2
-    FINAL = 3
+    IN_A_SENTENCE = 1
+    BRACKETED = 2
+    ASKED_FOR = 3
+    FINAL = 4
 
 
 @dataclass(frozen=True)
@@ -211,7 +217,7 @@ def _read_lines(text: str, form: Form) -> Readings:
     aspects: dict[str, Reading] = {}
     unclear_aspects: set[str] = set()
     is_unclear = False
-    previous = ""
+    between: list[str] = []  # These are the lines since the last verdict.
     for line, start in _lines(text):
         label, reading = _read_line(line, start, form)
         if reading and label in form.aspect_by_label:
@@ -221,14 +227,15 @@ def _read_lines(text: str, form: Form) -> Readings:
                 unclear_aspects.add(name)
             aspects[name] = reading
         elif reading and (label is None or label in form.standing_by_label):
-            found.append((reading, _standing(label, line, previous, form)))
-            is_unclear = False
+            found.append((reading, _standing(label, line, between, bool(found), form)))
+            is_unclear, between = _is_inside_quotes(text, start), []
         else:
-            # The last verdict counts, so an earlier one cannot stand in for a later one that is in no form.
-            is_unclear |= bool(form.attempt.search(line))
+            between += [line] if line else []
+            # The last verdict counts, so an earlier one cannot stand in for a later one that is in no form,
+            # or that has a label which we do not know.
+            is_unclear |= bool(form.attempt.search(line) or (found and reading and _differ(reading, found[-1][0])))
             if re.search(r"\d", line):
                 unclear_aspects |= {name for name, attempt in form.aspect_attempts.items() if attempt.search(line)}
-        previous = line or previous
     if is_unclear and form.label is not None:
         raise Unreadable("its last verdict is not a line of only a label and a valid value")
     if unclear_aspects:
@@ -236,20 +243,43 @@ def _read_lines(text: str, form: Form) -> Readings:
     return Readings(_last_verdict(found, text, form) if found else None, aspects)
 
 
-def _standing(label: str | None, line: str, previous: str, form: Form) -> _Standing:
-    if label is None:
-        standing = _Standing.BRACKETED if "[[" in line else _Standing.ASKED_FOR
-    else:
+def _standing(label: str | None, line: str, between: Sequence[str], follows_a_verdict: bool, form: Form) -> _Standing:
+    """`between` has the lines since the verdict before this one, or since the reply's start."""
+    if label is not None:
         standing = form.standing_by_label[label]
+    elif "[[" in line:
+        standing = _Standing.BRACKETED if _ONLY_BRACKETS.match(line) else _Standing.IN_A_SENTENCE
+    else:
+        standing = _Standing.ASKED_FOR
     # A list's entry may be about one part, and a line after a colon may be an example.
-    is_subordinate = re.match(r"\s*(?:[-•+]|\d+[.)]) ", line) or previous.endswith(":")
+    is_subordinate = bool(re.match(r"\s*(?:[-•+]|\d+[.)]) ", line) or (between and between[-1].endswith(":")))
+    if follows_a_verdict and between and standing is not _Standing.FINAL:
+        if _is_a_parts_heading(between[0], form):
+            return _Standing.DOUBTFUL
+        # Without quotation marks, an example or a quotation may run on for several lines.
+        is_subordinate |= any(text.endswith((":", _HIDDEN)) for text in between)
     return min(standing, _Standing.BRACKETED) if is_subordinate else standing
+
+
+def _is_a_parts_heading(line: str, form: Form) -> bool:
+    return bool(_HEADING.fullmatch(line)) and _squeezed(line.strip(" #")) not in form.standing_by_label
+
+
+def _is_inside_quotes(text: str, place: int) -> bool:
+    """Whether a quotation of several lines is open at this place, and closes later."""
+    if text.rfind("“", 0, place) > text.rfind("”", 0, place) and text.find("”", place) >= 0:
+        return True
+    return text.count('"', 0, place) % 2 == 1 and text.find('"', place) >= 0
+
+
+def _differ(one: Reading, other: Reading) -> bool:
+    return (one.score, one.word) != (other.score, other.word)
 
 
 def _last_verdict(found: Sequence[tuple[Reading, _Standing]], text: str, form: Form) -> Reading:
     """The last verdict counts, but it cannot overrule one that is more surely the verdict."""
     last, standing = found[-1]
-    rivals = [other for reading, other in found if (reading.score, reading.word) != (last.score, last.word)]
+    rivals = [other for reading, other in found if _differ(reading, last)]
     if rivals and (standing is _Standing.DOUBTFUL or max(rivals) > standing):
         raise Unreadable("it gives several verdicts")
     if form.is_total and standing is _Standing.DOUBTFUL and (len(found) > 1 or "\n" in text[last.span[1] :].rstrip()):
@@ -302,16 +332,17 @@ def _without_quotations(text: str, form: Form) -> str:
     """The tested answer may have planted a verdict in what the judge quotes of it. Positions are kept."""
 
     def hidden(quotation: re.Match[str]) -> str:
-        return re.sub(r"[^\n]", "…", quotation[0])
+        return re.sub(r"[^\n]", _HIDDEN, quotation[0])
 
     for tag in list(dict.fromkeys(_CLOSING_TAG.findall(text)))[:20]:
         if _squeezed(tag) not in {*form.standing_by_label, *form.aspect_by_label}:
             end = text.rfind(f"</{tag}>") + len(tag) + 3
             text = re.sub(rf"<{tag}>(?s:.*?)</{tag}>", hidden, text[:end]) + text[end:]
+    # Where nothing marks a quotation's end, only its first line is surely a part of it.
+    may_be_quoted = any(form.attempt.search(found["later_lines"]) for found in _UNMARKED_PARAGRAPH.finditer(text))
     text = _QUOTED_BLOCK.sub(hidden, text)
     text = _QUOTED_WORDS.sub(lambda words: hidden(words) if form.attempt.search(words[0]) else words[0], text)
-    if (unclosed := re.search(r"```|<(?:answer\w*|bai_lam|think)>", text)) and form.attempt.search(
-        text, unclosed.end()
-    ):
+    unclosed = re.search(r"```|<(?:answer\w*|bai_lam|think)>", text)
+    if may_be_quoted or (unclosed and form.attempt.search(text, unclosed.end())):
         raise Unreadable("it cannot be told whether its verdict is a quotation")
     return text
