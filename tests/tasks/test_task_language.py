@@ -268,6 +268,15 @@ def test_a_temperature_sees_a_column_of_numbers_as_numbers(lab):
     assert {call.prompt: call.body["temperature"] for call in lab.model.take()} == {"q0": 0.7, "q1": 1}
 
 
+def test_where_never_guesses_how_a_number_is_written(lab):
+    name = task()
+    write_csv("t.csv", [(f"q{part}", "x", part) for part in ("1.1", "1.10", "2", "2.0")], ("q", "a", "part"))
+    assert column(lab.task(name, "judge=none", "task.where.part='1.10'"), "q") == ["q1.10"]
+    for value, message in (("1.10", "1.1 cannot be told from 1.10"), ("2", "both '2' and '2.0'")):
+        with pytest.raises(ConfigError, match=message):
+            lab.task(name, "judge=none", f"task.where.part={value}")
+
+
 def test_where_is_never_dropped_for_a_saved_run(lab):
     whole = lab.task(task())
     name = task(where={"kind": "writing"})

@@ -120,14 +120,17 @@ def rows_where(table: Table, column: str, values: Collection[str]) -> set[int]:
         cell = row.get(column) or ""
         return {compose(part).casefold() for part in (cell, *cell.split(";"))}
 
+    def plain(value: str) -> str:
+        return re.sub(r"\.0*$", "", unicodedata.normalize("NFKC", value))
+
     present = {value for row in table.rows for value in values_in(row)}
     wanted = {compose(value).casefold() for value in values}
     if absent := sorted(wanted - present):
         hint = suggest(absent[0], sorted(present)[:30])
         raise ConfigError(f"No row of {table.path} has {absent[0]} as its {column}, so `where` cannot keep it. {hint}")
-    plain = {unicodedata.normalize("NFKC", value).rstrip("."): value for value in wanted}
+    meant_by = {plain(value): value for value in wanted}
     for value in sorted(present - wanted):
-        if meant := plain.get(unicodedata.normalize("NFKC", value).rstrip(".")):
+        if meant := meant_by.get(plain(value)):
             raise ConfigError(f"{table.path} has both '{meant}' and '{value}' as its {column}. Mend one, or keep both.")
     return {place for place, row in enumerate(table.rows) if wanted & values_in(row)}
 

@@ -158,9 +158,14 @@ class TaskTable:
         """`task.where` replaces the task's values for the columns that it names, and null keeps all their rows."""
         where = {column: list(values) for column, values in self.definition.where.items()}
         for column, values in self.settings.task.where.items():
-            where[next((name for name in where if name.casefold() == column.casefold()), column)] = [
-                str(value) for value in (values if isinstance(values, list) else [values]) if value is not None
-            ]
+            listed = values if isinstance(values, list) else [values]
+            if any(isinstance(value, float) for value in listed):
+                raise ConfigError(
+                    f"task.where.{column} has a decimal without quotes, so 1.1 cannot be told from 1.10. Quote it as "
+                    f"the data writes it, as in \"task.where.{column}='1.10'\"."
+                )
+            name = next((name for name in where if name.casefold() == column.casefold()), column)
+            where[name] = [str(value) for value in listed if value is not None]
         return {column: values for column, values in where.items() if values}
 
     def _kept(self, table: Table) -> Table:
