@@ -418,6 +418,20 @@ def test_a_run_that_leaves_answers_out_has_no_rank_and_passes_no_check(lab):
         run_command("check", [str(picky.folder), "--against", str(whole.folder)])
 
 
+def test_runs_that_leave_out_different_items_have_no_rank(lab):
+    def but_for_six(item, prediction):
+        return None if len(prediction) == 6 else len(prediction)
+
+    lab.use_items(10)
+    one, other, like_one = (
+        run("judge=none", f"model.label={label}", model=xs(count), scorers=[but_for_six])
+        for label, count in (("a", 1), ("b", 2), ("c", 1))
+    )
+    found = vivid_exp.compare(one, other)
+    assert ([row["rank"] for row in found["systems"]], "no ranking" in found["finding"]) == ([None, None], True)
+    assert {row["rank"] for row in vivid_exp.compare(one, like_one)["systems"]} == {1}
+
+
 def test_precision_does_not_stop_on_equal_scores_of_an_unknown_range(lab):
     lab.use_items(60)
     assert run("judge=none", "precision=0.2", scorers=[lambda item, text: 0]).summary["stopped"]["n"] == 60

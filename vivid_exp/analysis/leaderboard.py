@@ -249,6 +249,9 @@ def _rankable_rows(rows: Sequence[RankedRun], runs: Mapping[str, SavedRun]) -> l
     rivals = [row for row in rows if row.value is not None and not row.dropped_at and (row.complete or row.mean_range)]
     fullest = max(map(size, [row for row in rivals if row.complete] or rivals), default=0)
     rivals = [row for row in rivals if size(row) == fullest]
+    # A run that has left out an item which a rival has scored may have left out its hardest ones.
+    scored = {unit for row in rivals for unit in runs[row.name].scores}
+    rivals = [row for row in rivals if scored.isdisjoint(_left_out(runs[row.name]))]
 
     def is_clear_of_rivals(row: RankedRun) -> bool:
         low, high = possible_range(row)
@@ -256,6 +259,13 @@ def _rankable_rows(rows: Sequence[RankedRun], runs: Mapping[str, SavedRun]) -> l
         return bool(others) and all(other_high < low or high < other_low for other_low, other_high in others)
 
     return [row for row in rivals if row.complete or is_clear_of_rivals(row)]
+
+
+def _left_out(run: SavedRun) -> set[str]:
+    """The units to which a function of the user's has given None as the headline."""
+    if not (run.summary.complete and run.summary.counts.unscored):
+        return set()
+    return run.clusters.keys() - run.scores.keys()
 
 
 def _row(run: SavedRun, model: str, prompt: str) -> RankedRun:
@@ -341,7 +351,7 @@ def _notes(table: Leaderboard, ranking: Ranking, runs: Sequence[SavedRun]) -> li
         notes.append(f"{row.name} {state}: {row.scored} of {row.total} scored{possible}.")
     smaller = [row.name for row in rows if row.complete and row.value is not None and not (row.rank or row.dropped_at)]
     if smaller:
-        notes.append(f"Without a rank, because they cover fewer items than the others: {'; '.join(smaller)}.")
+        notes.append(f"Without a rank, because they lack items that others cover: {'; '.join(smaller)}.")
     for run in filter(_was_edited, runs):
         notes.append(f"The headline in {run.folder} is not the mean of its scores. If it was edited, use `rerun`.")
     notes += agreement_warnings(runs)
