@@ -81,7 +81,7 @@ def test_a_gap_that_no_test_shows_is_not_claimed_and_a_missing_run_favours_nobod
     assert sorted(value["value"] for value in models["values"]) == pytest.approx(
         sorted(np.mean(scores[model, "x"]) for model in "ab")
     )
-    assert re.match(r"\w and \w are not told apart: [^;]*left out, for want of a run: easy", found["finding"])
+    assert re.match(r"\w and \w are not told apart: [^;]*left out, for want of a complete run: easy", found["finding"])
 
 
 def test_people_correct_the_finding_and_the_effects(lab):
@@ -116,7 +116,9 @@ def test_one_more_run_displaces_no_grid_and_one_failed_item_costs_no_test(lab):
     scores = {key: drawn(mean, n) for n, (key, mean) in enumerate(means.items())}
     scores["a", "x"][7] = "?"
     found = vivid_exp.compare(*grid(lab, scores))
-    assert re.match(r"a is [^,]+ above b, for 2 of 2 wordings \(left out, for want of a run: c\)", found["finding"])
+    assert re.match(
+        r"a is [^,]+ above b, for 2 of 2 wordings \(left out, for want of a complete run: c\)", found["finding"]
+    )
     (pair,) = by_setting(found)["model"]["pairs"]
     a, b = (np.mean([scores[model, own][:7] + scores[model, own][8:] for own in "xy"]) for model in "ab")
     assert (pair["n"], pair["difference"]) == (ITEMS - 1, pytest.approx(a - b))

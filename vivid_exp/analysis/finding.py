@@ -96,7 +96,7 @@ def _caveats(effect: Effect, table: Leaderboard, for_people: bool) -> str:
     if effect.left_out:
         more = len(effect.left_out) - _MOST_NAMED
         names = "; ".join(effect.left_out[:_MOST_NAMED]) + f" and {more} more" * (more > 0)
-        caveats += f" (left out, for want of a run: {names})"
+        caveats += f" (left out, for want of a complete run: {names})"
     return caveats
 
 

@@ -194,7 +194,7 @@ class TableGrids:
             over = plural_of(effect.over)
             title = f"{table.headline}{' for people' * for_people} by {effect.setting}, averaged over the {over}"
             header = [effect.setting, table.headline, "the best minus it", f"holds for {over}", "Holm p"]
-            notes = [f"Left out, for want of a run: {'; '.join(effect.left_out)}."] * bool(effect.left_out)
+            notes = [f"Left out, for want of a complete run: {'; '.join(effect.left_out)}."] * bool(effect.left_out)
             if not effect.pairs:
                 notes.append(
                     "There is no test, since the runs differ in their items, or their means are clipped or untestable."
