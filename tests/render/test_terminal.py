@@ -11,6 +11,7 @@ from helpers import RUN_PY, cli, idioms, mlflow_runs, write_csv
 import vivid_exp
 from vivid_exp.cli import program
 from vivid_exp.render.cells import shortened
+from vivid_exp.render.screen import _attention
 
 pytestmark = pytest.mark.usefixtures("quick_bootstrap")
 
@@ -103,3 +104,8 @@ def test_hydra_adds_nothing_to_an_error(lab):
 def test_shortened_names_stay_apart():
     names = [f"Qwen2.5-7B-Instruct temperature={heat}, zero_shot template=wording.j2" for heat in (0.0, 0.7)]
     assert shortened(names, 44) == ["… temperature=0.0, … …", "… temperature=0.7, … …"]
+
+
+def test_a_long_note_is_shortened_before_it_is_left_out():
+    _, _, first, rest = map(str, _attention(["Many runs are incomplete. " * 12] * 3, room=6))
+    assert (first.startswith("- Many runs"), "\n" in first, rest) == (True, False, "- And 2 more, in the report.")

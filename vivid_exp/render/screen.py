@@ -43,8 +43,9 @@ def print_screen(comparison: Comparison, runs: Sequence[SavedRun], lines_after: 
 def _attention(notes: Sequence[str], room: int) -> Block:
     block: Block = ["", paragraph("Needs attention", "bold yellow")] if notes else []
     for place, note in enumerate(notes):
-        lines = paragraph(note, bullet="- ", most_lines=3)
-        if height([*block, lines]) > room - 3:  # The further tables may need two lines, and this notice one.
+        free = room - 3 - height(block)  # The further tables may need two lines, and the notice below one.
+        lines = paragraph(note, bullet="- ", most_lines=min(3, max(1, free)))
+        if height([lines]) > free:
             return [*block, f"- And {len(notes) - place} more, in the report."]
         block.append(lines)
     return block
