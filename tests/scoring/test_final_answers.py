@@ -119,6 +119,8 @@ def test_a_model_that_is_right_on_all_of_gsm8k_scores_1_from_the_manuals_file(re
     def model(messages):
         question = messages[-1]["content"].rpartition("\nWork it out")[0]
         steps, number = solutions["".join(question.split())].split("#### ")
+        if len(steps) % 10 == 0:
+            return f"{steps}### Final Answer:\n\\[\n\\boxed{{{number}}}\n\\]"
         return f"{steps}**Answer:** ${number.replace(',', '')}."
 
     result = vivid_exp.run("task=gsm8k.yaml", f"task.data={data}", "tracking.uri=null", model=model)
