@@ -122,3 +122,9 @@ def test_one_more_run_displaces_no_grid_and_one_failed_item_costs_no_test(lab):
     (pair,) = by_setting(found)["model"]["pairs"]
     a, b = (np.mean([scores[model, own][:7] + scores[model, own][8:] for own in "xy"]) for model in "ab")
     assert (pair["n"], pair["difference"]) == (ITEMS - 1, pytest.approx(a - b))
+
+
+def test_an_equal_score_is_no_lead(lab):
+    best = drawn(4.5, 0)
+    runs = grid(lab, {("a", "x"): best, ("b", "x"): best[::-1], ("c", "x"): drawn(1, 1)})
+    assert vivid_exp.compare(*runs)["finding"].startswith("a shares the lead of the 3 models with ")

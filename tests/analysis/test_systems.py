@@ -62,6 +62,16 @@ def test_many_systems_may_share_the_highest_mean(lab):
 
 
 @pytest.mark.slow
+def test_a_finding_over_tasks_says_what_it_leaves_out(lab):
+    lab.model.listing.status, lab.judge.script = 404, lambda call: "Score: 1"
+    runs = [lab.run(f"model.name={model}") for model in "abc"]
+    others = [lab.task(SAMPLES / "own/explain.yaml", f"model.name={model}") for model in "ab"]
+    assert "among the 2 systems that have a rank in each" in vivid_exp.compare(*runs, *others)["finding"]
+    unbounded = vivid_exp.run(*lab.args("judge=none"), scorers=[lambda item, prediction: len(prediction)])
+    assert "its headline has no known range" in str(vivid_exp.compare(unbounded, *others)["notes"])
+
+
+@pytest.mark.slow
 def test_several_tasks_get_one_overall_table(lab):
     runs = []
     for model, level in (("m", 2), ("j", 1)):

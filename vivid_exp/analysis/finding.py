@@ -1,5 +1,6 @@
 """A comparison's result in one or two plain sentences, which claim no more than its tests show."""
 
+from collections import Counter
 from collections.abc import Sequence
 
 from vivid_exp.results.comparison import Comparison, Effect, JudgesAgainstPeople, Leaderboard, Race, System
@@ -85,7 +86,8 @@ def _of_effect(effect: Effect, table: Leaderboard, for_people: bool) -> str:
         return f"no two of the {len(values)} {plural} are told apart"
     score = number_text(best.score(for_people).value, table.bounds)
     rivals = _listed(undecided, f"other {plural}", "or")
-    return f"{leader} leads the {len(values)} {plural} with {score}, but is not told apart from {rivals}"
+    leads = "leads" if abs(nearest.estimate.value) > 1e-12 else "shares the lead of"
+    return f"{leader} {leads} the {len(values)} {plural} with {score}, but is not told apart from {rivals}"
 
 
 def _caveats(effect: Effect, table: Leaderboard, for_people: bool) -> str:
@@ -123,14 +125,18 @@ def _over_tasks(comparison: Comparison) -> str:
     first = comparison.overall[0]
     leaders = _listed([system.name for system in comparison.overall if system.rank == 1], "systems")
     whose = ", by the judges alone" * any(system.rated for system in comparison.systems)
-    mean = f"Over {len(first.tasks)} tasks{whose}, the highest mean is that of {leaders}: {estimate_text(first, None)}."
+    by_task = Counter(system.table for system in comparison.systems)
+    is_partial = any(by_task[number] > len(comparison.overall) for number in comparison.overall_tables.values())
+    among = f", among the {len(comparison.overall)} systems that have a rank in each" * is_partial
+    over = f"Over {len(first.tasks)} tasks{whose}"
+    mean = f"{over}{among}, the highest mean is that of {leaders}: {estimate_text(first, None)}."
     winners = []
     for task, number in comparison.overall_tables.items():
         ranked = [system for system in comparison.systems if system.table == number and system.rank]
         if len(ranked) > 1 and all(system.tied_with_best is False for system in ranked[1:]):
             winners.append(f"{ranked[0].name} on {task}")
     if len(comparison.overall) == 1:
-        return f"Over {len(first.tasks)} tasks{whose}, {first.name} has a mean of {estimate_text(first, None)}."
+        return f"{over}, {first.name} has a mean of {estimate_text(first, None)}."
     if len(winners) > _MOST_NAMED:
         return f"{mean} The tests single out a best run on {len(winners)} of the tasks."
     return f"{mean} The tests single out {'; '.join(winners) or 'no best run on any task'}."

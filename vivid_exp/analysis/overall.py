@@ -22,8 +22,9 @@ from vivid_exp.stats.paired import influence_of
 def overall(boards: Sequence[Board]) -> tuple[list[Overall], dict[str, int], list[str]]:
     """The systems that are ranked in every task, by their mean over the tasks; each task's table; and notes."""
     chosen = _one_for_each_task(boards)
+    notes = _about_unbounded(boards)
     if len(chosen) < 2:
-        return [], {}, []
+        return [], {}, notes
     # Tasks may have different prompts. Where each model has only one in every task, systems are matched by model.
     by_model = all(
         len({system.model for system in _ranked_systems(board)}) == len(_ranked_systems(board)) for board in chosen
@@ -59,7 +60,6 @@ def overall(boards: Sequence[Board]) -> tuple[list[Overall], dict[str, int], lis
         )
         for key, mean in sorted(means.items(), key=lambda entry: -entry[1].value)
     ]
-    notes = []
     if lacking := dict.fromkeys(names[key] for key in scaled if key not in means):
         notes.append(f"Not in the overall table, for want of a complete run of every task: {'; '.join(lacking)}.")
     if len(chosen) < len(boards):
@@ -67,6 +67,13 @@ def overall(boards: Sequence[Board]) -> tuple[list[Overall], dict[str, int], lis
         notes.append(f"The overall table rests on tables {numbers}: for each task the fullest, or else the newest.")
     tables = {task: board.table.table for task, board in zip(tasks, chosen, strict=True)}
     return (rows, tables, notes) if rows else ([], {}, [])
+
+
+def _about_unbounded(boards: Sequence[Board]) -> list[str]:
+    numbers = [str(board.table.table) for board in boards if not board.table.bounds]
+    if not numbers or len({board.table.task for board in boards}) < 2:
+        return []
+    return [f"No overall score takes in table {', '.join(numbers)}, since its headline has no known range."]
 
 
 def _task_names(tables: Sequence[Leaderboard]) -> list[str]:
