@@ -109,3 +109,4 @@ def test_shortened_names_stay_apart():
 def test_a_long_note_is_shortened_before_it_is_left_out():
     _, _, first, rest = map(str, _attention(["Many runs are incomplete. " * 12] * 3, room=6))
     assert (first.startswith("- Many runs"), "\n" in first, rest) == (True, False, "- And 2 more, in the report.")
+    assert _attention(["One.", "Two."], room=4)[-1] == "- Notes in the report: 2."

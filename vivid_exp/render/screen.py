@@ -46,7 +46,8 @@ def _attention(notes: Sequence[str], room: int) -> Block:
         free = room - 3 - height(block)  # The further tables may need two lines, and the notice below one.
         lines = paragraph(note, bullet="- ", most_lines=min(3, max(1, free)))
         if height([lines]) > free:
-            return [*block, f"- And {len(notes) - place} more, in the report."]
+            rest = f"And {len(notes) - place} more, in the report" if place else f"Notes in the report: {len(notes)}"
+            return [*block, f"- {rest}."]
         block.append(lines)
     return block
 
