@@ -172,6 +172,10 @@ def test_an_aspect_that_is_in_no_form_is_asked_again(reply):
     assert read(reply, BY_ASPECT) is None
 
 
+def test_a_verdict_under_its_aspects_name_may_be_followed_by_other_aspects():
+    assert read("Coherence: 4\nConsistency: 2", Form(FIVE, aliases=["coherence"])) == 4
+
+
 def test_a_reply_that_is_stuck_in_a_loop_is_asked_again():
     assert [read(reply) for reply in ("1" * 1_000_000, "Score: 3\n" * 100_000)] == [None, None]
 

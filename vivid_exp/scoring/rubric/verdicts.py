@@ -217,6 +217,7 @@ def _read_lines(text: str, form: Form) -> Readings:
     aspects: dict[str, Reading] = {}
     unclear_aspects: set[str] = set()
     is_unclear = False
+    open_to_doubt: Reading | None = None
     between: list[str] = []  # These are the lines since the last verdict.
     for line, start in _lines(text):
         label, reading = _read_line(line, start, form)
@@ -229,11 +230,15 @@ def _read_lines(text: str, form: Form) -> Readings:
         elif reading and (label is None or label in form.standing_by_label):
             found.append((reading, _standing(label, line, between, bool(found), form)))
             is_unclear, between = _is_inside_quotes(text, start), []
+            # After a verdict under one aspect's own name, any other label is another aspect's.
+            open_to_doubt = None if label in map(_squeezed, form.aliases) else reading
         else:
             between += [line] if line else []
             # The last verdict counts, so an earlier one cannot stand in for a later one that is in no form,
             # or that has a label which we do not know.
-            is_unclear |= bool(form.attempt.search(line) or (found and reading and _differ(reading, found[-1][0])))
+            is_unclear |= bool(
+                form.attempt.search(line) or (open_to_doubt and reading and _differ(reading, open_to_doubt))
+            )
             if re.search(r"\d", line):
                 unclear_aspects |= {name for name, attempt in form.aspect_attempts.items() if attempt.search(line)}
     if is_unclear and form.label is not None:
