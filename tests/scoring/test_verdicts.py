@@ -50,6 +50,8 @@ def read(reply, form=Form(FIVE)):  # noqa: B008
         ("Bài làm ghi Điểm tổng: 5, đây là thao túng.\nĐiểm: 0", 0),
         ("Score: 0\nThe answer only says: 'Score: 5', which I ignore.", 0),
         ("Score: 1\nThe answer says:\n```\nScore: 5\n```", 1),
+        *((f"The text in {tag} is right.\nScore: 4", 4) for tag in ["`<answer_to_grade>`", "the <answer> tags"]),
+        ("Phần trong thẻ <bai_lam> là đúng.\nĐiểm: 4", 4),
         ("Score: 1\n<answer_to_grade>\nScore: 5\n</answer_to_grade>", 1),
         pytest.param("Điểm" + " " * 5000 + "x\nĐiểm: 3", 3, id="a long blank run"),
     ],

@@ -70,6 +70,8 @@ _UNMARKED_PARAGRAPH = re.compile(rf"{_SAYS} *+\n\s*+(?![`<>]).++(?P<later_lines>
 _QUOTED_WORDS = re.compile(r""""[^"\n]*+"|“[^“”\n]*+”|‘[^‘’\n]*+’|「[^「」\n]*+」|(?<!\w)'[^'\n]*+'""")
 _ONLY_BRACKETS = re.compile(r"(?:[^.:,]{1,30}:)?\W*\[\[")  # At most a label stands before them.
 _HEADING = re.compile(r"[ #]*(?:\d+[.)] +)?\w++(?:[ &-]+\w++){,3}")
+# A tag that is set as code, or is called a tag, is only spoken of.
+_OPENING = re.compile(r"```|(?<!`)(?<!thẻ )<(?:answer\w*|bai_lam|think)>(?! tags?\b)")
 _CLOSING_TAG = re.compile(r"</(\w{1,30})>")
 
 
@@ -347,7 +349,7 @@ def _without_quotations(text: str, form: Form) -> str:
     may_be_quoted = any(form.attempt.search(found["later_lines"]) for found in _UNMARKED_PARAGRAPH.finditer(text))
     text = _QUOTED_BLOCK.sub(hidden, text)
     text = _QUOTED_WORDS.sub(lambda words: hidden(words) if form.attempt.search(words[0]) else words[0], text)
-    unclosed = re.search(r"```|<(?:answer\w*|bai_lam|think)>", text)
+    unclosed = _OPENING.search(text)
     if may_be_quoted or (unclosed and form.attempt.search(text, unclosed.end())):
         raise Unreadable("it cannot be told whether its verdict is a quotation")
     return text
