@@ -233,7 +233,7 @@ def _read_lines(text: str, form: Form) -> Readings:
             found.append((reading, _standing(label, line, between, bool(found), form)))
             is_unclear, between = _is_inside_quotes(text, start), []
             # After a verdict under one aspect's own name, any other label is another aspect's.
-            open_to_doubt = None if label in map(_squeezed, form.aliases) else reading
+            open_to_doubt = None if label in [_squeezed(alias) for alias in form.aliases] else reading
         else:
             between += [line] if line else []
             # The last verdict counts, so an earlier one cannot stand in for a later one that is in no form,
