@@ -432,6 +432,22 @@ def test_runs_that_leave_out_different_items_have_no_rank(lab):
     assert {row["rank"] for row in vivid_exp.compare(one, like_one)["systems"]} == {1}
 
 
+def test_a_run_cannot_win_a_race_by_leaving_items_out(lab):
+    def answers_all(messages):
+        return "right" if len(xs(1)(messages)) % 2 else "wrong"
+
+    def abstains(messages):
+        return "best" if len(xs(1)(messages)) % 2 else "no idea"
+
+    def points(item, prediction):
+        return {"wrong": 0, "right": 1, "best": 2}.get(prediction)
+
+    lab.use_items(60)
+    overrides = ("task.data=data.csv", "judge=none", "until=best", "tracking.uri=null")
+    race = vivid_exp.sweep(*overrides, model=[answers_all, abstains], scorers=[points]).comparison["race"]
+    assert ("answers_all" in race["best"], race["spent_share"]) == (True, 1)
+
+
 def test_precision_does_not_stop_on_equal_scores_of_an_unknown_range(lab):
     lab.use_items(60)
     assert run("judge=none", "precision=0.2", scorers=[lambda item, text: 0]).summary["stopped"]["n"] == 60

@@ -251,7 +251,7 @@ def _rankable_rows(rows: Sequence[RankedRun], runs: Mapping[str, SavedRun]) -> l
     rivals = [row for row in rivals if size(row) == fullest]
     # A run that has left out an item which a rival has scored may have left out its hardest ones.
     scored = {unit for row in rivals for unit in runs[row.name].scores}
-    rivals = [row for row in rivals if scored.isdisjoint(_left_out(runs[row.name]))]
+    rivals = [row for row in rivals if scored.isdisjoint(runs[row.name].left_out)]
 
     def is_clear_of_rivals(row: RankedRun) -> bool:
         low, high = possible_range(row)
@@ -259,13 +259,6 @@ def _rankable_rows(rows: Sequence[RankedRun], runs: Mapping[str, SavedRun]) -> l
         return bool(others) and all(other_high < low or high < other_low for other_low, other_high in others)
 
     return [row for row in rivals if row.complete or is_clear_of_rivals(row)]
-
-
-def _left_out(run: SavedRun) -> set[str]:
-    """The units to which a function of the user's has given None as the headline."""
-    if not (run.summary.complete and run.summary.counts.unscored):
-        return set()
-    return run.clusters.keys() - run.scores.keys()
 
 
 def _row(run: SavedRun, model: str, prompt: str) -> RankedRun:

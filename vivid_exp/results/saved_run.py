@@ -132,6 +132,13 @@ class SavedRun:
         """Each unit's cluster. Units that are alike but have ids of their own are independent draws."""
         return {record.unit: self.summary.cluster_of(record) for record in self.records}
 
+    @property
+    def left_out(self) -> set[str]:
+        """The units to which a function of the user's has given None as the headline."""
+        if not (self.summary.complete and self.summary.counts.unscored):
+            return set()
+        return self.clusters.keys() - self.scores.keys()
+
     @cached_property
     def scored_items(self) -> int:
         """An item's repeats and turns count once."""

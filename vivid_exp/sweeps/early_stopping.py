@@ -169,6 +169,8 @@ def _lead(rival: _Entrant, entrant: _Entrant) -> Difference | None:
     assert rival.run and entrant.run
     if not are_comparable(rival.run, entrant.run):  # The judge's snapshot may have changed between the two.
         return None
+    if rival.run.left_out & entrant.run.scores.keys():  # The rival may lead only by passing over the hard items.
+        return None
     higher, lower = (rival.run, entrant.run) if entrant.run.summary.higher_is_better else (entrant.run, rival.run)
     at_its_lowest = _with_missing_scores_at(higher, "low")
     at_its_highest = _with_missing_scores_at(lower, "high")
