@@ -223,7 +223,9 @@ def test_a_scorer_may_say_that_lower_is_better(lab):
     few, many = (run("judge=none", f"model.label={n}x", model=xs(n), scorers=[errors]) for n in (1, 2))
     assert re.match(r"1x is 9\.500 \(.*\) below 2x", vivid_exp.compare(many, few)["finding"])
     assert run_command("check", [str(many.folder), "--against", str(few.folder)]) == 4
-    assert len(vivid_exp.compare(undeclared, many)["tables"]) == 2
+    assert len(vivid_exp.compare(undeclared, many, out="out")["tables"]) == 2
+    assert Path("out/leaderboard.md").read_text().count("errors (lower is better) and its") == 1
+    assert run("judge=none", scorers=[partial(errors)]).summary["higher_is_better"] is False
     errors.higher_is_better = "no"
     with pytest.raises(ConfigError, match="must be True or False"):
         run("judge=none", scorers=[errors])

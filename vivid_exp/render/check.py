@@ -18,7 +18,7 @@ def print_check(found: Check, new: Summary, old: Summary, margin: float) -> None
         CellGrid("", f"{new.provenance.task}, with 95% intervals", header, [[*line, Cell(f"{gap.n:,}"), p_cell(gap.p)]])
     )
     if found.fell_most:
-        say("\nThe items that fell most", "bold")
+        say(f"\nThe items that {'fell' if new.higher_is_better else 'rose'} most", "bold")
     for record, before, after in found.fell_most:
         texts = (next(iter(record.inputs.values()), ""), record.prediction or "")
         asked, answer = (textwrap.shorten(str(text), 70, placeholder="…") for text in texts)

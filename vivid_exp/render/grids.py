@@ -39,7 +39,8 @@ class TableGrids:
 
     @property
     def title(self) -> str:
-        return self._judged(f"{self.table.task}: {self.table.headline} and its 95% interval")
+        direction = "" if self.table.higher_is_better else " (lower is better)"
+        return self._judged(f"{self.table.task}: {self.table.headline}{direction} and its 95% interval")
 
     @property
     def title_for_people(self) -> str:

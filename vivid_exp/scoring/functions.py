@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from copy import deepcopy
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, SupportsFloat
 
 from pydantic import JsonValue
@@ -41,7 +41,8 @@ class _UsersFunction(BaseScorer):
         self._function, self.source = function, str(source)
         self.name = source.rpartition(":")[2].replace("<lambda>", "lambda")
         self._code_sha256 = hashed_once(hash_of_scorer, function)
-        self._higher_is_better = getattr(function, "higher_is_better", True)
+        inherited = getattr(function.func, "higher_is_better", True) if isinstance(function, partial) else True
+        self._higher_is_better = getattr(function, "higher_is_better", inherited)
         if not isinstance(self._higher_is_better, bool):
             raise ConfigError(f"The `higher_is_better` of the scorer {source} must be True or False.")
         if not self._higher_is_better:  # Runs that would be ranked in opposite ways must not share a table.
