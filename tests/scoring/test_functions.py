@@ -2,6 +2,7 @@
 
 import asyncio
 import csv
+import json
 import re
 import shutil
 import sys
@@ -11,7 +12,7 @@ from types import SimpleNamespace
 
 import numpy
 import pytest
-from helpers import column, last_folder, mlflow_runs, task_file, values, write_csv
+from helpers import cli, column, last_folder, mlflow_runs, read_jsonl, task_file, values, write_csv
 from scipy import stats
 from sklearn.metrics import f1_score
 
@@ -229,6 +230,22 @@ def test_a_scorer_may_say_that_lower_is_better(lab):
     errors.higher_is_better = "no"
     with pytest.raises(ConfigError, match="must be True or False"):
         run("judge=none", scorers=[errors])
+
+
+def test_an_export_keeps_each_direction_and_makes_no_zero_of_none(lab):
+    def is_wrong(item, prediction):
+        return {0: 0, 1: 1}.get(len(prediction))
+
+    def seconds(item, prediction):
+        return 2
+
+    is_wrong.higher_is_better = seconds.higher_is_better = False
+    result = run("judge=none", scorers=[is_wrong, seconds, length])
+    assert cli("export", result.folder, "--out", "out")[0] == 0
+    rows = read_jsonl(next(Path("out").rglob("*.jsonl")))
+    assert [row["evaluation"] for row in rows] == [{"score": 0, "is_correct": True}, {"score": 1, "is_correct": False}]
+    results = json.loads(next(Path("out").rglob("*.json")).read_bytes())["evaluation_results"]
+    assert [found["metric_config"]["lower_is_better"] for found in results] == [True, True, False]
 
 
 def test_a_tiny_score_is_not_shown_as_zero(lab):

@@ -11,6 +11,7 @@ from vivid_exp.core.errors import ConfigError
 from vivid_exp.core.files import to_json, write_atomically
 from vivid_exp.core.grader_view import CONVERSATION, messages_in, shown_fields
 from vivid_exp.core.text import digest
+from vivid_exp.core.transcripts import Scale
 from vivid_exp.data import hub
 from vivid_exp.results.saved_run import SavedRun
 from vivid_exp.results.summary import Description, Summary
@@ -37,7 +38,9 @@ def export(run: SavedRun, out: Path, organization: str, relationship: str) -> Pa
         "evaluation_name": provenance.task,
         "evaluation_result_id": summary.headline,
     }
-    rows = b"".join(to_json(of_rows | _row(record, run)) + b"\n" for record in run.whole_records())
+    # The format needs a score in every row, so an answer to which a scorer gave None has no row.
+    records = [record for record in run.whole_records() if record.is_scored or not summary.counts.scored]
+    rows = b"".join(to_json(of_rows | _row(record, run)) + b"\n" for record in records)
     content = shared | {
         "retrieved_timestamp": ended,
         "evaluation_timestamp": provenance.started,
@@ -56,7 +59,7 @@ def export(run: SavedRun, out: Path, organization: str, relationship: str) -> Pa
             "file_path": (place / f"{name}_samples.jsonl").as_posix(),
             "hash_algorithm": "sha256",
             "checksum": hashlib.sha256(rows).hexdigest(),
-            "total_rows": len(run.records),
+            "total_rows": len(records),
         },
     }
     try:
@@ -96,8 +99,7 @@ def _result(metric: str, summary: Summary) -> _Json:
     provenance = summary.provenance
     estimate = summary.metrics[metric]
     is_headline = metric == summary.headline
-    lower_is_better = not summary.higher_is_better if is_headline else "perplexity" in metric or "per_byte" in metric
-    config: _Json = {"metric_name": metric, "lower_is_better": lower_is_better}
+    config: _Json = {"metric_name": metric, "lower_is_better": _is_lower_better(metric, summary)}
     if is_headline and summary.bounds:
         config |= {"score_type": "continuous", "min_score": summary.bounds.low, "max_score": summary.bounds.high}
     if judge := provenance.judge:
@@ -121,8 +123,17 @@ def _result(metric: str, summary: Summary) -> _Json:
     }
 
 
+def _is_lower_better(metric: str, summary: Summary) -> bool:
+    if metric == summary.headline:
+        return not summary.higher_is_better
+    definition = summary.definitions.get(metric)
+    if definition and not definition.higher_is_better:
+        return True
+    return "perplexity" in metric or "per_byte" in metric  # These are lm-eval's names.
+
+
 def _row(record: Record, run: SavedRun) -> _Json:
-    """The format wants to know if an answer is correct. On a scale, that is taken to mean the highest score."""
+    """The format wants to know if an answer is correct. On a scale, that is taken to mean the best score."""
     summary = run.summary
     answer = record.prediction or ""
     fields = shown_fields({role: str(text) for role, text in run.data_of(record).items()}, summary.spoken_inputs)
@@ -133,6 +144,7 @@ def _row(record: Record, run: SavedRun) -> _Json:
         for n, (role, text) in enumerate([*messages, ("assistant", answer)])
     ]
     score = record.score or 0.0
+    scale = summary.scale or Scale(0, 1)
     is_conversation = len(messages) > 1
     return {
         "sample_id": record.unit,
@@ -154,7 +166,7 @@ def _row(record: Record, run: SavedRun) -> _Json:
         ],
         "evaluation": {
             "score": score * summary.display_factor,
-            "is_correct": score == (summary.scale.high if summary.scale else 1),
+            "is_correct": score == (scale.high if summary.higher_is_better else scale.low),
             **({"num_turns": len(turns)} if is_conversation else {}),
         },
         "metadata": {"status": record.status.value, "repeat": str(record.repeat)},

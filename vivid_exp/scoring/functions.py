@@ -68,7 +68,7 @@ class _UsersFunction(BaseScorer):
         return Score(named=named)
 
     def declare(self, scores: Sequence[Score]) -> Declaration:
-        definitions = _means(_names_in(scores) or [self.name], self._code_sha256)
+        definitions = _means(_names_in(scores) or [self.name], self._code_sha256, self._higher_is_better)
         headline = next(iter(definitions))
         return Declaration(headline=headline, definitions=definitions, higher_is_better=self._higher_is_better)
 
@@ -236,5 +236,5 @@ def _names_in(scores: Sequence[Score]) -> list[str]:
     return list(dict.fromkeys(name for score in scores for name in score.named))
 
 
-def _means(names: Sequence[str], code_sha256: str) -> dict[str, Metric]:
-    return {name: Mean(of=name, code_sha256=code_sha256) for name in names}
+def _means(names: Sequence[str], code_sha256: str, higher_is_better: bool = True) -> dict[str, Metric]:
+    return {name: Mean(of=name, code_sha256=code_sha256, higher_is_better=higher_is_better) for name in names}

@@ -50,6 +50,8 @@ class _Metric(BaseModel):
     bounds: Bounds | None = omitted_if_none()  # The metric lies within these.
     by_group: bool = True  # Each group of items gets the metric too.
     on_leaderboard: bool = True  # The metric gets a column there, and a paired test.
+    # A scorer of the user's sets this, for each of its metrics. The headline's direction is in the Declaration.
+    higher_is_better: bool = Field(default=True, exclude_if=bool)
     code_sha256: str | None = omitted_if_none()  # This changes with the code or the rules that give the scores.
 
     def value(self, record: Record) -> float | None:
