@@ -467,6 +467,15 @@ def test_a_run_cannot_win_a_race_by_leaving_items_out(lab):
     assert ("answers_all" in race["best"], race["spent_share"]) == (True, 1)
 
 
+def test_a_race_promises_no_saving_for_a_function_without_a_revision(lab, capsys):
+    lab.use_items(120)
+    overrides = ("task.data=data.csv", "judge=none", "until=best", "tracking.uri=null")
+    for revision, is_saved in (("null", False), ("v1", True)):
+        vivid_exp.sweep(*overrides, f"model.revision={revision}", model=[xs(1), xs(2)], scorers=[length])
+        printed = " ".join(capsys.readouterr().out.split())
+        assert ("pays only for the rest" in printed, "for every item again" in printed) == (is_saved, not is_saved)
+
+
 def test_precision_does_not_stop_on_equal_scores_of_an_unknown_range(lab):
     lab.use_items(60)
     assert run("judge=none", "precision=0.2", scorers=[lambda item, text: 0]).summary["stopped"]["n"] == 60

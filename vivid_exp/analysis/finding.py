@@ -113,7 +113,8 @@ def _of_one_run(table: Leaderboard, systems: Sequence[System]) -> str:
 
 
 def _of_race(race: Race) -> str:
-    outcome = f"leads, and is not told apart from {'; '.join(race.undecided)}" if race.undecided else "is the best"
+    # A race tests in every round, so it may leave open a pair that the table's single test tells apart.
+    outcome = f"leads, but the race could not drop {'; '.join(race.undecided)}" if race.undecided else "is the best"
     return (
         f"After round {race.rounds}, {race.best} {outcome}. The race paid for {race.spent_share:.0%} of the items, "
         f"and saved {1 - race.spent_share:.0%}."

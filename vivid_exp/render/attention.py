@@ -8,10 +8,6 @@ from vivid_exp.results.comparison import Comparison, Leaderboard
 from vivid_exp.results.saved_run import SavedRun
 
 _MOST_NAMED = 2
-_AFTER_A_RACE = (
-    "The winner's score rests on the sample that it won on, so finish its run before you publish that score. "
-    "The same command without `until` pays only for the rest."
-)
 _LAPSES = {
     "empty": "Empty answers",
     "truncated": "Answers that the token limit truncated",
@@ -31,12 +27,23 @@ def needing_attention(table: Leaderboard, comparison: Comparison, runs: Sequence
         for pair in comparison.system_pairs
         if pair.table == table.table and pair.corrected and pair.corrected.claim in AGAINST
     ]
-    of_race = [_AFTER_A_RACE] if comparison.race else []
+    of_race = _after_a_race(runs) if comparison.race and comparison.race.spent_share < 1 else []
     found = [*of_race, *comparison.notes, *table.notes, *against_judge, *_flips(table, comparison), *_lapses(table)]
     found += _warnings(table, runs)
     if suspects := sum(item.table == table.table for item in comparison.suspect_items):
         found.append(f"{suspects} items may have a wrong reference. They are leads to read: suspect_items.csv")
     return list(dict.fromkeys(found))
+
+
+def _after_a_race(runs: Sequence[SavedRun]) -> list[str]:
+    models = [getattr(run.summary.provenance, role) or {} for run in runs for role in ("model", "judge")]
+    cost = "pays only for the rest"
+    if any(model.get("engine") == "function" and "revision" not in model for model in models):
+        cost = "does that, but calls a function without a `revision` for every item again"
+    return [
+        "The winner's score rests on the sample that it won on, so finish its run before you publish that score. "
+        f"The same command without `until` {cost}."
+    ]
 
 
 def _who(names: Sequence[str]) -> str:
