@@ -77,6 +77,13 @@ def test_a_capacity_is_found(simulate, capacity, wait_s):
     assert seen.share_refused < 0.1
 
 
+@pytest.mark.parametrize(("kind", "wait_s"), [(Kind.RATE_LIMIT, 0), (Kind.RATE_LIMIT, 1), (Kind.OVERLOADED, 0)])
+def test_a_short_job_finds_a_capacity_of_one_with_few_refusals(simulate, monkeypatch, kind, wait_s):
+    monkeypatch.setattr(retries, "FIRST_WAIT_S", 0.5)  # The waits are the real ones.
+    monkeypatch.setattr(retries, "random", random.Random(0))
+    assert len(simulate(120, 0.02, lambda _, active: active and Fault(kind, "", wait_s)).starts) < 180
+
+
 @pytest.mark.parametrize("told", [True, False])
 @pytest.mark.parametrize(("per_minute", "steady"), [(30, True), (600, True), (6000, True), (10, False), (600, False)])
 def test_a_limit_per_minute_is_found(simulate, per_minute, steady, told):

@@ -133,11 +133,14 @@ def test_a_gateway_shows_its_providers_cause(lab):
 @pytest.mark.slow
 def test_a_server_that_takes_one_request_at_a_time_gets_few_more_than_it_serves(lab, busy, monkeypatch):
     monkeypatch.setattr("vivid_exp.models.retries.FIRST_WAIT_S", 0.5)  # The waits are the real ones.
-    place = threading.Lock()
+    place, served, late_refusals = threading.Lock(), [], []
 
     def script(call):
         if not place.acquire(blocking=False):
+            if len(served) > 90:
+                late_refusals.append(call)
             return busy
+        served.append(call)
         time.sleep(0.02)
         place.release()
         return "Biết ơn."
@@ -145,7 +148,8 @@ def test_a_server_that_takes_one_request_at_a_time_gets_few_more_than_it_serves(
     lab.use_items(120)
     lab.model.script = script
     assert lab.run("judge=none", "model.max_attempts=20").complete
-    assert len(lab.model.calls) < 180
+    # The refusals at the start depend on the machine's load, so test_limiter.py counts them on a simulated clock.
+    assert len(late_refusals) < 15
 
 
 def test_writing_the_prompt_cache_is_paid_for(lab):
