@@ -238,8 +238,7 @@ def _rankable_rows(rows: Sequence[RankedRun], runs: Mapping[str, SavedRun]) -> l
 
     def size(row: RankedRun) -> int:
         run = runs[row.name]
-        # A complete run may lack scores too, where a function of the user's has returned None.
-        counts_all = not (run.summary.complete and run.summary.counts.unscored)
+        counts_all = not run.summary.has_left_answers_out
         items = len({record.id for record in run.records if counts_all or record.is_scored})
         return min(run.summary.provenance.limit or items, items)
 

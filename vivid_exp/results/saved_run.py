@@ -135,7 +135,7 @@ class SavedRun:
     @property
     def left_out(self) -> set[str]:
         """The units to which a function of the user's has given None as the headline."""
-        if not (self.summary.complete and self.summary.counts.unscored):
+        if not self.summary.has_left_answers_out:
             return set()
         return self.clusters.keys() - self.scores.keys()
 

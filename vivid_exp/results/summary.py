@@ -134,6 +134,11 @@ class Summary(Tally, Declaration, _Heading):
     provenance: Provenance
 
     @property
+    def has_left_answers_out(self) -> bool:
+        """A complete run may lack scores too, where a function of the user's has returned None."""
+        return self.complete and bool(self.counts.unscored)
+
+    @property
     def complete(self) -> bool:
         return self.status == "complete"
 
