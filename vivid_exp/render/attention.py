@@ -36,9 +36,8 @@ def needing_attention(table: Leaderboard, comparison: Comparison, runs: Sequence
 
 
 def _after_a_race(runs: Sequence[SavedRun]) -> list[str]:
-    models = [getattr(run.summary.provenance, role) or {} for run in runs for role in ("model", "judge")]
     cost = "pays only for the rest"
-    if any(model.get("engine") == "function" and "revision" not in model for model in models):
+    if any(run.summary.roles_asked_anew for run in runs):
         cost = "does that, but calls a function without a `revision` for every item again"
     return [
         "The winner's score rests on the sample that it won on, so finish its run before you publish that score. "

@@ -170,8 +170,7 @@ def _what_is_missing(summary: Summary) -> Iterator[str]:
         yield "Every reply received is saved. Choose another judge, or have the rubric ask for the verdict's form."
         return
     for role, key in (("model", "model"), ("judge", "judge.model")):
-        described = getattr(summary.provenance, role) or {}
-        if described.get("engine") == "function" and "revision" not in described:
+        if role in summary.roles_asked_anew:
             yield f"Running again calls the {role} function for every item."
             yield f"To keep its replies, set {key}.revision=NAME."
             return

@@ -134,6 +134,14 @@ class Summary(Tally, Declaration, _Heading):
     provenance: Provenance
 
     @property
+    def roles_asked_anew(self) -> list[str]:
+        """The roles that a function without a revision fills, whose replies no later command reuses."""
+        described = {"model": self.provenance.model or {}, "judge": self.provenance.judge or {}}
+        return [
+            role for role, parts in described.items() if parts.get("engine") == "function" and "revision" not in parts
+        ]
+
+    @property
     def has_left_answers_out(self) -> bool:
         """A complete run may lack scores too, where a function of the user's has returned None."""
         return self.complete and bool(self.counts.unscored)
