@@ -277,6 +277,13 @@ def test_where_never_guesses_how_a_number_is_written(lab):
             lab.task(name, "judge=none", f"task.where.part={value}")
 
 
+def test_where_notices_a_value_that_ends_in_several_full_stops(lab):
+    name = task()
+    write_csv("t.csv", [("q0", "x", "math"), ("q1", "x", "math..")], ("q", "a", "part"))
+    with pytest.raises(ConfigError, match=r"both 'math' and 'math\.\.'"):
+        lab.task(name, "judge=none", "task.where.part=math")
+
+
 def test_where_is_never_dropped_for_a_saved_run(lab):
     whole = lab.task(task())
     name = task(where={"kind": "writing"})

@@ -121,7 +121,7 @@ def rows_where(table: Table, column: str, values: Collection[str]) -> set[int]:
         return {compose(part).casefold() for part in (cell, *cell.split(";"))}
 
     def plain(value: str) -> str:
-        return re.sub(r"\.0*$", "", unicodedata.normalize("NFKC", value))
+        return re.sub(r"\.0+$", "", unicodedata.normalize("NFKC", value).rstrip("."))
 
     present = {value for row in table.rows for value in values_in(row)}
     wanted = {compose(value).casefold() for value in values}
